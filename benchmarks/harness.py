@@ -1,0 +1,58 @@
+"""Time two ways of doing one job in alternation, and check that they agree."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Race:
+    """`ours` and `theirs` take the round's number, so that no round repeats another's input."""
+
+    work: str
+    peer: str
+    target: float | None
+    ours: Callable
+    theirs: Callable
+    # The greatest relative difference allowed between the answers; None if they are not comparable.
+    tolerance: float | None = 1e-9
+    rounds: int = 5
+    calls: int = 1
+
+
+def _timed(function, round_number, calls):
+    start = time.perf_counter()
+    for _ in range(calls):
+        result = function(round_number)
+    return (time.perf_counter() - start) / calls, result
+
+
+def run(race):
+    """Median seconds for each side, after one untimed round of ours to load any compiled code."""
+    race.ours(0)
+    our_times, their_times = [], []
+    for round_number in range(1, race.rounds + 1):
+        ours, our_answer = _timed(race.ours, round_number, race.calls)
+        theirs, their_answer = _timed(race.theirs, round_number, race.calls)
+        our_times.append(ours)
+        their_times.append(theirs)
+        if race.tolerance is not None:
+            np.testing.assert_allclose(
+                our_answer, their_answer, rtol=race.tolerance, err_msg=race.work
+            )
+    return statistics.median(our_times), statistics.median(their_times)
+
+
+def command(*words):
+    return lambda _: subprocess.run(words, check=True, capture_output=True)
+
+
+def show_seconds(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-6:.3g} µs"

@@ -1,0 +1,55 @@
+"""Bayesian inference without MCMC: a table in, exact posteriors out."""
+
+from exactbayes.distributions import (
+    Beta,
+    BetaBinomial,
+    BetaPrime,
+    Distribution,
+    Gamma,
+    GammaPoisson,
+    InverseGamma,
+    Normal,
+    NormalInverseGamma,
+    RootInverseGamma,
+    StudentT,
+)
+from exactbayes.errors import (
+    AccuracyError,
+    DataError,
+    ExactBayesError,
+    ImproperPosteriorError,
+    InvalidDensityError,
+    ModelError,
+    NotRegularError,
+)
+from exactbayes.families import Family
+from exactbayes.model.fitting import fit
+from exactbayes.model.posterior import Posterior
+from exactbayes.priors import ImproperPrior
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AccuracyError",
+    "Beta",
+    "BetaBinomial",
+    "BetaPrime",
+    "DataError",
+    "Distribution",
+    "ExactBayesError",
+    "Family",
+    "Gamma",
+    "GammaPoisson",
+    "ImproperPosteriorError",
+    "ImproperPrior",
+    "InvalidDensityError",
+    "InverseGamma",
+    "ModelError",
+    "Normal",
+    "NormalInverseGamma",
+    "NotRegularError",
+    "Posterior",
+    "RootInverseGamma",
+    "StudentT",
+    "fit",
+]

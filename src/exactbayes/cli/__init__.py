@@ -1,0 +1,32 @@
+"""The `exactbayes` command: options and printing only."""
+
+import io
+import sys
+
+from exactbayes.errors import ExactBayesError
+from exactbayes.model.text_table import printable
+
+
+class _WithoutPandas:
+    """PyArrow imports pandas whenever it can, which would add half to the start-up time."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command does not use pandas", name=name)
+
+
+def main() -> None:
+    """Run the command. A refusal is one message on standard error, and exit status 2."""
+    from exactbayes.cli.app import app
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        app(prog_name="exactbayes")
+    except ExactBayesError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        sys.meta_path.remove(finder)

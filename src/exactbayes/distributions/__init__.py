@@ -1,0 +1,30 @@
+"""Immutable distributions, batched by broadcasting. One file each."""
+
+from exactbayes.distributions.base import Continuous, Distribution
+from exactbayes.distributions.beta import Beta
+from exactbayes.distributions.beta_binomial import BetaBinomial
+from exactbayes.distributions.beta_prime import BetaPrime
+from exactbayes.distributions.discrete import Discrete
+from exactbayes.distributions.gamma import Gamma
+from exactbayes.distributions.gamma_poisson import GammaPoisson
+from exactbayes.distributions.inverse_gamma import InverseGamma
+from exactbayes.distributions.normal import Normal
+from exactbayes.distributions.normal_inverse_gamma import NormalInverseGamma
+from exactbayes.distributions.root_inverse_gamma import RootInverseGamma
+from exactbayes.distributions.student_t import StudentT
+
+__all__ = [
+    "Beta",
+    "BetaBinomial",
+    "BetaPrime",
+    "Continuous",
+    "Discrete",
+    "Distribution",
+    "Gamma",
+    "GammaPoisson",
+    "InverseGamma",
+    "Normal",
+    "NormalInverseGamma",
+    "RootInverseGamma",
+    "StudentT",
+]

@@ -1,0 +1,167 @@
+"""The interface of a scalar distribution, written once over a few primitives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
+from exactbayes.errors import ModelError
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import LEVEL, NUMBER, PROBABILITY
+
+# A NumPy float for one distribution at one point, and otherwise an array of floats.
+Floats: TypeAlias = Any
+Interval: TypeAlias = tuple[Floats, Floats]
+# Whether the upper tail is meant, and its probability.
+Tail: TypeAlias = tuple[bool, Array]
+
+
+class Distribution(Batch, ABC):
+    """A batch of distributions on the real line. Arguments broadcast against the batch.
+
+    A subclass writes the underscored primitives. They receive checked arguments, and
+    floating-point warnings are off.
+    """
+
+    @abstractmethod
+    def _log_density(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _tail(self, upper: bool, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _quantile(self, upper: bool, p: Array) -> Array: ...
+
+    @abstractmethod
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+
+    @abstractmethod
+    def _support(self) -> tuple[Any, Any]: ...
+
+    @abstractmethod
+    def _mean(self) -> Array: ...
+
+    @abstractmethod
+    def _standard_deviation(self) -> Array: ...
+
+    @abstractmethod
+    def _mode(self) -> Array: ...
+
+    @abstractmethod
+    def _entropy(self) -> Array: ...
+
+    @abstractmethod
+    def _densest(self, level: Array) -> list[Interval]:
+        """The highest-density region's pieces, with NaN where an element has fewer."""
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        """Several quantiles at once; overridden where they can share work."""
+        return tuple(
+            self._map(lambda part, p, upper=upper: part._quantile(upper, p), p)
+            for upper, p in tails
+        )
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """P(X ≤ x)."""
+        return self._map(lambda part, x: part._tail(False, x), NUMBER.require("x", x))
+
+    def ccdf(self, x: ArrayLike) -> Floats:
+        """P(X > x), accurate where 1 − cdf would round to 0."""
+        return self._map(lambda part, x: part._tail(True, x), NUMBER.require("x", x))
+
+    def icdf(self, p: ArrayLike) -> Floats:
+        """The least x with cdf(x) ≥ p."""
+        return self._quantiles([(False, self._fitting(PROBABILITY.require("p", p)))])[0]
+
+    def iccdf(self, p: ArrayLike) -> Floats:
+        """The least x with ccdf(x) ≤ p."""
+        return self._quantiles([(True, self._fitting(PROBABILITY.require("p", p)))])[0]
+
+    def sample(self, shape: Shape = (), *, rng: Seed = None) -> Floats:
+        """Independent draws, of shape `shape + batch_shape`."""
+        with np.errstate(all="ignore"):
+            return self._draw(generator(rng), self._draw_shape(shape))[()]
+
+    def support(self) -> Interval:
+        """The least and greatest possible values."""
+        lower, upper = (np.full(self.batch_shape, end, np.float64)[()] for end in self._support())
+        return lower, upper
+
+    def mean(self) -> Floats:
+        """The mean: `inf` where it is infinite, `nan` where it is undefined."""
+        return self._map(type(self)._mean)
+
+    def standard_deviation(self) -> Floats:
+        """The standard deviation: `inf` where it is infinite, `nan` where it is undefined."""
+        return self._map(type(self)._standard_deviation)
+
+    def variance(self) -> Floats:
+        """The variance: `inf` where it is infinite, `nan` where it is undefined."""
+        return self._map(lambda part: part._standard_deviation() ** 2)
+
+    def median(self) -> Floats:
+        """The quantile at one half."""
+        return self.icdf(0.5)
+
+    def mode(self) -> Floats:
+        """Where the density is greatest: `nan` if it is infinite at both ends."""
+        return self._map(type(self)._mode)
+
+    def entropy(self) -> Floats:
+        """The entropy in nats."""
+        return self._map(type(self)._entropy)
+
+    def interval(self, level: ArrayLike = 0.95) -> Interval:
+        """The interval that holds `level` and leaves equal probability on each side."""
+        tail = (1 - self._fitting(LEVEL.require("level", level))) / 2
+        lower, upper = self._quantiles([(False, tail), (True, tail)])
+        return lower, upper
+
+    def hdi(self, level: ArrayLike = 0.95) -> Interval:
+        """The highest-density interval. Refused where the region is not one interval."""
+        first, *others = self.highest_density_region(level)
+        if not others:
+            return first
+        position = np.unravel_index(np.argmin(np.isnan(others[0][0])), np.shape(first[0]))
+        pieces = [(lower[position], upper[position]) for lower, upper in [first, *others]]
+        which = f"element {', '.join(map(str, position))} of " if position else ""
+        raise ModelError(
+            f"the highest-density region of {which}{self!r} is not one interval but "
+            f"{show_pieces(pieces)}. Call highest_density_region(level) for the pieces, "
+            "or interval(level) for an equal-tailed interval."
+        )
+
+    def highest_density_region(self, level: ArrayLike = 0.95) -> list[Interval]:
+        """The smallest set that holds `level`, as (lower, upper) pieces from left to right.
+
+        In a batch, an element with fewer pieces than the others has `nan` in the spare ones.
+        """
+        with np.errstate(all="ignore"):
+            first, *others = self._densest(self._fitting(LEVEL.require("level", level)))
+        pieces = [first, *(piece for piece in others if not np.isnan(piece[0]).all())]
+        return [(lower[()], upper[()]) for lower, upper in pieces]
+
+    def _fitting(self, argument: Array) -> Array:
+        joint_shape("the argument and the batch", [self.batch_shape, argument.shape])
+        return argument
+
+
+class Continuous(Distribution):
+    """A distribution with a density."""
+
+    def logpdf(self, x: ArrayLike) -> Floats:
+        """The log density; −inf outside the support."""
+        return self._map(type(self)._log_density, NUMBER.require("x", x))
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """The density; 0 outside the support."""
+        return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
+
+
+def show_pieces(pieces: Sequence[Interval]) -> str:
+    """One element's pieces, in words."""
+    shown = [f"[{lower:.6g}, {upper:.6g}]" for lower, upper in pieces if not np.isnan(lower)]
+    return " and ".join(shown)

@@ -1,0 +1,95 @@
+"""The beta-binomial distribution: the predictive for Bernoulli and binomial data."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions.discrete import Discrete
+from exactbayes.numerics.arrays import Array, choose, mend
+from exactbayes.numerics.domains import EXACT_COUNT, POSITIVE, Domain
+from exactbayes.numerics.quantiles import quantile
+from exactbayes.numerics.special import log_binomial
+from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
+
+
+class BetaBinomial(Discrete):
+    """Successes in `n` trials that share one Beta(a, b) probability.
+
+    >>> print("%.4f" % BetaBinomial(10, 1, 1).pmf(3))
+    0.0909
+    """
+
+    domains: ClassVar[dict[str, Domain]] = {"n": EXACT_COUNT, "a": POSITIVE, "b": POSITIVE}
+    positional = 3
+    n: Array
+    a: Array
+    b: Array
+
+    def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
+        super().__init__(n, a, b)
+
+    def _support(self) -> tuple[float, Array]:
+        return 0.0, self.n
+
+    def _log_mass(self, k: Array) -> Array:
+        # likelihood × prior / posterior, all at the posterior's peak, where none of them cancels
+        a, b, failures = self.a, self.b, self.n - k
+        total = a + b + self.n
+        p, q = (a + k) / total, (b + failures) / total
+        prior = LOGIT_BETA.log_density(beta_variate(p, q, a, b), a, b)
+        return log_binomial(k, failures, p, q) + prior - LOGIT_BETA.log_peak(a + k, b + failures)
+
+    def _inner_tail(self, upper: bool, k: Array) -> Array:
+        def summed(upper: bool, part: BetaBinomial, k: Array) -> Array:
+            return part._sum(np.exp, k + 1, part.n) if upper else part._sum(np.exp, k, 0 * k)
+
+        def from_other_tail(part: BetaBinomial, k: Array) -> Array:
+            tail = 1 - summed(not upper, part, k)
+            return mend(
+                tail, tail < 0.01, part._on_parts(across_peak), k, *part.parameters.values()
+            )
+
+        def across_peak(part: BetaBinomial, k: Array) -> Array:
+            peak = part._turning_point()
+            inner = part._sum(np.exp, peak, k + upper)
+            return inner + summed(upper, part, peak if upper else np.maximum(peak - 1, 0)) * (
+                peak < part.n if upper else peak > 0
+            )
+
+        peak = self._turning_point()
+        return choose(
+            self._has_trough() | (k + 1 >= peak if upper else k <= peak),
+            self._on_parts(lambda part, k: summed(upper, part, k)),
+            self._on_parts(from_other_tail),
+            k,
+            *self.parameters.values(),
+        )
+
+    def _rough_quantile(self, upper: bool, p: Array) -> Array:
+        # The beta distribution of k / n that has the same mean and about the same variance.
+        shrink = (self.n + 1) / (self.n + 1 + self.a + self.b)
+        a, b = self.a * shrink, self.b * shrink
+        return (self.n + 1) * beta_value(quantile(LOGIT_BETA, upper, p, a, b), a, b)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return rng.binomial(self.n.astype(np.int64), rng.beta(self.a, self.b, shape), shape)
+
+    def _mean(self) -> Array:
+        return self.n * (self.a / (self.a + self.b))
+
+    def _standard_deviation(self) -> Array:
+        total = self.a + self.b
+        return np.sqrt(self._mean() * (self.b / total) * ((total + self.n) / (total + 1)))
+
+    def _has_trough(self) -> Array:
+        return (self.a < 1) & (self.b < 1)
+
+    def _turning_point(self) -> Array:
+        a, b = self.a, self.b
+        turn = np.ceil((self.n + 1) * ((a - 1) / ((a - 1) + (b - 1)))) - 1
+        turns = self._has_trough() | ((a > 1) & (b > 1))
+        return np.where(turns, np.clip(turn, 0, self.n), self.n * (a > b))
+
+    def _mode(self) -> Array:
+        return np.where(self._has_trough(), self.n * (self.a > self.b), self._turning_point())

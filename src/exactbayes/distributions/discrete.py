@@ -1,0 +1,155 @@
+"""Distributions on 0, 1, 2, ... that have one peak or one trough."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions.base import Distribution, Floats, Interval
+from exactbayes.errors import AccuracyError
+from exactbayes.numerics.arrays import Array, Elementwise, choose
+from exactbayes.numerics.domains import NUMBER
+from exactbayes.numerics.integer_sums import sum_outward
+from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
+
+# Probabilities this close count as tied, so that rounding does not move a quantile by one.
+_TIE = 1e-13
+
+
+class Discrete(Distribution):
+    """A distribution of counts. Intervals include both ends and hold at least their level."""
+
+    @abstractmethod
+    def _log_mass(self, k: Array) -> Array:
+        """The log mass inside the support, smooth between the integers."""
+
+    @abstractmethod
+    def _inner_tail(self, upper: bool, k: Array) -> Array:
+        """`_tail` at an integer inside the support and below its top."""
+
+    @abstractmethod
+    def _rough_quantile(self, upper: bool, p: Array) -> Array:
+        """Where the search for a quantile starts."""
+
+    def _has_trough(self) -> Array:
+        return np.zeros(self.batch_shape, bool)
+
+    def _turning_point(self) -> Array:
+        """An integer on each side of which the mass is monotone."""
+        return self._mode()
+
+    def logpmf(self, x: ArrayLike) -> Floats:
+        """The log probability of x; −inf off the support."""
+        return self._map(type(self)._log_density, NUMBER.require("x", x))
+
+    def pmf(self, x: ArrayLike) -> Floats:
+        """The probability of x; 0 off the support."""
+        return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
+
+    def _log_density(self, x: Array) -> Array:
+        possible = (x >= 0) & (x <= self._support()[1]) & (x == np.floor(x)) & (x < np.inf)
+        return np.where(possible, self._log_mass(np.where(possible, x, 0.0)), -np.inf)
+
+    def _on_parts(self, function: Elementwise) -> Elementwise:
+        """`function(part, *x)` as a function of (*x, *parameters), for solvers that subset."""
+        count = len(self.domains)
+        return lambda *x: function(self._with(x[-count:]), *x[:-count])
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        return choose(
+            (x >= 0) & (x < self._support()[1]),
+            self._on_parts(lambda part, x: np.minimum(part._inner_tail(upper, np.floor(x)), 1)),
+            self._on_parts(lambda part, x: np.where((x < 0) == upper, 1.0, 0.0)),
+            *np.broadcast_arrays(x, *self.parameters.values()),
+        )
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        def search(part: Discrete, upper: bool, p: Array) -> Array:
+            def reached(part: Discrete, k: Array, p: Array) -> Array:
+                tail = part._tail(upper, k)
+                return tail <= p * (1 + _TIE) if upper else tail >= p * (1 - _TIE)
+
+            top = part._support()[1]
+            found = first_integer(
+                part._on_parts(reached),
+                part._rough_quantile(upper, p),
+                np.zeros(()),
+                np.where(p > 0, top, 0.0),
+                p,
+                *part.parameters.values(),
+            )
+            return np.where(p > 0, found, top if upper else 0.0)
+
+        return choose(
+            p > 0.5,
+            self._on_parts(lambda part, p: search(part, not upper, 1 - p)),
+            self._on_parts(lambda part, p: search(part, upper, p)),
+            p,
+            *self.parameters.values(),
+        )
+
+    def _sum(self, term: Elementwise, start: Array, stop: Array) -> Array:
+        """Σ term(log mass) from start to stop, between which the mass has no peak."""
+        summand = self._on_parts(lambda part, k: term(part._log_mass(k)))
+        return sum_outward(summand, start, stop, *self.parameters.values())
+
+    def _entropy(self) -> Array:
+        def term(log_mass: Array) -> Array:
+            return -np.exp(log_mass) * log_mass
+
+        turn, top = self._turning_point(), self._support()[1]
+        if np.isinf(top).any():
+            top = np.maximum(self._quantile(True, np.full((), 1e-30)), turn + 1)
+        if np.any(top > LARGEST_EXACT_INTEGER):
+            raise AccuracyError(f"the entropy of {self!r} needs counts beyond 2**53.")
+        above = np.where(turn < top, self._sum(term, np.minimum(turn + 1, top), top), 0)
+        return self._sum(term, turn, 0 * turn) + above
+
+    def _densest(self, level: Array) -> list[Interval]:
+        shape = np.broadcast_shapes(self.batch_shape, level.shape)
+        top = np.broadcast_to(self._support()[1], shape)
+        trough = self._has_trough()
+        # With a trough, the region is what is left of the support when the lightest run is removed.
+        length = self._map(type(self)._run_length, level)
+        start = self._map(type(self)._run_start, length)
+        stop = start + length - 1
+        has_left, has_right = start > 0, stop < top
+        whole, both = length == 0, has_left & has_right & (length > 0)
+        lower = np.where(trough, np.where(has_left | whole, 0, stop + 1), start)
+        upper = np.where(trough, np.where(has_left & ~whole, start - 1, top), stop)
+        second = [np.where(trough & both, end, np.nan) for end in (stop + 1, top)]
+        return [(lower, upper), (second[0], second[1])]
+
+    def _run_start(self, length: Array) -> Array:
+        """Where the heaviest run of `length` counts starts; with a trough, the lightest."""
+
+        def settled(part: Discrete, start: Array, length: Array) -> Array:
+            gain = part._log_mass(start + length) - part._log_mass(start)
+            return np.where(part._has_trough(), -gain, gain) <= _TIE
+
+        turn = self._turning_point()
+        last = np.minimum(turn, self._support()[1] + 1 - length)
+        first = np.minimum(np.maximum(turn - length + 1, 0), last)
+        test = self._on_parts(settled)
+        return first_integer(
+            test, turn - length / 2, first, last, length, *self.parameters.values()
+        )
+
+    def _run_length(self, level: Array) -> Array:
+        def too_long_or_enough(part: Discrete, length: Array, level: Array) -> Array:
+            start = part._run_start(length)
+            outside = part._tail(False, start - 1) + part._tail(True, start + length - 1)
+            enough = outside <= (1 - level) * (1 + _TIE)
+            return np.where(part._has_trough(), outside < level * (1 - _TIE), enough)
+
+        tail = (1 - level) / 2
+        guess = self._rough_quantile(True, tail) - self._rough_quantile(False, tail) + 1
+        length = first_integer(
+            self._on_parts(too_long_or_enough),
+            guess,
+            np.ones(()),
+            self._support()[1] + 1,
+            level,
+            *self.parameters.values(),
+        )
+        return length - self._has_trough()

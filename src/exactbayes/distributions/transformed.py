@@ -1,0 +1,112 @@
+"""Distributions that are a monotone function of a gamma or beta variate."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from exactbayes.distributions.base import Continuous, Interval, Tail
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.density_intervals import Tilt, around_peak, around_trough
+from exactbayes.numerics.patches import interpolated
+from exactbayes.numerics.quantiles import quantile, quantiles
+from exactbayes.numerics.tails import log_tail
+from exactbayes.numerics.variates import Variate
+
+
+class Transformed(Continuous):
+    """X = x(t) for a variate t. Densities, tails, quantiles and HDIs all follow from t's."""
+
+    variate: ClassVar[Variate]
+    # How much lower each shape is in the density of X than in the density of t.
+    tilt: ClassVar[Tilt]
+    decreasing: ClassVar[bool] = False
+
+    @abstractmethod
+    def _shapes(self) -> tuple[Array, ...]: ...
+
+    @abstractmethod
+    def _to_variate(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _from_variate(self, t: Array) -> Array: ...
+
+    @abstractmethod
+    def _log_stretch(self, x: Array) -> Array:
+        """log |dx/dt|."""
+
+    @abstractmethod
+    def _log_density_at_end(self, x: Array) -> Array:
+        """The limit at x, which is a finite end of the support."""
+
+    def _log_density(self, x: Array) -> Array:
+        lower, upper = self._support()
+        inside = self.variate.log_density(self._to_variate(x), *self._shapes())
+        inside = np.where(np.isnan(inside), -np.inf, inside - self._log_stretch(x))
+        at_end = ((x == lower) | (x == upper)) & np.isfinite(x)
+        outside = np.where(at_end, self._log_density_at_end(x), -np.inf)
+        return np.where((x > lower) & (x < upper), inside, outside)
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        t = self._to_variate(np.clip(x, *self._support()))
+        return np.exp(log_tail(self.variate, upper != self.decreasing, t, *self._shapes()))
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        return self._from_variate(
+            quantile(self.variate, upper != self.decreasing, p, *self._shapes())
+        )
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        if any(p.ndim for _, p in tails):
+            return super()._quantiles(tails)
+        flipped = [(upper != self.decreasing, p) for upper, p in tails]
+        variates = interpolated(partial(quantiles, self.variate, flipped), self._shapes())
+        return tuple(self._map(type(self)._from_variate, t) for t in variates)
+
+    def _densest(self, level: Array) -> list[Interval]:
+        shape = np.broadcast_shapes(self.batch_shape, level.shape)
+        shapes = [np.broadcast_to(x, shape).reshape(-1) for x in self._shapes()]
+        levels = np.broadcast_to(level, shape).reshape(-1)
+        # The sign of each tilted shape: whether the density vanishes at that end of t's range.
+        signs = [np.sign(x - step) for x, step in zip(shapes, self.tilt, strict=True)]
+        left, right = signs[0], signs[1] if len(signs) == 2 else np.ones(levels.size)
+        ends = np.full((4, levels.size), np.nan)
+
+        def members(mask: Array) -> tuple[slice | Array, Array, list[Array]]:
+            index = slice(None) if mask.all() else np.flatnonzero(mask)
+            return index, levels[index] if level.ndim else level, [x[index] for x in shapes]
+
+        def solved(upper: bool, p: Array, shapes: list[Array]) -> Array:
+            if p.ndim:
+                return quantile(self.variate, upper, p, *shapes)
+            return interpolated(partial(quantiles, self.variate, [(upper, p)]), shapes)[0]
+
+        if (peaked := (left > 0) & (right > 0)).any():
+            index, p, part = members(peaked)
+            ends[0, index], ends[1, index] = around_peak(self.variate, self.tilt, 1 - p, *part)
+        if (falling := (left <= 0) & (right >= 0) & (left < right)).any():
+            index, p, part = members(falling)
+            ends[0, index], ends[1, index] = -np.inf, solved(False, p, part)
+        if (rising := (left >= 0) & (right <= 0) & (left > right)).any():
+            index, p, part = members(rising)
+            ends[0, index], ends[1, index] = solved(True, p, part), np.inf
+        if (flat := (left == 0) & (right == 0)).any():
+            index, p, part = members(flat)
+            ends[0, index], ends[1, index] = (solved(up, (1 - p) / 2, part) for up in (False, True))
+        if split := (u_shaped := (left < 0) & (right < 0)).any():
+            index, p, part = members(u_shaped)
+            ends[0, index], ends[3, index] = -np.inf, np.inf
+            ends[1, index], ends[2, index] = around_trough(self.variate, self.tilt, p, *part)
+        x = [
+            self._map(type(self)._from_variate, t.reshape(shape)) for t in ends[: 4 if split else 2]
+        ]
+        if self.decreasing:
+            x.reverse()
+        return list(zip(x[::2], x[1::2], strict=True))
+
+
+def log_power_at_zero(shape: Array, log_constant: Array) -> Array:
+    """The limit at 0 of log(constant · x^(shape − 1))."""
+    return np.where(shape == 1, log_constant, np.where(shape < 1, np.inf, -np.inf))

@@ -1,0 +1,13 @@
+"""Likelihoods: the `Family` record, and the catalogue of declarations."""
+
+from exactbayes.families.base import Argument, Check, Family, Slot
+from exactbayes.families.binomial import Bernoulli, Binomial
+from exactbayes.families.gamma import Exponential, Gamma
+from exactbayes.families.normal import Normal
+from exactbayes.families.poisson import Poisson
+
+CATALOGUE: dict[str, type[Family]] = {
+    family.__name__: family for family in (Bernoulli, Binomial, Poisson, Exponential, Gamma, Normal)
+}
+
+__all__ = ["CATALOGUE", "Argument", "Check", "Family", "Slot"]

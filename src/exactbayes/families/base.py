@@ -1,0 +1,138 @@
+"""The `Family` record: a likelihood whose arguments are bound to columns and unknowns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+from exactbayes.distributions import Distribution
+from exactbayes.formulas.evaluation import Functions, evaluate
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
+from exactbayes.numerics.domains import Domain
+from exactbayes.priors import Prior
+from exactbayes.statistics import Rows, Statistics, Term
+
+# Row terms by role. The observation's role is "x".
+Values: TypeAlias = Mapping[str, Term]
+
+# Each way of giving a spread or a scale, as a power of the precision or the rate.
+_POWERS = {"scale": -1.0, "variance": -1.0, "sigma": -0.5, "sd": -0.5}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One argument in a family's signature."""
+
+    # Names the known part of the argument, in `Values` and in `predictive`.
+    role: str
+    noun: str
+    domain: Domain
+    # The first is what a positional argument means.
+    keywords: tuple[str, ...] = ()
+    # Whether it can be an unknown parameter, and if so whether times a known factor.
+    unknown: Literal["never", "alone", "scaled"] = "never"
+    keyword_only: bool = False
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`known`, or the parameter called `unknown` times `known`."""
+
+    keyword: str
+    unknown: str | None
+    known: Expression
+
+    @property
+    def power(self) -> float:
+        return _POWERS.get(self.keyword, 1.0)
+
+    def as_rate(self, value: Term) -> Term:
+        """A value of this argument, turned into a rate or a precision."""
+        return value if self.power == 1 else 1.0 / (value if self.power == -1 else value * value)
+
+    def __str__(self) -> str:
+        if self.unknown is None:
+            return str(self.known)
+        unknown = Name(self.unknown)
+        return str(unknown if self.known == ONE else Apply("*", (unknown, self.known)))
+
+
+class Check(NamedTuple):
+    """A rule for each row. In `complaint`, `{role}` stands for "its formula = its value"."""
+
+    holds: Term
+    complaint: str
+
+
+@dataclass(frozen=True, repr=False)
+class Family(ABC):
+    """A likelihood for one column. `fit` builds one from the model notation.
+
+    A subclass declares its signature, how a row yields the statistics of an update rule, its
+    Jeffreys prior and its predictive. Everything else is written once, elsewhere.
+    """
+
+    outcome: ClassVar[Slot]
+    slots: ClassVar[tuple[Slot, ...]]
+
+    response: str
+    arguments: tuple[Argument, ...]
+
+    @abstractmethod
+    def reduce(self, rows: Rows, values: Values) -> Statistics: ...
+
+    @abstractmethod
+    def jeffreys(self, joint: bool) -> Prior[Any]:
+        """Jeffreys's prior, by the joint rule or for each parameter separately."""
+
+    @abstractmethod
+    def predictive(self, posterior: Any, values: Values) -> Distribution:
+        """A new row's distribution. `posterior` has the type that `jeffreys` returns."""
+
+    @abstractmethod
+    def named(self, statistics: Any) -> dict[str, Term]:
+        """The sufficient statistics other than n, as users know them."""
+
+    @abstractmethod
+    def shortfall(self, hyperparameter: str) -> str:
+        """What the data lack when this hyperparameter leaves the posterior improper."""
+
+    def joint_checks(self, values: Values) -> list[Check]:
+        """Rules that tie a row's values together."""
+        return []
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names taken as unknown."""
+        return tuple(x.unknown for x in self.arguments if x.unknown is not None)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The names taken as columns."""
+        return names_in(*self.formulas.values())
+
+    @cached_property
+    def formulas(self) -> dict[str, Expression]:
+        """What is known of a row, by role."""
+        known = {slot.role: x.known for slot, x in zip(self.slots, self.arguments, strict=True)}
+        return {"x": Name(self.response), **known}
+
+    def values(self, row: Mapping[str, Term], functions: Functions) -> Values:
+        return {role: evaluate(formula, row, functions) for role, formula in self.formulas.items()}
+
+    def checks(self, values: Values) -> list[Check]:
+        """Every rule that a row must meet. Constant arguments are checked when they are bound."""
+        single = [
+            Check(slot.domain.holds(x), f"{{{slot.role}}}; {slot.noun} must be {slot.domain.words}")
+            for slot in (self.outcome, *self.slots)
+            if not isinstance(x := values[slot.role], float)
+        ]
+        return single + self.joint_checks(values)
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{x.keyword}={x}" if slot.keyword_only or x.keyword != slot.keywords[0] else str(x)
+            for slot, x in zip(self.slots, self.arguments, strict=True)
+        ]
+        return f"{Name(self.response)} ~ {type(self).__name__}({', '.join(shown)})"

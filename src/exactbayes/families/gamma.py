@@ -1,0 +1,54 @@
+"""Waiting times: the gamma likelihood with a known shape, and the exponential."""
+
+from exactbayes.distributions import BetaPrime
+from exactbayes.families.base import Family, Slot, Values
+from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
+from exactbayes.priors import GammaPrior
+from exactbayes.statistics import Events, Rows, Term
+
+
+def _rate_slot(keyword_only: bool) -> Slot:
+    noun = "the factor on a rate or scale"
+    return Slot("factor", noun, POSITIVE, ("rate", "scale"), "scaled", keyword_only)
+
+
+class _Waiting(Family):
+    def _rate_factor(self, values: Values) -> Term:
+        return self.arguments[-1].as_rate(values["factor"])
+
+    def jeffreys(self, joint: bool) -> GammaPrior:
+        return GammaPrior(self.parameters[0], self.arguments[-1].power, shape=0.0, rate=0.0)
+
+    def predictive(self, posterior: GammaPrior, values: Values) -> BetaPrime:
+        scale = posterior.rate / self._rate_factor(values)
+        return BetaPrime(values.get("shape", 1), posterior.shape, scale=scale)
+
+    def named(self, statistics: Events) -> dict[str, Term]:
+        return {"events": statistics.a, "exposure": statistics.b}
+
+    def shortfall(self, hyperparameter: str) -> str:
+        return "too few rows" if hyperparameter == "shape" else "too small a total"
+
+
+class Exponential(_Waiting):
+    """`t ~ Exponential(rate)` or `t ~ Exponential(scale=mean)`."""
+
+    outcome = Slot("x", "an Exponential value", NON_NEGATIVE)
+    slots = (_rate_slot(keyword_only=False),)
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        factor = self._rate_factor(values)
+        return Events.reduce(rows, 1.0, factor * values["x"], rows.operations.log(factor))
+
+
+class Gamma(_Waiting):
+    """`t ~ Gamma(shape=3, rate=r)` or `t ~ Gamma(shape=3, scale=s)`."""
+
+    outcome = Slot("x", "a Gamma value", POSITIVE)
+    slots = (Slot("shape", "a Gamma shape", POSITIVE, ("shape",)), _rate_slot(keyword_only=True))
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        ops, x, shape = rows.operations, values["x"], values["shape"]
+        factor = self._rate_factor(values)
+        log_constant = (shape - 1.0) * ops.log(x) + (shape * ops.log(factor) - ops.log_gamma(shape))
+        return Events.reduce(rows, shape, factor * x, log_constant)

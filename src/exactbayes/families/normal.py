@@ -1,0 +1,68 @@
+"""Measurements with normal errors."""
+
+import numpy as np
+
+from exactbayes import distributions
+from exactbayes.families.base import Family, Slot, Values
+from exactbayes.numerics.domains import POSITIVE, REAL
+from exactbayes.numerics.special import LOG_TWO_PI
+from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
+from exactbayes.statistics import Events, Moments, Rows, Term
+
+_Rule = NormalPrior | GammaPrior | NormalGammaPrior
+_SPREADS = ("sigma", "sd", "variance", "precision")
+
+
+class Normal(Family):
+    """`y ~ Normal(mu, sigma)`, with the mean, the spread or both unknown."""
+
+    outcome = Slot("x", "a Normal value", REAL)
+    slots = (
+        Slot("mean", "a Normal mean", REAL, ("mu", "mean"), unknown="alone"),
+        Slot("spread", "a Normal spread", POSITIVE, _SPREADS, unknown="scaled"),
+    )
+
+    def reduce(self, rows: Rows, values: Values) -> Moments | Events:
+        mean, spread = self.arguments
+        precision = spread.as_rate(values["spread"])
+        log_constant = (rows.operations.log(precision) - LOG_TWO_PI) / 2
+        if mean.unknown:
+            return Moments.reduce(rows, values["x"], precision, log_constant)
+        deviation = values["x"] - values["mean"]
+        return Events.reduce(rows, 0.5, precision / 2 * deviation * deviation, log_constant)
+
+    def jeffreys(self, joint: bool) -> _Rule:
+        mean, spread = self.arguments
+        if spread.unknown is None:
+            return NormalPrior(self.parameters[0], precision=0.0)
+        if mean.unknown is None:
+            return GammaPrior(spread.unknown, spread.power, shape=0.0, rate=0.0)
+        # 1/σ² by the joint rule, and 1/σ by the separate ones
+        scale = GammaPrior(spread.unknown, spread.power, shape=0.0 if joint else -0.5, rate=0.0)
+        return NormalGammaPrior(NormalPrior(mean.unknown, precision=0.0), scale)
+
+    def predictive(self, posterior: _Rule, values: Values) -> distributions.Distribution:
+        noise = 1 / self.arguments[1].as_rate(values["spread"])
+        if isinstance(posterior, NormalPrior):
+            return distributions.Normal(posterior.centre, np.sqrt(noise + 1 / posterior.precision))
+        if isinstance(posterior, GammaPrior):
+            centre, spread = values["mean"], posterior
+        else:
+            centre, spread = posterior.mean.centre, posterior.spread
+            noise = noise + 1 / posterior.mean.precision
+        scale = np.sqrt(spread.rate / spread.shape * noise)
+        return distributions.StudentT(2 * spread.shape, loc=centre, scale=scale)
+
+    def named(self, statistics: Moments | Events) -> dict[str, Term]:
+        if isinstance(statistics, Events):
+            return {"sum_of_squares": 2 * statistics.b}
+        return {
+            "weight": statistics.weight,
+            "mean": statistics.mean,
+            "sum_of_squares": statistics.squares,
+        }
+
+    def shortfall(self, hyperparameter: str) -> str:
+        if hyperparameter != "rate":
+            return "too few rows"
+        return "rows that are all equal" if self.arguments[0].unknown else "no row off the mean"

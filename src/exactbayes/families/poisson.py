@@ -1,0 +1,43 @@
+"""Counts of events in an exposure."""
+
+from exactbayes.distributions import GammaPoisson
+from exactbayes.families.base import Check, Family, Slot, Values
+from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
+from exactbayes.priors import GammaPrior
+from exactbayes.statistics import Events, Rows, Term
+
+
+class Poisson(Family):
+    """`y ~ Poisson(rate)` or `y ~ Poisson(rate * exposure)`."""
+
+    outcome = Slot("x", "a Poisson count", COUNT)
+    slots = (Slot("exposure", "an exposure", NON_NEGATIVE, ("rate",), unknown="scaled"),)
+
+    def joint_checks(self, values: Values) -> list[Check]:
+        if isinstance(exposure := values["exposure"], float) and exposure > 0:
+            return []
+        rule = "{x} with {exposure}; events need an exposure above 0"
+        return [Check((values["x"] <= 0) | (exposure > 0), rule)]
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        ops, count, exposure = rows.operations, values["x"], values["exposure"]
+        if rows.are_small(count):
+            log_exposure = ops.log(ops.where(exposure > 0, exposure, 1.0))
+            log_constant = count * log_exposure - ops.log_factorial(count)
+            return Events.reduce(rows, count, exposure, log_constant)
+        return Events.reduce_anchored(
+            rows, count, exposure, lambda rate: ops.log_poisson(count, rate * exposure)
+        )
+
+    def jeffreys(self, joint: bool) -> GammaPrior:
+        return GammaPrior(self.parameters[0], 1.0, shape=0.5, rate=0.0)
+
+    def predictive(self, posterior: GammaPrior, values: Values) -> GammaPoisson:
+        exposure = POSITIVE.require("the exposure to predict for", values["exposure"])
+        return GammaPoisson(posterior.shape, rate=posterior.rate / exposure)
+
+    def named(self, statistics: Events) -> dict[str, Term]:
+        return {"events": statistics.a, "exposure": statistics.b}
+
+    def shortfall(self, hyperparameter: str) -> str:
+        return "too few events" if hyperparameter == "shape" else "too little exposure"

@@ -1,0 +1,1 @@
+"""Formulas typed by users: one parser, and what is done with its trees. Text is never run."""

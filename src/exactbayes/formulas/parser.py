@@ -1,0 +1,197 @@
+"""The one parser for models, priors and densities.
+
+Python's own parser builds the syntax tree, and only the nodes listed here are accepted from it.
+"""
+
+import ast
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 150
+
+_TOKEN = re.compile(
+    r"""(?P<number>(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)
+      | (?P<name>[^\W\d]\w*) | `(?P<quoted>[^`]+)`
+      | (?P<operator>\*\*|[<>=!]=|[-+*/^(),<>=~]) | (?P<space>\s+) | (?P<other>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_OPERATORS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Pow: "**",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
+_TWO_OPERANDS = {"beta", "binomial", "besseli", "polygamma"}
+_TWO_OR_MORE = {"min", "max"}
+
+
+@dataclass(frozen=True)
+class Call:
+    """`Name(positional, ..., keyword=...)`, where the name is a family or a distribution."""
+
+    name: str
+    positional: tuple[Expression, ...]
+    keywords: dict[str, Expression]
+
+
+def parse_formula(text: str) -> Expression:
+    """Read arithmetic on numbers, names and the listed functions."""
+    reader = _Reader(text)
+    return reader.expression(reader.syntax(reader.tokens))
+
+
+def parse_call_or_formula(text: str) -> Call | Expression:
+    """Read a formula, or one call of something that is not a formula's function."""
+    reader = _Reader(text)
+    node = reader.syntax(reader.tokens)
+    call = reader.call(node)
+    return reader.expression(node) if call is None or call.name in FUNCTIONS else call
+
+
+def parse_model(text: str) -> tuple[str, Call]:
+    """Read `column ~ Family(arguments)`."""
+    reader = _Reader(text)
+    if reader.tokens[1:2] == ["~"] and isinstance(response := reader.atom(reader.tokens[0]), Name):
+        call = reader.call(reader.syntax(reader.tokens[2:]))
+        if call is not None:
+            return response.name, call
+    raise reader.refusal(
+        "a model is written 'column ~ Family(arguments)', such as 'y ~ Normal(mu, sigma)'. "
+        "Put backticks around a column name that has spaces or punctuation"
+    )
+
+
+class _Reader:
+    """Names and numbers are swapped for placeholders, so that `lambda` or `class` can be names."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.atoms: dict[str, Name | Number] = {}
+        self.tokens: list[str] = []
+        if len(text) > MAX_LENGTH:
+            raise self.refusal(f"it has {len(text):,} characters and the limit is {MAX_LENGTH:,}")
+        for match in _TOKEN.finditer(text):
+            if match["other"]:
+                raise self.refusal(
+                    f"{quote(match[0])} at character {match.start() + 1} is not allowed. "
+                    "Put backticks around a name that contains it"
+                )
+            if match["operator"]:
+                self.tokens.append("**" if match[0] == "^" else match[0])
+            elif not match["space"]:
+                self.tokens.append(f"_{len(self.atoms)}")
+                name = match["name"] or match["quoted"]
+                self.atoms[self.tokens[-1]] = Name(name) if name else self._number(match[0])
+
+    def refusal(self, reason: str) -> ModelError:
+        return ModelError(f"cannot read {quote(self.text)}: {reason}.")
+
+    def _number(self, digits: str) -> Number:
+        value = float(digits.replace("_", ""))
+        if math.isinf(value) or (value == 0 and re.match("[0._]*[1-9]", digits)):
+            raise self.refusal(f"{quote(digits)} is outside the range of floats, 1e-308 to 1e308")
+        return Number(value)
+
+    def atom(self, token: str) -> Name | Number | None:
+        return self.atoms.get(token)
+
+    def syntax(self, tokens: list[str]) -> ast.expr:
+        try:
+            return ast.parse(" ".join(tokens), mode="eval").body
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
+        except SyntaxError as error:
+            if "too many nested" in error.msg:
+                raise self._too_deep() from None
+            raise self.refusal(
+                "it is not valid arithmetic. Check the brackets and commas, write products "
+                "with *, and put backticks around a name that has spaces"
+            ) from None
+
+    def _too_deep(self) -> ModelError:
+        return self.refusal(f"it nests or chains more than {MAX_DEPTH} operations; simplify it")
+
+    def _name(self, placeholder: str | None) -> str:
+        atom = self.atom(placeholder or "")
+        if not isinstance(atom, Name):
+            raise self.refusal("a name was expected before '(' or '='; write products with *")
+        return atom.name
+
+    def call(self, node: ast.expr, depth: int = 0) -> Call | None:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+            return None
+        keywords = {self._name(k.arg): self.expression(k.value, depth + 1) for k in node.keywords}
+        if len(keywords) < len(node.keywords):
+            raise self.refusal("an argument is named twice")
+        positional = tuple(self.expression(argument, depth + 1) for argument in node.args)
+        return Call(self._name(node.func.id), positional, keywords)
+
+    def expression(self, node: ast.expr, depth: int = 0) -> Expression:
+        if depth > MAX_DEPTH:
+            raise self._too_deep()
+        match node:
+            case ast.Name(id=placeholder):
+                return self.atoms[placeholder]
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self.expression(operand, depth + 1)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return Apply("neg", (self.expression(operand, depth + 1),))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                operands = (self.expression(left, depth + 1), self.expression(right, depth + 1))
+                return self._in_range(Apply(_OPERATORS[type(op)], operands))
+            case ast.Compare(ops=ops) if all(type(op) in _OPERATORS for op in ops):
+                return self._comparison(node, depth)
+        if (call := self.call(node, depth)) is not None:
+            return self._function(call)
+        raise self.refusal(
+            "only numbers, names, + - * / ** ^, comparisons and functions are allowed"
+        )
+
+    def _comparison(self, node: ast.Compare, depth: int) -> Expression:
+        if len(node.ops) > 2:
+            raise self.refusal("at most two comparisons can be chained; multiply them instead")
+        sides = [self.expression(side, depth + 2) for side in [node.left, *node.comparators]]
+        links = [
+            Apply(_OPERATORS[type(op)], (sides[k], sides[k + 1])) for k, op in enumerate(node.ops)
+        ]
+        if len(links) == 1:
+            return links[0]
+        # The middle is used twice, so nesting chains there would double the tree at each level.
+        if any(isinstance(inner, ast.Compare) for inner in ast.walk(node.comparators[0])):
+            raise self.refusal("the middle of a chained comparison cannot hold another comparison")
+        return Apply("*", tuple(links))
+
+    def _function(self, call: Call) -> Expression:
+        if call.name not in FUNCTIONS:
+            advice = suggest(call.name, FUNCTIONS, "functions")
+            raise ModelError(
+                f"cannot read {quote(self.text)}: there is no function {quote(call.name)}. {advice}"
+            )
+        given, needed = len(call.positional), 1 + (call.name in _TWO_OPERANDS | _TWO_OR_MORE)
+        if call.keywords or given < needed or (given > needed and call.name not in _TWO_OR_MORE):
+            raise self.refusal(f"{call.name} takes {needed} unnamed argument{'s' * (needed > 1)}")
+        return Apply(call.name, call.positional)
+
+    def _in_range(self, power: Apply) -> Expression:
+        """Exact arithmetic on a constant such as 9**9**9 would never finish."""
+        if power.operator == "**" and not names_in(power):
+            with np.errstate(all="ignore"):
+                base, value = evaluate(power.operands[0], {}), evaluate(power, {})
+            if not np.isfinite(value) or (value == 0 and base != 0):
+                raise self.refusal(f"{quote(str(power))} is not a real number from 1e-308 to 1e308")
+        return power

@@ -1,0 +1,70 @@
+"""The syntax tree of a formula."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from exactbayes.errors import show_number
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# How tightly each operator binds. Functions and atoms bind tighter than any.
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4} | dict.fromkeys(COMPARISONS, 0)
+_ATOM = 5
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+    def __str__(self) -> str:
+        return show_number(self.value)
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+    def __str__(self) -> str:
+        return self.name if self.name.isidentifier() else f"`{self.name}`"
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An operator or a function, applied to its operands."""
+
+    operator: str
+    operands: tuple["Expression", ...]
+
+    def __str__(self) -> str:
+        if self.operator not in _PRECEDENCE:
+            return f"{self.operator}({', '.join(map(str, self.operands))})"
+        level = _PRECEDENCE[self.operator]
+        if self.operator == "neg":
+            return "-" + _bracketed(self.operands[0], level)
+        left = _bracketed(self.operands[0], level + (level in (0, 4)))
+        right = _bracketed(self.operands[1], level + 1)
+        return f"{left}**{right}" if level == 4 else f"{left} {self.operator} {right}"
+
+
+Expression: TypeAlias = Number | Name | Apply
+
+ONE = Number(1.0)
+
+
+def _bracketed(expression: Expression, level: int) -> str:
+    own = _PRECEDENCE.get(expression.operator, _ATOM) if isinstance(expression, Apply) else _ATOM
+    return str(expression) if own >= level else f"({expression})"
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Every node, parents first."""
+    yield expression
+    if isinstance(expression, Apply):
+        for operand in expression.operands:
+            yield from walk(operand)
+
+
+def names_in(*expressions: Expression) -> tuple[str, ...]:
+    """The distinct names, in order of appearance."""
+    nodes = (node for expression in expressions for node in walk(expression))
+    return tuple(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))

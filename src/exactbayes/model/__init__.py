@@ -1,0 +1,1 @@
+"""The model notation, `fit` and `Posterior`."""

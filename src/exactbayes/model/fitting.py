@@ -1,0 +1,66 @@
+"""`fit`: a model and a table in, a posterior out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from exactbayes.errors import ModelError, quote
+from exactbayes.families import Family
+from exactbayes.model.notation import bind_model
+from exactbayes.model.posterior import Posterior
+from exactbayes.priors.specification import PriorLike, resolve_prior
+from exactbayes.tables.job import Job, Missing
+from exactbayes.tables.sources import open_source
+
+
+def fit(
+    model: str | Family,
+    data: Any,
+    prior: PriorLike = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    weights: str | None = None,
+    missing: Missing = "error",
+) -> Posterior:
+    """The exact posterior of a model's unknown parameters.
+
+    Args:
+        model: text such as `"hits ~ Binomial(at_bats, p)"`, or a `Family`. A name that is a
+            column is known; any other is an unknown parameter.
+        data: a mapping of columns, a pandas, Polars or PyArrow table, a DuckDB relation, or the
+            path of a CSV or Parquet file.
+        prior: a distribution, its text, a formula in the parameters, a mapping from parameter to
+            one of those, or `"jeffreys"`, `"independence-jeffreys"` or `"flat"`. The default is
+            Jeffreys's prior, taken separately for a location and a scale.
+        by: the column or columns whose values split the rows into groups, each fitted on its own.
+        weights: a column that says how many times each row counts.
+        missing: `"error"` refuses a row with a missing value; `"drop"` leaves it out.
+
+    >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
+    >>> post["p"]
+    Beta(5, 4)
+    """
+    if not isinstance(model, str | Family):
+        raise ModelError(
+            f"model is a {type(model).__name__}; it must be text such as 'y ~ Normal(mu, sigma)'. "
+            "The model comes first and the data second."
+        )
+    if missing not in ("error", "drop"):
+        raise ModelError(f"missing = {quote(missing)}; it must be 'error' or 'drop'.")
+    if not isinstance(weights, str | None):
+        raise ModelError(f"weights is a {type(weights).__name__}; it must be a column's name.")
+    source = open_source(data)
+    columns = tuple(source.names)
+    family = bind_model(model, columns) if isinstance(model, str) else model
+    job = Job(family, _key_columns(by), weights, missing)
+    job.require_columns(columns)
+    resolved, rule_name = resolve_prior(prior, family.jeffreys)
+    return Posterior(job, resolved, source.reduce(job), rule_name, source.library, columns)
+
+
+def _key_columns(by: object) -> tuple[str, ...]:
+    names = () if by is None else tuple(by) if isinstance(by, list | tuple) else (by,)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ModelError(
+            f"by = {quote(by)}; it must be a column's name, or a list of distinct names."
+        )
+    return names

@@ -1,0 +1,142 @@
+"""From `column ~ Family(arguments)` and a table's column names to a `Family`."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+import numpy as np
+
+from exactbayes.errors import ModelError, closest, quote, suggest
+from exactbayes.families import CATALOGUE, Argument, Family, Slot
+from exactbayes.formulas.evaluation import ARITHMETIC, evaluate
+from exactbayes.formulas.parser import Call, parse_model
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, walk
+from exactbayes.tables.job import require_column
+
+# What every engine can compute from columns.
+_ALLOWED = (*ARITHMETIC, "exp", "log", "sqrt", "abs")
+
+
+@lru_cache(maxsize=256)
+def bind_model(text: str, columns: tuple[str, ...]) -> Family:
+    """A name is known if it is one of the columns, and otherwise an unknown parameter."""
+    response, call = parse_model(text)
+    if call.name not in CATALOGUE:
+        advice = suggest(call.name, CATALOGUE, "families")
+        raise ModelError(f"there is no family {quote(call.name)}. {advice}")
+    require_column(response, columns)
+    kind = CATALOGUE[call.name]
+    arguments = tuple(
+        _bind_argument(slot, keyword, formula, columns)
+        for slot, (keyword, formula) in zip(kind.slots, _match_slots(kind, call), strict=True)
+    )
+    family = kind(response, arguments)
+    _check_roles(family)
+    return family
+
+
+def _match_slots(kind: type[Family], call: Call) -> list[tuple[str, Expression]]:
+    forms = [
+        " or ".join(f"{keyword}=..." for keyword in slot.keywords)
+        if slot.keyword_only
+        else slot.keywords[0]
+        for slot in kind.slots
+    ]
+    usage = f"Write {call.name}({', '.join(forms)})."
+    allowed = [keyword for slot in kind.slots for keyword in slot.keywords]
+    for keyword in call.keywords:
+        if keyword not in allowed:
+            advice = suggest(keyword, allowed, "arguments")
+            raise ModelError(f"{call.name} has no argument {quote(keyword)}. {advice}")
+    if len(call.positional) > sum(not slot.keyword_only for slot in kind.slots):
+        raise ModelError(f"{call.name} has too many unnamed arguments. {usage}")
+    matched = []
+    for position, slot in enumerate(kind.slots):
+        given = [(k, call.keywords[k]) for k in slot.keywords if k in call.keywords]
+        given += [(slot.keywords[0], x) for x in call.positional[position : position + 1]]
+        if len(given) != 1:
+            choices = " or ".join(slot.keywords)
+            raise ModelError(f"{call.name} needs its {choices} exactly once. {usage}")
+        matched += given
+    return matched
+
+
+def _bind_argument(
+    slot: Slot, keyword: str, formula: Expression, columns: Collection[str]
+) -> Argument:
+    for node in walk(formula):
+        if isinstance(node, Apply) and node.operator not in _ALLOWED:
+            raise ModelError(
+                f"{keyword} = {quote(str(formula))} uses {node.operator}; an argument may use "
+                "only arithmetic, exp, log, sqrt and abs. Compute it as a column first."
+            )
+    unknowns = [name for name in names_in(formula) if name not in columns]
+    known = _factor(formula, unknowns[0]) if len(unknowns) == 1 else formula
+    allowed = {"never": 0, "alone": int(known == ONE), "scaled": 1}[slot.unknown]
+    if known is None or len(unknowns) > allowed:
+        raise _misplaced_unknown(slot, keyword, formula, unknowns, columns)
+    if not names_in(known):
+        with np.errstate(all="ignore"):
+            slot.domain.require(
+                f"the model's {keyword}" + " factor" * len(unknowns), evaluate(known, {})
+            )
+    return Argument(keyword, unknowns[0] if unknowns else None, known)
+
+
+def _factor(formula: Expression, unknown: str) -> Expression | None:
+    """What multiplies the unknown, if the formula is such a product."""
+    match formula:
+        case Name(name) if name == unknown:
+            return ONE
+        case Apply("*", (left, right)) if unknown not in names_in(left):
+            return _factor(Apply("*", (right, left)), unknown)
+        case Apply("*" | "/", (left, right)) if unknown not in names_in(right):
+            inner = _factor(left, unknown)
+            if inner == ONE and formula.operator == "*":
+                return right
+            return None if inner is None else Apply(formula.operator, (inner, right))
+    return None
+
+
+def _misplaced_unknown(
+    slot: Slot, keyword: str, formula: Expression, unknowns: list[str], columns: Collection[str]
+) -> ModelError:
+    rule = {
+        "never": "a number, a column or a formula of columns",
+        "alone": "one unknown parameter on its own",
+        "scaled": "one unknown parameter, or that times known columns",
+    }[slot.unknown]
+    # The parameter usually comes first, so a later name is the likelier misspelling.
+    for name in reversed(unknowns):
+        if (match := closest(name, columns)) is not None:
+            advice = f"Did you mean the column {quote(match)} for {quote(name)}?"
+            break
+    else:
+        advice = suggest(unknowns[-1], columns, "columns")
+    listed = " and ".join(map(quote, unknowns))
+    return ModelError(
+        f"{keyword} = {quote(str(formula))} must be {rule}, and the table has no column {listed}. "
+        + advice
+    )
+
+
+def _check_roles(family: Family) -> None:
+    parameters = family.parameters
+    if not parameters:
+        known = names_in(*(argument.known for argument in family.arguments))
+        cause = "every argument is a number"
+        if known:
+            cause = f"the table has a column {' and a column '.join(map(quote, known))}"
+        raise ModelError(
+            f"the model {family} has no unknown parameter left: {cause}. "
+            "Give the parameter a name that is not a column, such as theta."
+        )
+    if len(set(parameters)) < len(parameters):
+        raise ModelError(
+            f"the model {family} uses {quote(parameters[0])} in two arguments, so it has no "
+            "conjugate prior. Give each argument its own parameter."
+        )
+    if any(argument.known == Name(family.response) for argument in family.arguments):
+        raise ModelError(
+            f"the model {family} uses {quote(family.response)} on both sides. "
+            "Give the argument another column or a new name."
+        )

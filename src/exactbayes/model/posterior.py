@@ -1,0 +1,196 @@
+"""The posterior: a family, the original prior, and the statistics of all rows so far."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.base import Floats
+from exactbayes.distributions.batch import Batch, Seed, Shape, generator
+from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
+from exactbayes.families import Family
+from exactbayes.model import description, summary
+from exactbayes.model.prediction import known_values
+from exactbayes.model.summary import IntervalKind
+from exactbayes.model.text_table import summary_lines
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors import ImproperPrior, Prior
+from exactbayes.tables.job import Job
+from exactbayes.tables.results import in_library
+from exactbayes.tables.sources import open_source
+from exactbayes.tables.totals import Totals
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_GROUPS_IN_REPR = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """What `fit` returns. It is immutable, and holds statistics rather than rows."""
+
+    _job: Job
+    _prior: Prior[Any]
+    _totals: Totals
+    _rule_name: str
+    _library: str
+    _table_columns: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self._totals.require_finite()
+
+    @cached_property
+    def _updated(self) -> Prior[Any]:
+        with np.errstate(all="ignore"):
+            return self._prior.update(self._totals.statistics)
+
+    @property
+    def family(self) -> Family:
+        """The likelihood, with its `columns` and `parameters`. `fit` accepts it as a model."""
+        return self._job.family
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        """The columns that define the groups."""
+        return self._job.by
+
+    @cached_property
+    def groups(self) -> list[Any]:
+        """The sorted keys, in batch order: tuples for several `by` columns, none without `by`."""
+        if self._totals.keys is None:
+            return []
+        columns = [column.to_pylist() for column in self._totals.keys.columns]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+    @property
+    def prior(self) -> Batch | ImproperPrior:
+        """The prior in use: a distribution if it is proper."""
+        if self._prior.is_proper():
+            return self._prior.joint()
+        return ImproperPrior(self._prior.formula())
+
+    @property
+    def statistics(self) -> MappingProxyType[str, Floats]:
+        """The sufficient statistics by name, each with a value per group."""
+        statistics = self._totals.statistics
+        named = {"n": statistics.n, **self.family.named(statistics)}
+        shape = np.shape(statistics.n)
+        return MappingProxyType({name: np.broadcast_to(x, shape)[()] for name, x in named.items()})
+
+    @property
+    def dropped(self) -> int:
+        """How many rows `missing="drop"` left out."""
+        return self._totals.dropped
+
+    @property
+    def is_proper(self) -> Any:
+        """Whether the posterior has finite mass: a bool, or an array with one per group."""
+        proper = self._updated.is_proper()
+        return proper if self.by else bool(proper)
+
+    def __getitem__(self, name: str) -> Distribution:
+        """A parameter's marginal distribution, batched over the groups."""
+        if name not in (parameters := self.family.parameters):
+            advice = suggest(str(name), parameters, "parameters")
+            raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
+        return self._proper().marginals()[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.family.parameters
+
+    def summary(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> Any:
+        """A table with a row per group and parameter, in the library that the data came in.
+
+        An improper group gets nulls, and the reason in `note`.
+        """
+        return in_library(self.to_arrow(level, interval), self._library)
+
+    def to_arrow(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> "pa.Table":
+        """`summary` as a PyArrow table, whatever the data came in."""
+        posterior = self._updated if self.by else self._proper()
+        return summary.summarise(self.family, posterior, self._totals, level, interval)
+
+    def predictive(self, **known: ArrayLike) -> Distribution:
+        """The distribution of a new row, given its known columns, such as `hours=10`."""
+        values = known_values(self.family, known, np.shape(self._totals.statistics.n))
+        with np.errstate(all="ignore"):
+            return self.family.predictive(self._proper(), values)
+
+    def log_evidence(self) -> Floats:
+        """The log marginal likelihood of the rows, for each group. It needs a proper prior."""
+        if not self._prior.is_proper():
+            raise ImproperPosteriorError(
+                f"the prior {self._prior.formula()} is improper, so its constant is arbitrary and "
+                f"there is no evidence to report. Fit with a proper prior: {self._prior.example()}."
+            )
+        with np.errstate(all="ignore"):
+            return self._prior.log_evidence(self._totals.statistics)[()]
+
+    def sample(self, n: Shape, rng: Seed = None) -> dict[str, Array]:
+        """Independent joint draws by parameter, each of shape (n,) or (n, groups)."""
+        with np.errstate(all="ignore"):
+            return self._proper().sample(n, generator(rng))
+
+    def update(self, data: Any) -> "Posterior":
+        """The posterior after these rows too. Names keep their roles, and new groups may appear."""
+        source = open_source(data)
+        self._job.require_columns(source.names)
+        return replace(self, _totals=self._totals.merge(source.reduce(self._job)))
+
+    def merge(self, other: "Posterior") -> "Posterior":
+        """The posterior given both sets of rows, with the shared prior counted once."""
+        if not isinstance(other, Posterior):
+            raise ModelError(
+                f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
+            )
+        for what, same, here, there in (
+            ("models", self.family == other.family, self.family, other.family),
+            ("priors", self._prior == other._prior, self.prior, other.prior),
+            ("by columns", self.by == other.by, list(self.by), list(other.by)),
+        ):
+            if not same:
+                raise ModelError(
+                    f"cannot merge posteriors with different {what}: {here} and {there}. "
+                    "Fit both with the same model, prior and by."
+                )
+        return replace(self, _totals=self._totals.merge(other._totals))
+
+    def describe(self) -> str:
+        """The model, the role of each name, the prior and the amount of data, in a few lines."""
+        return description.describe(
+            self._job, self._prior, self._rule_name, self._totals, self._table_columns
+        )
+
+    def __repr__(self) -> str:
+        totals = self._totals.head(_GROUPS_IN_REPR)
+        shown = replace(self, _totals=totals)
+        table = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
+        lines = [self.describe(), "", *summary_lines(table, len(self.by), 0.95, "equal-tailed")]
+        if (hidden := len(self._totals.keys or ()) - _GROUPS_IN_REPR) > 0:
+            lines.append(f"summary() has {hidden:,} more groups.")
+        return "\n".join(lines)
+
+    def _proper(self) -> Prior[Any]:
+        posterior = self._updated
+        proper = posterior.is_proper()
+        if proper.all():
+            return posterior
+        first = int(np.argmin(proper))
+        fault = next(fault for fault in posterior.faults() if np.ravel(fault.where)[first])
+        reason = summary.fault_reason(self.family, fault)
+        remedy = f"Add rows, or use a proper prior: {self._prior.example()}."
+        subject = "the posterior"
+        if self.by:
+            others = proper.size - np.count_nonzero(proper) - 1
+            subject += f" of group {quote(self.groups[first])}" + f" (and {others:,} more)" * bool(
+                others
+            )
+            remedy += " summary() still gives the other groups."
+        raise ImproperPosteriorError(
+            f"{subject} is improper under the prior {self._prior.formula()}: {reason}. {remedy}"
+        )

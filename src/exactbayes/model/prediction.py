@@ -1,0 +1,47 @@
+"""The known values of a new row."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions.batch import joint_shape
+from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.families import Family
+from exactbayes.families.base import Values
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.tree import names_in
+from exactbayes.numerics.domains import REAL
+
+
+def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[int, ...]) -> Values:
+    """Each role's value, from the columns in its formula or given whole under the role's name."""
+    slots = [
+        slot
+        for slot, argument in zip(family.slots, family.arguments, strict=True)
+        if argument.unknown is None or slot.unknown == "scaled"
+    ]
+    columns = names_in(*(family.formulas[slot.role] for slot in slots))
+    accepted = list(dict.fromkeys([*columns, *(slot.role for slot in slots)]))
+    for name in known:
+        if name not in accepted:
+            advice = suggest(name, accepted, "known values")
+            raise ModelError(f"the model {family} has no known value {quote(name)}. {advice}")
+    given = {name: REAL.require(name, value) for name, value in known.items()}
+    joint_shape("the groups and the known values", [groups, *map(np.shape, given.values())])
+    values = {}
+    for slot in slots:
+        formula = family.formulas[slot.role]
+        if slot.role in given and slot.role not in columns:
+            if clash := given.keys() & set(names_in(formula)):
+                raise ModelError(f"give either {slot.role} or {min(clash)}; both set {slot.noun}.")
+            values[slot.role] = slot.domain.require(slot.role, given[slot.role])
+        elif absent := [name for name in names_in(formula) if name not in given]:
+            raise ModelError(
+                f"a new row of {family} needs its {quote(absent[0])}. "
+                f"Pass it, as in predictive({absent[0]}=10)."
+            )
+        else:
+            with np.errstate(all="ignore"):
+                values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
+    return values

@@ -1,0 +1,1 @@
+"""Special functions, solvers and interpolation. Nothing here knows about models or tables."""

@@ -1,0 +1,59 @@
+"""Sets of allowed values, shared by the checks on arguments and on rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.errors import ModelError, quote, show_number
+from exactbayes.numerics.arrays import Array
+
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """`holds` is false for NaN, and uses only what both arrays and query expressions offer."""
+
+    words: str
+    holds: Callable[[Any], Any]
+
+    def require(self, name: str, value: ArrayLike) -> Array:
+        """`value` as floats, or a refusal that names its first element outside the domain."""
+        numbers = _as_floats(name, value)
+        allowed = self.holds(numbers)
+        if allowed.all() if allowed.ndim else allowed:
+            return numbers
+        position = np.unravel_index(np.argmin(allowed), allowed.shape)
+        where = f"[{', '.join(map(str, position))}]" if position else ""
+        raise ModelError(
+            f"{name}{where} = {show_number(numbers[position])}; it must be {self.words}."
+        )
+
+
+def _as_floats(name: str, value: ArrayLike) -> Array:
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind in "biufO" and value is not None:
+            return given.astype(np.float64, copy=False)[()]
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ModelError(f"{name} = {quote(value)}; it must be a number or an array of numbers.")
+
+
+def _is_count(x: Any) -> Any:
+    floor = np.floor(x) if isinstance(x, float | np.ndarray) else x.floor()
+    return (x >= 0) & (x <= _LARGEST) & (floor == x)
+
+
+NUMBER = Domain("a number", lambda x: x == x)
+REAL = Domain("a finite number", lambda x: (x >= -_LARGEST) & (x <= _LARGEST))
+POSITIVE = Domain("finite and above 0", lambda x: (x > 0) & (x <= _LARGEST))
+NON_NEGATIVE = Domain("finite and at least 0", lambda x: (x >= 0) & (x <= _LARGEST))
+COUNT = Domain("a whole number, at least 0", _is_count)
+BINARY = Domain("0 or 1 (false or true)", lambda x: (x == 0) | (x == 1))
+PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+LEVEL = Domain("strictly between 0 and 1, such as 0.95", lambda x: (x > 0) & (x < 1))
+EXACT_COUNT = Domain("a whole number from 0 to 2**52", lambda x: _is_count(x) & (x <= 2.0**52))

@@ -1,0 +1,29 @@
+"""`ufunc.at` without the GIL, so that large tables reduce on every core."""
+
+import numpy as np
+
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.compiling import kernel
+
+
+@kernel
+def add_at(totals: Array, slots: Array, values: Array) -> None:
+    for row in range(slots.size):
+        totals[np.uintp(slots[row])] += values[row]
+
+
+@kernel
+def minimum_at(totals: Array, slots: Array, values: Array) -> None:
+    for row in range(slots.size):
+        slot = np.uintp(slots[row])
+        totals[slot] = min(totals[slot], values[row])
+
+
+@kernel
+def maximum_at(totals: Array, slots: Array, values: Array) -> None:
+    for row in range(slots.size):
+        slot = np.uintp(slots[row])
+        totals[slot] = max(totals[slot], values[row])
+
+
+COMPILED = {np.add: add_at, np.minimum: minimum_at, np.maximum: maximum_at}

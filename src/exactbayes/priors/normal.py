@@ -1,0 +1,78 @@
+"""The rule for a normal mean when the spread is known."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from exactbayes.distributions import Distribution, Normal
+from exactbayes.errors import show_number
+from exactbayes.formulas.log_terms import Terms, power_of
+from exactbayes.formulas.tree import Name
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential
+from exactbayes.statistics import Moments, Term
+
+
+@dataclass(frozen=True)
+class NormalPrior(Prior[Moments]):
+    """Density ∝ exp(slope · μ − precision · (μ − centre)² / 2); a slope only with no precision."""
+
+    name: str
+    precision: Term
+    centre: Term = 0.0
+    slope: Term = 0.0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def positive_names(self) -> tuple[str, ...]:
+        return ()
+
+    def update(self, statistics: Moments) -> Self:
+        precision = self.precision + statistics.weight
+        centre = self.precision / precision * self.centre + self.slope / precision
+        return type(self)(
+            self.name, precision, centre + statistics.weight / precision * statistics.mean
+        )
+
+    def squares(self, statistics: Moments) -> Term:
+        """The rows' squares about their mean, plus the square of its conflict with this prior."""
+        joint = self.precision / (self.precision + statistics.weight) * statistics.weight
+        distance = statistics.mean_less(self.centre)
+        return statistics.squares + np.where(statistics.weight > 0, joint * distance * distance, 0)
+
+    def log_narrowing(self, statistics: Moments) -> Term:
+        """The log of the posterior's width over the prior's."""
+        return -np.logaddexp(0, np.log(statistics.weight) - np.log(self.precision)) / 2
+
+    def faults(self) -> list[Fault]:
+        return [Fault(self.precision <= 0, "precision", f"{Name(self.name)} → ±∞")]
+
+    def marginals(self) -> dict[str, Distribution]:
+        return {self.name: Normal.unchecked(self.centre, 1 / np.sqrt(self.precision))}
+
+    def log_evidence(self, statistics: Moments) -> Array:
+        fit = self.log_narrowing(statistics) - self.squares(statistics) / 2
+        return np.asarray(statistics.log_constant + fit)
+
+    def with_log_density(self, terms: Terms) -> Self | None:
+        found = coefficients(terms, power_of(self.name), power_of(self.name, 2))
+        if found is None:
+            return None
+        slope, precision = found[0], -2 * found[1]
+        if not precision:
+            return replace(self, precision=0.0, centre=0.0, slope=float(slope))
+        return replace(self, precision=float(precision), centre=float(slope / precision), slope=0.0)
+
+    def factors(self, *multipliers: str) -> list[str]:
+        square = f"({Name(self.name)} - {show_number(self.centre)})**2"
+        return [
+            show_exponential(self.slope, str(Name(self.name))),
+            show_exponential(-self.precision / 2, square, *multipliers),
+        ]
+
+    def example(self) -> str:
+        return "Normal(mu, sigma)"

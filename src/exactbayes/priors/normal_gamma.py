@@ -1,0 +1,92 @@
+"""The rule for a normal mean and spread together."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+
+from exactbayes.distributions import Distribution, NormalInverseGamma
+from exactbayes.distributions.batch import Shape
+from exactbayes.formulas.log_terms import Terms, add, log_of, power_of
+from exactbayes.formulas.tree import Name
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.base import Fault, Prior, coefficients, show_power
+from exactbayes.priors.gamma import GammaPrior
+from exactbayes.priors.normal import NormalPrior
+from exactbayes.statistics import Events, Moments
+
+
+@dataclass(frozen=True)
+class NormalGammaPrior(Prior[Moments]):
+    """The precision λ follows `spread`, and given λ the mean follows `mean` scaled by λ.
+
+    Density ∝ λ^(shape − ½) exp(−λ · (rate + κ (μ − centre)² / 2)), where κ is `mean.precision`.
+    """
+
+    mean: NormalPrior
+    spread: GammaPrior
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.mean.name, self.spread.name
+
+    @property
+    def positive_names(self) -> tuple[str, ...]:
+        return self.spread.names
+
+    def _without_mean(self, statistics: Moments) -> Events:
+        """The likelihood of λ once the mean is integrated out, less the mean's narrowing."""
+        n, squares = statistics.n, self.mean.squares(statistics)
+        return Events(n, n / 2, squares / 2, 0.0, statistics.log_constant)
+
+    def update(self, statistics: Moments) -> Self:
+        return type(self)(
+            self.mean.update(statistics), self.spread.update(self._without_mean(statistics))
+        )
+
+    def faults(self) -> list[Fault]:
+        return [*self.mean.faults(), *self.spread.faults()]
+
+    def joint(self) -> NormalInverseGamma:
+        mean, spread = self.mean, self.spread
+        return NormalInverseGamma.unchecked(mean.centre, mean.precision, spread.shape, spread.rate)
+
+    def marginals(self) -> dict[str, Distribution]:
+        return {self.mean.name: self.joint().marginals()[0], **self.spread.marginals()}
+
+    def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        mean, variance = np.moveaxis(self.joint().sample(shape, rng=rng), -1, 0)
+        return {self.mean.name: mean.copy(), self.spread.name: variance**-self.spread.power}
+
+    def log_evidence(self, statistics: Moments) -> Array:
+        spread = self.spread.log_evidence(self._without_mean(statistics))
+        return np.asarray(spread + self.mean.log_narrowing(statistics))
+
+    def with_joint(self, law: NormalInverseGamma) -> Self:
+        return type(self)(
+            replace(self.mean, precision=float(law.kappa), centre=float(law.mu)),
+            replace(self.spread, shape=float(law.shape), rate=float(law.scale)),
+        )
+
+    def with_log_density(self, terms: Terms) -> Self | None:
+        mu, name, power = self.mean.name, self.spread.name, self.spread.power
+        precision = power_of(name, 1 / power)
+        linear, square = precision | power_of(mu), precision | power_of(mu, 2)
+        found = coefficients(terms, log_of(name), precision, linear, square)
+        if found is None or (found[2] and not found[3]):
+            return None
+        mean = self.mean.with_log_density(add({power_of(mu): found[2], power_of(mu, 2): found[3]}))
+        # Completing the square leaves a term in λ, and the mean's own normaliser takes √λ.
+        remainder = found[1] - (found[2] ** 2 / (4 * found[3]) if found[3] else 0)
+        exponent = found[0] - 1 / (2 * Fraction(power))
+        spread = self.spread.with_log_density({log_of(name): exponent, precision: remainder})
+        return None if mean is None or spread is None else type(self)(mean, spread)
+
+    def factors(self) -> list[str]:
+        precision = show_power(Name(self.spread.name), 1 / self.spread.power)
+        with_root = replace(self.spread, shape=self.spread.shape + 0.5)
+        return [*with_root.factors(), *self.mean.factors(precision)]
+
+    def example(self) -> str:
+        return "NormalInverseGamma(mu=..., kappa=..., shape=..., scale=...)"

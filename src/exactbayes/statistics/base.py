@@ -1,0 +1,65 @@
+"""What statistics ask of an engine, and what they all offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeAlias
+
+from exactbayes.formulas.evaluation import Functions
+
+# A value for each row or each group: a NumPy array, a Narwhals expression, or one float for all.
+Term: TypeAlias = Any
+
+
+class Operations(Protocol):
+    """Elementwise functions beyond arithmetic, for the terms of one engine."""
+
+    # Those that a formula of columns may call.
+    functions: Functions
+
+    def log(self, x: Term) -> Term: ...
+
+    def log_gamma(self, x: Term) -> Term: ...
+
+    def log_factorial(self, count: Term) -> Term:
+        """Only for counts that `Rows.are_small` has passed."""
+
+    def log_poisson(self, count: Term, mean: Term) -> Term: ...
+
+    def where(self, condition: Term, then: Term, otherwise: Term) -> Term: ...
+
+
+class Rows(Protocol):
+    """Valid rows in groups. Row terms go in and group terms come out."""
+
+    operations: Operations
+
+    def sum(self, term: Term) -> Term:
+        """The sum in each group, counting each row by its weight."""
+
+    def min(self, term: Term) -> Term: ...
+
+    def max(self, term: Term) -> Term: ...
+
+    def spread(self, per_group: Term) -> tuple[Term, Term]:
+        """Start a second pass. Gives the same values as a row term and as a group term."""
+
+    def are_small(self, counts: Term) -> bool:
+        """Whether the counts are known to be small enough to sum their log factorials."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics(ABC):
+    """Fields hold a value per group, or one for all. With every field 0, they stand for no rows."""
+
+    n: Term
+
+    @abstractmethod
+    def merge(self, other: Self) -> Self:
+        """The statistics of both sets of rows, group by group."""
+
+    def map(self, function: Callable[[Term], Term]) -> Self:
+        """Apply `function` to each field that varies by group."""
+        return type(self)(
+            *(x if isinstance(x, float) else function(x) for x in vars(self).values())
+        )

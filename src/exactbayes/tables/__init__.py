@@ -1,0 +1,1 @@
+"""From tables and files to statistics by group, and from results back to tables."""

@@ -1,0 +1,99 @@
+"""The operations and grouped reductions that statistics need, on NumPy arrays."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from exactbayes.formulas.evaluation import ON_FLOATS, Functions
+from exactbayes.numerics import special
+from exactbayes.numerics.arrays import Array, where
+from exactbayes.statistics import Operations, Term
+
+# Below this, rounding in a row's log factorials moves the log evidence by about 1e-10 at most.
+_SMALL_COUNT = 1 << 16
+
+
+@cache
+def _log_factorials() -> Array:
+    return gammaln(np.arange(1.0, _SMALL_COUNT + 1))
+
+
+class ArrayOperations:
+    functions: Functions = ON_FLOATS
+
+    def log(self, x: Term) -> Term:
+        return np.log(x)
+
+    def log_gamma(self, x: Term) -> Term:
+        return gammaln(x)
+
+    def log_factorial(self, count: Term) -> Term:
+        if np.size(count) < 1000:
+            return gammaln(count + 1)
+        return _log_factorials().take(count.astype(np.intp))
+
+    def log_poisson(self, count: Term, mean: Term) -> Term:
+        return special.log_poisson(*np.broadcast_arrays(count, mean))
+
+    def where(self, condition: Term, then: Term, otherwise: Term) -> Term:
+        return where(condition, then, otherwise)
+
+
+ON_ARRAYS = ArrayOperations()
+
+
+class ArrayRows:
+    """A block of valid rows. With no `slots` they are one group, and results are scalars."""
+
+    operations: Operations = ON_ARRAYS
+
+    def __init__(
+        self, length: int, slots: Array | None, size: int, weights: Array | None, compiled: bool
+    ) -> None:
+        self.length, self.slots, self.size, self.weights = length, slots, size, weights
+        self.compiled = compiled
+
+    @cached_property
+    def _count(self) -> Term:
+        if self.weights is None and self.slots is None:
+            return np.float64(self.length)
+        return self._total(
+            np.broadcast_to(1.0, self.length) if self.weights is None else self.weights
+        )
+
+    def _total(self, values: Array) -> Term:
+        return values.sum() if self.slots is None else self._scattered(np.add, 0.0, values)
+
+    def _scattered(self, function: np.ufunc, start: float, values: Array) -> Array:
+        result = np.full(self.size, start)
+        scatter: Callable[..., None] = function.at
+        if self.compiled:
+            from exactbayes.numerics.scatter_kernels import COMPILED
+
+            scatter = COMPILED[function]
+        scatter(result, self.slots, values)
+        return result
+
+    def _extreme(self, function: np.ufunc, start: float, values: Array) -> Term:
+        if self.slots is None:
+            return function.reduce(values, initial=start)
+        return self._scattered(function, start, values)
+
+    def sum(self, term: Term) -> Term:
+        if isinstance(term, float):
+            return self._count if term == 1 else term * self._count if term else 0.0
+        return self._total(term if self.weights is None else term * self.weights)
+
+    def min(self, term: Term) -> Term:
+        return self._extreme(np.minimum, np.inf, term)
+
+    def max(self, term: Term) -> Term:
+        return self._extreme(np.maximum, -np.inf, term)
+
+    def spread(self, per_group: Term) -> tuple[Term, Term]:
+        return per_group if self.slots is None else per_group.take(self.slots), per_group
+
+    def are_small(self, counts: Term) -> bool:
+        return bool(np.max(counts, initial=0) < _SMALL_COUNT)

@@ -1,0 +1,89 @@
+"""Reduce columns that are in memory, a block at a time, on several threads."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.numerics.arrays import Array, blocks, in_threads
+from exactbayes.tables.array_rows import ON_ARRAYS, ArrayRows
+from exactbayes.tables.columns import Column, as_keys, as_numbers
+from exactbayes.tables.job import Job
+from exactbayes.tables.totals import Totals
+
+if TYPE_CHECKING:
+    from exactbayes.tables.grouping import Grouping
+
+_SMALLEST_BLOCK = 1 << 17
+# From this many rows on, the compiled kernels are worth loading. The sums are the same either way.
+_SMALLEST_COMPILED_TABLE = 3_000_000
+
+
+def reduce_columns(
+    job: Job, numeric: Mapping[str, Column], by: Mapping[str, Column], first_row: int = 0
+) -> Totals:
+    """`first_row` is the position of these rows in a longer table, for messages."""
+    length = len(numeric[job.family.response])
+    readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
+    keys = {name: as_keys(name, column) for name, column in by.items()}
+    grouping: Grouping | None = None
+    if keys:
+        from exactbayes.tables.grouping import group_rows
+
+        grouping = group_rows(list(keys.values()))
+    size = grouping.size if grouping else 1
+    compiled = length >= _SMALLEST_COMPILED_TABLE
+
+    def reduce_block(block: slice) -> Totals:
+        row = {name: read(block) for name, read in readers.items()}
+        slots = grouping.slots(block) if grouping else None
+        absent_keys = {
+            name: column[block].is_null().to_numpy()
+            for name, column in keys.items()
+            if column.null_count
+        }
+        values, checks = job.inspect(row, ON_ARRAYS)
+        valid = reduce(
+            operator.and_, [c.holds for c in checks] + [~x for x in absent_keys.values()]
+        )
+        dropped = 0
+        if not valid.all():
+            dropped = _count_missing(job, row, absent_keys, valid, first_row + block.start)
+        keep = valid if job.weights is None else valid & (values["weight"] > 0)
+        if not keep.all():
+            values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
+            slots = None if slots is None else slots[keep]
+        rows = ArrayRows(len(values["x"]), slots, size, values.get("weight"), compiled)
+        return Totals(None, job.family.reduce(rows, values), dropped)
+
+    # Each block costs time in proportion to the groups, so it takes more rows than there are
+    # groups. The blocks do not depend on the number of threads, and so neither do the sums.
+    parts = in_threads(reduce_block, blocks(length, max(_SMALLEST_BLOCK, 2 * size)))
+    total = reduce(Totals.merge, parts)
+    if grouping is None:
+        return total
+    import pyarrow as pa
+
+    used = np.flatnonzero(total.statistics.n)
+    statistics = total.statistics if used.size == size else total.statistics.map(lambda x: x[used])
+    return Totals(pa.table(grouping.keys(used), names=list(keys)), statistics, total.dropped)
+
+
+def _count_missing(
+    job: Job, row: dict[str, Array], absent_keys: dict[str, Array], valid: Array, first_row: int
+) -> int:
+    """How many invalid rows may be dropped as missing. Any other invalid row is refused."""
+    droppable = np.zeros(valid.size, bool)
+    if job.missing == "drop":
+        droppable = reduce(operator.or_, [*map(np.isnan, row.values()), *absent_keys.values()])
+    if (refused := ~(valid | droppable)).any():
+        k = int(refused.argmax())
+        raise job.complaint(
+            first_row + k,
+            {name: column[k] for name, column in row.items()},
+            [name for name, absent in absent_keys.items() if absent[k]],
+            ON_ARRAYS,
+        )
+    return int(np.count_nonzero(droppable))
