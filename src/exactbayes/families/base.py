@@ -95,8 +95,11 @@ class Family(ABC):
         """The sufficient statistics other than n, as users know them."""
 
     @abstractmethod
-    def shortfall(self, hyperparameter: str) -> str:
-        """What the data lack when this hyperparameter leaves the posterior improper."""
+    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
+        """What the data may lack when this hyperparameter leaves the posterior improper.
+
+        Each description maps to the groups that it fits. The first that fits is shown.
+        """
 
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""

@@ -20,8 +20,9 @@ class _Successes(Family):
     def named(self, statistics: Trials) -> dict[str, Term]:
         return {"successes": statistics.a, "failures": statistics.b}
 
-    def shortfall(self, hyperparameter: str) -> str:
-        return "too few successes" if hyperparameter == "a" else "too few failures"
+    def shortfalls(self, hyperparameter: str, statistics: Trials) -> dict[str, Term]:
+        noun = "successes" if hyperparameter == "a" else "failures"
+        return {f"no {noun}": self.named(statistics)[noun] == 0, f"too few {noun}": True}
 
 
 class Bernoulli(_Successes):

@@ -26,8 +26,10 @@ class _Waiting(Family):
     def named(self, statistics: Events) -> dict[str, Term]:
         return {"events": statistics.a, "exposure": statistics.b}
 
-    def shortfall(self, hyperparameter: str) -> str:
-        return "too few rows" if hyperparameter == "shape" else "too small a total"
+    def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
+        if hyperparameter == "shape":
+            return {"too few rows": True}
+        return {"a total of 0": statistics.b == 0, "too small a total": True}
 
 
 class Exponential(_Waiting):

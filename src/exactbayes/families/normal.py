@@ -1,5 +1,7 @@
 """Measurements with normal errors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from exactbayes import distributions
@@ -8,6 +10,7 @@ from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
 from exactbayes.statistics import Events, Moments, Rows, Term
+from exactbayes.statistics.moments import unless_underflowed
 
 _Rule = NormalPrior | GammaPrior | NormalGammaPrior
 _SPREADS = ("sigma", "sd", "variance", "precision")
@@ -23,13 +26,15 @@ class Normal(Family):
     )
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
-        mean, spread = self.arguments
+        ops, (mean, spread) = rows.operations, self.arguments
         precision = spread.as_rate(values["spread"])
-        log_constant = (rows.operations.log(precision) - LOG_TWO_PI) / 2
+        log_constant = (ops.log(precision) - LOG_TWO_PI) / 2
         if mean.unknown:
             return Moments.reduce(rows, values["x"], precision, log_constant)
         deviation = values["x"] - values["mean"]
-        return Events.reduce(rows, 0.5, precision / 2 * deviation * deviation, log_constant)
+        events = Events.reduce(rows, 0.5, precision / 2 * deviation * deviation, log_constant)
+        varied = rows.max(ops.functions["abs"](deviation)) > 0
+        return replace(events, b=unless_underflowed(rows, events.b, varied))
 
     def jeffreys(self, joint: bool) -> _Rule:
         mean, spread = self.arguments
@@ -62,7 +67,13 @@ class Normal(Family):
             "sum_of_squares": statistics.squares,
         }
 
-    def shortfall(self, hyperparameter: str) -> str:
+    def shortfalls(self, hyperparameter: str, statistics: Moments | Events) -> dict[str, Term]:
         if hyperparameter != "rate":
-            return "too few rows"
-        return "rows that are all equal" if self.arguments[0].unknown else "no row off the mean"
+            return {"only one row": statistics.n == 1, "too few rows": True}
+        if isinstance(statistics, Events):
+            return {"no row off the mean": statistics.b == 0, "too little spread": True}
+        equal = {
+            "only one row": statistics.n == 1,
+            "rows that are all equal": statistics.squares == 0,
+        }
+        return {**equal, "too little spread": True}

@@ -39,5 +39,7 @@ class Poisson(Family):
     def named(self, statistics: Events) -> dict[str, Term]:
         return {"events": statistics.a, "exposure": statistics.b}
 
-    def shortfall(self, hyperparameter: str) -> str:
-        return "too few events" if hyperparameter == "shape" else "too little exposure"
+    def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
+        if hyperparameter == "shape":
+            return {"no events": statistics.a == 0, "too few events": True}
+        return {"no exposure": statistics.b == 0, "too little exposure": True}

@@ -181,8 +181,8 @@ class Posterior:
         if proper.all():
             return posterior
         first = int(np.argmin(proper))
-        fault = next(fault for fault in posterior.faults() if np.ravel(fault.where)[first])
-        reason = summary.fault_reason(self.family, fault)
+        reasons = summary.impropriety(self.family, posterior, self._totals.statistics)
+        reason = next(text for groups, text in reasons if groups[first])
         remedy = f"Add rows, or use a proper prior: {self._prior.example()}."
         subject = "the posterior"
         if self.by:

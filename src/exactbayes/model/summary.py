@@ -10,7 +10,8 @@ from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
-from exactbayes.priors import Fault, Prior
+from exactbayes.priors import Prior
+from exactbayes.statistics import Statistics
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
@@ -22,8 +23,18 @@ ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 
 
-def fault_reason(family: Family, fault: Fault) -> str:
-    return f"with {family.shortfall(fault.short)}, its mass is infinite as {fault.symptom}"
+def impropriety(
+    family: Family, posterior: Prior[Any], statistics: Statistics
+) -> list[tuple[Array, str]]:
+    """Reasons for infinite mass, each with the groups that it fits. The first that fits is best."""
+    return [
+        (np.atleast_1d(fault.where & fits), f"with {lack}, its mass is infinite as {fault.symptom}")
+        for fault in posterior.faults()
+        for lack, fits in {
+            "no rows": statistics.n == 0,
+            **family.shortfalls(fault.short, statistics),
+        }.items()
+    ]
 
 
 class _Notes:
@@ -54,9 +65,8 @@ def summarise(
     rows: Any = slice(None) if proper.all() else np.flatnonzero(proper)
     if not proper.all():
         blank[:, ~proper] = True
-        for fault in reversed(posterior.faults()):
-            text = f"improper: {fault_reason(family, fault)}; add rows or use a proper prior"
-            notes.set(np.atleast_1d(fault.where), slice(None), text)
+        for groups, reason in reversed(impropriety(family, posterior, totals.statistics)):
+            notes.set(groups, slice(None), f"improper: {reason}; add rows or use a proper prior")
     with np.errstate(all="ignore"):
         marginals = posterior.marginals() if proper.any() else {}
     for k, marginal in enumerate(marginals.values()):

@@ -1,8 +1,10 @@
 """Elementwise work on arrays: by case, and in cache-sized blocks on several threads."""
 
 import os
+import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,19 +31,28 @@ def thread_count() -> int:
     return min(cores or 1, 8)
 
 
-def in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def in_threads(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], most_threads: int = sys.maxsize
+) -> Iterator[_Result]:
     """`map` across threads, in order, with floating-point warnings off."""
 
     def quietly(item: _Item) -> _Result:
         with np.errstate(all="ignore"):
             return function(item)
 
-    if len(items) == 1 or (threads := thread_count()) == 1:
+    if len(items) == 1 or (threads := min(thread_count(), most_threads)) == 1:
         yield from map(quietly, items)
         return
     # A pool per call: one that outlived the call would hang in a forked child.
     with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(quietly, items)
+        # Only so far ahead of the consumer, so that results do not pile up in memory.
+        pending: deque[Future[_Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(quietly, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def blocks(length: int, size: int = BLOCK) -> list[slice]:

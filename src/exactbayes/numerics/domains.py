@@ -44,6 +44,8 @@ def _as_floats(name: str, value: ArrayLike) -> Array:
 
 
 def _is_count(x: Any) -> Any:
+    if isinstance(x, np.ndarray) and x.dtype.kind in "biu":
+        return x >= 0
     floor = np.floor(x) if isinstance(x, float | np.ndarray) else x.floor()
     return (x >= 0) & (x <= _LARGEST) & (floor == x)
 

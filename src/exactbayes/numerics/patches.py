@@ -26,7 +26,7 @@ _BAND_EDGES = (0, 64, 112, 144, 176, 208, 240)
 # The most that the last coefficients may add to t, which is the relative error in a quantile.
 _TOLERANCE = 4e-13
 # Below this many points, solving them all is as fast as fitting patches.
-_SMALLEST_BATCH = 4000
+_SMALLEST_BATCH = 600
 # From this many points on, the compiled evaluator is worth loading.
 _SMALLEST_COMPILED_BATCH = 200_000
 _SAMPLE_SIZE = 4096
@@ -85,17 +85,14 @@ class _Table:
 
 def interpolated(exact: Exact, shapes: Sequence[Array]) -> tuple[Array, ...]:
     """`exact(*shapes)`, to about 1e-12 absolute, and much faster on a large batch."""
-    values: tuple[Array, ...]
     batch = np.broadcast(*shapes)
-    if batch.size < _SMALLEST_BATCH:
-        values = blockwise(exact, *shapes)
-        return values
-    flat = [np.broadcast_to(shape, batch.shape).reshape(-1) for shape in shapes]
-    with np.errstate(all="ignore"):
-        table = _fit_table(exact, flat)
+    table = None
+    if batch.size >= _SMALLEST_BATCH:
+        flat = [np.broadcast_to(shape, batch.shape).reshape(-1) for shape in shapes]
+        with np.errstate(all="ignore"):
+            table = _fit_table(exact, flat)
     if table is None:
-        values = blockwise(exact, *shapes)
-        return values
+        return tuple(blockwise(exact, *shapes))
     values = blockwise(table.evaluate, *flat)
     if (missed := np.flatnonzero(np.isnan(values[0]))).size:
         solved = blockwise(exact, *(shape[missed] for shape in flat))

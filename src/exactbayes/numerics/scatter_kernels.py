@@ -1,5 +1,7 @@
 """`ufunc.at` without the GIL, so that large tables reduce on every core."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from exactbayes.numerics.arrays import Array
@@ -26,4 +28,8 @@ def maximum_at(totals: Array, slots: Array, values: Array) -> None:
         totals[slot] = max(totals[slot], values[row])
 
 
-COMPILED = {np.add: add_at, np.minimum: minimum_at, np.maximum: maximum_at}
+COMPILED: dict[np.ufunc, Callable[..., None]] = {
+    np.add: add_at,
+    np.minimum: minimum_at,
+    np.maximum: maximum_at,
+}

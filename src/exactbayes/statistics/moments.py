@@ -1,10 +1,16 @@
 """Centred moments: the statistics of a normal likelihood."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 from exactbayes.numerics.arrays import where
 from exactbayes.statistics.base import Rows, Statistics, Term
+
+
+def unless_underflowed(rows: Rows, squares: Term, varied: Term) -> Term:
+    """Infinity, which is refused, where rows vary by so little that their squares are lost."""
+    return rows.operations.where(varied & (squares < 1e-300), math.inf, squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +34,13 @@ class Moments(Statistics):
         weight = rows.sum(precision)
         divisor = ops.where(weight > 0, weight, 1.0)
         # Equal rows must have exactly no spread, though their sum over their count may round.
-        least = rows.min(x)
-        rough = ops.where(least == rows.max(x), least, rows.sum(precision * x) / divisor)
+        least, most = rows.min(x), rows.max(x)
+        rough = ops.where(least == most, least, rows.sum(precision * x) / divisor)
         centre_by_row, centre = rows.spread(rough)
         deviation = x - centre_by_row
-        weighted = precision * deviation
-        offset = rows.sum(weighted) / divisor
-        squares = rows.sum(weighted * deviation) - weight * offset * offset
-        squares = ops.where(squares < 0, 0.0, squares)
+        offset = rows.sum(precision * deviation) / divisor
+        squares = rows.sum(precision * deviation * deviation) - weight * offset * offset
+        squares = unless_underflowed(rows, ops.where(squares < 0, 0.0, squares), least < most)
         return cls(rows.sum(1.0), weight, centre, offset, squares, rows.sum(log_constant))
 
     @property

@@ -32,7 +32,7 @@ class ArrayOperations:
     def log_factorial(self, count: Term) -> Term:
         if np.size(count) < 1000:
             return gammaln(count + 1)
-        return _log_factorials().take(count.astype(np.intp))
+        return _log_factorials().take(count.astype(np.int32))
 
     def log_poisson(self, count: Term, mean: Term) -> Term:
         return special.log_poisson(*np.broadcast_arrays(count, mean))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Column: TypeAlias = "Array | nw.Series[Any]"
-# A block of rows as floats, with NaN for what is missing.
+# A block of rows as booleans, integers or floats, with NaN for what is missing.
 Numbers: TypeAlias = Callable[[slice], Array]
 
 
@@ -43,30 +43,32 @@ def as_column(name: str, values: Any) -> Column:
 
 
 def as_numbers(name: str, column: Column, first_row: int) -> Numbers:
-    """Conversion is by block, so a narrow column is never widened as a whole."""
+    """Any conversion is by block, so a narrow column is never widened as a whole."""
     if isinstance(column, nw.Series):
+        if isinstance(getattr(column.to_native(), "dtype", None), np.dtype):
+            return as_numbers(name, column.to_numpy(), first_row)
         if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            return lambda block: _series_floats(column, block)
+            return lambda block: _series_numbers(column, block)
         values = np.fromiter(column.to_list(), dtype=object, count=len(column))
         values[column.is_null().to_numpy()] = None
     else:
         values = column
     if values.dtype.kind not in "biuf":
         values = _object_floats(name, values, first_row)
-    return lambda block: values[block].astype(np.float64, copy=False)
+    return lambda block: values[block]
 
 
-def _series_floats(series: "nw.Series[Any]", block: slice) -> Array:
+def _series_numbers(series: "nw.Series[Any]", block: slice) -> Array:
     part = series if block.stop - block.start == len(series) else series[block]
     values = part.to_numpy()
-    if values.dtype.kind not in "biuf":
-        values = part.cast(nw.Float64).to_numpy()
-    return values.astype(np.float64, copy=False)
+    return values if values.dtype.kind in "biuf" else part.cast(nw.Float64).to_numpy()
 
 
 def _object_floats(name: str, values: Array, first_row: int) -> Array:
     items = values.tolist() if values.dtype.kind in "OUST" else list(values)
-    absent = {kind for kind in set(map(type, items)) if kind.__name__ in ("NoneType", "NAType")}
+    absent = {
+        kind for kind in set(map(type, items)) if kind.__name__ in ("NoneType", "NAType", "NaTType")
+    }
     wrong = {kind for kind in set(map(type, items)) - absent if not _is_numeric(kind)}
     if wrong:
         suspects = [k for k, item in enumerate(items) if type(item) in wrong]

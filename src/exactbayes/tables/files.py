@@ -1,6 +1,8 @@
 """Stream CSV and Parquet files through DuckDB, so that memory does not grow with the rows."""
 
+import csv
 import glob
+import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exactbayes.errors import DataError, quote, suggest
+from exactbayes.errors import DataError, closest, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.tables.columns import Column
 from exactbayes.tables.job import Job, not_a_number
@@ -20,10 +22,8 @@ from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
 _BATCH_ROWS = 1 << 18
-# Only the delimiter and the line ends are left to detection. No line is skipped.
-_CSV_OPTIONS = (
-    """header = true, skip = 0, all_varchar = true, comment = '', quote = '"', escape = '"'"""
-)
+_DELIMITERS = ",;\t|"
+_LONGEST_HEADER = 1 << 18
 
 
 class File:
@@ -34,40 +34,42 @@ class File:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             nearby = [x.name for x in path.parent.iterdir()] if path.parent.is_dir() else []
-            advice = (
-                suggest(path.name, nearby, "names in its folder") if nearby else "Check the path."
-            )
-            raise DataError(f"there is no file {quote(str(path))}. {advice}")
-        if not path.stat().st_size:
-            raise DataError(f"{quote(str(path))} is empty. A table needs at least a header.")
+            match = closest(path.name, nearby)
+            advice = "Check the path." if match is None else f"Did you mean {quote(match)}?"
+            raise DataError(f"there is no file {str(path)!r}. {advice}")
         self._path, self._is_text = path, path.suffix.lower() not in (".parquet", ".pq")
         literal = "'" + glob.escape(str(path.resolve())).replace("'", "''") + "'"
-        reader = (
-            f"read_csv({literal}, {_CSV_OPTIONS}," if self._is_text else f"read_parquet({literal},"
-        )
         with self._reading():
             self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
             self._connection.execute("SET enable_progress_bar = false")
-            self._relation = self._connection.sql(f"FROM {reader} hive_partitioning = false)")
-            self.names = self._relation.columns
+            if self._is_text:
+                delimiter, self.names = _header(path)
+                columns = ", ".join(f"c{k}: 'VARCHAR'" for k in range(len(self.names)))
+                # Nothing is left to detection, which would skip or join lines that do not fit.
+                self._relation = self._connection.sql(
+                    f"FROM read_csv({literal}, auto_detect = false, header = true, "
+                    f"columns = {{{columns}}}, delim = '{delimiter}', quote = '\"', escape = '\"')"
+                )
+            else:
+                self._relation = self._connection.sql(f"FROM read_parquet({literal})")
+                self.names = self._relation.columns
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
-            raise DataError(f"cannot read {quote(str(self._path))}: {self._cause(error)}") from None
+        except (duckdb.Error, OSError, pa.ArrowException, UnicodeError, csv.Error) as error:
+            raise DataError(f"cannot read {str(self._path)!r}: {self._cause(error)}") from None
 
     def _cause(self, error: Exception) -> str:
         text = str(error)
-        line = f"line {found[1]}" if (found := re.search(r"Line: (\d+)", text)) else "a line"
-        if not self._is_text or "IO Error" in text:
-            return text.splitlines()[0]
-        if "unicode" in text.lower() or "utf-" in text.lower():
+        if isinstance(error, UnicodeError) or "Invalid unicode" in text:
             return "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+        if (line := re.search(r"CSV Error on Line: (\d+)", text)) is None:
+            return text.splitlines()[0]
         return (
-            f"{line} does not have the same fields as the header. Remove any title above the "
-            "header, and put quotes around fields that contain the delimiter."
+            f"line {line[1]} does not have the same fields as the header. Put quotes around any "
+            "field that contains the delimiter, and close every quote."
         )
 
     def reduce(self, job: Job) -> Totals:
@@ -124,6 +126,20 @@ class File:
                 numeric[name] = _with_words(name, numbers, table[f"text{k}"], first_row)
         by = {name: frame[f"key{k}"] for k, name in enumerate(job.by)}
         return reduce_columns(job, numeric, by, first_row)
+
+
+def _header(path: Path) -> tuple[str, list[str]]:
+    """The delimiter that splits the first line into the most fields, and those fields."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        start = file.read(_LONGEST_HEADER)
+    splits = {
+        delimiter: next(csv.reader(io.StringIO(start, newline=""), delimiter=delimiter), [])
+        for delimiter in _DELIMITERS
+    }
+    delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
+    if not splits[delimiter]:
+        raise DataError(f"the first line of {str(path)!r} is empty. It must name the columns.")
+    return delimiter, [name.strip() for name in splits[delimiter]]
 
 
 def _with_words(name: str, numbers: Array, cells: pa.ChunkedArray, first_row: int) -> Array:

@@ -1,7 +1,8 @@
 """What to reduce, and the rules that each row must meet. Shared by every engine."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -28,10 +29,15 @@ class Job:
         extra = () if self.weights in (None, *self.family.columns) else (self.weights,)
         return (*self.family.columns, *map(str, extra))
 
-    def require_columns(self, available: Collection[str]) -> None:
+    def require_columns(self, available: Sequence[str]) -> None:
         for name in (*self.numeric_columns, *self.by):
             require_column(name, available)
+            if available.count(name) > 1:
+                raise DataError(
+                    f"the table has two columns with the same name, {quote(name)}. Rename one."
+                )
 
+    @cached_property
     def _formulas(self) -> dict[str, Expression]:
         """What the checks speak of: roles, the weight, and columns inside larger formulas."""
         formulas = dict(self.family.formulas)
@@ -39,17 +45,24 @@ class Job:
         formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
         return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
 
-    def inspect(self, row: Mapping[str, Term], ops: Operations) -> tuple[Values, list[Check]]:
-        """The row's values by role, and the rules that they must meet. A missing value fails."""
+    def inspect(
+        self, row: Mapping[str, Term], ops: Operations, stored: Mapping[str, Term] | None = None
+    ) -> tuple[Values, list[Check]]:
+        """The row's values by role, and the rules that they must meet. A missing value fails.
+
+        `row` holds floats. Checks are quicker on the `stored` integers that they came from.
+        """
         values = dict(self.family.values(row, ops.functions))
-        checks = self.family.checks(values)
-        for role, formula in self._formulas().items():
+        plain = {r: x.name for r, x in self.family.formulas.items() if isinstance(x, Name)}
+        of_roles = self.family.checks(values | {r: (stored or row)[x] for r, x in plain.items()})
+        checks = []
+        for role, formula in self._formulas.items():
             if role not in values and isinstance(formula, Name):
                 values[role] = row[formula.name]
                 noun, domain = ("a weight", NON_NEGATIVE) if role == "weight" else ("it", REAL)
                 rule = f"{{{role}}}; {noun} must be {domain.words}"
                 checks.append(Check(domain.holds(values[role]), rule))
-        return values, checks
+        return values, checks + of_roles
 
     def complaint(
         self, position: int, row: Mapping[str, float], absent_keys: list[str], ops: Operations
@@ -63,7 +76,7 @@ class Job:
         with np.errstate(all="ignore"):
             values, checks = self.inspect({k: np.array([x]) for k, x in row.items()}, ops)
         shown = {}
-        for role, formula in self._formulas().items():
+        for role, formula in self._formulas.items():
             value = show_number(np.ravel(values[role])[0])
             shown[role] = f"{formula} = {value}" if names_in(formula) else value
         broken = next(check for check in checks if not np.all(check.holds))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from exactbayes.tables.grouping import Grouping
 
 _SMALLEST_BLOCK = 1 << 17
+# A thread's work arrays are several times its block, and all together should stay below the table.
+_BLOCKS_PER_THREAD = 4
 # From this many rows on, the compiled kernels are worth loading. The sums are the same either way.
 _SMALLEST_COMPILED_TABLE = 3_000_000
 
@@ -37,14 +39,16 @@ def reduce_columns(
     compiled = length >= _SMALLEST_COMPILED_TABLE
 
     def reduce_block(block: slice) -> Totals:
-        row = {name: read(block) for name, read in readers.items()}
+        stored = {name: read(block) for name, read in readers.items()}
+        row = {name: x.astype(np.float64, copy=False) for name, x in stored.items()}
+        integers = {name: x for name, x in stored.items() if x.dtype.kind in "iu"}
         slots = grouping.slots(block) if grouping else None
         absent_keys = {
             name: column[block].is_null().to_numpy()
             for name, column in keys.items()
             if column.null_count
         }
-        values, checks = job.inspect(row, ON_ARRAYS)
+        values, checks = job.inspect(row, ON_ARRAYS, row | integers)
         valid = reduce(
             operator.and_, [c.holds for c in checks] + [~x for x in absent_keys.values()]
         )
@@ -58,9 +62,10 @@ def reduce_columns(
         rows = ArrayRows(len(values["x"]), slots, size, values.get("weight"), compiled)
         return Totals(None, job.family.reduce(rows, values), dropped)
 
-    # Each block costs time in proportion to the groups, so it takes more rows than there are
+    # Each block costs time in proportion to the groups, so it takes as many rows as there are
     # groups. The blocks do not depend on the number of threads, and so neither do the sums.
-    parts = in_threads(reduce_block, blocks(length, max(_SMALLEST_BLOCK, 2 * size)))
+    spans = blocks(length, max(_SMALLEST_BLOCK, size))
+    parts = in_threads(reduce_block, spans, most_threads=max(len(spans) // _BLOCKS_PER_THREAD, 1))
     total = reduce(Totals.merge, parts)
     if grouping is None:
         return total

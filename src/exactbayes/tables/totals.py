@@ -43,7 +43,7 @@ class Totals:
     def require_finite(self) -> Self:
         if not all(np.isfinite(x).all() for x in vars(self.statistics).values()):
             raise DataError(
-                "a sum over the rows is beyond the range of floats, 1e308. "
+                "a sum over the rows is outside the range of floats, 1e-300 to 1e308. "
                 "Rescale the values, their known spreads or their weights."
             )
         return self
