@@ -1,0 +1,235 @@
+"""What every scalar distribution promises. A new one needs only a row in LAWS and an oracle."""
+
+import inspect
+import pickle
+
+import mpmath as mp
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import exactbayes as eb
+from exactbayes import distributions
+
+LAWS = [
+    eb.Beta(2.5, 7),
+    eb.Beta(0.6, 3),
+    eb.Beta(40, 1),
+    eb.BetaPrime(2.5, 6, scale=3),
+    eb.BetaPrime(1, 4.5, scale=0.2),
+    eb.Gamma(3.5, rate=2),
+    eb.Gamma(0.7, rate=0.1),
+    eb.InverseGamma(5.5, scale=3),
+    eb.RootInverseGamma(3.5, scale=8),
+    eb.Normal(-3, 2.5),
+    eb.StudentT(6.5, loc=2, scale=0.3),
+    eb.BetaBinomial(45, 3.5, 8),
+    eb.BetaBinomial(700, 9, 1.5),
+    eb.BetaBinomial(30, 0.4, 2),
+    eb.BetaBinomial(1, 3, 2),
+    eb.GammaPoisson(6.5, rate=0.4),
+    eb.GammaPoisson(0.5, rate=2),
+]
+CONTINUOUS = [law for law in LAWS if hasattr(law, "pdf")]
+DISCRETE = [law for law in LAWS if hasattr(law, "pmf")]
+PROBABILITIES = np.array([1e-9, 0.003, 0.2, 0.5, 0.71, 0.999])
+
+
+def each(laws):
+    return pytest.mark.parametrize("law", laws, ids=repr)
+
+
+def expectation(law, function, lower=-np.inf, upper=np.inf):
+    """E[function(X); lower < X ≤ upper], from the oracle's density."""
+    density, (least, most) = oracles.density(law), law.support()
+    if hasattr(law, "pmf"):
+        counts = range(int(min(most, 500 if most == np.inf else most)) + 1)
+        return float(mp.fsum(function(k) * density(k) for k in counts if lower < k <= upper))
+    lower, upper = max(lower, least), min(upper, most)
+    edges = [lower, *(x for x in law.icdf([0.1, 0.9]) if lower < x < upper), upper]
+    return float(mp.quad(lambda x: function(x) * density(x) if least < x < most else 0, edges))
+
+
+def log_density(law, x):
+    return law.logpmf(x) if hasattr(law, "pmf") else law.logpdf(x)
+
+
+def test_every_named_distribution_is_under_contract():
+    classes = (getattr(distributions, name) for name in distributions.__all__)
+    concrete = {x for x in classes if issubclass(x, eb.Distribution) and not inspect.isabstract(x)}
+    assert concrete == {type(law) for law in LAWS}
+
+
+@each(LAWS)
+def test_density(law):
+    x = law.icdf(PROBABILITIES)
+    expected = np.array([float(oracles.log_density(law)(value)) for value in x])
+    assert_allclose(log_density(law, x), expected, atol=1e-12)
+    plain = law.pmf(x) if hasattr(law, "pmf") else law.pdf(x)
+    assert_allclose(plain, np.exp(expected), rtol=1e-12)
+
+
+@each(LAWS)
+def test_tails(law):
+    for x in law.icdf([1e-6, 0.3, 1 - 1e-6]):
+        assert_allclose(law.cdf(x), expectation(law, lambda _: 1, upper=x), rtol=1e-11)
+        assert_allclose(law.ccdf(x), expectation(law, lambda _: 1, lower=x), rtol=1e-11)
+
+
+@each(LAWS)
+def test_outside_the_support(law):
+    least, most = law.support()
+    x = [-np.inf, least - 1, most + 1, np.inf]
+    assert_array_equal(log_density(law, x), -np.inf)
+    assert_array_equal(law.cdf(x), [0, 0, 1, 1])
+    assert_array_equal(law.ccdf(x), [1, 1, 0, 0])
+    assert_array_equal(law.icdf([0, 1]), [least, most])
+    assert_array_equal(law.iccdf([0, 1]), [most, least])
+    assert (law.icdf(0), law.icdf(1)) == (least, most)
+
+
+@each(CONTINUOUS)
+def test_quantiles_invert_the_tails(law):
+    assert_allclose(law.cdf(law.icdf(PROBABILITIES)), PROBABILITIES, rtol=1e-11)
+    assert_allclose(law.ccdf(law.iccdf(PROBABILITIES[1:])), PROBABILITIES[1:], rtol=1e-11)
+    assert_allclose([law.icdf(p) for p in PROBABILITIES], law.icdf(PROBABILITIES), rtol=1e-13)
+    assert_allclose(law.cdf(law.median()), 0.5, rtol=1e-13)
+    assert_allclose(law.cdf(law.interval(0.9)), [0.05, 0.95], rtol=1e-12)
+
+
+@each(DISCRETE)
+def test_quantiles_are_the_first_counts_to_reach_the_probability(law):
+    k = law.icdf(PROBABILITIES)
+    assert np.all(law.cdf(k) >= PROBABILITIES)
+    assert np.all(law.cdf(k - 1) < PROBABILITIES)
+    k = law.iccdf(PROBABILITIES)
+    assert np.all(law.ccdf(k) <= PROBABILITIES)
+    assert np.all(law.ccdf(k - 1) > PROBABILITIES)
+    inner = np.unique(law.icdf([0.1, 0.5, 0.9]))
+    assert_array_equal(law.icdf(law.cdf(inner)), inner)
+    assert law.pmf(0.5) == 0
+
+
+@each(LAWS)
+def test_moments_and_entropy(law):
+    mean = expectation(law, lambda x: x)
+    variance = expectation(law, lambda x: (x - mean) ** 2)
+    assert_allclose(law.mean(), mean, rtol=1e-12)
+    assert_allclose(law.variance(), variance, rtol=1e-12)
+    assert_allclose(law.standard_deviation(), variance**0.5, rtol=1e-12)
+    assert_allclose(law.entropy(), -expectation(law, oracles.log_density(law)), rtol=1e-11)
+
+
+@each(LAWS)
+def test_mode(law):
+    step = 1 if hasattr(law, "pmf") else 1e-6 * law.standard_deviation()
+    rivals = [*law.icdf(np.linspace(0.01, 0.99, 30)), law.mode() - step, law.mode() + step]
+    assert np.all(log_density(law, law.mode()) >= log_density(law, rivals))
+
+
+@each(CONTINUOUS)
+@pytest.mark.parametrize("level", [0.01, 0.8, 0.9999])
+def test_hdi_holds_its_level_between_equal_densities_or_an_end(law, level):
+    lower, upper = law.hdi(level)
+    assert_allclose(expectation(law, lambda _: 1, lower, upper), level, rtol=1e-10)
+    if law.mode() in law.support():
+        assert law.mode() in (lower, upper)
+    else:
+        log = oracles.log_density(law)
+        assert abs(log(lower) - log(upper)) < 1e-11
+
+
+@each([*DISCRETE, *(eb.BetaBinomial(n, a, 0.6) for n in (0, 1, 2, 25) for a in (0.05, 0.3, 0.9))])
+@pytest.mark.parametrize("level", [0.05, 0.55, 0.95])
+def test_discrete_region_is_the_fewest_counts_that_hold_the_level(law, level):
+    top = int(min(law.support()[1], 800))
+    mass = np.array([float(oracles.density(law)(k)) for k in range(top + 1)])
+    order = np.argsort(-mass)
+    expected = sorted(order[: np.searchsorted(np.cumsum(mass[order]), level) + 1])
+    pieces = law.highest_density_region(level)
+    assert [k for lower, upper in pieces for k in range(int(lower), int(upper) + 1)] == expected
+    assert len(pieces) == 1 + np.count_nonzero(np.diff(expected) > 1)
+
+
+@each(LAWS)
+def test_draws_follow_the_distribution(law):
+    draws = law.sample(20_000, rng=1)
+    points = law.icdf(np.linspace(0.05, 0.95, 19))
+    assert_allclose(np.mean(draws[:, None] <= points, axis=0), law.cdf(points), atol=0.014)
+    assert_array_equal(law.sample(20_000, rng=np.random.default_rng(1)), draws)
+    assert np.ndim(law.sample(rng=1)) == 0
+    assert law.sample((2, 0), rng=1).shape == (2, 0)
+
+
+def batch_of(laws):
+    names = laws[0].parameters
+    return type(laws[0])(**{name: [getattr(law, name) for law in laws] for name in names})
+
+
+@pytest.mark.parametrize("kind", dict.fromkeys(map(type, LAWS)))
+def test_a_batch_equals_its_members(kind):
+    laws = [law for law in LAWS if type(law) is kind] * 2
+    batch = batch_of(laws)
+    assert batch.batch_shape == (len(laws),)
+    assert [batch[k] for k in range(len(laws))] == laws
+    assert batch.sample((5, 3), rng=1).shape == (5, 3, len(laws))
+    p = np.array([[0.2], [0.6], [0.9]])
+    for method in ("mean", "variance", "median", "mode", "entropy", "support", "hdi", "interval"):
+        together = np.array(getattr(batch, method)()).T
+        assert_allclose(together, [getattr(law, method)() for law in laws], rtol=1e-12)
+        assert np.shape(getattr(batch[:0], method)())[-1] == 0
+    for method in ("cdf", "ccdf", "icdf", "iccdf", "interval", "hdi"):
+        apart = np.stack([getattr(law, method)(p[:, 0]) for law in laws], axis=-1)
+        assert_allclose(getattr(batch, method)(p), apart, rtol=1e-12)
+
+
+@each(LAWS)
+def test_scalars_give_floats(law):
+    results = [
+        law.mean(),
+        law.mode(),
+        law.entropy(),
+        law.cdf(1),
+        law.icdf(0.3),
+        log_density(law, 1),
+    ]
+    assert all(
+        isinstance(x, float) for x in [*results, *law.hdi(), *law.interval(), *law.support()]
+    )
+
+
+@each(LAWS)
+def test_immutable_and_picklable(law):
+    name = next(iter(law.parameters))
+    with pytest.raises(AttributeError):
+        setattr(law, name, 1)
+    given = np.full(2, getattr(law, name))
+    batch = type(law)(**{**law.parameters, name: given})
+    given += 1
+    assert batch[0] == law
+    for copy in (batch, pickle.loads(pickle.dumps(batch))):
+        assert copy == batch
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(copy, name)[0] = 1
+    assert hash(pickle.loads(pickle.dumps(law))) == hash(law)
+
+
+@each(LAWS)
+def test_bad_arguments_are_refused_by_name(law):
+    for name in law.parameters:
+        for value in (np.nan, np.inf, "2", [None], [1, np.nan]):
+            with pytest.raises(eb.ModelError, match=f"parameter {name}"):
+                type(law)(**{**law.parameters, name: value})
+    for call, message in [
+        (lambda: law.icdf(1.5), "p = 1.5; it must be between 0 and 1"),
+        (lambda: law.cdf([0, np.nan]), r"x\[1\] = nan"),
+        (lambda: law.interval(95), "level = 95.*such as 0.95"),
+        (lambda: law.hdi(0), "level = 0"),
+        (lambda: law.sample(1e6), r"10\*\*6"),
+        (lambda: law.sample(5, rng="seed"), "rng = 'seed'"),
+        (lambda: batch_of([law, law]).cdf([1, 2, 3]), "do not broadcast"),
+        (lambda: batch_of([law, law]).icdf([0.1, 0.2, 0.3]), "do not broadcast"),
+    ]:
+        with pytest.raises(eb.ModelError, match=message):
+            call()

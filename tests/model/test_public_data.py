@@ -1,0 +1,30 @@
+"""Published answers on real data."""
+
+from numpy.testing import assert_allclose
+
+import exactbayes as eb
+
+
+def test_newcomb(public_data):
+    post = eb.fit("y ~ Normal(mu, sigma)", public_data / "newcomb.csv", "1/sigma")
+    assert_allclose(post["mu"].interval(0.95), (23.570591, 28.853652), atol=1e-6)
+
+
+def test_eight_schools_pooled(public_data):
+    mu = eb.fit("y ~ Normal(mu, se)", public_data / "eight_schools.csv")["mu"]
+    assert_allclose([mu.mean(), mu.standard_deviation()], [7.685617, 4.071919], atol=1e-6)
+
+
+def test_nist_numacc4(public_data):
+    statistics = eb.fit("y ~ Normal(mu, sigma)", public_data / "nist_numacc4.csv").statistics
+    assert_allclose(statistics["mean"], 10000000.2, rtol=1e-15)
+    # The decimal data are themselves rounded by 1e-9 when read as floats.
+    assert_allclose((statistics["sum_of_squares"] / 1000) ** 0.5, 0.1, rtol=1e-8)
+
+
+def test_cookie_cats(public_data):
+    post = eb.fit(
+        "retention_7 ~ Bernoulli(p)", public_data / "cookie_cats.csv", "flat", by="version"
+    )
+    assert post.groups == ["gate_30", "gate_40"]
+    assert post["p"] == eb.Beta([8503, 8280], [36199, 37211])
