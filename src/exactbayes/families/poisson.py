@@ -6,6 +6,9 @@ from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Rows, Term
 
+# Keeps 0 · log 0 at 0, and rounds away when added to any exposure above 1e-307.
+_LEAST_FLOAT = 5e-324
+
 
 class Poisson(Family):
     """`y ~ Poisson(rate)` or `y ~ Poisson(rate * exposure)`."""
@@ -22,7 +25,7 @@ class Poisson(Family):
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops, count, exposure = rows.operations, values["x"], values["exposure"]
         if rows.are_small(count):
-            log_exposure = ops.log(ops.where(exposure > 0, exposure, 1.0))
+            log_exposure = ops.log(exposure + _LEAST_FLOAT)
             log_constant = count * log_exposure - ops.log_factorial(count)
             return Events.reduce(rows, count, exposure, log_constant)
         return Events.reduce_anchored(

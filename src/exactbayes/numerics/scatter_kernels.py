@@ -1,4 +1,4 @@
-"""`ufunc.at` without the GIL, so that large tables reduce on every core."""
+"""`ufunc.at` and `take` without the GIL, so that large tables reduce on every core."""
 
 from collections.abc import Callable
 
@@ -26,6 +26,15 @@ def maximum_at(totals: Array, slots: Array, values: Array) -> None:
     for row in range(slots.size):
         slot = np.uintp(slots[row])
         totals[slot] = max(totals[slot], values[row])
+
+
+@kernel
+def take(table: Array, positions: Array) -> Array:
+    """The positions are whole floats, and must lie inside the table."""
+    result = np.empty(positions.size)
+    for row in range(positions.size):
+        result[row] = table[np.uint32(positions[row])]
+    return result
 
 
 COMPILED: dict[np.ufunc, Callable[..., None]] = {

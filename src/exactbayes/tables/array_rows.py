@@ -32,7 +32,7 @@ class ArrayOperations:
     def log_factorial(self, count: Term) -> Term:
         if np.size(count) < 1000:
             return gammaln(count + 1)
-        return _log_factorials().take(count.astype(np.int32))
+        return _log_factorials().take(count.astype(np.intp))
 
     def log_poisson(self, count: Term, mean: Term) -> Term:
         return special.log_poisson(*np.broadcast_arrays(count, mean))
@@ -41,19 +41,25 @@ class ArrayOperations:
         return where(condition, then, otherwise)
 
 
+class _CompiledOperations(ArrayOperations):
+    def log_factorial(self, count: Term) -> Term:
+        from exactbayes.numerics.scatter_kernels import take
+
+        return take(_log_factorials(), count) if np.ndim(count) else super().log_factorial(count)
+
+
 ON_ARRAYS = ArrayOperations()
 
 
 class ArrayRows:
     """A block of valid rows. With no `slots` they are one group, and results are scalars."""
 
-    operations: Operations = ON_ARRAYS
-
     def __init__(
         self, length: int, slots: Array | None, size: int, weights: Array | None, compiled: bool
     ) -> None:
         self.length, self.slots, self.size, self.weights = length, slots, size, weights
         self.compiled = compiled
+        self.operations: Operations = _CompiledOperations() if compiled else ON_ARRAYS
 
     @cached_property
     def _count(self) -> Term:

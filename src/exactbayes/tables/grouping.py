@@ -25,12 +25,19 @@ class Grouping(NamedTuple):
     keys: Callable[[Array], list[pa.Array]]
 
 
-def group_rows(columns: Sequence[pa.ChunkedArray]) -> Grouping:
+def group_rows(columns: Sequence[pa.ChunkedArray], compiled: bool = False) -> Grouping:
+    """`compiled` says that the job is large enough to load Numba for."""
     length = len(columns[0])
-    return reduce(lambda a, b: _crossed(a, b, length), map(_by_column, columns))
+    groupings = (_by_column(column, compiled) for column in columns)
+    return reduce(lambda a, b: _crossed(a, b, length), groupings)
 
 
-def _by_column(column: pa.ChunkedArray) -> Grouping:
+def _by_column(column: pa.ChunkedArray, compiled: bool) -> Grouping:
+    if compiled and column.type in (pa.string(), pa.large_string()):
+        from exactbayes.tables.text_keys import encode_text, rank_labels
+
+        encoded = encode_text(column)
+        return _by_labels([encoded], lambda labels: rank_labels(labels, _dense_ranks))
     if pa.types.is_integer(column.type) and len(column) and not column.null_count:
         ends = list(in_threads(lambda part: _extremes(column[part]), blocks(len(column), _BLOCK)))
         least, most = min(low for low, _ in ends), max(high for _, high in ends)
@@ -61,10 +68,14 @@ def _by_dictionary(column: pa.ChunkedArray) -> Grouping:
         parts = list(
             in_threads(lambda span: column[span].dictionary_encode().combine_chunks(), spans)
         )
+    return _by_labels(parts, _dense_ranks)
+
+
+def _by_labels(parts: list[pa.DictionaryArray], rank: Callable[[pa.Array], Array]) -> Grouping:
     labels = pa.concat_arrays([part.dictionary for part in parts])
     if pa.types.is_string(labels.type) or pa.types.is_string_view(labels.type):
         labels = labels.cast(pa.large_string())
-    ranks = _dense_ranks(labels)
+    ranks = rank(labels)
     size = int(ranks.max(initial=-1)) + 1
     example = np.empty(size, np.intp)
     example[ranks] = np.arange(ranks.size)
@@ -78,7 +89,7 @@ def _by_dictionary(column: pa.ChunkedArray) -> Grouping:
             indices = part.indices[max(block.start - start, 0) : max(block.stop - start, 0)]
             indices = indices.fill_null(0) if indices.null_count else indices
             pieces.append(ranks[offset:].take(indices.to_numpy()))
-        return np.concatenate(pieces)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     return Grouping(max(size, 1), slots, lambda used: [labels.take(example[used])])
 

@@ -30,13 +30,13 @@ def reduce_columns(
     length = len(numeric[job.family.response])
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
     keys = {name: as_keys(name, column) for name, column in by.items()}
+    compiled = bool(keys) and length >= _SMALLEST_COMPILED_TABLE
     grouping: Grouping | None = None
     if keys:
         from exactbayes.tables.grouping import group_rows
 
-        grouping = group_rows(list(keys.values()))
+        grouping = group_rows(list(keys.values()), compiled)
     size = grouping.size if grouping else 1
-    compiled = length >= _SMALLEST_COMPILED_TABLE
 
     def reduce_block(block: slice) -> Totals:
         stored = {name: read(block) for name, read in readers.items()}
