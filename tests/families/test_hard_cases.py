@@ -97,3 +97,14 @@ def test_squares_beyond_the_range_of_floats_are_refused(size):
     for model in (NORMAL, "y ~ Normal(0, sigma)"):
         with pytest.raises(eb.DataError, match="Rescale"):
             eb.fit(model, {"y": [size, -size, 3 * size]})
+
+
+@eager_and_lazy
+@pytest.mark.parametrize("shape", ["1e12", "k"])
+def test_the_evidence_survives_a_huge_gamma_shape(wrap, shape):
+    y, k, a, b = [0.5 + 2.0**-21, 0.5 - 2.0**-20], mp.mpf(10**12), 3, 2.0**-40
+    exact = (k - 1) * mp.fsum(map(mp.log, y)) - 2 * mp.loggamma(k) + a * mp.log(b) - mp.loggamma(a)
+    exact += mp.loggamma(a + 2 * k) - (a + 2 * k) * mp.log(b + mp.fsum(y))
+    data = wrap({"y": y, "k": [1e12] * 2})
+    post = eb.fit(f"y ~ Gamma(shape={shape}, rate=r)", data, eb.Gamma(a, rate=b))
+    assert_allclose(post.log_evidence(), float(exact), rtol=0, atol=1e-8)

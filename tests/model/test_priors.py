@@ -101,3 +101,8 @@ def test_powers_of_p_and_its_complement_are_read_exactly(first, second, operator
     prior = f"3 * p^({first}/8) {operator} sqrt((1 - p)**({second}/4))"
     post = eb.fit(BERNOULLI, {"y": [0, 1] * 9}, prior)
     assert post["p"] == eb.Beta(10 + first / 8, 10 + (second if operator == "*" else -second) / 8)
+
+
+def test_a_prior_too_wide_for_floats_does_not_pass_as_flat():
+    with pytest.raises(eb.ModelError, match="Change the units"):
+        eb.fit(MEAN, DATA, eb.Normal(0, 1e200))

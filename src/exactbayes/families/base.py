@@ -33,6 +33,12 @@ class Slot:
     # Whether it can be an unknown parameter, and if so whether times a known factor.
     unknown: Literal["never", "alone", "scaled"] = "never"
     keyword_only: bool = False
+    # Whether it may be written as the response plus the rest, as a number of trials may.
+    is_total: bool = False
+
+    def usual_keyword(self, keyword: str) -> str:
+        """The first keyword that means the same, so that one model has one spelling."""
+        return next(x for x in self.keywords if _POWERS.get(x) == _POWERS.get(keyword))
 
 
 @dataclass(frozen=True)

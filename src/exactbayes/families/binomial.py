@@ -39,7 +39,7 @@ class Binomial(_Successes):
     """`hits ~ Binomial(n, p)`."""
 
     outcome = Slot("x", "a Binomial count", COUNT)
-    slots = (Slot("n", "the number of trials", COUNT, ("n", "trials")), _PROBABILITY)
+    slots = (Slot("n", "the number of trials", COUNT, ("n", "trials"), is_total=True), _PROBABILITY)
 
     def joint_checks(self, values: Values) -> list[Check]:
         rule = "{x} exceeds {n}; a Binomial count lies between 0 and its trials"

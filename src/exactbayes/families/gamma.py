@@ -52,5 +52,12 @@ class Gamma(_Waiting):
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops, x, shape = rows.operations, values["x"], values["shape"]
         factor = self._rate_factor(values)
-        log_constant = (shape - 1.0) * ops.log(x) + (shape * ops.log(factor) - ops.log_gamma(shape))
-        return Events.reduce(rows, shape, factor * x, log_constant)
+        exposure = factor * x
+        if rows.are_small(shape):
+            normaliser = shape * ops.log(factor) - ops.log_gamma(shape)
+            return Events.reduce(rows, shape, exposure, (shape - 1.0) * ops.log(x) + normaliser)
+        # The gamma density is shape / x times the Poisson mass at the shape.
+        log_ratio = ops.log(shape) - ops.log(x)
+        return Events.reduce_anchored(
+            rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
+        )

@@ -79,7 +79,7 @@ def _bind_argument(
             slot.domain.require(
                 f"the model's {keyword}" + " factor" * len(unknowns), evaluate(known, {})
             )
-    return Argument(keyword, unknowns[0] if unknowns else None, known)
+    return Argument(slot.usual_keyword(keyword), unknowns[0] if unknowns else None, known)
 
 
 def _factor(formula: Expression, unknown: str) -> Expression | None:
@@ -112,6 +112,10 @@ def _misplaced_unknown(
             break
     else:
         advice = suggest(unknowns[-1], columns, "columns")
+    others = dict.fromkeys(map(slot.usual_keyword, slot.keywords))
+    del others[slot.usual_keyword(keyword)]
+    if others and len(unknowns) == 1:
+        advice += f" It can also be given as {' or '.join(other + '=' for other in others)}."
     listed = " and ".join(map(quote, unknowns))
     return ModelError(
         f"{keyword} = {quote(str(formula))} must be {rule}, and the table has no column {listed}. "
@@ -135,7 +139,10 @@ def _check_roles(family: Family) -> None:
             f"the model {family} uses {quote(parameters[0])} in two arguments, so it has no "
             "conjugate prior. Give each argument its own parameter."
         )
-    if any(argument.known == Name(family.response) for argument in family.arguments):
+    if any(
+        x.known == Name(family.response) if slot.is_total else family.response in names_in(x.known)
+        for slot, x in zip(family.slots, family.arguments, strict=True)
+    ):
         raise ModelError(
             f"the model {family} uses {quote(family.response)} on both sides. "
             "Give the argument another column or a new name."

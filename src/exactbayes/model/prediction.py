@@ -37,9 +37,12 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
                 raise ModelError(f"give either {slot.role} or {min(clash)}; both set {slot.noun}.")
             values[slot.role] = slot.domain.require(slot.role, given[slot.role])
         elif absent := [name for name in names_in(formula) if name not in given]:
+            # The response is what is predicted, so a total that includes it is given whole.
+            is_total = family.response in absent and slot.role not in columns
+            name = slot.role if is_total else absent[0]
+            call = f"{name}=10" if name.isidentifier() else f"**{{{name!r}: 10}}"
             raise ModelError(
-                f"a new row of {family} needs its {quote(absent[0])}. "
-                f"Pass it, as in predictive({absent[0]}=10)."
+                f"a new row of {family} needs its {quote(name)}. Pass it, as in predictive({call})."
             )
         else:
             with np.errstate(all="ignore"):

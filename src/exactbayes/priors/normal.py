@@ -65,6 +65,8 @@ class NormalPrior(Prior[Moments]):
         slope, precision = found[0], -2 * found[1]
         if not precision:
             return replace(self, precision=0.0, centre=0.0, slope=float(slope))
+        if not float(precision):
+            raise OverflowError  # or a very wide proper prior would pass as the flat one
         return replace(self, precision=float(precision), centre=float(slope / precision), slope=0.0)
 
     def factors(self, *multipliers: str) -> list[str]:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -45,10 +46,16 @@ def resolve_prior(
 
     `jeffreys(joint)` gives the model's Jeffreys prior, which also fixes the conjugate family.
     """
-    default = jeffreys(False)
+    resolve = _resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__
+    return resolve(given, jeffreys(False), jeffreys(True))
+
+
+# Reading a prior takes as long as a small fit, and a loop of fits repeats the same one.
+@lru_cache(maxsize=256)
+def _resolve(given: Any, default: Prior[Any], joint: Prior[Any]) -> tuple[Prior[Any], str]:
     name = "independence-jeffreys" if given is None else _rule_name(given)
     if name == "jeffreys" or (name == "independence-jeffreys" and len(default.names) == 1):
-        return jeffreys(True), "Jeffreys"
+        return joint, "Jeffreys"
     if name == "independence-jeffreys":
         return default, "independence Jeffreys"
     try:
@@ -60,7 +67,7 @@ def resolve_prior(
         return _member(_log_density(density, default.names, default), given, default), name or ""
     except OverflowError:
         raise ModelError(
-            f"the prior {quote(given)} has a coefficient beyond 1e308. Change the units."
+            f"the prior {quote(given)} has a coefficient outside 1e-308 to 1e308. Change the units."
         ) from None
 
 

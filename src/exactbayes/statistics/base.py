@@ -45,7 +45,7 @@ class Rows(Protocol):
         """Start a second pass. Gives the same values as a row term and as a group term."""
 
     def are_small(self, counts: Term) -> bool:
-        """Whether the counts are known to be small enough to sum their log factorials."""
+        """Whether the counts are known to be small enough to sum their log factorials or gammas."""
 
 
 @dataclass(frozen=True, eq=False)
