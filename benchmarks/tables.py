@@ -1,13 +1,17 @@
 """From rows to a summary, beside pandas with conjugate-models. All data are generated."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
+import polars as pl
 from conjugate import distributions, models
 from harness import Race
 
 import exactbayes as eb
 
 ROWS = 10**7
+CALLS = 301
 PEER = "pandas + conjugate-models"
 ESTIMATES = ["mean", "sd", "median", "lower", "upper"]
 
@@ -92,18 +96,33 @@ def races():
             table(groups, text_keys=True), "Bernoulli", f"{label}, text keys", target
         )
 
-    outcomes = np.random.default_rng(3).random((10, 100)) < 0.3
+    yield from small_races()
 
-    def theirs(k):
-        prior = distributions.Beta(2, 3)
-        posterior = models.binomial_beta(n=100, x=outcomes[k].sum(), prior=prior)
+
+def small_races():
+    """Each call has other rows than the last, and the peer sums the same column."""
+    outcomes = np.random.default_rng(3).random((CALLS, 100)) < np.linspace(0.1, 0.9, CALLS)[:, None]
+    for label, container, prior, shapes in (
+        ("", dict, lambda: eb.Beta(2, 3), (2, 3)),
+        (", text prior", dict, lambda: "Beta(2, 3)", (2, 3)),
+        (", pandas, default prior", pd.DataFrame, lambda: None, (0.5, 0.5)),
+        (", Polars, default prior", pl.DataFrame, lambda: None, (0.5, 0.5)),
+    ):
+        yield small_race(label, [container({"y": y}) for y in outcomes], prior, shapes)
+
+
+def small_race(label, tables, prior, shapes):
+    our_tables, their_tables = cycle(tables), cycle(tables)
+
+    def ours(_):
+        return eb.fit("y ~ Bernoulli(p)", next(our_tables), prior())["p"].interval(0.95)
+
+    def theirs(_):
+        y = next(their_tables)["y"]
+        posterior = models.binomial_beta(n=len(y), x=y.sum(), prior=distributions.Beta(*shapes))
         return posterior.dist.interval(0.95)
 
-    yield Race(
-        "one small fit and its interval",
-        "conjugate-models",
-        2,
-        lambda k: eb.fit("y ~ Bernoulli(p)", {"y": outcomes[k]}, eb.Beta(2, 3))["p"].interval(0.95),
-        theirs,
-        calls=300,
-    )
+    # The untimed round calls only ours, once.
+    next(their_tables)
+    work = f"one small fit and its interval{label}"
+    return Race(work, "conjugate-models", 2, ours, theirs, calls=CALLS)

@@ -64,6 +64,10 @@ def test_names_get_their_roles(model, columns, parameters, shown):
         ("hits ~ Binomial(at_bats, p / 2)", "on its own"),
         ("hits ~ Normal(t, t)", "in two arguments"),
         ("hits ~ Normal(hits, s)", "on both sides"),
+        ("hits ~ Poisson(rate * hits * 2)", "on both sides"),
+        ("hits ~ Normal(mu, sqrt(hits))", "on both sides"),
+        ("hits ~ Exponential(1 / m)", "can also be given as scale="),
+        ("hits ~ Normal(mu, sqrt(v))", "can also be given as variance= or precision="),
         ("hits ~ Poisson(rate * sin(class))", "Compute it as a column"),
         ("Poisson(rate)", "column ~ Family"),
         ("order value ~ Normal(m, s)", "backticks"),
@@ -73,3 +77,31 @@ def test_names_get_their_roles(model, columns, parameters, shown):
 def test_a_bad_model_is_refused_with_advice(model, message):
     with pytest.raises(eb.ModelError, match=message):
         eb.fit(model, DATA)
+
+
+@pytest.mark.parametrize(
+    ("model", "usual"),
+    [
+        ("hits ~ Binomial(trials=at_bats, p=q)", "hits ~ Binomial(at_bats, q)"),
+        ("hits ~ Normal(mean=m, sd=s)", "hits ~ Normal(m, s)"),
+    ],
+)
+def test_synonyms_spell_one_model(model, usual):
+    merged = eb.fit(model, DATA).merge(eb.fit(usual, DATA))
+    assert (str(merged.family), merged.statistics["n"]) == (usual, 4)
+    assert tuple(merged) == merged.family.parameters
+
+
+@pytest.mark.parametrize(
+    ("model", "call", "known"),
+    [
+        ("hits ~ Binomial(hits + at_bats, p)", "n=10", {"n": 10}),
+        ("hits ~ Poisson(r * `order value`)", "**{'order value': 10}", {"order value": 10}),
+    ],
+)
+def test_the_advice_for_a_prediction_can_be_followed(model, call, known):
+    post = eb.fit(model, DATA)
+    with pytest.raises(eb.ModelError) as refusal:
+        post.predictive()
+    assert f"predictive({call})" in str(refusal.value)
+    assert post.predictive(**known).mean() == pytest.approx(10 * post[next(iter(post))].mean())

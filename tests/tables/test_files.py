@@ -25,6 +25,7 @@ def write(tmp_path):
         "g,y\rb,1\ra,0\rb,1\r",
         "\ufeffg;y\nb;yes\na;No\nb;1\n",
         'g\ty\tnote\n"b"\t1.0\t"x\ny"\na\t0\t\nb\t1\t#\n',
+        'g, "y"\nb, 1\na, 0\nb, 1\n',
         "g, y\n b , 1\n\na, 0\nb , 1\n\n",
     ],
 )
@@ -102,3 +103,18 @@ def test_a_file_of_many_batches(tmp_path, kind):
     getattr(frame, f"write_{kind}")(path)
     with pytest.raises(eb.DataError, match="row 800001: y = 3"):
         eb.fit(BERNOULLI, path, by="g")
+
+
+def test_a_path_that_is_no_file_says_what_it_is(tmp_path):
+    for path, message in (
+        (tmp_path, "is a folder"),
+        ("~no such user/table.csv", "there is no file"),
+        (tmp_path / ("x" * 5000), "cannot read|there is no file"),
+    ):
+        with pytest.raises(eb.DataError, match=message):
+            eb.fit(BERNOULLI, path)
+
+
+def test_a_lazy_scan_of_no_file_is_refused(tmp_path):
+    with pytest.raises(eb.DataError, match=r"query behind the table failed.*absent\.csv"):
+        eb.fit(BERNOULLI, pl.scan_csv(tmp_path / "absent.csv"))

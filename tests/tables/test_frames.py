@@ -132,6 +132,18 @@ def test_what_a_mapping_may_hold():
         ({"y": [1, 0], "g": [1, "a"]}, "not all of one simple type"),
         (pl.DataFrame({"y": [1], "g": [[1]]}), "cannot be group keys"),
         (pd.DataFrame([[1, 1, 1]], columns=["y", "y", "g"]), "same name"),
+        (pd.DataFrame({"y": [1], "g": pd.cut([1], [0, 3])}), "pandas.interval.*to text"),
+        (pl.DataFrame({"y": [1], "g": pl.Series([object()], dtype=pl.Object)}), "Python object"),
+        (pa.table({"y": [1], "g": [pa.MonthDayNano([1, 1, 1])]}), "cannot be group keys"),
+        (pa.table([[1], [1], [1]], names=["y", "y", "g"]), "same name, 'y'"),
+        (
+            {"y": [1, 0], "g": [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)]},
+            "not all of one simple type",
+        ),
+        (
+            pl.LazyFrame({"y": ["x"], "g": [1]}).cast({"y": pl.Int64}),
+            "query behind the table failed: conversion",
+        ),
         ([1, 0], "must be a mapping of columns"),
     ],
 )
@@ -169,6 +181,45 @@ def test_categories_sort_by_value_and_unused_ones_are_left_out():
     ):
         post = eb.fit(BERNOULLI, frame, by="g", missing="drop")
         assert (post.groups, list(post.statistics["successes"])) == (["a", "b"], [0, 2])
+
+
+@pytest.mark.parametrize("keys", [[1.0, np.nan, 2.0], ["a", None, "b"]], ids=str)
+def test_a_missing_key_among_the_labels_of_a_dictionary_is_missing(keys):
+    data = pa.table({"y": [1, 0, 1], "g": pa.array(keys).dictionary_encode("encode")})
+    post = eb.fit(BERNOULLI, data, by="g", missing="drop")
+    assert (post.groups, post.dropped) == (keys[::2], 1)
+
+
+def test_a_summary_joins_back_onto_narrow_float_keys():
+    frame = pl.DataFrame({"y": [1, 0], "g": pl.Series([0.1, 0.2], dtype=pl.Float32)})
+    joined = frame.join(eb.fit(BERNOULLI, frame, by="g").summary(), on="g").sort("g")
+    assert joined["mean"].to_list() == [0.75, 0.25]
+
+
+def test_named_levels_of_a_pandas_index_are_columns():
+    frame = pd.DataFrame({"y": [1.0, 3.0, 5.0], "se": [2.0, 2.0, 4.0], "g": ["a", "a", "b"]})
+    post = eb.fit("y ~ Normal(mu, se)", frame.set_index(["g", "se"]), by="g")
+    assert (post.family.parameters, post.groups) == (("mu",), ["a", "b"])
+    assert_allclose(post["mu"].variance(), [2, 16], rtol=1e-15)
+
+
+def test_repeated_names_among_unused_columns_do_no_harm():
+    names = ["y", "z", "z"]
+    for data in pd.DataFrame([[1, 2, 3]], columns=names), pa.table([[1], [2], [3]], names=names):
+        assert eb.fit(BERNOULLI, data)["p"] == eb.Beta(1.5, 0.5)
+
+
+def test_the_widest_integers_are_numbers():
+    data = pl.DataFrame({"y": pl.Series([3, 4], dtype=pl.Int128)})
+    assert eb.fit("y ~ Poisson(rate)", data)["rate"] == eb.Gamma(7.5, rate=2)
+
+
+def test_a_pandas_summary_can_be_searched_and_changed():
+    frame = pd.DataFrame({"y": [1, 1, 2, 4, 7], "g": ["a", "b", "b", "b", "b"]})
+    summary = eb.fit("y ~ Normal(mu, sigma)", frame, by="g").summary()
+    assert summary["note"].str.contains("only one row", na=False).tolist() == [1, 1, 0, 0]
+    summary.loc[2, ["n", "mean"]] = 0
+    assert summary["n"].tolist() == [1, 1, 0, 4]
 
 
 def test_keys_of_different_types_do_not_merge():
@@ -226,6 +277,35 @@ def test_many_blocks_agree_with_pandas_on_any_number_of_threads(length, keys, mo
     frame.loc[[length - 200_000, length - 1], "y"] = np.inf
     with pytest.raises(eb.DataError, match=f"row {length - 199_999}:"):
         eb.fit("y ~ Normal(mu, sigma)", frame, by="g")
+
+
+@pytest.mark.parametrize("model", ["k ~ Binomial(n, p)", "k ~ Poisson(rate * n)"])
+def test_compiled_counts_give_the_evidence_of_their_weighted_cells(model):
+    cells = {"k": [0, 0, 3, 600], "n": [0, 5, 7, 65_535], "g": [0, 0, 0, 1], "w": [750_000] * 4}
+    rows = {name: np.tile(column, 750_000) for name, column in cells.items()}
+    prior = "Beta(2, 3)" if "Binomial" in model else "Gamma(2, rate=3)"
+    expected = eb.fit(model, cells, prior, by="g", weights="w").log_evidence()
+    assert_allclose(eb.fit(model, rows, prior, by="g").log_evidence(), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+@pytest.mark.parametrize("rows_per_group", [1, 2])
+def test_a_summary_of_two_parameters_and_few_rows_keeps_to_the_memory_limit(make, rows_per_group):
+    groups = 400_000
+    keys = np.tile(np.arange(groups), rows_per_group)
+    keys[0] = 1
+    columns = {"y": np.random.default_rng(0).normal(size=keys.size), "g": keys}
+    data = make(columns)
+    eb.fit("y ~ Normal(mu, sigma)", data, by="g").summary()
+    arrow_before = pa.total_allocated_bytes()
+    tracemalloc.start()
+    try:
+        summary = eb.fit("y ~ Normal(mu, sigma)", data, by="g").summary()
+        peak = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() - arrow_before
+    finally:
+        tracemalloc.stop()
+    assert len(summary) == 2 * np.unique(keys).size
+    assert peak < sum(column.nbytes for column in columns.values()) + 300 * groups
 
 
 @pytest.mark.parametrize("groups", [1000, 400_000])

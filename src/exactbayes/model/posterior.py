@@ -1,5 +1,6 @@
 """The posterior: a family, the original prior, and the statistics of all rows so far."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -100,20 +101,24 @@ class Posterior:
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
         return self._proper().marginals()[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.family.parameters
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.family.parameters)
 
     def summary(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> Any:
         """A table with a row per group and parameter, in the library that the data came in.
 
         An improper group gets nulls, and the reason in `note`.
         """
-        return in_library(self.to_arrow(level, interval), self._library)
+        return self._table(level, interval, self._library)
 
     def to_arrow(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
+        return self._table(level, interval, "pyarrow")
+
+    def _table(self, level: float, interval: IntervalKind, library: str) -> Any:
         posterior = self._updated if self.by else self._proper()
-        return summary.summarise(self.family, posterior, self._totals, level, interval)
+        columns = summary.summarise(self.family, posterior, self._totals, level, interval)
+        return in_library(columns, library)
 
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
@@ -169,7 +174,8 @@ class Posterior:
     def __repr__(self) -> str:
         totals = self._totals.head(_GROUPS_IN_REPR)
         shown = replace(self, _totals=totals)
-        table = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
+        columns = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
+        table = in_library(columns, "pyarrow")
         lines = [self.describe(), "", *summary_lines(table, len(self.by), 0.95, "equal-tailed")]
         if (hidden := len(self._totals.keys or ()) - _GROUPS_IN_REPR) > 0:
             lines.append(f"summary() has {hidden:,} more groups.")

@@ -1,5 +1,7 @@
 """The summary table: a row per group and parameter."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -12,6 +14,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.priors import Prior
 from exactbayes.statistics import Statistics
+from exactbayes.tables.results import Columns
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
@@ -41,17 +44,24 @@ class _Notes:
     """A short list of texts and an index into it for each row, since rows can be millions."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self.texts: list[str | None] = [None]
-        self.index = np.zeros(shape, np.int32)
+        self.texts: list[str] = []
+        self.index = np.full(shape, -1, np.int32)
 
-    def set(self, groups: Any, parameters: Any, text: str) -> None:
-        self.index[groups, parameters] = len(self.texts)
+    def set(self, where: Any, text: str) -> None:
+        self.index[where] = len(self.texts)
         self.texts.append(text)
+
+    def encoded(self) -> "pa.DictionaryArray":
+        import pyarrow as pa
+
+        index = pa.array(self.index.ravel(), mask=self.index.ravel() < 0)
+        return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
 
 
 def summarise(
     family: Family, posterior: Prior[Any], totals: Totals, level: float, interval: IntervalKind
-) -> "pa.Table":
+) -> Columns:
+    """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
 
     if interval not in get_args(IntervalKind):
@@ -59,47 +69,51 @@ def summarise(
     if LEVEL.require("level", level).ndim:
         raise ModelError(f"level = {quote(level)}; a summary takes one level.")
     proper = np.atleast_1d(posterior.is_proper())
-    shape = (proper.size, len(posterior.names))
-    estimates, blank = np.zeros((len(ESTIMATES), *shape)), np.zeros((len(ESTIMATES), *shape), bool)
-    notes = _Notes(shape)
-    rows: Any = slice(None) if proper.all() else np.flatnonzero(proper)
+    groups, width = proper.size, len(posterior.names)
+    estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
+    no_interval = np.zeros((groups, width), bool)
+    notes = _Notes((groups, width))
     if not proper.all():
-        blank[:, ~proper] = True
-        for groups, reason in reversed(impropriety(family, posterior, totals.statistics)):
-            notes.set(groups, slice(None), f"improper: {reason}; add rows or use a proper prior")
-    with np.errstate(all="ignore"):
-        marginals = posterior.marginals() if proper.any() else {}
-    for k, marginal in enumerate(marginals.values()):
-        law = marginal[rows] if marginal.batch_shape else marginal
+        for fitting, reason in reversed(impropriety(family, posterior, totals.statistics)):
+            notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
+    for rows, k, law in _marginals(posterior, proper):
         values, pieces = _estimates(law, level, interval)
-        for column, value in zip(estimates, values, strict=True):
-            column[rows, k] = value
-        _note_moments(notes, k, *estimates[:2, :, k])
+        for column in estimates.values():
+            column[rows, k] = next(values)
         for position, text in pieces.items():
-            group = position if isinstance(rows, slice) else rows[position]
-            notes.set(group, k, f"the highest-density region is not one interval but {text}")
-            blank[-2:, group, k] = True
+            note = f"the highest-density region is not one interval but {text}"
+            notes.set((rows[position], k), note)
+            no_interval[rows[position], k] = True
+    _note_moments(notes, estimates["mean"], estimates["sd"])
 
     n = np.atleast_1d(totals.statistics.n)
     if np.all((n == np.floor(n)) & (n < 2.0**63)):
         n = n.astype(np.int64)
     keys = totals.keys if totals.keys is not None else pa.table({})
-    if shape[1] > 1:
-        n = np.repeat(n, shape[1])
-        keys = keys.take(np.repeat(np.arange(shape[0]), shape[1])) if keys.columns else keys
-    text = pa.large_string()
-    columns = [
-        pa.array(posterior.names, text).take(np.tile(np.arange(shape[1], dtype=np.int8), shape[0])),
-        n,
-        *(
-            pa.array(x.ravel(), mask=m.ravel() if m.any() else None)
-            for x, m in zip(estimates, blank, strict=True)
-        ),
-        pa.array(notes.texts, text).take(notes.index.ravel())
-        if notes.index.any()
-        else pa.nulls(n.size, text),
-    ]
-    return pa.table([*keys.columns, *columns], names=[*_key_names(keys.column_names), *_COLUMNS])
+    if width > 1:
+        n = np.repeat(n, width)
+        keys = keys.take(np.repeat(np.arange(groups), width)) if keys.columns else keys
+    columns = dict(zip(_key_names(keys.column_names), keys.columns, strict=True))
+    names = pa.array(posterior.names, pa.large_string())
+    columns["parameter"] = names.take(np.tile(np.arange(width, dtype=np.int8), groups))
+    columns["n"] = pa.array(n)
+    for name, column in estimates.items():
+        blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
+        columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
+    return columns | {"note": notes.encoded()}
+
+
+def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, int, Distribution]]:
+    """The proper groups, with each parameter's position and its marginal for just those groups."""
+    if not proper.any():
+        return
+    rows = np.flatnonzero(proper)
+    with np.errstate(all="ignore"):
+        laws = list(posterior.marginals().values())
+    for k in range(len(laws)):
+        law = laws.pop(0)
+        law = law if proper.all() else law[rows]
+        yield rows, k, law
 
 
 def _key_names(names: list[str]) -> list[str]:
@@ -115,8 +129,8 @@ def _key_names(names: list[str]) -> list[str]:
 
 def _estimates(
     law: Distribution, level: float, interval: IntervalKind
-) -> tuple[list[Array], dict[int, str]]:
-    """The five estimates, and the pieces of each region that is not one interval."""
+) -> tuple[Iterator[Array], dict[int, str]]:
+    """The five estimates, one at a time, and the pieces of each region that is not one interval."""
     pieces = (
         [law.interval(level)] if interval == "equal-tailed" else law.highest_density_region(level)
     )
@@ -125,11 +139,12 @@ def _estimates(
         int(k): show_pieces([(np.ravel(lower)[k], np.ravel(upper)[k]) for lower, upper in pieces])
         for k in split
     }
-    return [law.mean(), law.standard_deviation(), law.median(), *pieces[0]], shown
+    centre_and_spread = (method() for method in (law.mean, law.standard_deviation, law.median))
+    return chain(centre_and_spread, pieces[0]), shown
 
 
-def _note_moments(notes: _Notes, parameter: int, mean: Array, sd: Array) -> None:
+def _note_moments(notes: _Notes, mean: Array, sd: Array) -> None:
     if not np.isfinite(sd).all():
-        notes.set(np.isinf(sd), parameter, "the sd is infinite; use the interval")
-        notes.set(np.isinf(mean), parameter, "the mean and sd are infinite; use the median")
-        notes.set(np.isnan(mean), parameter, "the mean and sd are undefined; use the median")
+        notes.set(np.isinf(sd), "the sd is infinite; use the interval")
+        notes.set(np.isinf(mean), "the mean and sd are infinite; use the median")
+        notes.set(np.isnan(mean), "the mean and sd are undefined; use the median")

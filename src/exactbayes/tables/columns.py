@@ -1,6 +1,7 @@
 """One column in memory, read as numbers or as group keys."""
 
 from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -9,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from exactbayes.errors import DataError, quote
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import BLOCK, Array
 from exactbayes.tables.job import not_a_number
 
 if TYPE_CHECKING:
@@ -19,10 +20,14 @@ Column: TypeAlias = "Array | nw.Series[Any]"
 # A block of rows as booleans, integers or floats, with NaN for what is missing.
 Numbers: TypeAlias = Callable[[slice], Array]
 
+_PLAIN_IN_POLARS = ("Boolean", "Int32", "Int64", "Float32", "Float64")
+
 
 def as_column(name: str, values: Any) -> Column:
-    """A mapping's value as a column. Lists that are not plainly numeric keep their objects."""
+    """Lists that are not plainly numeric keep their objects."""
     if not isinstance(values, np.ndarray | list | tuple):
+        if _is_plain_series(values):
+            return values.to_numpy()
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             return series
@@ -42,26 +47,37 @@ def as_column(name: str, values: Any) -> Column:
     return array
 
 
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _is_plain_series(values: Any) -> bool:
+    """Whether to read it directly: wrapping it in Narwhals takes as long as a small fit."""
+    if nw.dependencies.is_polars_series(values):
+        is_short = len(values) <= BLOCK  # a long one is converted a block at a time
+        return is_short and str(values.dtype) in _PLAIN_IN_POLARS and not values.has_nulls()
+    return nw.dependencies.is_pandas_series(values) and _is_plain(values.dtype)
+
+
 def as_numbers(name: str, column: Column, first_row: int) -> Numbers:
     """Any conversion is by block, so a narrow column is never widened as a whole."""
     if isinstance(column, nw.Series):
-        if isinstance(getattr(column.to_native(), "dtype", None), np.dtype):
-            return as_numbers(name, column.to_numpy(), first_row)
         if column.dtype.is_numeric() or column.dtype == nw.Boolean:
             return lambda block: _series_numbers(column, block)
         values = np.fromiter(column.to_list(), dtype=object, count=len(column))
         values[column.is_null().to_numpy()] = None
     else:
         values = column
-    if values.dtype.kind not in "biuf":
+    if not _is_plain(values.dtype):
         values = _object_floats(name, values, first_row)
     return lambda block: values[block]
 
 
 def _series_numbers(series: "nw.Series[Any]", block: slice) -> Array:
     part = series if block.stop - block.start == len(series) else series[block]
-    values = part.to_numpy()
-    return values if values.dtype.kind in "biuf" else part.cast(nw.Float64).to_numpy()
+    if series.dtype not in (nw.Int128, nw.UInt128) and _is_plain((values := part.to_numpy()).dtype):
+        return values
+    return part.cast(nw.Float64).to_numpy()
 
 
 def _object_floats(name: str, values: Array, first_row: int) -> Array:
@@ -104,24 +120,56 @@ def as_keys(name: str, column: Column) -> "pa.ChunkedArray":
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    keys = _in_arrow(name, column)
+    is_encoded = pa.types.is_dictionary(keys.type)
+    kind = keys.type.value_type if is_encoded else keys.type
+    if (
+        pa.types.is_nested(kind)
+        or pa.types.is_interval(kind)
+        or isinstance(kind, pa.BaseExtensionType)
+    ):
+        raise _not_keys(name, getattr(kind, "extension_name", kind))
+    if is_encoded and (
+        pa.types.is_floating(kind) or any(chunk.dictionary.null_count for chunk in keys.chunks)
+    ):
+        keys = keys.cast(kind)  # a missing key may be among the labels
+    if pa.types.is_floating(kind):
+        # NaN is missing, and adding 0 joins -0.0 to 0.0.
+        keys = keys.cast(pa.float32()) if pa.types.is_float16(kind) else keys
+        keys = pc.if_else(pc.is_nan(keys), None, pc.add(keys, pa.scalar(0.0, keys.type)))
+    elif pa.types.is_null(keys.type) or pa.types.is_string_view(keys.type):
+        keys = keys.cast(pa.large_string())
+    return keys
+
+
+def _in_arrow(name: str, column: Column) -> "pa.ChunkedArray":
+    import pyarrow as pa
+
     try:
-        if isinstance(column, nw.Series):
-            keys = column.to_arrow()
-        else:
+        if not isinstance(column, nw.Series):
             keys = pa.array(column, from_pandas=True)
+        elif column.implementation.is_polars() and column.dtype == nw.Object:
+            raise _not_keys(name, "Python object")  # Polars would hand over their addresses
+        else:
+            keys = column.to_arrow()
     except (pa.ArrowException, OverflowError):
+        keys = None
+    # Among dates, Arrow would cut the time off a datetime.
+    if keys is None or (pa.types.is_date(keys.type) and _has_datetimes(column)):
         raise DataError(
             f"the keys in column {quote(name)} are not all of one simple type. "
             "Convert them all to text."
-        ) from None
-    if pa.types.is_nested(keys.type) or isinstance(keys.type, pa.BaseExtensionType):
-        raise DataError(
-            f"column {quote(name)} holds {keys.type} values, which cannot be group keys. "
-            "Convert them to text."
         )
-    if pa.types.is_floating(keys.type):
-        # NaN is missing, and adding 0 joins -0.0 to 0.0.
-        keys = pc.if_else(pc.is_nan(keys), None, pc.add(keys.cast(pa.float64()), 0.0))
-    elif pa.types.is_null(keys.type) or pa.types.is_string_view(keys.type):
-        keys = keys.cast(pa.large_string())
     return keys if isinstance(keys, pa.ChunkedArray) else pa.chunked_array([keys])
+
+
+def _has_datetimes(column: Column) -> bool:
+    is_objects = column.dtype == (nw.Object if isinstance(column, nw.Series) else object)
+    return is_objects and any(isinstance(key, datetime) for key in column)
+
+
+def _not_keys(name: str, kind: object) -> DataError:
+    return DataError(
+        f"column {quote(name)} holds {kind} values, which cannot be group keys. "
+        "Convert them to text."
+    )

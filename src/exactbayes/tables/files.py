@@ -32,12 +32,9 @@ class File:
     library = "polars"
 
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            nearby = [x.name for x in path.parent.iterdir()] if path.parent.is_dir() else []
-            match = closest(path.name, nearby)
-            advice = "Check the path." if match is None else f"Did you mean {quote(match)}?"
-            raise DataError(f"there is no file {str(path)!r}. {advice}")
         self._path, self._is_text = path, path.suffix.lower() not in (".parquet", ".pq")
+        with self._reading():
+            path = _existing(path)
         literal = "'" + glob.escape(str(path.resolve())).replace("'", "''") + "'"
         with self._reading():
             self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -65,6 +62,8 @@ class File:
         text = str(error)
         if isinstance(error, UnicodeError) or "Invalid unicode" in text:
             return "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+        if "state machine reached an invalid state" in text:
+            return "its line endings are mixed, or a quote is misplaced. Save it again as CSV."
         if (line := re.search(r"CSV Error on Line: (\d+)", text)) is None:
             return text.splitlines()[0]
         return (
@@ -128,13 +127,29 @@ class File:
         return reduce_columns(job, numeric, by, first_row)
 
 
+def _existing(given: Path) -> Path:
+    try:
+        path = given.expanduser()
+    except RuntimeError:  # no such home folder, so the tilde is part of the name
+        path = given
+    if path.is_file():
+        return path
+    if path.exists():
+        kind = "a folder" if path.is_dir() else "a pipe or device"
+        raise DataError(f"{str(path)!r} is {kind}. Give the path of a CSV or Parquet file.")
+    nearby = [x.name for x in path.parent.iterdir() if x.is_file()] if path.parent.is_dir() else []
+    match = closest(path.name, nearby)
+    advice = "Check the path." if match is None else f"Did you mean {quote(match)}?"
+    raise DataError(f"there is no file {str(path)!r}. {advice}")
+
+
 def _header(path: Path) -> tuple[str, list[str]]:
     """The delimiter that splits the first line into the most fields, and those fields."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         start = file.read(_LONGEST_HEADER)
     splits = {
-        delimiter: next(csv.reader(io.StringIO(start, newline=""), delimiter=delimiter), [])
-        for delimiter in _DELIMITERS
+        x: next(csv.reader(io.StringIO(start, newline=""), delimiter=x, skipinitialspace=True), [])
+        for x in _DELIMITERS
     }
     delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
     if not splits[delimiter]:

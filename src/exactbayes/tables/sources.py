@@ -1,7 +1,9 @@
 """Whatever the user passed as data, behind one small interface."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,17 +31,20 @@ class Source(Protocol):
 
 def open_source(data: Any) -> Source:
     if isinstance(data, Mapping):
-        return _Mapping(data)
+        return _Columns(_text_only(data), data.__getitem__, "polars")
     if isinstance(data, str | os.PathLike):
         from exactbayes.tables.files import File
 
-        return File(Path(data).expanduser())
-    try:
-        frame = nw.from_native(data, pass_through=True)
-    except nw.exceptions.DuplicateError:
-        raise DataError("the table has two columns with the same name. Rename one.") from None
+        return File(Path(data))
+    if nw.dependencies.is_pandas_dataframe(data):
+        return _pandas_columns(data)
+    if nw.dependencies.is_polars_dataframe(data):
+        return _Columns(data.columns, data.get_column, "polars")
+    if nw.dependencies.is_pyarrow_table(data):
+        return _Columns(data.column_names, data.column, "pyarrow")
+    frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return _Frame(frame)
+        return _Columns(_text_only(frame.columns), frame.get_column, "polars")
     if isinstance(frame, nw.LazyFrame) and frame.implementation.value in ("polars", "duckdb"):
         return _LazyFrame(frame)
     raise DataError(
@@ -48,15 +53,32 @@ def open_source(data: Any) -> Source:
     )
 
 
-class _Mapping:
-    library = "polars"
+def _text_only(names: Iterable[object]) -> list[str]:
+    return [name for name in names if isinstance(name, str)]
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
-        self._data, self.names = data, [name for name in data if isinstance(name, str)]
+
+def _pandas_columns(frame: Any) -> "_Columns":
+    """Named levels of the index count as columns, as they do in pandas' own `groupby`."""
+    names = _text_only(frame.columns.tolist())
+    levels = [name for name in _text_only(frame.index.names) if name not in names]
+
+    def column(name: str) -> Any:
+        return frame.index.to_frame(index=False)[name] if name in levels else frame[name]
+
+    return _Columns(names + levels, column, "pandas")
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """A table in memory."""
+
+    names: Sequence[str]
+    column: Callable[[str], Any]
+    library: str
 
     def reduce(self, job: Job) -> Totals:
         columns = {
-            name: as_column(name, self._data[name]) for name in (*job.numeric_columns, *job.by)
+            name: as_column(name, self.column(name)) for name in (*job.numeric_columns, *job.by)
         }
         lengths = {name: len(x) for name, x in columns.items() if x.shape}
         if len(set(lengths.values())) > 1:
@@ -66,32 +88,32 @@ class _Mapping:
         full: dict[str, Column] = {
             name: x if x.shape else np.broadcast_to(x, length) for name, x in columns.items()
         }
-        return _reduce_named(job, full)
-
-
-class _Frame:
-    def __init__(self, frame: nw.DataFrame[Any]) -> None:
-        self._frame, self.names = frame, [name for name in frame.columns if isinstance(name, str)]
-        native = frame.implementation.value
-        self.library = native if native in ("pandas", "pyarrow") else "polars"
-
-    def reduce(self, job: Job) -> Totals:
-        used = (*job.numeric_columns, *job.by)
-        return _reduce_named(job, {name: self._frame.get_column(name) for name in used})
+        numeric = {name: full[name] for name in job.numeric_columns}
+        return reduce_columns(job, numeric, {name: full[name] for name in job.by})
 
 
 class _LazyFrame:
     library = "polars"
 
     def __init__(self, frame: nw.LazyFrame[Any]) -> None:
-        self._frame, self.names = frame, frame.collect_schema().names()
+        with _running_query():
+            self._frame, self.names = frame, frame.collect_schema().names()
 
     def reduce(self, job: Job) -> Totals:
         from exactbayes.tables.query_engine import reduce_lazy
 
-        return reduce_lazy(job, self._frame)
+        with _running_query():
+            return reduce_lazy(job, self._frame)
 
 
-def _reduce_named(job: Job, columns: Mapping[str, Column]) -> Totals:
-    numeric = {name: columns[name] for name in job.numeric_columns}
-    return reduce_columns(job, numeric, {name: columns[name] for name in job.by})
+@contextmanager
+def _running_query() -> Iterator[None]:
+    """A lazy frame's own steps, such as reading a file, fail only now."""
+    try:
+        yield
+    except Exception as error:
+        package = type(error).__module__.partition(".")[0].lstrip("_")
+        if not (isinstance(error, OSError) or package in ("polars", "duckdb", "narwhals")):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"the query behind the table failed: {cause}. Mend that step.") from error

@@ -1,6 +1,7 @@
 """Statistics by group: all that is kept of the rows."""
 
 from dataclasses import dataclass, replace
+from math import isfinite
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -41,7 +42,8 @@ class Totals:
         return replace(self, keys=self.keys[:groups], statistics=statistics)
 
     def require_finite(self) -> Self:
-        if not all(np.isfinite(x).all() for x in vars(self.statistics).values()):
+        fields = vars(self.statistics).values()
+        if not all(isfinite(x) if isinstance(x, float) else np.isfinite(x).all() for x in fields):
             raise DataError(
                 "a sum over the rows is outside the range of floats, 1e-300 to 1e308. "
                 "Rescale the values, their known spreads or their weights."
