@@ -26,6 +26,7 @@ from exactbayes.families import Family
 from exactbayes.model.fitting import fit
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors import ImproperPrior
+from exactbayes.sampling.building import from_cdf, from_density
 
 __version__ = "0.1.0"
 
@@ -52,4 +53,6 @@ __all__ = [
     "RootInverseGamma",
     "StudentT",
     "fit",
+    "from_cdf",
+    "from_density",
 ]

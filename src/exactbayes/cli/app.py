@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from exactbayes.cli.fit import fit
+from exactbayes.cli.sample import sample
 
 app = typer.Typer(
     add_completion=False,
@@ -13,6 +14,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(fit)
+# A formula may start with a minus sign, which must not be taken for an option.
+app.command(context_settings={"ignore_unknown_options": True})(sample)
 
 
 def _print_version(wanted: bool) -> None:

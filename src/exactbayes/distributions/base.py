@@ -1,16 +1,28 @@
 """The interface of a scalar distribution, written once over a few primitives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
-from exactbayes.errors import ModelError
-from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import LEVEL, NUMBER, PROBABILITY
+from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.numerics.arrays import Array, blockwise, choose
+from exactbayes.numerics.domains import LEVEL, NUMBER, PROBABILITY, as_floats
+from exactbayes.numerics.inversion import Inverter
+
+if TYPE_CHECKING:
+    from scipy.stats.qmc import QMCEngine
+
+    from exactbayes.distributions.numerical import Numerical
+
+# The sizes from which a table repays the quantiles that it is built from.
+_FEWEST_TABLE_QUANTILES = 50_000
+_FEWEST_TABLE_DRAWS = 3_000_000
 
 # A NumPy float for one distribution at one point, and otherwise an array of floats.
 Floats: TypeAlias = Any
@@ -64,6 +76,23 @@ class Distribution(Batch, ABC):
             for upper, p in tails
         )
 
+    def _inverse(self, upper: bool, p: Array) -> Array:
+        """`_quantile`, for probabilities that have not been checked."""
+        return self._quantiles([(upper, self._fitting(PROBABILITY.require("p", p)))])[0]
+
+    def _draw_many(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """`_draw`, or a way that takes longer to set up and less time a draw."""
+        return self._draw(rng, shape)
+
+    def landmarks(self) -> Array:
+        """Points from which a search of the density finds all of its mass."""
+        with np.errstate(all="ignore"):
+            return np.ravel(self._mode())
+
+    def log_density(self, x: ArrayLike) -> Floats:
+        """`logpdf` or `logpmf`, whichever this distribution has."""
+        return self._map(type(self)._log_density, NUMBER.require("x", x))
+
     def cdf(self, x: ArrayLike) -> Floats:
         """P(X ≤ x)."""
         return self._map(lambda part, x: part._tail(False, x), NUMBER.require("x", x))
@@ -74,16 +103,25 @@ class Distribution(Batch, ABC):
 
     def icdf(self, p: ArrayLike) -> Floats:
         """The least x with cdf(x) ≥ p."""
-        return self._quantiles([(False, self._fitting(PROBABILITY.require("p", p)))])[0]
+        return self._inverse(False, as_floats("p", p))
 
     def iccdf(self, p: ArrayLike) -> Floats:
         """The least x with ccdf(x) ≤ p."""
-        return self._quantiles([(True, self._fitting(PROBABILITY.require("p", p)))])[0]
+        return self._inverse(True, as_floats("p", p))
 
-    def sample(self, shape: Shape = (), *, rng: Seed = None) -> Floats:
-        """Independent draws, of shape `shape + batch_shape`."""
+    def sample(self, shape: Shape = (), *, rng: "Seed | QMCEngine" = None) -> Floats:
+        """Independent draws, of shape `shape + batch_shape`; or a SciPy QMC engine's points."""
+        full = self._draw_shape(shape)
+        if hasattr(rng, "fast_forward"):
+            return self.icdf(_quasi_uniforms(rng, full))
         with np.errstate(all="ignore"):
-            return self._draw(generator(rng), self._draw_shape(shape))[()]
+            return self._draw_many(generator(rng), full)[()]
+
+    def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> "Numerical":
+        """The distribution given that lower ≤ X ≤ upper, however unlikely that is."""
+        from exactbayes.distributions.truncation import truncated
+
+        return truncated(self, lower, upper)
 
     def support(self) -> Interval:
         """The least and greatest possible values."""
@@ -150,15 +188,65 @@ class Distribution(Batch, ABC):
 
 
 class Continuous(Distribution):
-    """A distribution with a density."""
+    """A distribution with a density. One of them, asked for many values, builds a table."""
+
+    def _solve(self, upper: Array, p: Array) -> Array:
+        return choose(upper, partial(self._quantile, True), partial(self._quantile, False), p)
+
+    def _table(self, relative: float) -> Inverter | None:
+        """None for shapes so extreme that their quantiles overflow, or cannot be tabulated."""
+        tables = vars(self).setdefault("_tables", {})
+        if relative not in tables:
+            try:
+                tables[relative] = Inverter(partial(blockwise, self._solve, size=1 << 12), relative)
+            except AccuracyError:
+                tables[relative] = None
+        table: Inverter | None = tables[relative]
+        return table
+
+    def _inverse(self, upper: bool, p: Array) -> Array:
+        if not self.batch_shape and p.size >= _FEWEST_TABLE_QUANTILES:
+            table = self._table(relative=1e-12)
+            if table is not None:
+                return table.quantiles(upper, p)
+        return super()._inverse(upper, p)
+
+    def _draw_many(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        if not self.batch_shape and math.prod(shape) >= _FEWEST_TABLE_DRAWS:
+            table = self._table(relative=2e-10)
+            if table is not None:
+                return table.draws(rng, math.prod(shape)).reshape(shape)
+        return self._draw(rng, shape)
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """The log density; −inf outside the support."""
-        return self._map(type(self)._log_density, NUMBER.require("x", x))
+        return self.log_density(x)
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density; 0 outside the support."""
         return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
+
+
+class Counting(Distribution):
+    """A distribution on the integers. Intervals include both ends and hold at least their level."""
+
+    def logpmf(self, x: ArrayLike) -> Floats:
+        """The log probability of x; −inf off the support."""
+        return self.log_density(x)
+
+    def pmf(self, x: ArrayLike) -> Floats:
+        """The probability of x; 0 off the support."""
+        return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
+
+
+def _quasi_uniforms(engine: Any, shape: tuple[int, ...]) -> Array:
+    """An engine's dimensions fill the last axis, or it has one and fills them all."""
+    if engine.d != 1 and shape[-1:] != (engine.d,):
+        raise ModelError(
+            f"rng has d = {engine.d} and the draws have shape {shape}. "
+            "Use an engine with d = 1, or with the length of the last axis."
+        )
+    return engine.random(math.prod(shape) // engine.d).reshape(shape)
 
 
 def show_pieces(pieces: Sequence[Interval]) -> str:

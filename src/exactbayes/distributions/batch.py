@@ -115,7 +115,7 @@ def joint_shape(what: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
         ) from None
 
 
-def generator(rng: Seed) -> np.random.Generator:
+def generator(rng: Any) -> np.random.Generator:
     """NumPy's generator for a seed; a generator passes through."""
     try:
         return np.random.default_rng(rng)

@@ -3,12 +3,10 @@
 from abc import abstractmethod
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from exactbayes.distributions.base import Distribution, Floats, Interval
+from exactbayes.distributions.base import Counting, Interval
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array, Elementwise, choose
-from exactbayes.numerics.domains import NUMBER
 from exactbayes.numerics.integer_sums import sum_outward
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 
@@ -16,8 +14,8 @@ from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 _TIE = 1e-13
 
 
-class Discrete(Distribution):
-    """A distribution of counts. Intervals include both ends and hold at least their level."""
+class Discrete(Counting):
+    """Quantiles and regions by search, from a mass function and its tails."""
 
     @abstractmethod
     def _log_mass(self, k: Array) -> Array:
@@ -37,14 +35,6 @@ class Discrete(Distribution):
     def _turning_point(self) -> Array:
         """An integer on each side of which the mass is monotone."""
         return self._mode()
-
-    def logpmf(self, x: ArrayLike) -> Floats:
-        """The log probability of x; −inf off the support."""
-        return self._map(type(self)._log_density, NUMBER.require("x", x))
-
-    def pmf(self, x: ArrayLike) -> Floats:
-        """The probability of x; 0 off the support."""
-        return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
 
     def _log_density(self, x: Array) -> Array:
         possible = (x >= 0) & (x <= self._support()[1]) & (x == np.floor(x)) & (x < np.inf)

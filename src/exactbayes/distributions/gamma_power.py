@@ -42,13 +42,6 @@ class GammaPower(Transformed):
     def _log_density_at_end(self, x: Array) -> Array:
         return np.full(self.batch_shape, -np.inf)
 
-    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        draws = rng.standard_gamma(self.shape, shape)
-        draws /= self.shape
-        draws **= self.power
-        draws *= self._centre()
-        return draws
-
     def _mode(self) -> Array:
         return self._centre() * (np.maximum(self.shape - self.power, 0) / self.shape) ** self.power
 

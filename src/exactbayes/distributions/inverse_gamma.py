@@ -28,6 +28,10 @@ class InverseGamma(GammaPower):
     def _centre(self) -> Array:
         return self.scale / self.shape
 
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        draws = rng.standard_gamma(self.shape, shape)
+        return np.divide(self.scale, draws, out=draws)
+
     def _mean(self) -> Array:
         return np.where(self.shape > 1, self.scale / (self.shape - 1), np.inf)
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.gamma_power import GammaPower
+from exactbayes.distributions.inverse_gamma import InverseGamma
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.special import log_gamma_ratio
@@ -30,6 +31,10 @@ class RootInverseGamma(GammaPower):
 
     def _centre(self) -> Array:
         return np.sqrt(self.scale / self.shape)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        variances = InverseGamma.unchecked(self.shape, self.scale)._draw(rng, shape)
+        return np.sqrt(variances, out=variances)
 
     def _mean(self) -> Array:
         finite = self._centre() * np.exp(log_gamma_ratio(self.shape, -0.5))

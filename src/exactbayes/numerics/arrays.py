@@ -98,10 +98,13 @@ def choose(mask: Any, if_true: Elementwise, if_false: Elementwise, *arguments: A
         result = (if_true if chosen else if_false)(*arguments)
         return result
     mask, *arrays = np.broadcast_arrays(mask, *arguments)
-    result = np.empty(mask.shape)
-    for function, where in ((if_true, mask), (if_false, ~mask)):
-        index = np.nonzero(where)
-        result[index] = function(*(array[index] for array in arrays))
+    indices = np.nonzero(mask), np.nonzero(~mask)
+    then, otherwise = (
+        function(*(array[index] for array in arrays))
+        for function, index in zip((if_true, if_false), indices, strict=True)
+    )
+    result = np.empty(mask.shape, np.result_type(then, otherwise, np.float64))
+    result[indices[0]], result[indices[1]] = then, otherwise
     return result
 
 

@@ -22,7 +22,7 @@ class Domain:
 
     def require(self, name: str, value: ArrayLike) -> Array:
         """`value` as floats, or a refusal that names its first element outside the domain."""
-        numbers = _as_floats(name, value)
+        numbers = as_floats(name, value)
         allowed = self.holds(numbers)
         if allowed.all() if allowed.ndim else allowed:
             return numbers
@@ -33,7 +33,7 @@ class Domain:
         )
 
 
-def _as_floats(name: str, value: ArrayLike) -> Array:
+def as_floats(name: str, value: ArrayLike) -> Array:
     try:
         given = np.asarray(value)
         if given.dtype.kind in "biufO" and value is not None:

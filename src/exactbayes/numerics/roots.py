@@ -6,13 +6,19 @@ from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array, Elementwise
 
 # Newton's method squares its error, so a step this small leaves one near rounding.
-_LAST_STEP = 3e-8
+LAST_STEP = 3e-8
 _MOST_STEPS = 300
 
 LARGEST_EXACT_INTEGER = 2.0**53
 
 
-def solve_increasing(function: Elementwise, start: Array, scale: Array, *rest: Array) -> Array:
+def solve_increasing(
+    function: Elementwise,
+    start: Array,
+    scale: Array,
+    *rest: Array,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+) -> Array:
     """The root of an increasing `function(x, *rest) -> (value, derivative)`.
 
     Newton's method, falling back on bisection when it stalls or leaves the bracket. `scale` is
@@ -21,7 +27,7 @@ def solve_increasing(function: Elementwise, start: Array, scale: Array, *rest: A
     shape = np.broadcast(start, scale, *rest).shape
     x, scale, *others = (array.ravel() for array in np.broadcast_arrays(start, scale, *rest))
     roots, index = np.empty(x.size), np.arange(x.size)
-    low, high, moved = (np.full(x.size, limit) for limit in (-np.inf, np.inf, np.inf))
+    low, high, moved = (np.full(x.size, limit) for limit in (*bounds, np.inf))
     reach = np.maximum(4 * scale, np.abs(x))
     for _ in range(_MOST_STEPS):
         value, derivative = function(x, *others)
@@ -30,7 +36,7 @@ def solve_increasing(function: Elementwise, start: Array, scale: Array, *rest: A
         low, high = np.where(value <= 0, x, low), np.where(value >= 0, x, high)
         step = np.where(np.isfinite(derivative), -value / derivative, np.nan)
         rounding = 1e-15 * np.maximum(np.abs(x), scale)
-        converged = np.abs(step) <= np.maximum(_LAST_STEP * scale, rounding)
+        converged = np.abs(step) <= np.maximum(LAST_STEP * scale, rounding)
         bracketed = np.isfinite(high - low)
         good = (x + step > low) & (x + step < high)
         good &= np.abs(step) <= np.where(bracketed, moved / 2, reach)

@@ -1,0 +1,112 @@
+"""The mass of a density on an interval, with its far tails worked out only when they are wanted."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from exactbayes.densities.integration import deepened, integrate
+from exactbayes.densities.pieces import Pieces
+from exactbayes.densities.sources import Density
+from exactbayes.formulas.support import Support
+from exactbayes.numerics.arrays import Array, choose, mend
+from exactbayes.numerics.zoom import local_peaks
+
+# Tails are accurate down to the first at once, and down to the second on demand.
+SHALLOW, DEEP = 1e-17, 1e-295
+
+
+class Mass(ABC):
+    """A normalised distribution on the real line. Integers are cells of width 1 around each."""
+
+    support: Support
+    log_constant: float
+    u_error: float
+
+    @abstractmethod
+    def log_density(self, x: Array) -> Array:
+        """Inside the support."""
+
+    @abstractmethod
+    def tail(self, upper: bool, x: Array) -> Array: ...
+
+    @abstractmethod
+    def quantile(self, upper: Array, p: Array) -> Array:
+        """For one-dimensional arrays of sides and tail probabilities."""
+
+    @abstractmethod
+    def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
+        """E ((X − centre) / scale)^order, and its estimated error."""
+
+    @abstractmethod
+    def entropy(self) -> float: ...
+
+    @abstractmethod
+    def nodes(self) -> Array:
+        """Sorted points that follow every feature of the density."""
+
+    def poles(self) -> list[float]:
+        return []
+
+    def landmarks(self) -> Array:
+        """Points from which a search of the density finds all of its mass."""
+        x = self.nodes()
+        log = self.log_density(x)
+        k = local_peaks(log, rise=1e-9)
+        return x[k[np.argsort(-log[k])[:500]]]
+
+
+class PiecewiseMass(Mass):
+    pieces: Pieces
+
+    @property
+    @abstractmethod
+    def deep(self) -> Pieces: ...
+
+    def tail(self, upper: bool, x: Array) -> Array:
+        tail = self.pieces.tail(upper, x)
+        inside = (x > self.support.lower) & (x < self.support.upper)
+        return mend(tail, (tail < SHALLOW) & inside, lambda x: self.deep.tail(upper, x), x)
+
+    def quantile(self, upper: Array, p: Array) -> Array:
+        def in_far_tail(upper: Array, p: Array) -> Array:
+            ends = np.where(upper, self.support.upper, self.support.lower)
+            return mend(ends, p > 0, lambda upper, p: self.deep.quantile(upper, p), upper, p)
+
+        return choose(p < SHALLOW, in_far_tail, self.pieces.quantile, upper, p)
+
+    def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
+        bounded = np.isfinite(self.support.upper - self.support.lower)
+        near = bounded and self.support.upper - self.support.lower < 1e6 * scale
+        return (self.pieces if near else self.deep).moment(order, centre, scale)
+
+    def entropy(self) -> float:
+        return self.pieces.entropy()
+
+    def nodes(self) -> Array:
+        return self.pieces.nodes()
+
+    def landmarks(self) -> Array:
+        return np.concatenate([super().landmarks(), [cap.anchor for cap in self.pieces.caps]])
+
+    def poles(self) -> list[float]:
+        steep = (cap for cap in self.pieces.caps if cap.mass > 0 and 0 < cap.exponent < 0.999)
+        return sorted({cap.anchor for cap in steep})
+
+
+class DensityMass(PiecewiseMass):
+    def __init__(self, density: Density, support: Support, points: Array) -> None:
+        self.density, self.support = density, support
+        self.survey, self.pieces = integrate(density, support, points, SHALLOW)
+        self._log_constant = self.survey.reference + np.log(self.pieces.total)
+        self.log_constant = float(self._log_constant)
+        self.u_error = float(self.pieces.errors.sum())
+
+    @cached_property
+    def deep(self) -> Pieces:
+        return deepened(self.density, self.survey, DEEP)
+
+    def log_density(self, x: Array) -> Array:
+        log = (self.density.log(x) - self._log_constant).astype(np.float64)
+        # At a point such as 0 in sin(x) / x, the pieces know the limit.
+        return mend(log, np.isnan(log), self.pieces.log_density, x)

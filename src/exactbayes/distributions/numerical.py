@@ -1,0 +1,172 @@
+"""Distributions that were integrated numerically, from a density or a CDF."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from exactbayes.densities import regions
+from exactbayes.densities.mass import Mass
+from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval
+from exactbayes.errors import AccuracyError
+from exactbayes.numerics.arrays import Array, blocks, blockwise, mend
+from exactbayes.numerics.inversion import Inverter
+
+_RELATIVE_TOLERANCE = 2e-10
+_LARGEST_MOMENT_ERROR = 1e-7
+# Probabilities this close count as tied, so that rounding does not move a count by one.
+_TIE = 4e-15
+
+
+class Numerical(Distribution):
+    """One distribution, not a batch. `sample` is `icdf` of the generator's uniforms."""
+
+    _mass: Mass
+    _label: str
+
+    def __init__(self, mass: Mass, label: str) -> None:
+        super().__init__()
+        vars(self).update(_mass=mass, _label=label)
+
+    @property
+    @abstractmethod
+    def u_error(self) -> float:
+        """The estimated greatest |cdf(icdf(u)) − u|, apart from rounding x to a float."""
+
+    @property
+    def log_normalising_constant(self) -> float:
+        """The log of the integral or sum of the density as it was given."""
+        return self._mass.log_constant
+
+    @property
+    def normalising_constant(self) -> float:
+        """The integral or sum of the density as given; 0 or `inf` if floats cannot hold it."""
+        with np.errstate(all="ignore"):
+            return float(np.exp(self.log_normalising_constant))
+
+    def _support(self) -> tuple[float, float]:
+        return self._mass.support.lower, self._mass.support.upper
+
+    def _log_density(self, x: Array) -> Array:
+        lower, upper, integers = self._mass.support
+        possible = (x >= lower) & (x <= upper) & np.isfinite(x) & (not integers or x == np.floor(x))
+        return mend(np.full(np.shape(x), -np.inf), possible, self._mass.log_density, x)
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        least, most, integers = self._mass.support
+        tail = self._mass.tail(upper, np.floor(x) + 0.5 if integers else x)
+        below = x < least if integers else x <= least
+        return np.where(below, float(upper), np.where(x >= most, float(not upper), tail))
+
+    @cached_property
+    def _frame(self) -> tuple[float, float]:
+        """A centre and a scale that keep moments well conditioned."""
+        lower, median, upper = self._mass.quantile(
+            np.array([0, 0, 1], bool), np.array([0.1, 0.5, 0.1])
+        )
+        return median, (upper - lower) or np.spacing(abs(median))
+
+    def _moment(self, order: int, centre: float, name: str) -> float:
+        value, error = self._mass.moment(order, centre, self._frame[1])
+        if error > _LARGEST_MOMENT_ERROR * max(
+            abs(value), 1
+        ) + 100 * self._mass.u_error and np.isfinite(value):
+            raise AccuracyError(
+                f"the {name} of {self!r} depends on a tail that is not known well enough. "
+                "Use the median and an interval, or truncate the distribution."
+            )
+        return value
+
+    def _mean(self) -> Array:
+        centre, scale = self._frame
+        return centre + scale * self._moment(1, centre, "mean")
+
+    def _standard_deviation(self) -> Array:
+        if not np.isfinite(mean := self._mean()):
+            return np.abs(mean)
+        return self._frame[1] * np.sqrt(self._moment(2, float(mean), "variance"))
+
+    def _mode(self) -> Array:
+        return regions.mode(self._mass)
+
+    def _entropy(self) -> Array:
+        return self._mass.entropy()
+
+    def _densest(self, level: Array) -> list[Interval]:
+        found = [regions.densest(self._mass, x) for x in level.ravel()]
+        ends = np.full((max(map(len, found), default=1), 2, level.size), np.nan)
+        for k, pieces in enumerate(found):
+            ends[: len(pieces), :, k] = pieces
+        return [(lower.reshape(level.shape), upper.reshape(level.shape)) for lower, upper in ends]
+
+    def landmarks(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self._mass.landmarks()
+
+    def __repr__(self) -> str:
+        return self._label
+
+
+class NumericalContinuous(Numerical, Continuous):
+    @cached_property
+    def _inverter(self) -> Inverter:
+        return Inverter(self._mass.quantile, _RELATIVE_TOLERANCE)
+
+    @property
+    def u_error(self) -> float:
+        return self._mass.u_error + self._inverter.u_error + 2e-15
+
+    def _inverse(self, upper: bool, p: Array) -> Array:
+        return self._inverter.quantiles(upper, p)
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        return self._inverse(upper, p)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self._inverter.draws(rng, int(np.prod(shape))).reshape(shape)
+
+    def _draw_many(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self._draw(rng, shape)
+
+
+class NumericalCounts(Numerical, Counting):
+    _GUIDE_CELLS = 1 << 14
+
+    @property
+    def u_error(self) -> float:
+        return self._mass.u_error + _TIE
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        flat = np.ravel(p)
+        sides, tail = (flat > 0.5) != upper, np.minimum(flat, 1 - flat)
+        x = self._mass.quantile(sides, tail * np.where(sides, 1 + _TIE, 1 - _TIE))
+        lower, top = self._support()
+        k = np.where(sides, np.ceil(x - 0.5), np.floor(x + 0.5))
+        return np.where(tail > 0, k.clip(lower, top), np.where(sides, top, lower)).reshape(
+            np.shape(p)
+        )
+
+    @cached_property
+    def _guide(self) -> Array:
+        """The quantile across each equal slice of (0, 1), or NaN where it is not constant."""
+        edges = self._quantile(False, np.linspace(0, 1, self._GUIDE_CELLS + 1))
+        return np.where(edges[:-1] == edges[1:], edges[1:], np.nan)
+
+    def _look_up(self, u: Array) -> Array:
+        k = self._guide.take((u * self._GUIDE_CELLS).astype(np.int32))
+        unsure = np.flatnonzero(np.isnan(k))
+        k[unsure] = self._quantile(False, u[unsure])
+        return k
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        # Integers, unless the tail is so heavy that a draw might not fit in one.
+        fits = np.abs(self._quantile(False, np.array([2.0**-53, 1 - 2.0**-53]))).max() < 2.0**63
+        draws = np.empty(int(np.prod(shape)), np.int64 if fits else np.float64)
+        for part in blocks(draws.size, 1 << 19):
+            u = rng.random(part.stop - part.start)
+            draws[part] = (
+                blockwise(self._look_up, u)
+                if u.size > self._GUIDE_CELLS
+                else self._quantile(False, u)
+            )
+        return draws.reshape(shape)

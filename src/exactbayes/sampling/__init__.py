@@ -1,0 +1,1 @@
+"""Distributions from a density or a CDF that the user supplies."""
