@@ -22,6 +22,8 @@ class Race:
     tolerance: float | None = 1e-9
     rounds: int = 5
     calls: int = 1
+    # What is compared of each answer, outside the timing.
+    view: Callable = np.asarray
 
 
 def _timed(function, round_number, calls):
@@ -42,7 +44,10 @@ def run(race):
         their_times.append(theirs)
         if race.tolerance is not None:
             np.testing.assert_allclose(
-                our_answer, their_answer, rtol=race.tolerance, err_msg=race.work
+                race.view(our_answer),
+                race.view(their_answer),
+                rtol=race.tolerance,
+                err_msg=race.work,
             )
     return statistics.median(our_times), statistics.median(their_times)
 

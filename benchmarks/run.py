@@ -5,7 +5,7 @@ import sys
 
 import harness
 
-SUITES = ("intervals", "tables", "startup")
+SUITES = ("intervals", "tables", "sampling", "startup")
 
 print("| Work | Beside | exactbayes | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
 for suite in sys.argv[1:] or SUITES:
