@@ -1,14 +1,17 @@
 """The `Family` record: a likelihood whose arguments are bound to columns and unknowns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from exactbayes.distributions import Distribution
 from exactbayes.formulas.evaluation import Functions, evaluate
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.support import parse_ends, read_support
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, substitute
 from exactbayes.numerics.domains import Domain
 from exactbayes.priors import Prior
 from exactbayes.statistics import Rows, Statistics, Term
@@ -16,8 +19,17 @@ from exactbayes.statistics import Rows, Statistics, Term
 # Row terms by role. The observation's role is "x".
 Values: TypeAlias = Mapping[str, Term]
 
+# A member of the conjugate family, or a density in the parameters: a formula, or a function from
+# arrays of their values, by name, to the log density.
+JeffreysPrior: TypeAlias = Prior[Any] | Expression | Callable[[Mapping[str, Term]], Term]
+
 # Each way of giving a spread or a scale, as a power of the precision or the rate.
 _POWERS = {"scale": -1.0, "variance": -1.0, "sigma": -0.5, "sd": -0.5}
+
+
+def role_name(role: str) -> str:
+    """A role's name in a formula. No parameter can have it, since names cannot hold a backtick."""
+    return "`" + role
 
 
 @dataclass(frozen=True)
@@ -89,12 +101,12 @@ class Family(ABC):
     def reduce(self, rows: Rows, values: Values) -> Statistics: ...
 
     @abstractmethod
-    def jeffreys(self, joint: bool) -> Prior[Any]:
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         """Jeffreys's prior, by the joint rule or for each parameter separately."""
 
     @abstractmethod
-    def predictive(self, posterior: Any, values: Values) -> Distribution:
-        """A new row's distribution. `posterior` has the type that `jeffreys` returns."""
+    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
+        """A new row's distribution under a conjugate posterior, or None if it has no name."""
 
     @abstractmethod
     def named(self, statistics: Any) -> dict[str, Term]:
@@ -106,6 +118,41 @@ class Family(ABC):
 
         Each description maps to the groups that it fits. The first that fits is shown.
         """
+
+    @property
+    @abstractmethod
+    def likelihood(self) -> Likelihood:
+        """The density as a formula, in which each role is the name `role_name(role)`."""
+
+    @property
+    def conjugate(self) -> Prior[Any] | None:
+        """Any member of the conjugate family that `reduce` serves, or None if there is none."""
+        member = self.jeffreys_prior(False)
+        return member if isinstance(member, Prior) else None
+
+    def _written(self, density: str, support: str, *ranges: str) -> Likelihood:
+        """`density` is in x and each argument's keyword. `ranges` has one range per argument."""
+        lower, upper, integers = parse_ends(support)
+        meanings: dict[str, Expression] = {"x": Name(role_name("x"))}
+        parameters, constants = [], []
+        for slot, argument, text in zip(self.slots, self.arguments, ranges, strict=True):
+            known = argument.known
+            if names_in(known) or argument.unknown is None or slot.unknown == "scaled":
+                known = Name(role_name(slot.role))
+                constants.append((known.name, read_support(text)))
+            meanings[argument.keyword] = known
+            if argument.unknown is not None:
+                parameters.append((argument.unknown, read_support(text)))
+                unknown = Name(argument.unknown)
+                meanings[argument.keyword] = (
+                    unknown if known == ONE else Apply("*", (unknown, known))
+                )
+        formula, lower, upper = (
+            substitute(x, meanings) for x in (parse_formula(density), lower, upper)
+        )
+        return Likelihood(
+            role_name("x"), formula, lower, upper, integers, tuple(parameters), tuple(constants)
+        )
 
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""

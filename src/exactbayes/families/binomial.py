@@ -2,6 +2,7 @@
 
 from exactbayes.distributions import BetaBinomial
 from exactbayes.families.base import Check, Family, Slot, Values
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import BINARY, COUNT, PROBABILITY
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
@@ -11,7 +12,7 @@ _PROBABILITY = Slot("p", "a probability", PROBABILITY, ("p",), unknown="alone")
 
 
 class _Successes(Family):
-    def jeffreys(self, joint: bool) -> BetaPrior:
+    def jeffreys_prior(self, joint: bool) -> BetaPrior:
         return BetaPrior(self.parameters[0], 0.5, 0.5)
 
     def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
@@ -31,6 +32,10 @@ class Bernoulli(_Successes):
     outcome = Slot("x", "a Bernoulli outcome", BINARY)
     slots = (_PROBABILITY,)
 
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._written("p**x * (1 - p)**(1 - x)", "0..1", "(0, 1)")
+
     def reduce(self, rows: Rows, values: Values) -> Trials:
         return Trials.reduce(rows, values["x"], 1.0 - values["x"], 0.0)
 
@@ -40,6 +45,11 @@ class Binomial(_Successes):
 
     outcome = Slot("x", "a Binomial count", COUNT)
     slots = (Slot("n", "the number of trials", COUNT, ("n", "trials"), is_total=True), _PROBABILITY)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = "binomial(n, x) * p**x * (1 - p)**(n - x)"
+        return self._written(density, "0..n", "0..inf", "(0, 1)")
 
     def joint_checks(self, values: Values) -> list[Check]:
         rule = "{x} exceeds {n}; a Binomial count lies between 0 and its trials"

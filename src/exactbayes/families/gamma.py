@@ -2,6 +2,7 @@
 
 from exactbayes.distributions import BetaPrime
 from exactbayes.families.base import Family, Slot, Values
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Rows, Term
@@ -16,7 +17,7 @@ class _Waiting(Family):
     def _rate_factor(self, values: Values) -> Term:
         return self.arguments[-1].as_rate(values["factor"])
 
-    def jeffreys(self, joint: bool) -> GammaPrior:
+    def jeffreys_prior(self, joint: bool) -> GammaPrior:
         return GammaPrior(self.parameters[0], self.arguments[-1].power, shape=0.0, rate=0.0)
 
     def predictive(self, posterior: GammaPrior, values: Values) -> BetaPrime:
@@ -38,6 +39,12 @@ class Exponential(_Waiting):
     outcome = Slot("x", "an Exponential value", NON_NEGATIVE)
     slots = (_rate_slot(keyword_only=False),)
 
+    @property
+    def likelihood(self) -> Likelihood:
+        by_rate = self.arguments[0].keyword == "rate"
+        density = "rate * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale"
+        return self._written(density, "(0, inf)", "(0, inf)")
+
     def reduce(self, rows: Rows, values: Values) -> Events:
         factor = self._rate_factor(values)
         return Events.reduce(rows, 1.0, factor * values["x"], rows.operations.log(factor))
@@ -48,6 +55,12 @@ class Gamma(_Waiting):
 
     outcome = Slot("x", "a Gamma value", POSITIVE)
     slots = (Slot("shape", "a Gamma shape", POSITIVE, ("shape",)), _rate_slot(keyword_only=True))
+
+    @property
+    def likelihood(self) -> Likelihood:
+        by_rate = self.arguments[1].keyword == "rate"
+        kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
+        return self._written(f"{kernel} * x**(shape - 1) / gamma(shape)", *["(0, inf)"] * 3)
 
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops, x, shape = rows.operations, values["x"], values["shape"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from exactbayes import distributions
 from exactbayes.families.base import Family, Slot, Values
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
@@ -14,6 +15,11 @@ from exactbayes.statistics.moments import unless_underflowed
 
 _Rule = NormalPrior | GammaPrior | NormalGammaPrior
 _SPREADS = ("sigma", "sd", "variance", "precision")
+_DENSITIES = {
+    "sigma": "exp(-(x - mu)**2 / (2 * sigma**2)) / (sigma * sqrt(2 * pi))",
+    "variance": "exp(-(x - mu)**2 / (2 * variance)) / sqrt(2 * pi * variance)",
+    "precision": "sqrt(precision / (2 * pi)) * exp(-precision * (x - mu)**2 / 2)",
+}
 
 
 class Normal(Family):
@@ -24,6 +30,11 @@ class Normal(Family):
         Slot("mean", "a Normal mean", REAL, ("mu", "mean"), unknown="alone"),
         Slot("spread", "a Normal spread", POSITIVE, _SPREADS, unknown="scaled"),
     )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = _DENSITIES[self.arguments[1].keyword]
+        return self._written(density, "(-inf, inf)", "(-inf, inf)", "(0, inf)")
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         ops, (mean, spread) = rows.operations, self.arguments
@@ -36,7 +47,7 @@ class Normal(Family):
         varied = rows.max(ops.functions["abs"](deviation)) > 0
         return replace(events, b=unless_underflowed(rows, events.b, varied))
 
-    def jeffreys(self, joint: bool) -> _Rule:
+    def jeffreys_prior(self, joint: bool) -> _Rule:
         mean, spread = self.arguments
         if spread.unknown is None:
             return NormalPrior(self.parameters[0], precision=0.0)

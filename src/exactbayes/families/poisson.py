@@ -2,6 +2,7 @@
 
 from exactbayes.distributions import GammaPoisson
 from exactbayes.families.base import Check, Family, Slot, Values
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Rows, Term
@@ -15,6 +16,10 @@ class Poisson(Family):
 
     outcome = Slot("x", "a Poisson count", COUNT)
     slots = (Slot("exposure", "an exposure", NON_NEGATIVE, ("rate",), unknown="scaled"),)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._written("rate**x * exp(-rate) / factorial(x)", "0..inf", "(0, inf)")
 
     def joint_checks(self, values: Values) -> list[Check]:
         if isinstance(exposure := values["exposure"], float) and exposure > 0:
@@ -32,7 +37,7 @@ class Poisson(Family):
             rows, count, exposure, lambda rate: ops.log_poisson(count, rate * exposure)
         )
 
-    def jeffreys(self, joint: bool) -> GammaPrior:
+    def jeffreys_prior(self, joint: bool) -> GammaPrior:
         return GammaPrior(self.parameters[0], 1.0, shape=0.5, rate=0.0)
 
     def predictive(self, posterior: GammaPrior, values: Values) -> GammaPoisson:

@@ -1,6 +1,6 @@
 """The syntax tree of a formula."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -68,3 +68,15 @@ def names_in(*expressions: Expression) -> tuple[str, ...]:
     """The distinct names, in order of appearance."""
     nodes = (node for expression in expressions for node in walk(expression))
     return tuple(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))
+
+
+def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    """Replace names, all at once."""
+    if isinstance(expression, Apply):
+        operands = tuple(substitute(operand, replacements) for operand in expression.operands)
+        return Apply(expression.operator, operands)
+    return (
+        replacements.get(expression.name, expression)
+        if isinstance(expression, Name)
+        else expression
+    )

@@ -53,7 +53,7 @@ def fit(
     family = bind_model(model, columns) if isinstance(model, str) else model
     job = Job(family, _key_columns(by), weights, missing)
     job.require_columns(columns)
-    resolved, rule_name = resolve_prior(prior, family.jeffreys)
+    resolved, rule_name = resolve_prior(prior, family.jeffreys_prior)
     return Posterior(job, resolved, source.reduce(job), rule_name, source.library, columns)
 
 

@@ -1,0 +1,1 @@
+"""`derive`: from a likelihood formula to a `Family` that shows its working."""
