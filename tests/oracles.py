@@ -17,12 +17,26 @@ def _inverse_gamma(x, shape, scale):
     return shape * mp.log(scale) - mp.loggamma(shape) - (shape + 1) * mp.log(x) - scale / x
 
 
+def _gamma(x, shape, rate):
+    return shape * mp.log(rate) - mp.loggamma(shape) + (shape - 1) * mp.log(x) - rate * x
+
+
+def _log_gamma(x, shape, rate, power):
+    # Far out, exp(exp(x)) has more digits in its exponent than memory holds.
+    g = mp.exp(min(x / power, 1000))
+    return _gamma(g, shape, rate) + mp.log(g / abs(power))
+
+
 LOG_DENSITIES = {
+    eb.PowerGamma: lambda x, a, r, p: _log_gamma(mp.log(x), a, r, p) - mp.log(x),
+    eb.LogGamma: _log_gamma,
+    eb.LogitBeta: lambda x, a, b: a * x - (a + b) * mp.log1p(mp.exp(x)) - log_beta(a, b),
+    eb.LogNormal: lambda x, mu, s: mp.log(mp.npdf(mp.log(x), mu, s) / x),
     eb.Beta: lambda x, a, b: (a - 1) * mp.log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b),
     eb.BetaPrime: lambda x, a, b, s: (
         (a - 1) * mp.log(x / s) - (a + b) * mp.log1p(x / s) - log_beta(a, b) - mp.log(s)
     ),
-    eb.Gamma: lambda x, a, r: a * mp.log(r) - mp.loggamma(a) + (a - 1) * mp.log(x) - r * x,
+    eb.Gamma: _gamma,
     eb.InverseGamma: _inverse_gamma,
     eb.RootInverseGamma: lambda x, a, s: _inverse_gamma(x * x, a, s) + mp.log(2 * x),
     eb.Normal: lambda x, mu, s: -(((x - mu) / s) ** 2) / 2 - mp.log(s * mp.sqrt(2 * mp.pi)),

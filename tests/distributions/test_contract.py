@@ -22,6 +22,16 @@ LAWS = [
     eb.Gamma(0.7, rate=0.1),
     eb.InverseGamma(5.5, scale=3),
     eb.RootInverseGamma(3.5, scale=8),
+    eb.PowerGamma(4.5, rate=3, power=-0.4),
+    eb.PowerGamma(9, rate=0.2, power=-0.4),
+    eb.PowerGamma(3, rate=2, power=0.5),
+    eb.PowerGamma(1.5, rate=2, power=2),
+    eb.LogGamma(2.5, rate=7),
+    eb.LogGamma(0.8, rate=0.3, power=-0.5),
+    eb.LogitBeta(2.5, 7),
+    eb.LogitBeta(3, 0.6),
+    eb.LogNormal(0.7, 0.4),
+    eb.LogNormal(-2, 1.1),
     eb.Normal(-3, 2.5),
     eb.StudentT(6.5, loc=2, scale=0.3),
     eb.BetaBinomial(45, 3.5, 8),
@@ -167,9 +177,14 @@ def batch_of(laws):
     return type(laws[0])(**{name: [getattr(law, name) for law in laws] for name in names})
 
 
-@pytest.mark.parametrize("kind", dict.fromkeys(map(type, LAWS)))
+def kind_of(law):
+    """What the members of a batch share."""
+    return type(law), law.parameters.get("power")
+
+
+@pytest.mark.parametrize("kind", dict.fromkeys(map(kind_of, LAWS)), ids=lambda x: x[0].__name__)
 def test_a_batch_equals_its_members(kind):
-    laws = [law for law in LAWS if type(law) is kind] * 2
+    laws = [law for law in LAWS if kind_of(law) == kind] * 2
     batch = batch_of(laws)
     assert batch.batch_shape == (len(laws),)
     assert [batch[k] for k in range(len(laws))] == laws

@@ -8,8 +8,12 @@ from exactbayes.distributions.discrete import Discrete
 from exactbayes.distributions.gamma import Gamma
 from exactbayes.distributions.gamma_poisson import GammaPoisson
 from exactbayes.distributions.inverse_gamma import InverseGamma
+from exactbayes.distributions.log_gamma import LogGamma
+from exactbayes.distributions.log_normal import LogNormal
+from exactbayes.distributions.logit_beta import LogitBeta
 from exactbayes.distributions.normal import Normal
 from exactbayes.distributions.normal_inverse_gamma import NormalInverseGamma
+from exactbayes.distributions.power_gamma import PowerGamma
 from exactbayes.distributions.root_inverse_gamma import RootInverseGamma
 from exactbayes.distributions.student_t import StudentT
 
@@ -23,8 +27,12 @@ __all__ = [
     "Gamma",
     "GammaPoisson",
     "InverseGamma",
+    "LogGamma",
+    "LogNormal",
+    "LogitBeta",
     "Normal",
     "NormalInverseGamma",
+    "PowerGamma",
     "RootInverseGamma",
     "StudentT",
 ]

@@ -1,7 +1,6 @@
 """What the gamma distribution and its powers share."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,11 +14,12 @@ class GammaPower(Transformed):
     """X = centre · (G / shape)^power, for G ~ Gamma(shape)."""
 
     variate = LOG_GAMMA
-    power: ClassVar[float]
+    power: float
     shape: Array
 
     def __init_subclass__(cls) -> None:
-        cls.tilt, cls.decreasing = (cls.power,), cls.power < 0
+        if hasattr(cls, "power"):
+            cls.tilt, cls.decreasing = (cls.power,), cls.power < 0
 
     @abstractmethod
     def _centre(self) -> Array: ...
@@ -38,9 +38,6 @@ class GammaPower(Transformed):
 
     def _log_stretch(self, x: Array) -> Array:
         return np.log(x) + np.log(abs(self.power))
-
-    def _log_density_at_end(self, x: Array) -> Array:
-        return np.full(self.batch_shape, -np.inf)
 
     def _mode(self) -> Array:
         return self._centre() * (np.maximum(self.shape - self.power, 0) / self.shape) ** self.power

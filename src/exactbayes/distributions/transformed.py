@@ -21,8 +21,8 @@ class Transformed(Continuous):
 
     variate: ClassVar[Variate]
     # How much lower each shape is in the density of X than in the density of t.
-    tilt: ClassVar[Tilt]
-    decreasing: ClassVar[bool] = False
+    tilt: Tilt
+    decreasing: bool = False
 
     @abstractmethod
     def _shapes(self) -> tuple[Array, ...]: ...
@@ -37,9 +37,9 @@ class Transformed(Continuous):
     def _log_stretch(self, x: Array) -> Array:
         """log |dx/dt|."""
 
-    @abstractmethod
     def _log_density_at_end(self, x: Array) -> Array:
         """The limit at x, which is a finite end of the support."""
+        return np.full(self.batch_shape, -np.inf)
 
     def _log_density(self, x: Array) -> Array:
         lower, upper = self._support()

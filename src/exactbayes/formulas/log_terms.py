@@ -8,44 +8,49 @@ exactly on the edge of propriety, and keep (mu − 1e9)**2 from cancelling.
 import math
 from collections.abc import Collection
 from fractions import Fraction
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
+from exactbayes.formulas.terms import (
+    CONSTANT,
+    Kind,
+    NoSuchFormError,
+    Term,
+    Terms,
+    add,
+    bounded,
+    constant,
+    log_complement_of,
+    log_of,
+    power_of,
+    product,
+    raised,
+    term_of,
+    times,
+)
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in
 
-Factor: TypeAlias = tuple[Literal["value", "log", "log complement"], str]
-Term: TypeAlias = frozenset[tuple[Factor, Fraction]]
-Terms: TypeAlias = dict[Term, Fraction]
+__all__ = [
+    "Expander",
+    "Kind",
+    "Term",
+    "Terms",
+    "add",
+    "log_complement_of",
+    "log_of",
+    "log_terms",
+    "power_of",
+    "term_of",
+]
 
-_CONSTANT: Term = frozenset()
-# No conjugate density comes near these; they bound the work on a formula that is not one.
-_MOST_TERMS, _HIGHEST_POWER, _MOST_BITS = 64, 4, 20_000
-
-
-class _NoSuchFormError(Exception):
-    pass
-
-
-def power_of(name: str, exponent: float = 1) -> Term:
-    return frozenset({(("value", name), Fraction(exponent))})
-
-
-def log_of(name: str) -> Term:
-    return frozenset({(("log", name), Fraction(1))})
-
-
-def log_complement_of(name: str) -> Term:
-    return frozenset({(("log complement", name), Fraction(1))})
-
-
-def add(*sums: Terms) -> Terms:
-    total: Terms = {}
-    for terms in sums:
-        for term, coefficient in terms.items():
-            total[term] = total.get(term, 0) + coefficient
-    return {term: coefficient for term, coefficient in total.items() if coefficient}
+_HIGHEST_POWER = 4
+# The logarithm of 1 + sign · factor, by the factor's kind and that sign.
+_LOGS_OF_SUMS: dict[tuple[Kind, Fraction | int], Kind] = {
+    ("value", -1): "log complement",
+    ("value", 1): "log one plus",
+    ("exp", 1): "log one plus exp",
+}
 
 
 def log_terms(
@@ -54,38 +59,15 @@ def log_terms(
     """log(formula) less its constant, or None unless it is a positive product of simple factors."""
     try:
         with np.errstate(all="ignore"):
-            sign, terms = _Expander(names, positive).logarithm(formula)
-    except (_NoSuchFormError, ArithmeticError, ValueError):
+            sign, terms = Expander(names, positive).logarithm(formula)
+    except (NoSuchFormError, ArithmeticError, ValueError):
         return None
-    return {term: c for term, c in terms.items() if term != _CONSTANT} if sign > 0 else None
+    return {term: c for term, c in terms.items() if term != CONSTANT} if sign > 0 else None
 
 
-def _constant(value: float | Fraction) -> Terms:
-    return add({_CONSTANT: Fraction(value)})
+class Expander:
+    """Reads formulas as terms in `names`. It raises `NoSuchFormError` where it cannot."""
 
-
-def _product(left: Terms, right: Terms) -> Terms:
-    if len(left) * len(right) > _MOST_TERMS:
-        raise _NoSuchFormError
-    return add(
-        *({_times(s, t): _bounded(a * b)} for s, a in left.items() for t, b in right.items())
-    )
-
-
-def _times(left: Term, right: Term) -> Term:
-    exponents = dict(left)
-    for factor, exponent in right:
-        exponents[factor] = exponents.get(factor, 0) + exponent
-    return frozenset((factor, exponent) for factor, exponent in exponents.items() if exponent)
-
-
-def _bounded(value: Fraction) -> Fraction:
-    if value.numerator.bit_length() + value.denominator.bit_length() > _MOST_BITS:
-        raise _NoSuchFormError
-    return value
-
-
-class _Expander:
     def __init__(self, names: Collection[str], positive: Collection[str]) -> None:
         self.names, self.positive = names, positive
 
@@ -94,17 +76,17 @@ class _Expander:
 
     def _exponent(self, node: Expression) -> Fraction:
         terms = self.expanded(node)
-        if set(terms) - {_CONSTANT}:
-            raise _NoSuchFormError
-        return terms.get(_CONSTANT, Fraction(0))
+        if set(terms) - {CONSTANT}:
+            raise NoSuchFormError
+        return terms.get(CONSTANT, Fraction(0))
 
     def logarithm(self, node: Expression) -> tuple[int, Terms]:
         """The sign, and the log of the size."""
         match node:
             case Apply("*" | "/", (left, right)):
                 (s, first), (t, second) = self.logarithm(left), self.logarithm(right)
-                direction = _constant(1 if node.operator == "*" else -1)
-                return s * t, add(first, _product(second, direction))
+                direction = constant(1 if node.operator == "*" else -1)
+                return s * t, add(first, product(second, direction))
             case Apply("neg", (operand,)):
                 sign, terms = self.logarithm(operand)
                 return -sign, terms
@@ -115,35 +97,56 @@ class _Expander:
             case Apply("**", (base, exponent)):
                 sign, terms = self.logarithm(base)
                 if sign < 0 and (whole := self._exponent(exponent)).denominator != 1:
-                    raise _NoSuchFormError
+                    raise NoSuchFormError
                 odd = sign < 0 and whole.numerator % 2
-                return -1 if odd else 1, _product(terms, self.expanded(exponent))
+                return -1 if odd else 1, product(terms, self.expanded(exponent))
             case Apply("gamma", (operand,)) if self._exponent(operand) > 0:
-                return 1, _constant(math.lgamma(self._exponent(operand)))
+                return 1, constant(math.lgamma(self._exponent(operand)))
+            case Apply("+" | "-", (left, right)) if self._is_ratio(left) or self._is_ratio(right):
+                (a, b), (c, d) = _as_ratio(left), _as_ratio(right)
+                above = Apply(node.operator, (Apply("*", (a, d)), Apply("*", (c, b))))
+                return self.logarithm(Apply("/", (above, Apply("*", (b, d)))))
         return self._log_of_sum(self.expanded(node))
 
+    def _is_ratio(self, node: Expression) -> bool:
+        return not self._is_constant(_as_ratio(node)[1])
+
     def _log_of_sum(self, terms: Terms) -> tuple[int, Terms]:
-        """Only c · powers, and c · powers · (1 − p), have a simple logarithm."""
+        """Only c · powers, and that times 1 ± θ or 1 + exp θ, have a simple logarithm."""
         if not 1 <= len(terms) <= 2:
-            raise _NoSuchFormError
+            raise NoSuchFormError
         (term, c), *others = sorted(terms.items(), key=lambda item: sum(e for _, e in item[0]))
         if not self._is_positive(term):
-            raise _NoSuchFormError
-        logs = [{log_of(name): exponent} for (_, name), exponent in term]
+            raise NoSuchFormError
+        logs = [{(power_of if kind == "exp" else log_of)(name): e} for (kind, name), e in term]
         for other, d in others:
-            names = [name for name in self.positive if _times(term, power_of(name)) == other]
-            if not names or d != -c:
-                raise _NoSuchFormError
-            logs.append({log_complement_of(names[0]): Fraction(1)})
-        return 1 if c > 0 else -1, add(_constant(math.log(abs(c))), *logs)
+            ratio = times(other, raised(term, Fraction(-1)))
+            (((kind, name), exponent),) = ratio
+            if exponent != 1 or not self._is_positive(ratio) or (kind, d / c) not in _LOGS_OF_SUMS:
+                raise NoSuchFormError
+            logs.append({term_of(_LOGS_OF_SUMS[kind, d / c], name): Fraction(1)})
+        return 1 if c > 0 else -1, add(constant(math.log(abs(c))), *logs)
 
     def _is_positive(self, term: Term) -> bool:
-        return all(kind == "value" and name in self.positive for (kind, name), _ in term)
+        return all(
+            kind == "exp" or (kind == "value" and name in self.positive) for (kind, name), _ in term
+        )
+
+    def exponential(self, terms: Terms) -> Terms:
+        """exp of a sum that is linear in names and their logarithms."""
+        result = constant(math.exp(terms.get(CONSTANT, 0)))
+        for term in terms.keys() - {CONSTANT}:
+            (((kind, name), exponent),) = term
+            if exponent != 1 or kind not in ("value", "log"):
+                raise NoSuchFormError
+            factor = term_of("exp" if kind == "value" else "value", name, terms[term])
+            result = product(result, {factor: Fraction(1)})
+        return result
 
     def expanded(self, node: Expression) -> Terms:
         match node:
             case Number(value):
-                return _constant(Fraction(repr(value)))
+                return constant(Fraction(repr(value)))
             case Name(name) if name in self.names:
                 return {power_of(name): Fraction(1)}
             case Apply("+", (left, right)):
@@ -151,11 +154,17 @@ class _Expander:
             case Apply("-", (left, right)):
                 return add(self.expanded(left), self.expanded(Apply("neg", (right,))))
             case Apply("neg", (operand,)):
-                return _product(self.expanded(operand), _constant(-1))
+                return product(self.expanded(operand), constant(-1))
             case Apply("*", (left, right)):
-                return _product(self.expanded(left), self.expanded(right))
+                return product(self.expanded(left), self.expanded(right))
             case Apply("/", (left, right)):
-                return _product(self.expanded(left), self._power(right, Fraction(-1)))
+                return product(self.expanded(left), self._power(right, Fraction(-1)))
+            case Apply("exp", (operand,)):
+                return self.exponential(self.expanded(operand))
+            case Apply("**", (base, exponent)) if not self._is_constant(exponent):
+                return self.exponential(
+                    self.expanded(Apply("*", (exponent, Apply("log", (base,)))))
+                )
             case Apply("**", (base, exponent)):
                 return self._power(base, self._exponent(exponent))
             case Apply("sqrt", (operand,)):
@@ -165,21 +174,28 @@ class _Expander:
                 if sign > 0:
                     return terms
             case _ if self._is_constant(node):
-                return _constant(float(evaluate(node, {})))
-        raise _NoSuchFormError
+                return constant(float(evaluate(node, {})))
+        raise NoSuchFormError
 
     def _power(self, base: Expression, exponent: Fraction) -> Terms:
         terms, whole = self.expanded(base), exponent.denominator == 1
         if whole and 0 <= exponent <= _HIGHEST_POWER:
-            result = _constant(1)
+            result = constant(1)
             for _ in range(exponent.numerator):
-                result = _product(result, terms)
+                result = product(result, terms)
             return result
         if len(terms) != 1:
-            raise _NoSuchFormError
+            raise NoSuchFormError
         ((term, c),) = terms.items()
         if not (whole or self._is_positive(term)):
-            raise _NoSuchFormError
+            raise NoSuchFormError
         exact = whole and abs(exponent) <= _HIGHEST_POWER
-        size = _bounded(c**exponent.numerator) if exact else Fraction(math.pow(c, exponent))
-        return {frozenset((factor, _bounded(e * exponent)) for factor, e in term): size}
+        size = bounded(c**exponent.numerator) if exact else Fraction(math.pow(c, exponent))
+        return {raised(term, exponent): size}
+
+
+def _as_ratio(node: Expression) -> tuple[Expression, Expression]:
+    match node:
+        case Apply("/", (above, below)):
+            return above, below
+    return node, ONE

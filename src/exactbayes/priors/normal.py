@@ -5,23 +5,27 @@ from typing import Self
 
 import numpy as np
 
-from exactbayes.distributions import Distribution, Normal
+from exactbayes.distributions import Distribution, LogNormal, Normal
 from exactbayes.errors import show_number
-from exactbayes.formulas.log_terms import Terms, power_of
+from exactbayes.formulas.log_terms import Terms, log_of, power_of, term_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential
+from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential, show_power
 from exactbayes.statistics import Moments, Term
 
 
 @dataclass(frozen=True)
 class NormalPrior(Prior[Moments]):
-    """Density ∝ exp(slope · μ − precision · (μ − centre)² / 2); a slope only with no precision."""
+    """Density ∝ exp(slope · μ − precision · (μ − centre)² / 2); a slope only with no precision.
+
+    The named parameter is μ, or exp(μ) if it is `exponentiated`.
+    """
 
     name: str
     precision: Term
     centre: Term = 0.0
     slope: Term = 0.0
+    exponentiated: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -29,14 +33,13 @@ class NormalPrior(Prior[Moments]):
 
     @property
     def positive_names(self) -> tuple[str, ...]:
-        return ()
+        return self.names if self.exponentiated else ()
 
     def update(self, statistics: Moments) -> Self:
         precision = self.precision + statistics.weight
         centre = self.precision / precision * self.centre + self.slope / precision
-        return type(self)(
-            self.name, precision, centre + statistics.weight / precision * statistics.mean
-        )
+        centre = centre + statistics.weight / precision * statistics.mean
+        return type(self)(self.name, precision, centre, 0.0, self.exponentiated)
 
     def squares(self, statistics: Moments) -> Term:
         """The rows' squares about their mean, plus the square of its conflict with this prior."""
@@ -49,20 +52,25 @@ class NormalPrior(Prior[Moments]):
         return -np.logaddexp(0, np.log(statistics.weight) - np.log(self.precision)) / 2
 
     def faults(self) -> list[Fault]:
-        return [Fault(self.precision <= 0, "precision", f"{Name(self.name)} → ±∞")]
+        ends = "0 or ∞" if self.exponentiated else "±∞"
+        return [Fault(self.precision <= 0, "precision", f"{Name(self.name)} → {ends}")]
 
     def marginals(self) -> dict[str, Distribution]:
-        return {self.name: Normal.unchecked(self.centre, 1 / np.sqrt(self.precision))}
+        law = LogNormal if self.exponentiated else Normal
+        return {self.name: law.unchecked(self.centre, 1 / np.sqrt(self.precision))}
 
     def log_evidence(self, statistics: Moments) -> Array:
         fit = self.log_narrowing(statistics) - self.squares(statistics) / 2
         return np.asarray(statistics.log_constant + fit)
 
     def with_log_density(self, terms: Terms) -> Self | None:
-        found = coefficients(terms, power_of(self.name), power_of(self.name, 2))
+        if self.exponentiated:
+            found = coefficients(terms, log_of(self.name), term_of("log", self.name, 2))
+        else:
+            found = coefficients(terms, power_of(self.name), power_of(self.name, 2))
         if found is None:
             return None
-        slope, precision = found[0], -2 * found[1]
+        slope, precision = found[0] + self.exponentiated, -2 * found[1]
         if not precision:
             return replace(self, precision=0.0, centre=0.0, slope=float(slope))
         if not float(precision):
@@ -70,11 +78,15 @@ class NormalPrior(Prior[Moments]):
         return replace(self, precision=float(precision), centre=float(slope / precision), slope=0.0)
 
     def factors(self, *multipliers: str) -> list[str]:
-        square = f"({Name(self.name)} - {show_number(self.centre)})**2"
+        name = str(Name(self.name))
+        mean = f"log({name})" if self.exponentiated else name
+        square = f"({mean} - {show_number(self.centre)})**2"
         return [
-            show_exponential(self.slope, str(Name(self.name))),
+            show_power(name, self.slope - 1)
+            if self.exponentiated
+            else show_exponential(self.slope, name),
             show_exponential(-self.precision / 2, square, *multipliers),
         ]
 
     def example(self) -> str:
-        return "Normal(mu, sigma)"
+        return "LogNormal(mu, sigma)" if self.exponentiated else "Normal(mu, sigma)"

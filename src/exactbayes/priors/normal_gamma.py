@@ -8,10 +8,9 @@ import numpy as np
 
 from exactbayes.distributions import Distribution, NormalInverseGamma
 from exactbayes.distributions.batch import Shape
-from exactbayes.formulas.log_terms import Terms, add, log_of, power_of
-from exactbayes.formulas.tree import Name
+from exactbayes.formulas.log_terms import Terms, add, power_of
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients, show_power
+from exactbayes.priors.base import Fault, Prior, coefficients
 from exactbayes.priors.gamma import GammaPrior
 from exactbayes.priors.normal import NormalPrior
 from exactbayes.statistics import Events, Moments
@@ -33,7 +32,7 @@ class NormalGammaPrior(Prior[Moments]):
 
     @property
     def positive_names(self) -> tuple[str, ...]:
-        return self.spread.names
+        return self.spread.positive_names
 
     def _without_mean(self, statistics: Moments) -> Events:
         """The likelihood of λ once the mean is integrated out, less the mean's narrowing."""
@@ -57,7 +56,9 @@ class NormalGammaPrior(Prior[Moments]):
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         mean, variance = np.moveaxis(self.joint().sample(shape, rng=rng), -1, 0)
-        return {self.mean.name: mean.copy(), self.spread.name: variance**-self.spread.power}
+        power = -self.spread.power
+        spread = power * np.log(variance) if self.spread.logged else variance**power
+        return {self.mean.name: mean.copy(), self.spread.name: spread}
 
     def log_evidence(self, statistics: Moments) -> Array:
         spread = self.spread.log_evidence(self._without_mean(statistics))
@@ -70,23 +71,22 @@ class NormalGammaPrior(Prior[Moments]):
         )
 
     def with_log_density(self, terms: Terms) -> Self | None:
-        mu, name, power = self.mean.name, self.spread.name, self.spread.power
-        precision = power_of(name, 1 / power)
+        mu, log, power = self.mean.name, self.spread.log_term, self.spread.power
+        precision = self.spread.rate_term(terms)
         linear, square = precision | power_of(mu), precision | power_of(mu, 2)
-        found = coefficients(terms, log_of(name), precision, linear, square)
+        found = coefficients(terms, log, precision, linear, square)
         if found is None or (found[2] and not found[3]):
             return None
         mean = self.mean.with_log_density(add({power_of(mu): found[2], power_of(mu, 2): found[3]}))
         # Completing the square leaves a term in λ, and the mean's own normaliser takes √λ.
         remainder = found[1] - (found[2] ** 2 / (4 * found[3]) if found[3] else 0)
         exponent = found[0] - 1 / (2 * Fraction(power))
-        spread = self.spread.with_log_density({log_of(name): exponent, precision: remainder})
+        spread = self.spread.with_log_density({log: exponent, precision: remainder})
         return None if mean is None or spread is None else type(self)(mean, spread)
 
     def factors(self) -> list[str]:
-        precision = show_power(Name(self.spread.name), 1 / self.spread.power)
         with_root = replace(self.spread, shape=self.spread.shape + 0.5)
-        return [*with_root.factors(), *self.mean.factors(precision)]
+        return [*with_root.factors(), *self.mean.factors(self.spread.show_rate())]
 
     def example(self) -> str:
         return "NormalInverseGamma(mu=..., kappa=..., shape=..., scale=...)"
