@@ -48,10 +48,12 @@ class _Arithmetic(threading.local):
 _arithmetic = _Arithmetic()
 
 
-def value_of(expression: sp.Expr, at: Mapping[sp.Symbol, Real] | None = None) -> Real:
+def value_of(
+    expression: sp.Expr, at: Mapping[sp.Symbol, Real] | None = None, digits: int = DIGITS
+) -> Real:
     """The value at the given floats or mpmath numbers; nan unless it is known and real."""
     context = _arithmetic.context
-    context.dps = DIGITS
+    context.dps = digits
     values = {symbol: context.convert(value) for symbol, value in (at or {}).items()}
     try:
         value = context.convert(_value(expression, values, context))

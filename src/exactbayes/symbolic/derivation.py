@@ -1,0 +1,124 @@
+"""Everything that follows from a likelihood's formula, worked out when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from exactbayes.errors import NotRegularError
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.numerics.arrays import Array
+from exactbayes.symbolic.algebra import SymbolicLikelihood
+from exactbayes.symbolic.conjugacy import ConjugatePrior, conjugate_prior
+from exactbayes.symbolic.deadline import within
+from exactbayes.symbolic.exponential_family import ExponentialFamily, Separation, separate
+from exactbayes.symbolic.information import Information
+from exactbayes.symbolic.jeffreys import JeffreysPrior, independence_prior, joint_prior
+from exactbayes.symbolic.location_scale import LocationScale, find_location_scale
+from exactbayes.symbolic.normalisation import require_density
+from exactbayes.symbolic.probes import checked_point
+from exactbayes.symbolic.regularity import irregularity, moving_support
+
+__all__ = [
+    "ConjugatePrior",
+    "Derivation",
+    "ExponentialFamily",
+    "JeffreysPrior",
+    "derive_likelihood",
+]
+
+_SEPARATION_SECONDS = 4.0
+
+
+def derive_likelihood(likelihood: Likelihood) -> "Derivation":
+    """The derivation, or a `ModelError` if the formula is not a probability density."""
+    require_density(likelihood)
+    return Derivation(likelihood)
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """SymPy results are in plain symbols, such as `sympy.Symbol("p")`."""
+
+    likelihood: Likelihood
+
+    def __reduce__(self) -> tuple[type["Derivation"], tuple[Likelihood]]:
+        return Derivation, (self.likelihood,)
+
+    @cached_property
+    def model(self) -> SymbolicLikelihood:
+        return SymbolicLikelihood(self.likelihood)
+
+    @property
+    def symbols(self) -> dict[str, sp.Symbol]:
+        """Every name, with the assumptions that its range gives."""
+        return dict(self.model.symbols)
+
+    @cached_property
+    def _separation(self) -> Separation | str:
+        return (
+            moving_support(self.likelihood)
+            or within(_SEPARATION_SECONDS, lambda: separate(self.model))
+            or "the log density could not be separated in the time allowed"
+        )
+
+    @property
+    def _form(self) -> Separation | None:
+        return None if isinstance(self._separation, str) else self._separation
+
+    @property
+    def obstruction(self) -> str | None:
+        """What prevents the exponential-family form."""
+        return self._separation if isinstance(self._separation, str) else None
+
+    @cached_property
+    def exponential_family(self) -> ExponentialFamily | None:
+        return self._form.public(len(self.likelihood.names)) if self._form else None
+
+    @cached_property
+    def conjugate_prior(self) -> ConjugatePrior | None:
+        return conjugate_prior(self.model, self._form) if self._form else None
+
+    @cached_property
+    def _structure(self) -> LocationScale | None:
+        return find_location_scale(self.model)
+
+    @property
+    def is_location_scale(self) -> bool:
+        """Whether one parameter is a location and another a scale, of x or of log x."""
+        standard = self._structure.standard if self._structure else {}
+        return len(set(standard) & set(self.likelihood.names)) == 2
+
+    @cached_property
+    def information(self) -> Information:
+        if reason := irregularity(self.likelihood):
+            raise NotRegularError(
+                f"there is no Fisher information, and so no Jeffreys prior: {reason}. "
+                "Use another prior."
+            )
+        return Information(self.model, self._form, self._structure)
+
+    def fisher_information(self, /, **at: float) -> Array:
+        """The variance of one observation's score, with rows in the order of the parameters."""
+        information = self.information
+        return information.at(checked_point(at, self.model.ranges, information.needed))
+
+    @cached_property
+    def jeffreys(self) -> JeffreysPrior:
+        """√det I."""
+        return joint_prior(self.information)
+
+    @cached_property
+    def independence_jeffreys(self) -> JeffreysPrior:
+        """The product of each √I_jj, taken as a function of its own parameter."""
+        joint = self.jeffreys
+        return joint if len(self.likelihood.names) == 1 else independence_prior(self.information)
+
+    def text(self, width: int = 80) -> str:
+        return str(self.likelihood.density)
+
+    def latex(self) -> str:
+        return self.text()
+
+    def markdown(self) -> str:
+        return self.text()

@@ -1,0 +1,123 @@
+"""The Fisher information: in closed form where one is found and checks out, else by quadrature."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.errors import AccuracyError
+from exactbayes.numerics.arrays import Array
+from exactbayes.symbolic import closed_information as closed
+from exactbayes.symbolic.algebra import SymbolicLikelihood, precisely, values_at
+from exactbayes.symbolic.closed_information import ClosedForm
+from exactbayes.symbolic.deadline import within
+from exactbayes.symbolic.exponential_family import Separation
+from exactbayes.symbolic.integrand import Integrand
+from exactbayes.symbolic.location_scale import LocationScale
+from exactbayes.symbolic.probes import Point, Points, point, probes, show_point
+from exactbayes.symbolic.score_moments import score_moments
+
+_CHECKS = 4
+_IDENTITY_SECONDS, _INTEGRATION_SECONDS = 4.0, 1.5
+
+
+class Information:
+    def __init__(
+        self, model: SymbolicLikelihood, form: Separation | None, structure: LocationScale | None
+    ) -> None:
+        self.model, self.form, self.structure = model, form, structure
+        self.size = len(model.parameters)
+        self._integrand = Integrand(model.likelihood, model.likelihood.names)
+        self.factors = [structure.factor(p) if structure else sp.S.One for p in model.parameters]
+        self.standard = structure.standard if structure else {}
+        # The names that quadrature has to be repeated for.
+        self.shapes = [name for name in model.ranges if name not in self.standard]
+        self.check_points = probes(model.likelihood, _CHECKS)
+
+    def numerical(self, at: Points) -> Array:
+        """A matrix for each element of the arrays, of NaN where none can be certified."""
+        shape = np.broadcast_shapes(*map(np.shape, at.values()))
+        columns = [np.broadcast_to(at[name], shape).ravel() for name in self.shapes]
+        table = np.column_stack([*columns, np.zeros(int(np.prod(shape)))])
+        if not table.size:
+            return np.empty((*shape, self.size, self.size))
+        distinct, position = np.unique(table, axis=0, return_inverse=True)
+        values = {name: np.full(len(distinct), value) for name, value in self.standard.items()}
+        values |= dict(zip(self.shapes, distinct.T, strict=False))
+        matrices = self._by_quadrature(values)[position.reshape(shape)]
+        factors = np.stack([values_at(factor, at) for factor in self.factors], axis=-1)
+        return matrices * factors[..., :, None] * factors[..., None, :]
+
+    def _by_quadrature(self, at: Points) -> Array:
+        found = score_moments(self._integrand, at)
+        return np.where(found.certified[:, None, None], found.covariance, np.nan)
+
+    @cached_property
+    def at_check_points(self) -> Array:
+        return self._by_quadrature(self.check_points)
+
+    @cached_property
+    def closed_form(self) -> ClosedForm | None:
+        model, form = self.model, self.form
+        attempts: list[tuple[float, Callable[[], ClosedForm | None]]] = []
+        if form:
+            attempts.append((_IDENTITY_SECONDS, partial(closed.from_identities, model, form)))
+        if self.structure and not self.shapes:
+            attempts.append((_IDENTITY_SECONDS, self._from_structure))
+        if form and len(form.t) > self.size:
+            attempts.append(
+                (_INTEGRATION_SECONDS, partial(closed.from_integrated_means, model, form))
+            )
+        attempts.append((_INTEGRATION_SECONDS, partial(closed.from_definition, model)))
+        candidates = (within(seconds, attempt) for seconds, attempt in attempts)
+        return next((found for found in candidates if found and self._agrees(found.matrix)), None)
+
+    def _from_structure(self) -> ClosedForm | None:
+        (base,) = self._by_quadrature({name: np.array([x]) for name, x in self.standard.items()})
+        if np.isnan(base).any():
+            return None
+
+        def entry(i: int, j: int) -> sp.Expr:
+            constant = closed.recognised(base[i, j], np.sqrt(base[i, i] * base[j, j]))
+            return constant * self.factors[i] * self.factors[j]
+
+        return ClosedForm(sp.ImmutableMatrix(self.size, self.size, entry), "structure")
+
+    def _agrees(self, matrix: sp.Matrix) -> bool:
+        """Whether quadrature confirms it wherever quadrature succeeds, which must be somewhere."""
+        verdicts = []
+        for row, expected in enumerate(self.at_check_points):
+            if not np.isnan(expected).any():
+                error = _evaluated(matrix, point(self.check_points, row)) - expected
+                spread = np.sqrt(np.abs(np.diag(expected)))
+                verdicts.append((np.abs(error) <= 1e-8 * np.outer(spread, spread) + 1e-30).all())
+        return bool(verdicts) and all(verdicts)
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The names that must have values."""
+        if self.closed_form is None:
+            return tuple(self.model.ranges)
+        used = {symbol.name for symbol in self.closed_form.matrix.free_symbols}
+        return tuple(name for name in self.model.ranges if name in used)
+
+    def at(self, values: Point) -> Array:
+        if self.closed_form:
+            matrix = _evaluated(self.closed_form.matrix, values)
+        else:
+            matrix = self.numerical({name: np.array([x]) for name, x in values.items()})[0]
+        if np.isnan(matrix).any():
+            raise uncertified(values)
+        return matrix.astype(float)
+
+
+def uncertified(at: Point) -> AccuracyError:
+    return AccuracyError(
+        f"the Fisher information at {show_point(at)} could not be computed to 1e-9. It may be "
+        "infinite there; otherwise try values further from the ends of their ranges."
+    )
+
+
+def _evaluated(matrix: sp.Matrix, at: Point) -> Array:
+    return np.array([float(precisely(entry, at)) for entry in matrix]).reshape(matrix.shape)

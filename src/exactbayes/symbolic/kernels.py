@@ -1,0 +1,130 @@
+"""Prior densities up to a constant, as functions that can be evaluated."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+from exactbayes.formulas.tree import Apply, Expression, names_in, walk
+from exactbayes.numerics.arrays import Array
+from exactbayes.symbolic.algebra import precisely
+from exactbayes.symbolic.conversion import from_sympy
+from exactbayes.symbolic.information import Information
+from exactbayes.symbolic.probes import Point, Points, log_of, point, probes
+
+# A nudge this small changes a smooth logarithm linearly, so its second difference is rounding.
+_NUDGE, _NOISE = 2.0**-30, 1e-10
+# Below this, the determinant of the scores' correlations has lost most of its digits.
+SINGULAR = 1e-9
+
+
+class Kernel(ABC):
+    @property
+    @abstractmethod
+    def needed(self) -> tuple[str, ...]:
+        """The names that must have values."""
+
+    @abstractmethod
+    def log(self, at: Points) -> Array:
+        """At arrays of one dimension and equal length; NaN where it cannot be computed."""
+
+    def value(self, at: Point) -> float:
+        return float(np.exp(self.log({name: np.array([x]) for name, x in at.items()})[0]))
+
+
+@dataclass(frozen=True)
+class FormulaKernel(Kernel):
+    formula: sp.Expr
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return tuple(sorted(symbol.name for symbol in self.formula.free_symbols))
+
+    @cached_property
+    def _tree(self) -> Expression | None:
+        return from_sympy(self.formula)
+
+    def value(self, at: Point) -> float:
+        return float(precisely(self.formula, at))
+
+    def precise_log(self, at: Point, digits: int = 60) -> float:
+        value = precisely(self.formula, at, digits)
+        return float(mpmath.log(value)) if value >= 0 else np.nan
+
+    def log(self, at: Points) -> Array:
+        shape = np.shape(next(iter(at.values())))
+        log = np.full(shape, np.nan)
+        if (tree := self._tree) is not None:
+            log[:] = log_of(tree, at)
+            if any(isinstance(x, Apply) and x.operator == "-" and names_in(x) for x in walk(tree)):
+                below, above = (
+                    log_of(tree, {name: x * (1 + nudge) for name, x in at.items()})
+                    for nudge in (-_NUDGE, _NUDGE)
+                )
+                log[~(np.abs(below + above - 2 * log) < _NOISE * (1 + np.abs(log)))] = np.nan
+        for row in np.flatnonzero(np.isnan(log)):
+            log[row] = self.precise_log(point(at, row))
+        return log
+
+
+def log_root_determinant(matrices: Array) -> Array:
+    """log √det, or NaN where the matrix is too nearly singular for its accuracy."""
+    spread = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
+    correlation = (matrices / spread[..., :, None] / spread[..., None, :]).astype(float)
+    determinant = np.linalg.det(np.nan_to_num(correlation))
+    log = np.log(np.where(determinant > SINGULAR, determinant, np.nan)) / 2
+    return np.asarray(log + np.log(spread).sum(axis=-1), float)
+
+
+@dataclass(frozen=True)
+class JointKernel(Kernel):
+    """√det I, by quadrature."""
+
+    information: Information
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return tuple(self.information.model.ranges)
+
+    def log(self, at: Points) -> Array:
+        return log_root_determinant(self.information.numerical(at))
+
+
+@dataclass(frozen=True)
+class IndependenceKernel(JointKernel):
+    """Π √I_jj by quadrature, each without its factors that depend only on other parameters."""
+
+    @cached_property
+    def _held(self) -> list[dict[str, float]]:
+        """For each parameter, a value for each other one that only rescales its information."""
+        likelihood = self.information.model.likelihood
+        at = probes(likelihood, 3)
+        first = point(at, 0)
+
+        def rescales(j: int, other: str) -> bool:
+            own = likelihood.names[j]
+            grid = {**first, own: at[own][:, None], other: at[other][None, :]}
+            log = np.log(self.information.numerical(grid)[..., j, j])
+            return bool(np.abs(np.diff(np.diff(log, axis=0), axis=1)).max() < 1e-8)
+
+        return [
+            {
+                other: first[other]
+                for other in likelihood.names
+                if other != own and rescales(j, other)
+            }
+            for j, own in enumerate(likelihood.names)
+        ]
+
+    def log(self, at: Points) -> Array:
+        shape = np.shape(next(iter(at.values())))
+        # In one call, so that values which recur are integrated once.
+        stacked = {
+            name: np.array([np.broadcast_to(held.get(name, x), shape) for held in self._held])
+            for name, x in at.items()
+        }
+        diagonal = np.einsum("jnjj->jn", self.information.numerical(stacked))
+        return np.asarray(np.log(diagonal).sum(axis=0) / 2, float)
