@@ -55,11 +55,13 @@ def find_cap(density: Density, survey: Survey, floor: float, end: RayEnd) -> Cap
     exact = cap is not None and cap.exponent_error < _VAGUE
     negligible = profile.level[start] < np.log(1e-17)
     # The slope may be all rounding just before the arithmetic breaks down, or where logs are huge.
-    doubtful = negligible and (
-        (start and not exact) or (not end.far and profile.level[start] < -1e8)
-    )
-    if cap is not None and cap.exponent * end.sign <= 0 and not doubtful:
-        raise breakdown(density, last_x, last_level) if start and last_level > 0 else _infinite(cap)
+    # Nor does it show the end's behaviour if the breakdown comes long before floats give out.
+    doubtful = bool(start) and not exact and (negligible or abs(profile.t[start]) < 100)
+    doubtful |= not end.far and profile.level[start] < -1e8
+    if cap is not None and cap.exponent * end.sign <= 0:
+        if not doubtful:
+            raise _infinite(cap)
+        cap = None
     if light >= start:
         last_exponent = cap.exponent if cap is not None and cap.exponent < 0 else -np.inf
         return _light_cap(end, profile, light)._replace(last_exponent=last_exponent)
@@ -110,23 +112,56 @@ def _cap_among_floats(end: RayEnd, steps: _Profile) -> Cap | None:
     if steps.x.size < 3:
         height = np.exp(steps.level - steps.t).max(initial=0)
         return end.cap(end.limit, height * abs(end.limit - end.anchor), 1.0, 0.1)
+    cap, error = _best_cap(end, steps)
+    if error > 1e-15 and (centred := _centred_on_pole(end, steps)) is not None:
+        other, other_error = _best_cap(end, centred)
+        if other is not None and other.mass < np.inf and other_error < error:
+            return other
+    return cap
+
+
+def _centred_on_pole(end: RayEnd, steps: _Profile) -> _Profile | None:
+    """The steps, measured from a pole that lies between floats, as that of abs(3x − 1) does."""
+    falls = -np.diff(steps.log[2:5])
+    if falls.size < 2 or not np.all(falls > 0.01):
+        return None
+    distance, shift = np.abs(steps.x - end.anchor), 0.0
+    weights = np.array([falls[1], -falls.sum(), falls[0]])
+    for _ in range(5):  # Newton steps to the shift that puts three rungs on one power law
+        rungs = distance[2:5] - shift
+        shift += (weights @ np.log(rungs / rungs[0])) / (weights @ (1 / rungs))
+    if not abs(shift) < distance[1]:
+        return None
+    # The first rung may be on the pole, or past it.
+    t = np.log(distance[1:] - shift)
+    return _Profile(steps.x[1:], t, steps.log[1:], steps.log[1:] + t)
+
+
+def _best_cap(end: RayEnd, steps: _Profile) -> tuple[Cap | None, float]:
+    """The cap from the rung that leaves the least error, and that error."""
     k = np.arange(min(steps.x.size - 2, _LAST_RUNG))
     slopes, further = steps.slope(k, k + 1), steps.slope(k + 1, k + 2)
     changes, clear = np.abs(further - slopes), min(_CLEAR_RUNG, k[-1])
-    if slopes[clear] <= min(_FLAT + min(2 * changes[clear], _VAGUE), further[clear] + _VAGUE):
-        return end.cap(steps.x[clear], np.inf, min(slopes[clear], 0.0))
+    steep = slopes[clear] <= min(_FLAT + min(2 * changes[clear], _VAGUE), further[clear] + _VAGUE)
+    # Noise can fall steeply across one rung, but a pole is at least as steep further in.
+    if steep and np.all(slopes[max(clear - 3, 0) : clear] < slopes[clear] * 0.9 + 0.1):
+        return end.cap(steps.x[clear], np.inf, min(slopes[clear], 0.0)), 0.0
     if not (k := k[np.cumprod(slopes > 0, dtype=bool)]).size:
-        return None
+        return None, np.inf
     mass = np.exp(steps.level[k]) / slopes[k]
+    # Noisy slopes can agree by chance, and noise shrinks fourfold with each rung.
+    for lag in (1, 2):
+        changes[lag:] = np.maximum(changes[lag:], changes[:-lag] / 4**lag)
     # Starting closer in leaves panels with too few floats to follow a pole.
     crowding = np.abs(1 - slopes[k]) * 4.0**-k * (k < _CLEAR_RUNG - 1)
     errors = mass * (changes[k] / slopes[k] + crowding)
     best = clear if clear < k.size and errors[clear] < 1e-15 else errors.argmin()
-    return end.cap(steps.x[best], mass[best], slopes[best], changes[best])
+    return end.cap(steps.x[best], mass[best], slopes[best], changes[best]), errors[best]
 
 
 def _infinite(cap: Cap) -> InvalidDensityError:
-    distance = "|x|" if np.isinf(cap.end) or cap.anchor == 0 else f"|x - {cap.anchor:.10g}|"
+    offset = f" {'+' if cap.anchor < 0 else '-'} {abs(cap.anchor):.10g}"
+    distance = "|x|" if np.isinf(cap.end) or cap.anchor == 0 else f"|x{offset}|"
     behaviour = f"behaves like {distance}**{cap.exponent - 1:.4g}"
     if cap.exponent_error > 1e-2 or abs(cap.exponent) > 1e3:
         behaviour = "does not fall off fast enough" if np.isinf(cap.end) else "grows too fast"

@@ -8,14 +8,14 @@ from numpy.polynomial import legendre
 
 from exactbayes.densities import panels
 from exactbayes.densities.grids import around
-from exactbayes.densities.integration import certify
+from exactbayes.densities.integration import LARGEST_U_ERROR, certify
 from exactbayes.densities.landmarks import find_landmarks
-from exactbayes.densities.mass import DEEP, SHALLOW, PiecewiseMass
+from exactbayes.densities.mass import DEEP, SHALLOW, Mass, PiecewiseMass
 from exactbayes.densities.pieces import Pieces
 from exactbayes.densities.rays import Cap, RayEnd, choose_anchors, lay_out
 from exactbayes.densities.sources import Density, UserFunction, Values
 from exactbayes.densities.survey import survey_points
-from exactbayes.errors import InvalidDensityError
+from exactbayes.errors import AccuracyError, InvalidDensityError
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
@@ -77,6 +77,15 @@ class CdfMass(PiecewiseMass):
         self._anchors = choose_anchors(support, points)
         x = survey_points(support, self._anchors, around(hints))
         self._x, self._values = _checked(x, cdf(x), support)
+        growth = rise(self._values[:, :1], self._values)
+        # A lower tail that was computed as a difference comes in steps of this size.
+        self._step = min(growth[growth > 0].min(), 2e-16)
+        rounding = self._rounding(self._values[0, [0, -1], None])[0] / growth[-1]
+        if rounding > LARGEST_U_ERROR:
+            raise AccuracyError(
+                f"the CDF rises by only {growth[-1]:.1g} across {support}, so its rounding puts an "
+                f"error of {rounding:.1g} in u. Give the density, or the CDF as a formula."
+            )
         self.pieces = self._pieces(SHALLOW)
         self.log_constant = float(np.log(self.pieces.total))
         self.u_error = float(self.pieces.errors.sum())
@@ -86,7 +95,19 @@ class CdfMass(PiecewiseMass):
         return self._pieces(DEEP)
 
     def log_density(self, x: Array) -> Array:
-        return self.deep.log_density(x)
+        return self.deepest.log_density(x)
+
+    def restricted(self, support: Support, points: Array) -> Mass:
+        # Only the anchors, since the peaks of a differentiated CDF may be its rounding.
+        part = CdfMass(self.cdf, support, self._anchors)
+        part.log_constant = float(np.log(part.pieces.total) - np.log(self.pieces.total))
+        return part
+
+    def _rounding(self, values: Array) -> Array:
+        """The error in each column of the CDF's values. A formula's are far finer."""
+        return np.asarray(
+            (4e-16 * np.abs(values).max(axis=0) + self._step) * callable(self.cdf.given)
+        )
 
     def _pieces(self, depth: float) -> Pieces:
         x, values = self._x, self._values
@@ -98,7 +119,9 @@ class CdfMass(PiecewiseMass):
         )
         spans = panels.first_spans(stretches, x[1:], log_density, np.log(depth * total), x[:0])
         refined = panels.refine(self._sample, spans, caps, depth)
-        pieces = Pieces(refined, caps)
+        # Rounding was hidden from refinement, which cannot cure it, but moments must allow for it.
+        rounding = self._rounding(self.cdf(refined.spans.high[None])[0]) / 4
+        pieces = Pieces(refined, caps, rounding)
         steps = refined.values @ panels.WEIGHTS > 1e-6 * total
         narrow = refined.spans.high - refined.spans.low < 1e-13 * np.abs(refined.spans.low)
         jumps = [
@@ -118,7 +141,8 @@ class CdfMass(PiecewiseMass):
         values = self.cdf(x)
         growth = np.ascontiguousarray(rise(values[:, :1], values).T)
         _require_rising(x.T.ravel(), np.diff(growth, prepend=0).ravel(), self._values)
-        return panels.at_true_nodes(spans, x, growth) @ _DIFFERENTIATE
+        growth = panels.at_true_nodes(spans, x, growth)
+        return panels.without_noise(growth, self._rounding(values[0])) @ _DIFFERENTIATE
 
     def _cap(self, floor: float, end: RayEnd) -> Cap:
         index = end.inward(self._x)
@@ -144,6 +168,8 @@ class CdfMass(PiecewiseMass):
         if not near * end.sign > 1e-3:
             return end.cap(x[k], mass[k], end.sign, np.inf if mass[k] else 0.0)
         error = np.nan_to_num(abs(further - near), nan=np.inf) + noise / mass[marks[0]]
+        if not end.far and error * mass[marks[0]] < 10 * noise:
+            k = marks[0]  # Closer in, the power law is a better density than differences are.
         return end.cap(x[k], mass[k], near, error, near if error < 1e-2 else -np.inf)
 
 

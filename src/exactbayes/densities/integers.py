@@ -10,13 +10,13 @@ import numpy as np
 
 from exactbayes.densities.grids import FINENESSES, around, sweep
 from exactbayes.densities.mass import DensityMass, Mass
-from exactbayes.densities.panels import sums_beside
+from exactbayes.densities.panels import precise_sums_beside
 from exactbayes.densities.sources import Density, Values
 from exactbayes.densities.survey import breakdown, no_mass, vetted_log
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.zoom import climb, local_peaks
+from exactbayes.numerics.zoom import beside, climb, local_peaks
 
 # A support this short is summed whole, however irregular its terms.
 _LONGEST_WHOLE_SUM = 1 << 20
@@ -74,7 +74,7 @@ class IntegerMass(Mass):
             int(j): stretches[order[j] - k.size] for j in np.flatnonzero(order >= k.size)
         }
         self._single = order < k.size
-        self._before, self._after = np.array(sums_beside(np.longdouble(1) * self._mass), float)
+        self._before, self._after = precise_sums_beside(self._mass)
         heaviest = self._starts[self._single][np.argsort(self._mass[self._single])[-1:]] + 0.5
         self.u_error = float(terms.rounding(heaviest).sum()) + sum(
             self._mass[j] * stretch.u_error for j, stretch in self._stretches.items()
@@ -129,10 +129,17 @@ class IntegerMass(Mass):
 
 
 def _without_breakdowns(terms: Density, k: Array, log: Array) -> Array:
-    """A term that is NaN or infinite counts as 0 only in a run that negligible terms lead into."""
+    """A term that is NaN or infinite counts as 0 only where arithmetic gives out in a far tail."""
     broken = ~(log < np.inf)
+    if not broken.any():
+        return log
     heavy = ~broken & (log > log[~broken].max(initial=-np.inf) - 45)
-    if (serious := broken & (np.r_[False, heavy[:-1]] | np.r_[heavy[1:], False])).any():
+    serious = (broken & beside(heavy)) | (np.isposinf(log) & ~beside(broken))
+    # A zero between them, as in sqrt(x), excuses nothing unless a factor has overflowed.
+    nonzero = np.flatnonzero(log != -np.inf)
+    for j in nonzero[broken[nonzero] & beside(heavy[nonzero])][:_MOST_WINDOWS]:
+        serious[j] |= not terms.left_float_range(k[j])
+    if serious.any():
         raise breakdown(terms, k[serious][0], log[serious][0])
     return np.where(broken, -np.inf, log)
 
@@ -170,12 +177,11 @@ def _plan(terms: Density, support: Support, points: Array) -> tuple[list[Array],
     )
     top, gaps = max(log.max(), heights.max()), []
     for low, high in edges[edges[:, 0] < edges[:, 1]]:
-        beside = np.array(
-            [end + step for end, step in ((low, 0.5), (high, -0.5)) if np.isfinite(end)]
-        )
-        levels = np.append(log[(k > low) & (k < high)], terms.log(beside))
-        widths = np.log(1 + np.abs(np.append(k[(k > low) & (k < high)], beside)))
-        if np.any((levels + widths > top + _NIL) & (levels < np.inf)):
+        within, ends = (k > low) & (k < high), np.array([low + 0.5, high - 0.5])
+        ends = ends[np.isfinite(ends)]
+        levels = np.append(log[within], terms.log(ends))
+        widths = np.log1p(np.abs(np.append(k[within], ends)))
+        if np.any((levels + widths - top > _NIL) & (levels < np.inf)):
             gaps.append(np.array([low, high]))
     if (
         len(windows) > _MOST_WINDOWS

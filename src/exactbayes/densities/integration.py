@@ -13,7 +13,7 @@ from exactbayes.densities.survey import Survey, breakdown, take_survey, vetted_l
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.zoom import climb
+from exactbayes.numerics.zoom import beside, climb
 
 # The greatest error in u that is accepted, beyond what the spacing of floats forces.
 LARGEST_U_ERROR = 1e-10
@@ -112,10 +112,9 @@ def _refuse_breakdowns(density: Density, survey: Survey, caps: list[Cap]) -> Non
         if cap.mass > 0:
             broken &= (survey.x < cap.low) | (survey.x > max(cap.edge, cap.end))
     heavy = np.isfinite(survey.log) & (survey.log + np.log(np.gradient(survey.x)) > np.log(1e-20))
-    beside_mass = broken & (np.r_[False, heavy[:-1]] | np.r_[heavy[1:], False])
-    alone = np.r_[True, ~broken[:-1]] & np.r_[~broken[1:], True]
-    if (beside_mass & ~alone).any():
-        k = np.argmax(beside_mass & ~alone)
+    beside_mass = broken & beside(heavy)
+    if (in_a_run := beside_mass & beside(broken)).any():
+        k = in_a_run.argmax()
         raise breakdown(density, survey.x[k], survey.log[k])
     if beside_mass.any():
         raise _NewAnchorsError(survey.x[beside_mass])

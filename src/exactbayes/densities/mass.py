@@ -8,6 +8,7 @@ import numpy as np
 from exactbayes.densities.integration import deepened, integrate
 from exactbayes.densities.pieces import Pieces
 from exactbayes.densities.sources import Density
+from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.zoom import local_peaks
@@ -48,6 +49,10 @@ class Mass(ABC):
     def poles(self) -> list[float]:
         return []
 
+    def restricted(self, support: Support, points: Array) -> "Mass | None":
+        """The part on `support`, with its probability as its constant, if it can be made afresh."""
+        return None
+
     def landmarks(self) -> Array:
         """Points from which a search of the density finds all of its mass."""
         x = self.nodes()
@@ -63,22 +68,35 @@ class PiecewiseMass(Mass):
     @abstractmethod
     def deep(self) -> Pieces: ...
 
+    @cached_property
+    def deepest(self) -> Pieces:
+        """Far tails that are too rough to follow are no reason to refuse a CDF or a mean."""
+        try:
+            return self.deep
+        except AccuracyError:
+            return self.pieces
+
     def tail(self, upper: bool, x: Array) -> Array:
         tail = self.pieces.tail(upper, x)
         inside = (x > self.support.lower) & (x < self.support.upper)
-        return mend(tail, (tail < SHALLOW) & inside, lambda x: self.deep.tail(upper, x), x)
+        return mend(tail, (tail < SHALLOW) & inside, lambda x: self.deepest.tail(upper, x), x)
 
     def quantile(self, upper: Array, p: Array) -> Array:
+        def in_deep(upper: Array, p: Array) -> Array:
+            # The two sets of pieces differ by their errors, which must not reverse a step.
+            x, seam = self.deep.quantile(upper, p), self.pieces.quantile(upper, 0 * p + SHALLOW)
+            return np.where(upper, np.maximum(x, seam), np.minimum(x, seam))
+
         def in_far_tail(upper: Array, p: Array) -> Array:
             ends = np.where(upper, self.support.upper, self.support.lower)
-            return mend(ends, p > 0, lambda upper, p: self.deep.quantile(upper, p), upper, p)
+            return mend(ends, p > 0, in_deep, upper, p)
 
         return choose(p < SHALLOW, in_far_tail, self.pieces.quantile, upper, p)
 
     def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
         bounded = np.isfinite(self.support.upper - self.support.lower)
         near = bounded and self.support.upper - self.support.lower < 1e6 * scale
-        return (self.pieces if near else self.deep).moment(order, centre, scale)
+        return (self.pieces if near else self.deepest).moment(order, centre, scale)
 
     def entropy(self) -> float:
         return self.pieces.entropy()
@@ -105,6 +123,11 @@ class DensityMass(PiecewiseMass):
     @cached_property
     def deep(self) -> Pieces:
         return deepened(self.density, self.survey, DEEP)
+
+    def restricted(self, support: Support, points: Array) -> Mass:
+        part = DensityMass(self.density, support, points)
+        part.log_constant = float(part._log_constant - self._log_constant)
+        return part
 
     def log_density(self, x: Array) -> Array:
         log = (self.density.log(x) - self._log_constant).astype(np.float64)

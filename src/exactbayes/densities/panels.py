@@ -88,12 +88,27 @@ def at_true_nodes(spans: Spans, x: Array, values: Array) -> Array:
     return values
 
 
+def without_noise(values: Array, noise: Array) -> Array:
+    """Drop each panel's last terms that are under its noise, keeping the values at its ends."""
+    series = values @ TO_SERIES
+    dropped = np.logical_and.accumulate(np.abs(series[:, :1:-1]) < noise[:, None], axis=1)[:, ::-1]
+    ripple = (series[:, 2:] * dropped) @ _AT_NODES.T[2:]
+    ripple -= ripple[:, :1] * (1 - NODES) / 2 + ripple[:, -1:] * (1 + NODES) / 2
+    return np.asarray(values - ripple)
+
+
 def sums_beside(mass: Array) -> tuple[Array, Array]:
     """The mass before each item and the mass after it, each summed from its own small end."""
     before, after = np.zeros_like(mass), np.zeros_like(mass)
     np.cumsum(mass[:-1], out=before[1:])
     np.cumsum(mass[:0:-1], out=after[-2::-1])
     return before, after
+
+
+def precise_sums_beside(mass: Array) -> tuple[Array, Array]:
+    """`sums_beside`, without the rounding that builds up over thousands of items."""
+    before, after = sums_beside(mass.astype(np.longdouble))
+    return before.astype(np.float64), after.astype(np.float64)
 
 
 def _error(values: Array) -> Array:
@@ -129,8 +144,9 @@ def refine(sample: Sampler, spans: Spans, caps: list[Cap], depth: float) -> Pane
         if not (split := np.flatnonzero(failing & ~stuck)).size:
             return Panels(spans, values, error, stuck)
         if mass.size + (_PARTS - 1) * split.size > _MOST_PANELS:
+            where = spans.low[split[error[split].argmax()]]
             raise AccuracyError(
-                f"the density is too rough to integrate near x = {spans.low[error.argmax()]:.6g}: "
+                f"the density is too rough to integrate near x = {where:.6g}: "
                 "it oscillates without end, or its values are noisy. Narrow the support, or "
                 "write it so that it does not cancel."
             )

@@ -12,7 +12,7 @@ from exactbayes.densities.panels import (
     WEIGHTS,
     Panels,
     Spans,
-    sums_beside,
+    precise_sums_beside,
 )
 from exactbayes.densities.rays import Cap
 from exactbayes.numerics.arrays import Array, choose, mend
@@ -29,7 +29,7 @@ _TO_CUMULATIVE = TO_SERIES @ _INTEGRATE @ legendre.legvander(NODES, DEGREE + 1).
 class Pieces:
     """The pieces are in order and their masses sum to 1. `total` is what they summed to before."""
 
-    def __init__(self, panels: Panels, caps: list[Cap]) -> None:
+    def __init__(self, panels: Panels, caps: list[Cap], rounding: Array | float = 0.0) -> None:
         values = panels.values.copy()
         mass = np.maximum(values @ WEIGHTS, 0)
         # An unresolved polynomial may dip below 0, so spread such a panel's mass evenly.
@@ -46,11 +46,11 @@ class Pieces:
         self.spans = spans.take(order)
         self.caps = [cap._replace(mass=cap.mass / self.total) for cap in caps]
         self.mass = with_caps(mass, [cap.mass for cap in caps]) / self.total
-        self.errors = with_caps(panels.error, [cap.error for cap in caps]) / self.total
+        self.errors = with_caps(panels.error + rounding, [cap.error for cap in caps]) / self.total
         self.exponent = with_caps(0 * mass, [cap.exponent for cap in caps])
         self.edge = with_caps(0 * mass, [cap.edge for cap in caps])
         self.values = with_caps(values, np.zeros((len(caps), DEGREE + 1))) / self.total
-        self.before, self.after = sums_beside(self.mass)
+        self.before, self.after = precise_sums_beside(self.mass)
         self._powers = np.ascontiguousarray((self.values @ TO_SERIES @ _INTEGRATE @ _TO_POWERS).T)
         # The share of each piece's mass that lies left of each node, after the piece's number.
         shares = np.nan_to_num(self.values @ _TO_CUMULATIVE / self.mass[:, None]).clip(0, 1)

@@ -36,6 +36,8 @@ def densest(mass: Mass, level: float) -> list[tuple[float, float]]:
     """Lower the density threshold until the set above it holds `level`."""
     x, log = _profile(mass)
     margin = 0.5 * mass.support.integers
+    if margin:  # No region is smaller than the likeliest integer.
+        level = max(level, np.exp(log.max()) / 2)
     ends = mass.support.lower - margin, mass.support.upper + margin
 
     def region(threshold: float) -> Array:

@@ -10,11 +10,12 @@ from exactbayes.densities.sources import Density
 from exactbayes.errors import InvalidDensityError
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.zoom import climb, local_peaks
+from exactbayes.numerics.zoom import beside, climb, local_peaks
 
 # A peak is resolved when its neighbours are within this of it, in the log.
 _RESOLVED = 0.5
 _MOST_PEAKS = 2000
+_LARGEST_LOG = 1e300
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def take_survey(density: Density, support: Support, points: Array, extremes: Arr
     for fineness in FINENESSES:
         x = survey_points(support, anchors, hints, fineness)
         log = vetted_log(density, support, x)
-        _refuse_undefined(density, anchors, x[np.isnan(log)])
+        _refuse_undefined(density, support, anchors, x, log)
         if np.isfinite(log).any():
             break
     else:
@@ -61,21 +62,48 @@ def take_survey(density: Density, support: Support, points: Array, extremes: Arr
         x = survey_points(support, anchors, np.concatenate([hints, *near_peaks]))
         log = vetted_log(density, support, x)
     shares = log + np.log(np.gradient(x))
-    shares = shares[np.isfinite(shares)]
-    reference = shares.max()
+    shares[~np.isfinite(shares)] = -np.inf
+    if (reference := shares.max()) == -np.inf:
+        raise no_mass(density, support, x, log)
+    if reference > _LARGEST_LOG:
+        raise _explosion(x[shares.argmax()])
     reference += np.log(np.exp((shares[shares >= reference - 20] - reference).astype(float)).sum())
     return Survey(support, anchors, x, (log - reference).astype(np.float64), reference)
 
 
-def _refuse_undefined(density: Density, anchors: Array, x: Array) -> None:
-    """NaN is excused right beside an anchor, where 0 / 0 is common, and after an overflow."""
-    beside = anchors.take(np.searchsorted(anchors, x) - np.array([[1], [0]]), mode="clip")
-    x = x[np.all(np.abs(x - beside) > 1e-4 * np.maximum(np.abs(beside), 1), axis=0)]
-    if x.size and not density.left_float_range(nearest := x[np.abs(x).argmin()]):
+def _explosion(x: float) -> InvalidDensityError:
+    end = np.copysign(np.inf, x) if abs(x) > 1e290 else 0.0 if abs(x) < 1e-290 else x
+    return InvalidDensityError(
+        f"the density is not integrable: it grows too fast as x → {end:.6g}, where even its log "
+        "overflows. Narrow the support to leave that point out."
+    )
+
+
+def _refuse_undefined(
+    density: Density, support: Support, anchors: Array, x: Array, log: Array
+) -> None:
+    """NaN is excused after an overflow, and where 0 / 0 is common: alone, or beside an anchor."""
+    undefined = np.isnan(log)
+    if not undefined.any():
+        return
+    places = x[undefined & beside(undefined)]
+    near = anchors.take(np.searchsorted(anchors, places) - np.array([[1], [0]]), mode="clip")
+    scale = np.minimum(np.maximum(np.abs(near), 1), support.upper - support.lower)
+    places = places[np.all(np.abs(places - near) > 1e-4 * scale, axis=0)]
+    if not places.size or density.left_float_range(first := places[np.abs(places).argmin()]):
+        return
+    if not (density.overflows_silently and _dies_out_before(first, x, log)):
         raise InvalidDensityError(
-            f"the density is undefined at x = {nearest:.6g}, which is inside the support. "
-            "Narrow the support, or multiply by an indicator such as (x > 0)."
+            f"the density is undefined at x = {first:.6g}, which is inside the support. "
+            f"Narrow the support, or make the density 0 there with {density.switch}."
         )
+
+
+def _dies_out_before(place: float, x: Array, log: Array) -> bool:
+    """Whether the mass has become negligible on the way from 0 to `place`."""
+    k = np.flatnonzero(np.isfinite(log) & (x / place > 0) & (x / place < 1))
+    level = log[k] + np.log(np.abs(x[k]))
+    return bool(k.size and level[np.abs(x[k]).argmax()] < level.max() + np.log(1e-20))
 
 
 def _poles_and_jumps(density: Density, sharp: Array, top: float) -> Array:
@@ -94,19 +122,23 @@ def vetted_log(density: Density, support: Support, x: Array) -> Array:
     suspects, size = x[negative], log[negative]
     positive = np.where(negative | ~np.isfinite(log), -np.inf, log)
     step = 1e-3 * np.maximum(np.abs(suspects), np.abs(suspects - x[positive.argmax()]))
-    beside = np.stack([suspects - step, suspects + step])
-    beside = np.where((beside > support.lower) & (beside < support.upper), beside, suspects)
-    beside = np.round(beside) if support.integers else beside
-    real = ~(size < density.log(beside).max(axis=0) + np.log(1e-7))
+    near = np.stack([suspects - step, suspects + step])
+    near = np.where((near > support.lower) & (near < support.upper), near, suspects)
+    near = np.round(near) if support.integers else near
+    real = ~(size < density.log(near).max(axis=0) + np.log(1e-7))
     if real.any():
-        # Quote the most negative value among those of the most ordinary size of x.
-        plain = np.where(real, size - 100 * np.log10(1 + np.abs(suspects)).round(), -np.inf)
-        where, value = suspects[plain.argmax()], -np.exp(size[plain.argmax()])
-        raise InvalidDensityError(
-            f"the density is negative at x = {where:.6g}, where it is {value:.3g}. Narrow the "
-            "support, or pass log=True if this is a log density."
-        )
+        raise _negative(suspects[real], size[real])
     return np.where(negative, -np.inf, log)
+
+
+def _negative(x: Array, log: Array) -> InvalidDensityError:
+    """Quotes the most negative value among those at the most ordinary size of x."""
+    k = np.lexsort((-log, np.floor(np.abs(np.log10(np.abs(x) + (x == 0))) / 1.01)))[0]
+    value = f"{-np.exp(log[k]):.3g}" if log[k] > -700 else f"-exp({log[k]:.4g})"
+    return InvalidDensityError(
+        f"the density is negative at x = {x[k]:.6g}, where it is {value}. Narrow the "
+        "support, or pass log=True if this is a log density."
+    )
 
 
 def no_mass(density: Density, support: Support, x: Array, log: Array) -> InvalidDensityError:
@@ -119,7 +151,12 @@ def no_mass(density: Density, support: Support, x: Array, log: Array) -> Invalid
 
 
 def breakdown(density: Density, x: float, log: float) -> InvalidDensityError:
-    state = "not a number" if np.isnan(log) else "infinite" if log > 0 else "lost to rounding"
+    if log > 0:
+        return InvalidDensityError(
+            f"the density is infinite at x = {x:.6g}: it overflows there, or is not integrable. "
+            f"Check that the support is right. {density.advice}"
+        )
+    state = "not a number" if np.isnan(log) else "lost to rounding"
     return InvalidDensityError(
         f"the density is {state} at x = {x:.6g}, where its mass is not negligible. Check that the "
         f"support is right. {density.advice}"

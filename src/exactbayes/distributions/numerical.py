@@ -9,6 +9,7 @@ from exactbayes.densities import regions
 from exactbayes.densities.mass import Mass
 from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval
 from exactbayes.errors import AccuracyError
+from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array, blocks, blockwise, mend
 from exactbayes.numerics.inversion import Inverter
 
@@ -102,6 +103,10 @@ class Numerical(Distribution):
     def landmarks(self) -> Array:
         with np.errstate(all="ignore"):
             return self._mass.landmarks()
+
+    def restricted_mass(self, support: Support, points: Array) -> Mass | None:
+        """For truncation. What was given knows where it underflows or rounds; `logpdf` does not."""
+        return self._mass.restricted(support, points)
 
     def __repr__(self) -> str:
         return self._label

@@ -35,6 +35,6 @@ def truncated(law: Distribution, lower: float, upper: float) -> Numerical:
     points = points[(points >= low) & (points <= high)]
     density = CallableDensity(UserFunction(law.log_density), is_log=True)
     with np.errstate(all="ignore"):
-        if integers:
-            return NumericalCounts(IntegerMass(density, support, points), label)
-        return NumericalContinuous(DensityMass(density, support, points), label)
+        mass = law.restricted_mass(support, points) if isinstance(law, Numerical) else None
+        mass = mass or (IntegerMass if integers else DensityMass)(density, support, points)
+    return (NumericalCounts if integers else NumericalContinuous)(mass, label)

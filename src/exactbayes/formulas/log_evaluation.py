@@ -112,8 +112,13 @@ def _power(base: Signed, exponent: Signed) -> Signed:
     sign = choose(signum(base) < 0, _power_of_minus_one, np.ones_like, e)
     trivial = (e == 0) | (base.log == 0)
     log, bulk = np.where(trivial, 0, e * base.log), np.where(trivial, 0, np.abs(e) * base.bulk)
-    # Squaring keeps every digit, and the general power of a long double is slow.
-    value = base.value * base.value if np.all(e == 2) else sign * _exp_of(log)
+    # These two keep every digit, and the general power of a long double is slow.
+    if np.all(e == 2):
+        value = base.value * base.value
+    elif np.all(e == 0.5):
+        value = np.sqrt(base.value)
+    else:
+        value = sign * _exp_of(log)
     return _checked(value, sign * np.abs(base.sign * exponent.sign), log, bulk)
 
 

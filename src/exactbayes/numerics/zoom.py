@@ -7,17 +7,19 @@ import numpy as np
 from exactbayes.numerics.arrays import Array, Elementwise
 
 _MOST_ROUNDS = 40
-_SECTIONS = np.linspace(0, 1, 65)
+# A few brackets are cut finely, to save calls. Many are cut coarsely, to save points.
+_FINE_SECTIONS, _COARSE_SECTIONS, _MANY_BRACKETS = np.linspace(0, 1, 65), np.linspace(0, 1, 5), 50
 _HALF_SECTIONS = np.linspace(0, 1, 9)
 
 
 def first_change(test: Elementwise, low: Array, high: Array) -> tuple[Array, Array]:
     """Neighbouring floats between which `test` turns true. It gets a row of points per bracket."""
     rows = np.arange(low.size)
+    sections = _COARSE_SECTIONS if low.size > _MANY_BRACKETS else _FINE_SECTIONS
     for _ in range(_MOST_ROUNDS):
         if np.all(np.nextafter(low, high) == high):
             break
-        grid = low[:, None] + (high - low)[:, None] * _SECTIONS
+        grid = low[:, None] + (high - low)[:, None] * sections
         grid[:, -1] = high
         passed = test(grid)
         passed[:, 0], passed[:, -1] = False, True
@@ -61,3 +63,11 @@ def local_peaks(values: Array, rise: float) -> Array:
     middle, left, right = values[1:-1], values[:-2], values[2:]
     highest = (middle > left) & (middle >= right)
     return np.flatnonzero(highest & (middle - np.minimum(left, right) > rise)) + 1
+
+
+def beside(flags: Array) -> Array:
+    """Whether either neighbour of each position is flagged."""
+    found = np.zeros_like(flags)
+    found[1:] = flags[:-1]
+    found[:-1] |= flags[1:]
+    return found
