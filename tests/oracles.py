@@ -28,6 +28,7 @@ def _log_gamma(x, shape, rate, power):
 
 
 LOG_DENSITIES = {
+    eb.LogStudentT: lambda x, *rest: LOG_DENSITIES[eb.StudentT](mp.log(x), *rest) - mp.log(x),
     eb.PowerGamma: lambda x, a, r, p: _log_gamma(mp.log(x), a, r, p) - mp.log(x),
     eb.LogGamma: _log_gamma,
     eb.LogitBeta: lambda x, a, b: a * x - (a + b) * mp.log1p(mp.exp(x)) - log_beta(a, b),

@@ -1,5 +1,6 @@
 """Bayesian inference without MCMC: a table in, exact posteriors out."""
 
+from exactbayes.derivation.building import derive
 from exactbayes.distributions import (
     Beta,
     BetaBinomial,
@@ -11,6 +12,7 @@ from exactbayes.distributions import (
     LogGamma,
     LogitBeta,
     LogNormal,
+    LogStudentT,
     Normal,
     NormalInverseGamma,
     PowerGamma,
@@ -51,6 +53,7 @@ __all__ = [
     "InverseGamma",
     "LogGamma",
     "LogNormal",
+    "LogStudentT",
     "LogitBeta",
     "ModelError",
     "Normal",
@@ -60,6 +63,7 @@ __all__ = [
     "PowerGamma",
     "RootInverseGamma",
     "StudentT",
+    "derive",
     "fit",
     "from_cdf",
     "from_density",

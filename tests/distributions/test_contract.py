@@ -41,6 +41,9 @@ LAWS = [
     eb.GammaPoisson(6.5, rate=0.4),
     eb.GammaPoisson(0.5, rate=2),
 ]
+# With no moments and a pole beside its peak, this one has tests of its own for those.
+HEAVY = [eb.LogStudentT(30, loc=1, scale=0.1), eb.LogStudentT(60, loc=-2, scale=0.4)]
+REGULAR, LAWS = LAWS, LAWS + HEAVY
 CONTINUOUS = [law for law in LAWS if hasattr(law, "pdf")]
 DISCRETE = [law for law in LAWS if hasattr(law, "pmf")]
 PROBABILITIES = np.array([1e-9, 0.003, 0.2, 0.5, 0.71, 0.999])
@@ -121,7 +124,7 @@ def test_quantiles_are_the_first_counts_to_reach_the_probability(law):
     assert law.pmf(0.5) == 0
 
 
-@each(LAWS)
+@each(REGULAR)
 def test_moments_and_entropy(law):
     mean = expectation(law, lambda x: x)
     variance = expectation(law, lambda x: (x - mean) ** 2)
@@ -131,14 +134,14 @@ def test_moments_and_entropy(law):
     assert_allclose(law.entropy(), -expectation(law, oracles.log_density(law)), rtol=1e-11)
 
 
-@each(LAWS)
+@each(REGULAR)
 def test_mode(law):
     step = 1 if hasattr(law, "pmf") else 1e-6 * law.standard_deviation()
     rivals = [*law.icdf(np.linspace(0.01, 0.99, 30)), law.mode() - step, law.mode() + step]
     assert np.all(log_density(law, law.mode()) >= log_density(law, rivals))
 
 
-@each(CONTINUOUS)
+@each([law for law in CONTINUOUS if law in REGULAR])
 @pytest.mark.parametrize("level", [0.01, 0.8, 0.9999])
 def test_hdi_holds_its_level_between_equal_densities_or_an_end(law, level):
     lower, upper = law.hdi(level)
@@ -148,6 +151,35 @@ def test_hdi_holds_its_level_between_equal_densities_or_an_end(law, level):
     else:
         log = oracles.log_density(law)
         assert abs(log(lower) - log(upper)) < 1e-11
+
+
+@each(HEAVY)
+def test_heavy_moments_and_entropy(law):
+    assert (law.mean(), law.variance(), law.mode(), law.pdf(0)) == (np.inf, np.inf, 0, np.inf)
+    assert_allclose(law.entropy(), -expectation(law, oracles.log_density(law)), rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("df", "scale", "level", "pieces"),
+    [
+        (30, 0.1, 0.9, 1),
+        (3, 0.4, 0.8, 2),
+        (3, 0.4, 1e-6, 1),
+        (3, 0.4, 0.01, 2),
+        (3, 0.4, 0.9999, 1),
+        (3, 2, 0.9, 1),
+    ],
+)
+def test_log_t_region_holds_its_level_above_one_density(df, scale, level, pieces):
+    law = eb.LogStudentT(df, loc=1, scale=scale)
+    ends = np.array(law.highest_density_region(level))
+    assert len(ends) == pieces
+    assert_allclose(np.diff(law.cdf(ends)).sum(), level, rtol=1e-10)
+    heights = [float(oracles.log_density(law)(x)) for x in ends[ends > 0]]
+    assert_allclose(heights, heights[0], atol=1e-11)
+    x = law.icdf(np.linspace(0.001, 0.999, 200))
+    inside = ((x > ends[:, :1]) & (x < ends[:, 1:])).any(axis=0)
+    assert_array_equal(law.logpdf(x) > heights[0], inside)
 
 
 @each([*DISCRETE, *(eb.BetaBinomial(n, a, 0.6) for n in (0, 1, 2, 25) for a in (0.05, 0.3, 0.9))])

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from exactbayes.cli.derive import derive
 from exactbayes.cli.fit import fit
 from exactbayes.cli.sample import sample
 
@@ -16,6 +17,7 @@ app = typer.Typer(
 app.command()(fit)
 # A formula may start with a minus sign, which must not be taken for an option.
 app.command(context_settings={"ignore_unknown_options": True})(sample)
+app.command(context_settings={"ignore_unknown_options": True})(derive)
 
 
 def _print_version(wanted: bool) -> None:

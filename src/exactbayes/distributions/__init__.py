@@ -10,6 +10,7 @@ from exactbayes.distributions.gamma_poisson import GammaPoisson
 from exactbayes.distributions.inverse_gamma import InverseGamma
 from exactbayes.distributions.log_gamma import LogGamma
 from exactbayes.distributions.log_normal import LogNormal
+from exactbayes.distributions.log_student_t import LogStudentT
 from exactbayes.distributions.logit_beta import LogitBeta
 from exactbayes.distributions.normal import Normal
 from exactbayes.distributions.normal_inverse_gamma import NormalInverseGamma
@@ -29,6 +30,7 @@ __all__ = [
     "InverseGamma",
     "LogGamma",
     "LogNormal",
+    "LogStudentT",
     "LogitBeta",
     "Normal",
     "NormalInverseGamma",

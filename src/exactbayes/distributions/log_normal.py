@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtri
 
-from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.base import Interval
+from exactbayes.distributions.exponentiated import Exponentiated
 from exactbayes.distributions.normal import Normal
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, REAL, Domain
@@ -14,7 +15,7 @@ from exactbayes.numerics.roots import solve_increasing
 from exactbayes.numerics.special import LOG_TWO_PI
 
 
-class LogNormal(Continuous):
+class LogNormal(Exponentiated):
     """exp(Y) for Y ~ Normal(mu, sigma).
 
     >>> print(LogNormal(0, 2).median())
@@ -23,6 +24,7 @@ class LogNormal(Continuous):
 
     domains: ClassVar[dict[str, Domain]] = {"mu": REAL, "sigma": POSITIVE}
     positional = 2
+    _log_density_at_zero = -np.inf
     mu: Array
     sigma: Array
 
@@ -33,21 +35,6 @@ class LogNormal(Continuous):
     def _logged(self) -> Normal:
         return Normal.unchecked(self.mu, self.sigma)
 
-    def _support(self) -> tuple[float, float]:
-        return 0.0, np.inf
-
-    def _log_density(self, x: Array) -> Array:
-        return np.where(x > 0, self._logged._log_density(np.log(x)) - np.log(x), -np.inf)
-
-    def _tail(self, upper: bool, x: Array) -> Array:
-        return self._logged._tail(upper, np.log(np.maximum(x, 0)))
-
-    def _quantile(self, upper: bool, p: Array) -> Array:
-        return np.exp(self._logged._quantile(upper, p))
-
-    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.lognormal(self.mu, self.sigma, shape)
-
     def _mean(self) -> Array:
         return np.exp(self.mu + self.sigma**2 / 2)
 
@@ -56,9 +43,6 @@ class LogNormal(Continuous):
 
     def _mode(self) -> Array:
         return np.exp(self.mu - self.sigma**2)
-
-    def _entropy(self) -> Array:
-        return self._logged._entropy() + self.mu
 
     def _densest(self, level: Array) -> list[Interval]:
         # Ends of equal density lie either side of the mode, whose standard score is −sigma.

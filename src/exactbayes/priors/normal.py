@@ -1,13 +1,15 @@
 """The rule for a normal mean when the spread is known."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Self
 
 import numpy as np
 
 from exactbayes.distributions import Distribution, LogNormal, Normal
 from exactbayes.errors import show_number
-from exactbayes.formulas.log_terms import Terms, log_of, power_of, term_of
+from exactbayes.formulas import log_terms
+from exactbayes.formulas.log_terms import Terms, add, log_of, term_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential, show_power
@@ -63,14 +65,23 @@ class NormalPrior(Prior[Moments]):
         fit = self.log_narrowing(statistics) - self.squares(statistics) / 2
         return np.asarray(statistics.log_constant + fit)
 
+    @property
+    def mean_terms(self) -> list[log_terms.Term]:
+        """The terms that are μ and μ²."""
+        return [term_of("log" if self.exponentiated else "value", self.name, k) for k in (1, 2)]
+
+    @property
+    def log_jacobian(self) -> Terms:
+        """The log of the parameter's derivative with respect to μ."""
+        return {log_of(self.name): Fraction(1)} if self.exponentiated else {}
+
     def with_log_density(self, terms: Terms) -> Self | None:
-        if self.exponentiated:
-            found = coefficients(terms, log_of(self.name), term_of("log", self.name, 2))
-        else:
-            found = coefficients(terms, power_of(self.name), power_of(self.name, 2))
-        if found is None:
-            return None
-        slope, precision = found[0] + self.exponentiated, -2 * found[1]
+        found = coefficients(add(terms, self.log_jacobian), *self.mean_terms)
+        return None if found is None else self.with_coefficients(*found)
+
+    def with_coefficients(self, slope: Fraction, square: Fraction) -> Self:
+        """The member in which μ has the log density slope · μ + square · μ²."""
+        precision = -2 * square
         if not precision:
             return replace(self, precision=0.0, centre=0.0, slope=float(slope))
         if not float(precision):

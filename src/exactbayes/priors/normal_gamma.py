@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from exactbayes.distributions import Distribution, NormalInverseGamma
+from exactbayes.distributions import Distribution, LogStudentT, NormalInverseGamma
 from exactbayes.distributions.batch import Shape
-from exactbayes.formulas.log_terms import Terms, add, power_of
+from exactbayes.formulas.log_terms import Terms, add
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior, coefficients
 from exactbayes.priors.gamma import GammaPrior
@@ -32,7 +32,7 @@ class NormalGammaPrior(Prior[Moments]):
 
     @property
     def positive_names(self) -> tuple[str, ...]:
-        return self.spread.positive_names
+        return *self.mean.positive_names, *self.spread.positive_names
 
     def _without_mean(self, statistics: Moments) -> Events:
         """The likelihood of λ once the mean is integrated out, less the mean's narrowing."""
@@ -52,13 +52,17 @@ class NormalGammaPrior(Prior[Moments]):
         return NormalInverseGamma.unchecked(mean.centre, mean.precision, spread.shape, spread.rate)
 
     def marginals(self) -> dict[str, Distribution]:
-        return {self.mean.name: self.joint().marginals()[0], **self.spread.marginals()}
+        mean: Distribution = self.joint().marginals()[0]
+        if self.mean.exponentiated:
+            mean = LogStudentT.unchecked(*mean.parameters.values())
+        return {self.mean.name: mean, **self.spread.marginals()}
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         mean, variance = np.moveaxis(self.joint().sample(shape, rng=rng), -1, 0)
         power = -self.spread.power
         spread = power * np.log(variance) if self.spread.logged else variance**power
-        return {self.mean.name: mean.copy(), self.spread.name: spread}
+        mean = np.exp(mean) if self.mean.exponentiated else mean.copy()
+        return {self.mean.name: mean, self.spread.name: spread}
 
     def log_evidence(self, statistics: Moments) -> Array:
         spread = self.spread.log_evidence(self._without_mean(statistics))
@@ -71,18 +75,18 @@ class NormalGammaPrior(Prior[Moments]):
         )
 
     def with_log_density(self, terms: Terms) -> Self | None:
-        mu, log, power = self.mean.name, self.spread.log_term, self.spread.power
+        log, power = self.spread.log_term, self.spread.power
         precision = self.spread.rate_term(terms)
-        linear, square = precision | power_of(mu), precision | power_of(mu, 2)
-        found = coefficients(terms, log, precision, linear, square)
+        linear, square = (precision | term for term in self.mean.mean_terms)
+        found = coefficients(add(terms, self.mean.log_jacobian), log, precision, linear, square)
         if found is None or (found[2] and not found[3]):
             return None
-        mean = self.mean.with_log_density(add({power_of(mu): found[2], power_of(mu, 2): found[3]}))
+        mean = self.mean.with_coefficients(found[2], found[3])
         # Completing the square leaves a term in λ, and the mean's own normaliser takes √λ.
         remainder = found[1] - (found[2] ** 2 / (4 * found[3]) if found[3] else 0)
         exponent = found[0] - 1 / (2 * Fraction(power))
         spread = self.spread.with_log_density({log: exponent, precision: remainder})
-        return None if mean is None or spread is None else type(self)(mean, spread)
+        return None if spread is None else type(self)(mean, spread)
 
     def factors(self) -> list[str]:
         with_root = replace(self.spread, shape=self.spread.shape + 0.5)

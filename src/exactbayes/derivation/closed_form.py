@@ -1,0 +1,66 @@
+"""How a derived family's rows become the statistics of an update rule."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from exactbayes.derivation.row_terms import row_value
+from exactbayes.distributions import Distribution, LogNormal, LogStudentT
+from exactbayes.families.base import Family, Values, role_name
+from exactbayes.families.normal import Normal
+from exactbayes.formulas.tree import Apply, Expression, Name, names_in
+from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
+from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
+from exactbayes.tables.array_rows import ON_ARRAYS
+
+OBSERVATION = role_name("x")
+_LOGGED = Apply("log", (Name(OBSERVATION),))
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """Formulas here are in role names."""
+
+    member: Prior[Any]
+    # Whether `member` is known to be the independence Jeffreys prior.
+    is_jeffreys: bool
+    # The catalogued family that has the same rule, and so the words for its statistics.
+    relative: Family
+    # What the statistic's `reduce` takes of a row. None if the rows follow `relative` exactly,
+    # which then lends its predictive and its care with huge counts.
+    terms: tuple[Expression, Expression, Expression] | None = None
+
+    def reduce(self, rows: Rows, values: Values) -> Statistics:
+        if self.terms is None:
+            return self.relative.reduce(rows, self._relative_values(values, rows.operations))
+        row = by_role_name(values)
+        terms = [row_value(term, row, rows.operations) for term in self.terms]
+        if isinstance(self.member, BetaPrior | GammaPrior):
+            return (Trials if isinstance(self.member, BetaPrior) else Events).reduce(rows, *terms)
+        return Moments.reduce(rows, *terms)
+
+    def jeffreys_prior(self, joint: bool) -> Prior[Any]:
+        if joint and isinstance(self.member, NormalGammaPrior):
+            return replace(self.member, spread=replace(self.member.spread, shape=0.0))
+        return self.member
+
+    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
+        is_logged = self.terms is not None and self.terms[0] == _LOGGED and self.is_jeffreys
+        if self.terms is not None and not (is_logged and isinstance(self.relative, Normal)):
+            return None
+        law = self.relative.predictive(posterior, self._relative_values(values, ON_ARRAYS))
+        if law is None or self.terms is None:
+            return law
+        kind = LogNormal if isinstance(posterior, NormalPrior) else LogStudentT
+        return kind.unchecked(*law.parameters.values())
+
+    def _relative_values(self, values: Values, ops: Operations) -> Values:
+        row = by_role_name(values)
+        return {
+            role: row_value(formula, row, ops)
+            for role, formula in self.relative.formulas.items()
+            if "x" in values or OBSERVATION not in names_in(formula)
+        }
+
+
+def by_role_name(values: Values) -> Values:
+    return {role_name(role): value for role, value in values.items()}

@@ -1,0 +1,148 @@
+"""Numerical checks of a likelihood at a few points spread over what each name ranges over."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from exactbayes.derivation.closed_form import ClosedForm
+from exactbayes.families.base import role_name
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_evaluation import evaluate_in_logs
+from exactbayes.formulas.support import LIMITS, Support
+from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Number, names_in, walk
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
+from exactbayes.tables.array_rows import ArrayRows
+
+_SHARES = (0.58, 0.23, 0.81, 0.04)
+_DISTANCES = (1.6, 0.37, 4.3, 11.2)
+_STEPS = (7, 2, 1, 0, 19)
+_TOLERANCE = 1e-11
+
+
+def points_in(support: Support) -> list[float]:
+    """Unremarkable points, and 0, where a formula that divides by the name would fail."""
+    lower, upper, integers = support
+    steps = _STEPS if integers else _DISTANCES
+    if math.isfinite(upper - lower) and not integers:
+        points = [lower + share * (upper - lower) for share in _SHARES]
+    elif math.isfinite(lower):
+        points = [min(lower + step, upper) for step in steps]
+    elif math.isfinite(upper):
+        points = [upper - step for step in steps]
+    else:
+        points = [step * sign for step, sign in zip(steps, itertools.cycle((1.0, -1.0)))]
+    return [*points, 0.0] if lower < 0 < upper else points
+
+
+def settings(ranges: Iterable[tuple[str, Support]]) -> list[dict[str, float]]:
+    """Joint values that take each name through all its points, out of step with the others."""
+    points = {name: points_in(support) for name, support in ranges}
+    count = max(map(len, points.values()), default=1)
+    return [
+        {name: x[(k + shift) % len(x)] for shift, (name, x) in enumerate(points.items())}
+        for k in range(count)
+    ]
+
+
+def _log_density(likelihood: Likelihood, values: dict[str, Any]) -> tuple[Array, Array]:
+    """The log density, NaN where it is negative, and the size of the terms that it came from."""
+    density = evaluate_in_logs(likelihood.density, values)
+    return np.where(density.sign > 0, density.log, np.nan), density.bulk
+
+
+def includes_end(likelihood: Likelihood, end: Expression) -> bool:
+    """Whether the density is finite and above 0 at an end, whatever the other names are."""
+    with np.errstate(all="ignore"):
+        for values in settings((*likelihood.constants, *likelihood.parameters)):
+            x = evaluate(end, {**LIMITS, **values})
+            log_density, _ = _log_density(likelihood, {**values, likelihood.variable: x})
+            if not (np.isfinite(x) and np.isfinite(log_density)):
+                return False
+    return True
+
+
+def _probe_rows(likelihood: Likelihood) -> dict[str, Array]:
+    ends = likelihood.lower, likelihood.upper
+    included = [end for end in ends if includes_end(likelihood, end)]
+    rows = []
+    for known in settings(likelihood.constants):
+        lower, upper, *edges = (evaluate(end, {**LIMITS, **known}) for end in (*ends, *included))
+        if lower <= upper:
+            points = points_in(Support(lower, upper, likelihood.integers))
+            rows += [{**known, likelihood.variable: x} for x in [*points, *edges]]
+    names = [likelihood.variable, *dict(likelihood.constants)]
+    return {name: np.array([row[name] for row in rows], np.float64) for name in names}
+
+
+def vanishing_factors(likelihood: Likelihood) -> list[Expression]:
+    """The factors without a parameter that can be 0 inside the support, such as indicators."""
+    found = []
+    with np.errstate(all="ignore"):
+        row = None if likelihood.support_depends_on else _probe_rows(likelihood)
+        for factor in _numerators(likelihood.density):
+            names = names_in(factor)
+            if likelihood.variable in names and not set(names) & set(likelihood.names):
+                switches = any(
+                    isinstance(x, Apply) and x.operator in COMPARISONS for x in walk(factor)
+                )
+                if switches or (row is not None and np.any(evaluate(factor, row) == 0)):
+                    found.append(factor)
+    return found
+
+
+def _numerators(node: Expression) -> list[Expression]:
+    """The parts that make a product 0. Powers and exponentials could merely underflow."""
+    match node:
+        case Apply("*", (left, right)):
+            return _numerators(left) + _numerators(right)
+        case Apply("/" | "sqrt" | "abs" | "neg", (first, *_)) | Apply("**", (first, Number())):
+            return _numerators(first)
+        case Apply("**" | "exp"):
+            return []
+    return [node]
+
+
+def agrees_with_density(form: ClosedForm, likelihood: Likelihood) -> bool:
+    """Whether the statistics of single rows give back the density, wherever it is above 0."""
+    with np.errstate(all="ignore"):
+        row = _probe_rows(likelihood)
+        count = len(row[likelihood.variable])
+        values = {name.removeprefix(role_name("")): x for name, x in row.items()}
+        statistics = form.reduce(ArrayRows(count, np.arange(count), count, None, False), values)
+        compared = 0
+        for at in settings(likelihood.parameters):
+            expected, bulk = _log_density(likelihood, {**row, **at})
+            error = np.abs(_log_likelihood(form.member, statistics, at) - expected)
+            if not np.all((error <= _TOLERANCE * (1 + bulk)) | ~np.isfinite(expected)):
+                return False
+            compared += int(np.count_nonzero(np.isfinite(expected)))
+    return compared >= max(count, 1)
+
+
+def _log_likelihood(rule: Prior[Any], statistics: Any, at: dict[str, float]) -> Any:
+    if isinstance(rule, BetaPrior | GammaPrior):
+        return statistics.log_likelihood(_rule_variable(rule, at))
+    parts = (rule.mean, rule.spread) if isinstance(rule, NormalGammaPrior) else (rule, None)
+    mean, precision = (1.0 if part is None else _rule_variable(part, at) for part in parts)
+    squares = statistics.squares + statistics.weight * statistics.mean_less(mean) ** 2
+    return statistics.log_constant + (statistics.n * np.log(precision) - precision * squares) / 2
+
+
+def _rule_variable(rule: Prior[Any], at: dict[str, float]) -> Any:
+    """The p, λ or μ that the rule is written in, at this value of its parameter."""
+    theta = np.float64(at[rule.names[0]])
+    match rule:
+        case GammaPrior(power=power, logged=logged):
+            return np.exp(theta / power) if logged else theta ** (1 / power)
+        case BetaPrior(link="odds"):
+            return theta / (1 + theta)
+        case BetaPrior(link="log-odds"):
+            return 1 / (1 + np.exp(-theta))
+        case NormalPrior(exponentiated=True):
+            return np.log(theta)
+    return theta

@@ -1,0 +1,86 @@
+"""The symbolic derivation, loaded on first use, and the prior that `fit` takes from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.derivation.probes import settings
+from exactbayes.errors import ModelError
+from exactbayes.families.base import JeffreysPrior
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_terms import log_terms
+from exactbayes.formulas.tree import Number, substitute
+from exactbayes.priors import Prior
+from exactbayes.statistics import Term
+
+if TYPE_CHECKING:
+    from exactbayes.symbolic.derivation import Derivation
+
+# Above the error of an information found by quadrature.
+_SAME_SHAPE = 1e-7
+
+
+@lru_cache(maxsize=128)
+def derivation(likelihood: Likelihood) -> "Derivation":
+    from exactbayes.symbolic.derivation import derive_likelihood
+
+    return derive_likelihood(likelihood)
+
+
+@dataclass(frozen=True)
+class _LogKernel:
+    """A numerical Jeffreys prior that can be pickled and compared."""
+
+    likelihood: Likelihood
+    joint: bool
+    constants: tuple[tuple[str, float], ...]
+
+    def __call__(self, at: Mapping[str, Term]) -> Term:
+        return _jeffreys(self.likelihood, self.joint).log_kernel({**dict(self.constants), **at})
+
+
+def _jeffreys(likelihood: Likelihood, joint: bool) -> Any:
+    steps = derivation(likelihood)
+    return steps.jeffreys if joint else steps.independence_jeffreys
+
+
+@lru_cache(maxsize=128)
+def jeffreys_prior(
+    likelihood: Likelihood, joint: bool, conjugate: Prior[Any] | None
+) -> JeffreysPrior:
+    """A member of the conjugate family if it is one, or else a formula, or else a function."""
+    tree = _jeffreys(likelihood, joint).tree
+    kernels = [
+        _LogKernel(likelihood, joint, tuple(x.items())) for x in settings(likelihood.constants)
+    ]
+    if len(kernels) > 1:
+        kernels = _of_one_shape(likelihood, kernels)
+    if tree is None:
+        return kernels[0]
+    formula = substitute(tree, {name: Number(float(x)) for name, x in kernels[0].constants})
+    if conjugate is None:
+        return formula
+    terms = log_terms(formula, conjugate.names, conjugate.positive_names)
+    return (None if terms is None else conjugate.with_log_density(terms)) or formula
+
+
+def _of_one_shape(likelihood: Likelihood, kernels: list[_LogKernel]) -> list[_LogKernel]:
+    """Constants read from columns may scale the prior, but it cannot differ from row to row."""
+    points = settings(likelihood.parameters)
+    at = {name: np.array([point[name] for point in points]) for name in likelihood.names}
+    with np.errstate(all="ignore"):
+        logs = np.array([np.broadcast_to(kernel(at), len(points)) for kernel in kernels])
+    # A setting may carry no information at all, as zero trials do.
+    informative = np.isfinite(logs).all(axis=1)
+    shapes = logs[informative] - logs[informative, :1]
+    if not informative.any() or np.ptp(shapes, axis=0).max() > _SAME_SHAPE:
+        names = list(dict(likelihood.constants))
+        raise ModelError(
+            f"the Jeffreys prior for {' and '.join(likelihood.names)} changes with "
+            f"{' or '.join(names)}, which can differ from row to row. Give a prior, or bind a "
+            f"number, as in bind({names[0]}=10)."
+        )
+    return [kernel for kernel, keep in zip(kernels, informative, strict=True) if keep]
