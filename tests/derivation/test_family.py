@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import mpmath as mp
 import numpy as np
 import polars as pl
 import pytest
@@ -142,6 +143,21 @@ def test_a_jeffreys_prior_outside_the_rules_is_a_formula_or_a_function():
     prior = pickle.loads(pickle.dumps(mixture.jeffreys_prior(True)))
     assert prior == mixture.jeffreys_prior(True)
     assert_allclose(prior({"p": np.array([0.3])}), np.log(mixture.jeffreys.kernel(p=0.3)))
+
+
+def test_a_jeffreys_formula_that_cancels_still_gives_the_posterior():
+    family = eb.derive("a**x/(factorial(x)*(exp(a)-1))", "1..inf", RATE)
+
+    def moment(power):
+        def integrand(a):
+            mean = -a / mp.expm1(-a)
+            prior = mp.sqrt(abs(mean * (1 + a - mean))) / a
+            return prior * a ** (11 + power) / mp.expm1(a) ** 4
+
+        return mp.quad(integrand, [0, 2, 6, 60])
+
+    mean = eb.fit(family, {"x": [1, 2, 3, 5]})["a"].mean()
+    assert_allclose(mean, float(moment(1) / moment(0)), rtol=1e-9)
 
 
 def test_a_jeffreys_prior_that_changes_from_row_to_row_is_refused():

@@ -107,4 +107,5 @@ def test_a_catalogued_family_is_explained_in_readable_names():
     steps = eb.derive(eb.fit("failures ~ Poisson(x * `a b` / 10)", data).family)
     assert_allclose(steps.fisher_information(x=2, exposure=3), [[1.5]])
     assert "`" not in str(steps)
+    assert "* 1" not in str(eb.derive(eb.fit("failures ~ Poisson(rate)", data).family))
     assert np.isclose(eb.fit(steps, data)["x"].mean(), 3.5 / 0.3)

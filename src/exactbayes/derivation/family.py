@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +18,7 @@ from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.base import Argument, Check, Family, JeffreysPrior, Slot, Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in
+from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
@@ -145,7 +145,8 @@ class DerivedFamily(Family):
 
     @cached_property
     def _shown(self) -> Likelihood:
-        return self.stated.replacing(self._numbers)
+        shown = self.stated.replacing(self._numbers)
+        return replace(shown, density=without_ones(shown.density)) if self._numbers else shown
 
     @property
     def derivation(self) -> "Derivation":

@@ -39,6 +39,16 @@ def points_in(support: Support) -> list[float]:
     return [*points, 0.0] if lower < 0 < upper else points
 
 
+def points_near_ends(support: Support) -> list[float]:
+    """Points inside an interval that approach each of its ends."""
+    width = min(support.upper - support.lower, 1.0)
+    return [
+        end + inward * width / far if math.isfinite(end) else -inward * far
+        for end, inward in ((support.lower, 1.0), (support.upper, -1.0))
+        for far in (1e3, 1e6, 1e9)
+    ]
+
+
 def settings(ranges: Iterable[tuple[str, Support]]) -> list[dict[str, float]]:
     """Joint values that take each name through all its points, out of step with the others."""
     points = {name: points_in(support) for name, support in ranges}

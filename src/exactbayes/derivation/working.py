@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.derivation.probes import settings
+from exactbayes.derivation.probes import points_near_ends, settings
 from exactbayes.errors import ModelError
 from exactbayes.families.base import JeffreysPrior
 from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.log_terms import log_terms
-from exactbayes.formulas.tree import Number, substitute
+from exactbayes.formulas.tree import Expression, Number, substitute
 from exactbayes.priors import Prior
 from exactbayes.statistics import Term
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Above the error of an information found by quadrature.
 _SAME_SHAPE = 1e-7
+# An error in the log density that is too large even where there is almost no mass.
+_LOST_DIGITS = 1e-4
 
 
 @lru_cache(maxsize=128)
@@ -51,7 +54,7 @@ def _jeffreys(likelihood: Likelihood, joint: bool) -> Any:
 def jeffreys_prior(
     likelihood: Likelihood, joint: bool, conjugate: Prior[Any] | None
 ) -> JeffreysPrior:
-    """A member of the conjugate family if it is one, or else a formula, or else a function."""
+    """A member of the conjugate family if it is one, or else a sound formula, or a function."""
     tree = _jeffreys(likelihood, joint).tree
     kernels = [
         _LogKernel(likelihood, joint, tuple(x.items())) for x in settings(likelihood.constants)
@@ -61,10 +64,24 @@ def jeffreys_prior(
     if tree is None:
         return kernels[0]
     formula = substitute(tree, {name: Number(float(x)) for name, x in kernels[0].constants})
-    if conjugate is None:
-        return formula
-    terms = log_terms(formula, conjugate.names, conjugate.positive_names)
-    return (None if terms is None else conjugate.with_log_density(terms)) or formula
+    if conjugate is not None:
+        terms = log_terms(formula, conjugate.names, conjugate.positive_names)
+        if terms is not None and (member := conjugate.with_log_density(terms)) is not None:
+            return member
+    return kernels[0] if _cancels(formula, kernels[0]) else formula
+
+
+def _cancels(formula: Expression, kernel: _LogKernel) -> bool:
+    """Whether floats lose the formula near an end, as they lose exp(θ) − 1 − θ near 0."""
+    typical = settings(kernel.likelihood.parameters)[0]
+    points = [typical]
+    for name, support in kernel.likelihood.parameters:
+        points += [{**typical, name: x} for x in points_near_ends(support)]
+    at = {name: np.array([point[name] for point in points]) for name in typical}
+    with np.errstate(all="ignore"):
+        reliable = kernel(at)
+        gap = evaluate_in_logs(formula, at).log - reliable
+        return bool(np.any(np.isfinite(reliable) & ~(np.abs(gap - gap[0]) < _LOST_DIGITS)))
 
 
 def _of_one_shape(likelihood: Likelihood, kernels: list[_LogKernel]) -> list[_LogKernel]:
