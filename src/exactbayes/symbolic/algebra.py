@@ -15,12 +15,20 @@ from exactbayes.symbolic.conversion import from_sympy, to_sympy
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.held_numbers import HeldNumber, release
 from exactbayes.symbolic.precise import DIGITS, Real, value_of
-from exactbayes.symbolic.probes import Point, Points, across, ends_at, observations, probes, shares
+from exactbayes.symbolic.probes import (
+    Point,
+    Points,
+    ends_at,
+    observations,
+    probes,
+    shares,
+    throughout,
+)
 
 SAMPLES = 40
 _TIDYING_SECONDS = 0.5
 # `simplify` is worth its time only between these sizes.
-_SHORT, _LONG = 6, 80
+_SHORT, _LONG = 4, 80
 
 
 def symbol_for(name: str, span: Support) -> sp.Symbol:
@@ -90,7 +98,9 @@ class SymbolicLikelihood:
             return exponent * self.log(base)
         if expression.is_Add:
             factored = sp.factor_terms(sp.together(expression), sign=False)
-            if not factored.is_Add and factored.as_coeff_Mul()[0] != -1:
+            sums = (f for f in sp.Mul.make_args(factored) if f.is_Add and f.has(self.x))
+            mixed = any(f.has(*self.parameters) for f in sums)
+            if not (mixed or factored.is_Add or factored.as_coeff_Mul()[0] == -1):
                 return self.log(factored)
         if expression.is_number:
             return sp.log(abs(expression))
@@ -104,7 +114,7 @@ class SymbolicLikelihood:
         outside, inside = sp.S.One, sp.S.One
         for factor in sp.Mul.make_args(expression):
             base, exponent = factor.as_base_exp()
-            if (values_at(base, self.samples) < 0).all() and exponent.is_Integer:
+            if exponent.is_Integer and (values_at(base, self.samples) < 0).all():
                 base, inside = -base, inside * (-1) ** exponent
             if base.is_positive or (exponent.is_even and self._keeps_sign(base)):
                 outside *= base ** (exponent / 2)
@@ -114,10 +124,18 @@ class SymbolicLikelihood:
         positive = (values_at(below, self.samples) > 0).all() and self._keeps_sign(below)
         return outside * (sp.sqrt(above) / sp.sqrt(below) if positive else sp.sqrt(inside))
 
+    def oriented(self, expression: sp.Expr) -> sp.Expr:
+        """The expression with its bracketed factors positive: 1/(1 − p) and not −1/(p − 1)."""
+        factors = []
+        for factor in sp.Mul.make_args(expression):
+            base, exponent = factor.as_base_exp()
+            flip = base.is_Add and exponent.is_Integer and (values_at(base, self.samples) < 0).all()
+            factors += [(-1) ** exponent, (-base) ** exponent] if flip else [factor]
+        return sp.Mul(*factors)
+
     def _keeps_sign(self, expression: sp.Expr) -> bool:
         """Whether it is positive from one end of each range to the other."""
-        wide = {x: across(span, shares(400, k)) for k, (x, span) in enumerate(self.ranges.items())}
-        return bool((values_at(expression, wide) >= 0).all())
+        return bool((values_at(expression, throughout(self.ranges)) >= 0).all())
 
 
 def values_at(expression: sp.Expr, at: Points) -> Array:
@@ -131,6 +149,17 @@ def values_at(expression: sp.Expr, at: Points) -> Array:
 
 def precisely(expression: sp.Expr, at: Point, digits: int = DIGITS) -> Real:
     return value_of(expression, {s: at[s.name] for s in expression.free_symbols}, digits)
+
+
+def settled_value(expression: sp.Expr, at: Point) -> float:
+    """The value once more digits stop changing it, however its terms cancel; otherwise NaN."""
+    previous = precisely(expression, at)
+    for digits in (2 * DIGITS, 6 * DIGITS, 18 * DIGITS):
+        value = precisely(expression, at, digits)
+        if abs(value - previous) < 1e-15 * abs(value) or (value == 0 and expression.is_Atom):
+            return float(value)
+        previous = value
+    return 0.0 if previous == 0 else np.nan
 
 
 def combination(target: Array, basis: Sequence[Array]) -> list[sp.Rational] | None:
@@ -175,6 +204,7 @@ def plain(expression: sp.Expr) -> sp.Expr:
     return released.xreplace(numbers | {s: sp.Symbol(s.name) for s in released.free_symbols})
 
 
-def factors_with(expression: sp.Expr, *symbols: sp.Symbol) -> sp.Expr:
-    """The expression without its factors that are free of the symbols."""
-    return sp.factor_terms(expression, sign=False).as_independent(*symbols, as_Add=False)[1]
+def factors_with(expression: sp.Expr, symbols: Iterable[sp.Symbol], samples: Points) -> sp.Expr:
+    """A positive expression without the factors that are free of the symbols; still positive."""
+    kept = sp.factor_terms(expression, sign=False).as_independent(*symbols, as_Add=False)[1]
+    return -kept if (values_at(kept, samples) < 0).all() else kept

@@ -4,16 +4,12 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
-import mpmath
 import sympy as sp
 
 from exactbayes.symbolic.algebra import SymbolicLikelihood, tidy
 from exactbayes.symbolic.exponential_family import Separation
 
 _MOST_OUTCOMES = 12
-# The constants that the moments of standard densities are made of.
-_BASES = ((sp.S.One,), (sp.S.One, sp.pi**2), (sp.S.One, sp.EulerGamma, sp.EulerGamma**2, sp.pi**2))
-_MATCH = 2e-13
 
 
 class ClosedForm(NamedTuple):
@@ -73,9 +69,11 @@ def _lowest_orders(expression: sp.Expr) -> sp.Expr:
 
 def from_definition(model: SymbolicLikelihood) -> ClosedForm | None:
     """The mean product of the scores, where that is a short sum or has a rational integrand."""
+    if model.density.has(sp.gamma, sp.beta):
+        return None
     scores = [sp.together(model.log_density.diff(parameter)) for parameter in model.parameters]
-    short = model.outcomes(_MOST_OUTCOMES) is not None
-    if not (short or all(score.is_rational_function(model.x) for score in scores)):
+    rational = all(x.is_rational_function(model.x) for x in (model.density, *scores))
+    if not (rational or model.outcomes(_MOST_OUTCOMES)):
         return None
     matrix = symmetric(len(scores), lambda i, j: _expectation(model, scores[i] * scores[j]))
     return ClosedForm(matrix, "summation" if model.likelihood.integers else "integration")
@@ -89,19 +87,3 @@ def _expectation(model: SymbolicLikelihood, function: sp.Expr) -> sp.Expr:
     if total.has(sp.Integral, sp.Sum, sp.I):
         raise NotImplementedError
     return total
-
-
-def recognised(value: float, size: float) -> sp.Expr:
-    """A simple constant that agrees with the value to 12 digits of `size`, or else the value."""
-    if abs(value) < _MATCH * size:
-        return sp.S.Zero
-    context = mpmath.MPContext()
-    for basis, largest in zip(_BASES, (2000, 100, 25), strict=True):
-        relation = context.pslq([value, *map(float, basis)], 1e-12, largest, 500)
-        if relation and relation[0]:
-            exact = (
-                -sp.Add(*(k * b for k, b in zip(relation[1:], basis, strict=True))) / relation[0]
-            )
-            if abs(float(exact) - value) < _MATCH * size:
-                return exact
-    return sp.Float(value, 13)

@@ -5,19 +5,26 @@ from functools import cached_property
 
 import sympy as sp
 
-from exactbayes.errors import NotRegularError
+from exactbayes.errors import ModelError, NotRegularError, quote
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.arrays import Array
+from exactbayes.symbolic import jeffreys_steps, steps
 from exactbayes.symbolic.algebra import SymbolicLikelihood
 from exactbayes.symbolic.conjugacy import ConjugatePrior, conjugate_prior
 from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.exponential_family import ExponentialFamily, Separation, separate
+from exactbayes.symbolic.exponential_family import (
+    ExponentialFamily,
+    Obstruction,
+    Separation,
+    separate,
+)
 from exactbayes.symbolic.information import Information
 from exactbayes.symbolic.jeffreys import JeffreysPrior, independence_prior, joint_prior
 from exactbayes.symbolic.location_scale import LocationScale, find_location_scale
 from exactbayes.symbolic.normalisation import require_density
 from exactbayes.symbolic.probes import checked_point
 from exactbayes.symbolic.regularity import irregularity, moving_support
+from exactbayes.symbolic.rendering import Step, as_latex, as_markdown, as_text
 
 __all__ = [
     "ConjugatePrior",
@@ -28,6 +35,7 @@ __all__ = [
 ]
 
 _SEPARATION_SECONDS = 4.0
+_NARROWEST = 20
 
 
 def derive_likelihood(likelihood: Likelihood) -> "Derivation":
@@ -55,21 +63,20 @@ class Derivation:
         return dict(self.model.symbols)
 
     @cached_property
-    def _separation(self) -> Separation | str:
-        return (
-            moving_support(self.likelihood)
-            or within(_SEPARATION_SECONDS, lambda: separate(self.model))
-            or "the log density could not be separated in the time allowed"
-        )
+    def _separation(self) -> Separation | Obstruction:
+        if reason := moving_support(self.likelihood):
+            return Obstruction(reason)
+        found = within(_SEPARATION_SECONDS, lambda: separate(self.model))
+        return found or Obstruction("no separation of the log density was found in time")
 
     @property
     def _form(self) -> Separation | None:
-        return None if isinstance(self._separation, str) else self._separation
+        return None if isinstance(self._separation, Obstruction) else self._separation
 
     @property
     def obstruction(self) -> str | None:
         """What prevents the exponential-family form."""
-        return self._separation if isinstance(self._separation, str) else None
+        return None if self._form else str(self._separation)
 
     @cached_property
     def exponential_family(self) -> ExponentialFamily | None:
@@ -114,11 +121,38 @@ class Derivation:
         joint = self.jeffreys
         return joint if len(self.likelihood.names) == 1 else independence_prior(self.information)
 
+    @cached_property
+    def _steps(self) -> list[Step]:
+        model = self.model
+        worked = [steps.likelihood_step(model)]
+        if isinstance(self._separation, Obstruction):
+            worked.append(steps.obstruction_step(self._separation))
+        if self.exponential_family and self.conjugate_prior:
+            worked.append(steps.form_step(model, self.exponential_family))
+            worked.append(steps.conjugate_step(model, self.conjugate_prior))
+        try:
+            worked.append(jeffreys_steps.information_step(self.information))
+            worked.append(jeffreys_steps.jeffreys_step(model, self.jeffreys))
+        except NotRegularError as error:
+            message = str(error)
+            return [*worked, Step("Jeffreys prior", [[message[0].upper() + message[1:]]])]
+        if len(model.parameters) > 1:
+            priors = self.jeffreys, self.independence_jeffreys
+            worked.append(jeffreys_steps.independence_step(model, *priors))
+        return worked
+
     def text(self, width: int = 80) -> str:
-        return str(self.likelihood.density)
+        """The worked steps, for a terminal of this many columns."""
+        if not (isinstance(width, int) and width >= _NARROWEST):
+            raise ModelError(
+                f"width = {quote(width)}; it must be a whole number, at least {_NARROWEST}."
+            )
+        return as_text(self._steps, width)
 
     def latex(self) -> str:
-        return self.text()
+        """The worked steps, for the body of a document that loads amsmath."""
+        return as_latex(self._steps)
 
     def markdown(self) -> str:
-        return self.text()
+        """The worked steps, for a notebook."""
+        return as_markdown(self._steps)

@@ -26,9 +26,9 @@ Pair: TypeAlias = tuple[sp.Expr, sp.Expr]
 _MOST_OUTCOMES = 6
 _REWRITES: tuple[Callable[[sp.Expr], sp.Expr], ...] = (
     partial(sp.expand_power_base, force=True, deep=False),
-    partial(sp.expand_log, force=True, deep=False),
+    partial(sp.expand_log, force=True),
     lambda factor: sp.expand_power_exp(sp.expand_mul(factor), deep=False),
-    lambda factor: sp.expand_multinomial(factor, deep=False),
+    lambda factor: sp.expand_multinomial(sp.expand_log(factor, force=True), deep=False),
     lambda factor: sp.expand_trig(sp.expand_mul(factor), deep=False),
     lambda factor: sp.factor(factor, deep=True),
 )
@@ -60,6 +60,14 @@ class Separation(NamedTuple):
         return ExponentialFamily(h, g, t, c, len(t) > parameters)
 
 
+class Obstruction(NamedTuple):
+    reason: str
+    term: sp.Expr | None = None
+
+    def __str__(self) -> str:
+        return self.reason if self.term is None else f"{self.reason}: {self.term}"
+
+
 class _InseparableError(Exception):
     pass
 
@@ -74,30 +82,41 @@ def exponential_of(log: sp.Expr) -> sp.Expr:
     return sp.Mul(*(base**exponent for base, exponent in powers.items()))
 
 
-def separate(model: SymbolicLikelihood) -> Separation | str:
+def separate(model: SymbolicLikelihood) -> Separation | Obstruction:
     """The form, or what prevents it."""
+    outcomes = model.outcomes(_MOST_OUTCOMES)
     try:
-        pairs = list(_pairs(_by_cases(model.density, model), model))
+        form = _minimal(list(_pairs(_by_cases(model.density, model), model)), model)
+        if _agrees(form, model):
+            return form
+        obstruction = Obstruction("no separation of the log density was found to agree with it")
     except _InseparableError as error:
-        if (outcomes := model.outcomes(_MOST_OUTCOMES)) is None:
-            return (
-                f"the term {plain(error.args[0])} of the log density does not split into "
-                f"functions of {model.x} times functions of {', '.join(model.likelihood.names)}"
-            )
-        first, *others = (model.log(model.density.subs(model.x, k)) for k in outcomes)
-        marks = [_indicator(sp.Eq(model.x, k)) for k in outcomes[1:]]
-        marks = marks if len(marks) > 1 else [model.x - outcomes[0]]
-        pairs = [
-            (sp.S.One, first),
-            *((t, log - first) for t, log in zip(marks, others, strict=True)),
-        ]
-    form = _minimal(pairs, model)
+        obstruction = Obstruction(
+            f"the log density has a term that does not split into functions of {model.x} times "
+            f"functions of {', '.join(model.likelihood.names)}",
+            plain(error.args[0]),
+        )
+    if outcomes and _agrees(form := _by_outcomes(outcomes, model), model):
+        return form
+    return obstruction
+
+
+def _agrees(form: Separation, model: SymbolicLikelihood) -> bool:
     total = form.log_h + form.log_g + sp.Add(*(t * c for t, c in zip(form.t, form.c, strict=True)))
     found, wanted = values_at(total, model.samples), log_of(model.likelihood.density, model.samples)
     known = np.isfinite(wanted) & ~np.isnan(found)
-    if not (form.t and known.any() and np.allclose(found[known], wanted[known], 1e-9, 1e-9)):
-        return "no separation of the log density was found that agrees with it numerically"
-    return form
+    return bool(form.t and known.any() and np.allclose(found[known], wanted[known], 1e-9, 1e-9))
+
+
+def _by_outcomes(outcomes: range, model: SymbolicLikelihood) -> Separation:
+    x = model.x
+    first, *others = (model.log(model.density.subs(x, k)) for k in outcomes)
+    marks = [
+        (_indicator(sp.Eq(x, k)), log - first) for k, log in zip(outcomes[1:], others, strict=True)
+    ]
+    form = _minimal([(sp.S.One, first), *marks], model)
+    lines = (sp.interpolate([(k, t.subs(x, k)) for k in outcomes], x) for t in form.t)
+    return form._replace(t=tuple(map(shortest, zip(lines, form.t, strict=True))))
 
 
 def _indicator(condition: sp.Basic) -> sp.Expr:

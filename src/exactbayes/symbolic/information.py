@@ -9,16 +9,17 @@ import sympy as sp
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic import closed_information as closed
-from exactbayes.symbolic.algebra import SymbolicLikelihood, precisely, values_at
+from exactbayes.symbolic.algebra import SymbolicLikelihood, settled_value, values_at
 from exactbayes.symbolic.closed_information import ClosedForm
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.exponential_family import Separation
 from exactbayes.symbolic.integrand import Integrand
 from exactbayes.symbolic.location_scale import LocationScale
 from exactbayes.symbolic.probes import Point, Points, point, probes, show_point
-from exactbayes.symbolic.score_moments import score_moments
+from exactbayes.symbolic.recognition import recognised_number, recognised_ratio
+from exactbayes.symbolic.score_moments import TOLERANCE, score_moments
 
-_CHECKS = 4
+_CHECKS, _SHAPE_VALUES = 4, 16
 _IDENTITY_SECONDS, _INTEGRATION_SECONDS = 4.0, 1.5
 
 
@@ -35,7 +36,7 @@ class Information:
         self.shapes = [name for name in model.ranges if name not in self.standard]
         self.check_points = probes(model.likelihood, _CHECKS)
 
-    def numerical(self, at: Points) -> Array:
+    def numerical(self, at: Points, tolerance: float = TOLERANCE) -> Array:
         """A matrix for each element of the arrays, of NaN where none can be certified."""
         shape = np.broadcast_shapes(*map(np.shape, at.values()))
         columns = [np.broadcast_to(at[name], shape).ravel() for name in self.shapes]
@@ -45,13 +46,13 @@ class Information:
         distinct, position = np.unique(table, axis=0, return_inverse=True)
         values = {name: np.full(len(distinct), value) for name, value in self.standard.items()}
         values |= dict(zip(self.shapes, distinct.T, strict=False))
-        matrices = self._by_quadrature(values)[position.reshape(shape)]
+        matrices = self._by_quadrature(values, tolerance)[position.reshape(shape)]
         factors = np.stack([values_at(factor, at) for factor in self.factors], axis=-1)
         return matrices * factors[..., :, None] * factors[..., None, :]
 
-    def _by_quadrature(self, at: Points) -> Array:
+    def _by_quadrature(self, at: Points, tolerance: float = TOLERANCE) -> Array:
         found = score_moments(self._integrand, at)
-        return np.where(found.certified[:, None, None], found.covariance, np.nan)
+        return np.where(found.error[:, None, None] < tolerance, found.covariance, np.nan)
 
     @cached_property
     def at_check_points(self) -> Array:
@@ -63,7 +64,7 @@ class Information:
         attempts: list[tuple[float, Callable[[], ClosedForm | None]]] = []
         if form:
             attempts.append((_IDENTITY_SECONDS, partial(closed.from_identities, model, form)))
-        if self.structure and not self.shapes:
+        if self.structure and len(self.shapes) <= 1:
             attempts.append((_IDENTITY_SECONDS, self._from_structure))
         if form and len(form.t) > self.size:
             attempts.append(
@@ -74,15 +75,25 @@ class Information:
         return next((found for found in candidates if found and self._agrees(found.matrix)), None)
 
     def _from_structure(self) -> ClosedForm | None:
-        (base,) = self._by_quadrature({name: np.array([x]) for name, x in self.standard.items()})
+        """The standard member's information, as numbers or as ratios in its one shape."""
+        at = probes(self.model.likelihood, _SHAPE_VALUES if self.shapes else 1)
+        base = self._by_quadrature(
+            at | {k: np.full_like(at[k], x) for k, x in self.standard.items()}
+        )
         if np.isnan(base).any():
             return None
 
         def entry(i: int, j: int) -> sp.Expr:
-            constant = closed.recognised(base[i, j], np.sqrt(base[i, i] * base[j, j]))
-            return constant * self.factors[i] * self.factors[j]
+            values, size = base[:, i, j], np.sqrt(base[:, i, i] * base[:, j, j])
+            if self.shapes:
+                (name,) = self.shapes
+                found = recognised_ratio(self.model.symbols[name], at[name], values, size)
+            else:
+                found = recognised_number(values[0], size[0])
+            return sp.nan if found is None else found * self.factors[i] * self.factors[j]
 
-        return ClosedForm(sp.ImmutableMatrix(self.size, self.size, entry), "structure")
+        matrix = sp.ImmutableMatrix(self.size, self.size, entry)
+        return None if matrix.has(sp.nan) else ClosedForm(matrix, "structure")
 
     def _agrees(self, matrix: sp.Matrix) -> bool:
         """Whether quadrature confirms it wherever quadrature succeeds, which must be somewhere."""
@@ -120,4 +131,4 @@ def uncertified(at: Point) -> AccuracyError:
 
 
 def _evaluated(matrix: sp.Matrix, at: Point) -> Array:
-    return np.array([float(precisely(entry, at)) for entry in matrix]).reshape(matrix.shape)
+    return np.array([settled_value(entry, at) for entry in matrix]).reshape(matrix.shape)

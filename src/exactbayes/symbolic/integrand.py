@@ -13,7 +13,7 @@ from scipy import special
 from exactbayes.formulas.evaluation import ON_FLOATS, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in
+from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.probes import Points, ends_at
 from exactbayes.symbolic.scores import ZERO, derivative, log_derivative, log_tree
@@ -26,6 +26,7 @@ def _polygamma(order: Any, x: Any) -> Any:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **ON_FLOATS,
     "lgamma": special.gammaln,
+    "lbeta": special.betaln,
     "polygamma": _polygamma,
 }
 
@@ -58,6 +59,7 @@ class Integrand:
     def __init__(self, likelihood: Likelihood, scored: tuple[str, ...]) -> None:
         self.likelihood = likelihood
         self._lines: list[Expression] = []
+        self._parts = set(walk(likelihood.density))
         self._density = self._anchored(likelihood.density)
         self._log_density = log_tree(self._density)
         self._lines_in_density = len(self._lines)
@@ -69,12 +71,15 @@ class Integrand:
         x = self.likelihood.variable
         if x not in names_in(node):
             return node
-        if isinstance(node, Apply) and not _is_linear(node, x):
+        # A score's other linear parts stay as they are, since their slopes may cancel in floats.
+        if isinstance(node, Apply) and not (node in self._parts and _is_linear(node, x)):
             operands = node.operands
-            if node.operator in COMPARISONS:
-                operands = (Apply("-", operands), ZERO)
-            elif node.operator in ("min", "max"):
-                self._anchored(Apply("-", (operands[0], operands[-1])))
+            if node.operator in (*COMPARISONS, "min", "max"):
+                self._parts.add(gap := Apply("-", (operands[0], operands[-1])))
+                if node.operator in COMPARISONS:
+                    operands = (gap, ZERO)
+                else:
+                    self._anchored(gap)
             return Apply(node.operator, tuple(map(self._anchored, operands)))
         if node not in self._lines:
             self._lines.append(node)

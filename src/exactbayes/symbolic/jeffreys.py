@@ -11,7 +11,6 @@ from exactbayes.errors import NotRegularError
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic import propriety
 from exactbayes.symbolic.algebra import factors_with, plain, tidy
 from exactbayes.symbolic.conversion import from_sympy
 from exactbayes.symbolic.deadline import within
@@ -25,6 +24,7 @@ from exactbayes.symbolic.kernels import (
 )
 from exactbayes.symbolic.naming import name_of
 from exactbayes.symbolic.probes import Points, checked_point
+from exactbayes.symbolic.propriety import UNDECIDED, Verdict, from_ends, from_finite_support
 from exactbayes.symbolic.reparametrisation import change_of_variables
 
 _SECONDS = 3.0
@@ -38,8 +38,8 @@ class JeffreysPrior:
     parameters: Mapping[str, Support]
     constants: Mapping[str, Support]
     _samples: Points
-    # The prior that this is a change of variable of, which has the same mass.
-    _origin: "JeffreysPrior | None" = None
+    # What settles its propriety in advance: a theorem, or the prior that it was moved from.
+    _settled: "Verdict | JeffreysPrior | None" = None
 
     def __repr__(self) -> str:
         shown = "numerical" if self.formula is None else self.formula
@@ -70,7 +70,7 @@ class JeffreysPrior:
         return value
 
     def log_kernel(self, at: Mapping[str, Array]) -> Array:
-        """log `kernel` at arrays that broadcast; NaN where it cannot be computed."""
+        """log `kernel` at arrays that broadcast; NaN where it cannot be computed even to 1e-6."""
         ranges = {**self.parameters, **self.constants}
         checked_point({}, ranges, tuple(name for name in self._kernel.needed if name not in at))
         names = [name for name in ranges if name in at]
@@ -85,16 +85,20 @@ class JeffreysPrior:
             )
         return log
 
-    @cached_property
+    @property
     def is_proper(self) -> bool | None:
         """Whether its mass is finite, or None if that could not be decided."""
-        if self._origin is not None:
-            return self._origin.is_proper
+        return self.verdict.is_proper
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """`is_proper`, with the reason."""
+        if (settled := self._settled) is not None:
+            return settled if isinstance(settled, Verdict) else settled.verdict
         kernel = self._kernel if self._shape is None else FormulaKernel(self._shape)
         with np.errstate(all="ignore"):
-            return within(
-                _SECONDS, lambda: propriety.is_proper(kernel, self.parameters, self._samples)
-            )
+            found = within(_SECONDS, lambda: from_ends(kernel, self.parameters, self._samples))
+        return found or UNDECIDED
 
     @cached_property
     def name(self) -> str | None:
@@ -130,17 +134,19 @@ class JeffreysPrior:
             self.parameters, self.constants, self._samples, formulas, ranges
         )
         shape = None if self._shape is None else change.applied(self._shape)
-        shape = None if shape is None else factors_with(shape, *change.symbols)
+        shape = None if shape is None else factors_with(shape, change.symbols, change.samples)
         kernel = change.of_kernel(self._kernel)
         return JeffreysPrior(kernel, shape, change.ranges, self.constants, change.samples, self)
 
 
-def _prior(information: Information, kernel: Kernel, shape: sp.Expr | None) -> JeffreysPrior:
+def _prior(
+    information: Information, kernel: Kernel, shape: sp.Expr | None, settled: Verdict | None = None
+) -> JeffreysPrior:
     model = information.model
     samples = {name: model.samples[name] for name in model.ranges}
-    shape = None if shape is None else factors_with(shape, *model.parameters)
+    shape = None if shape is None else factors_with(shape, model.parameters, samples)
     ranges = dict(model.likelihood.parameters), dict(model.likelihood.constants)
-    return JeffreysPrior(kernel, shape, *ranges, samples)
+    return JeffreysPrior(kernel, shape, *ranges, samples, settled)
 
 
 def _only_constants_are_shapes(information: Information) -> bool:
@@ -162,20 +168,28 @@ def joint_prior(information: Information) -> JeffreysPrior:
                 f"observation cannot identify {' and '.join(model.likelihood.names)}. Remove a "
                 "parameter, or use another prior."
             )
+    settled = from_finite_support(model.likelihood)
     if closed := information.closed_form:
-        root = model.root(tidy(closed.matrix.det(method="berkowitz")))
-        return _prior(information, FormulaKernel(root), root)
+        root = within(_SECONDS, lambda: model.root(tidy(closed.matrix.det(method="berkowitz"))))
+        if root is not None:
+            return _prior(information, FormulaKernel(root), root, settled)
     shape = sp.Mul(*information.factors) if _only_constants_are_shapes(information) else None
-    return _prior(information, JointKernel(information), shape)
+    return _prior(information, JointKernel(information), shape, settled)
 
 
 def independence_prior(information: Information) -> JeffreysPrior:
     model = information.model
     if closed := information.closed_form:
-        roots = [model.root(entry) for entry in closed.matrix.diagonal()]
+        diagonal = list(closed.matrix.diagonal())
     elif _only_constants_are_shapes(information):
-        roots = information.factors
+        diagonal = [factor**2 for factor in information.factors]
     else:
         return _prior(information, IndependenceKernel(information), None)
-    product = sp.Mul(*map(factors_with, roots, model.parameters))
+
+    def own_root(entry: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
+        factored = within(_SECONDS, lambda: sp.factor(entry)) or entry
+        return model.root(tidy(factors_with(factored, [parameter], model.samples)))
+
+    product = sp.Mul(*map(own_root, diagonal, model.parameters))
+    product = factors_with(product, model.parameters, model.samples)
     return _prior(information, FormulaKernel(product), product)

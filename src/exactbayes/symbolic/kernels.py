@@ -10,15 +10,18 @@ import sympy as sp
 
 from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import precisely
+from exactbayes.symbolic.algebra import precisely, settled_value
 from exactbayes.symbolic.conversion import from_sympy
 from exactbayes.symbolic.information import Information
 from exactbayes.symbolic.probes import Point, Points, log_of, point, probes
+from exactbayes.symbolic.score_moments import TOLERANCE
 
 # A nudge this small changes a smooth logarithm linearly, so its second difference is rounding.
 _NUDGE, _NOISE = 2.0**-30, 1e-10
 # Below this, the determinant of the scores' correlations has lost most of its digits.
-SINGULAR = 1e-9
+_SINGULAR = 1e-9
+# Quadrature always aims for 1e-9. Far out, where rounding denies that, a fit can use this much.
+_TAIL_TOLERANCE = 1e-6
 
 
 class Kernel(ABC):
@@ -31,8 +34,9 @@ class Kernel(ABC):
     def log(self, at: Points) -> Array:
         """At arrays of one dimension and equal length; NaN where it cannot be computed."""
 
+    @abstractmethod
     def value(self, at: Point) -> float:
-        return float(np.exp(self.log({name: np.array([x]) for name, x in at.items()})[0]))
+        """To 1e-9, or NaN."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class FormulaKernel(Kernel):
         return from_sympy(self.formula)
 
     def value(self, at: Point) -> float:
-        return float(precisely(self.formula, at))
+        return settled_value(self.formula, at)
 
     def precise_log(self, at: Point, digits: int = 60) -> float:
         value = precisely(self.formula, at, digits)
@@ -66,7 +70,7 @@ class FormulaKernel(Kernel):
                 )
                 log[~(np.abs(below + above - 2 * log) < _NOISE * (1 + np.abs(log)))] = np.nan
         for row in np.flatnonzero(np.isnan(log)):
-            log[row] = self.precise_log(point(at, row))
+            log[row] = self.precise_log(point(at, int(row)))
         return log
 
 
@@ -75,7 +79,7 @@ def log_root_determinant(matrices: Array) -> Array:
     spread = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
     correlation = (matrices / spread[..., :, None] / spread[..., None, :]).astype(float)
     determinant = np.linalg.det(np.nan_to_num(correlation))
-    log = np.log(np.where(determinant > SINGULAR, determinant, np.nan)) / 2
+    log = np.log(np.where(determinant > _SINGULAR, determinant, np.nan)) / 2
     return np.asarray(log + np.log(spread).sum(axis=-1), float)
 
 
@@ -89,8 +93,13 @@ class JointKernel(Kernel):
     def needed(self) -> tuple[str, ...]:
         return tuple(self.information.model.ranges)
 
-    def log(self, at: Points) -> Array:
-        return log_root_determinant(self.information.numerical(at))
+    def value(self, at: Point) -> float:
+        return float(
+            np.exp(self.log({name: np.array([x]) for name, x in at.items()}, TOLERANCE)[0])
+        )
+
+    def log(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
+        return log_root_determinant(self.information.numerical(at, tolerance))
 
 
 @dataclass(frozen=True)
@@ -119,12 +128,12 @@ class IndependenceKernel(JointKernel):
             for j, own in enumerate(likelihood.names)
         ]
 
-    def log(self, at: Points) -> Array:
+    def log(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
         shape = np.shape(next(iter(at.values())))
         # In one call, so that values which recur are integrated once.
         stacked = {
             name: np.array([np.broadcast_to(held.get(name, x), shape) for held in self._held])
             for name, x in at.items()
         }
-        diagonal = np.einsum("jnjj->jn", self.information.numerical(stacked))
+        diagonal = np.einsum("jnjj->jn", self.information.numerical(stacked, tolerance))
         return np.asarray(np.log(diagonal).sum(axis=0) / 2, float)

@@ -12,6 +12,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.symbolic.algebra import SymbolicLikelihood, values_at
+from exactbayes.symbolic.conversion import exact_number
 from exactbayes.symbolic.integrand import Integrand
 from exactbayes.symbolic.probes import log_of
 
@@ -56,14 +57,17 @@ def _candidates(model: SymbolicLikelihood) -> Iterator[LocationScale]:
     with np.errstate(all="ignore"):
         lines = Integrand(model.likelihood, ()).lines(model.samples)
         fixed = [(a, b) for a, b in lines if np.ndim(a) == np.ndim(b) == 0 and b != 0]
-    centres = [sp.Float(x) for x in {0.0, *(float(-a / b) for a, b in fixed)}]
+    centres = [exact_number(x) for x in {0.0, *(float(-a / b) for a, b in fixed)}]
     options: list[tuple[bool, list[sp.Expr]]] = []
     if model.lower.is_infinite and model.upper.is_infinite:
         options = [(False, [*centres, *spans])]
     elif model.lower == 0 and model.upper.is_infinite:
-        units = {0.0, *(-float(np.log(b)) for _, b in fixed if b > 0)}
+        units = {sp.S.Zero, *(-sp.log(exact_number(float(b))) for _, b in fixed if b > 0)}
         logs = [sign * sp.log(s) for sign in (1, -1) for s in positive]
-        options = [(False, [sp.S.Zero]), (True, [*map(sp.Float, units), *logs, *spans])]
+        options = [(False, [sp.S.Zero]), (True, [*sp.ordered(units), *logs, *spans])]
+    elif model.lower.is_finite and model.upper.is_finite:
+        # A direction: the density can keep its mass under a shift only by being periodic.
+        options, scales = [(False, list(spans))], [sp.S.One]
     for in_logs, locations in options:
         for location, scale in product(locations, scales):
             if not location.free_symbols & scale.free_symbols:

@@ -53,9 +53,9 @@ def _require_non_negative(integrand: Integrand, at: Points) -> None:
         negative = integrand.negative(taken(at, rays.owner[:, None]), rays.anchor[:, None], step)
     if negative.any():
         ray, column = np.argwhere(negative)[0]
+        x, here = rays.anchor[ray] + step[ray, column], point(at, rays.owner[ray])
         raise ModelError(
-            f"the density is negative at {likelihood.variable} = "
-            f"{rays.anchor[ray] + step[ray, column]:.6g}, {show_point(point(at, rays.owner[ray]))}; "
+            f"the density is negative at {likelihood.variable} = {x:.6g}, {show_point(here)}; "
             "it must be at least 0. Check its signs, the support and the parameters' ranges."
         )
 

@@ -38,8 +38,12 @@ def spread_over(lower: Any, upper: Any, share: Array) -> Array:
     return np.where(np.isfinite(lower), above, below)
 
 
-def across(span: Support, share: Array) -> Array:
-    """Points of all sizes, from very near one end to very near the other."""
+def throughout(ranges: Mapping[str, Support]) -> dict[str, Array]:
+    """Values of all sizes, from very near one end of each range to very near the other."""
+    return {x: _across(span, shares(_CANDIDATES, k)) for k, (x, span) in enumerate(ranges.items())}
+
+
+def _across(span: Support, share: Array) -> Array:
     far = np.exp(24 * share - 12)
     if np.isfinite(span.upper - span.lower):
         return span.lower + (span.upper - span.lower) * far / (1 + far)

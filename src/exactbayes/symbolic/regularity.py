@@ -6,7 +6,7 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import COMPARISONS, Apply, names_in, walk
 from exactbayes.symbolic.integrand import Integrand
 from exactbayes.symbolic.probes import log_of, observations, probes
-from exactbayes.symbolic.score_moments import score_moments
+from exactbayes.symbolic.score_moments import TOLERANCE, score_moments
 
 _PROBES = 6
 
@@ -52,7 +52,7 @@ def irregularity(likelihood: Likelihood) -> str | None:
         return None
     found = score_moments(Integrand(likelihood, likelihood.names), probes(likelihood, _PROBES))
     spread = np.sqrt(np.abs(np.diagonal(found.covariance, axis1=1, axis2=2)))
-    if ((np.abs(found.mean) > 1e-6 * spread) | (spread == 0))[found.certified].any():
+    if ((np.abs(found.mean) > 1e-6 * spread) | (spread == 0))[found.error < TOLERANCE].any():
         return (
             f"the density jumps at a point that moves with a parameter, through {switches[0]}, "
             "so the derivative cannot be taken inside the integral"

@@ -12,11 +12,11 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support, read_support
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import symbol_for, tidy, values_at
+from exactbayes.symbolic.algebra import settled_value, symbol_for, tidy, values_at
 from exactbayes.symbolic.conversion import exact_number, to_sympy
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.kernels import FormulaKernel, Kernel
-from exactbayes.symbolic.probes import Points, across, shares, spread_over
+from exactbayes.symbolic.probes import Point, Points, shares, spread_over, throughout
 
 _SECONDS = 3.0
 _EXAMPLE = "such as theta='log(p/(1-p))' or p='1/(1+exp(-theta))'"
@@ -37,7 +37,15 @@ class Change:
 
     def applied(self, density: sp.Expr) -> sp.Expr:
         moved = density.xreplace({s: self.old.get(s.name, s) for s in density.free_symbols})
-        return tidy(moved.replace(lambda node: node.is_Add, sp.together) * self.jacobian)
+        moved = moved.replace(lambda node: node.is_Add, sp.together)
+        return tidy(tidy(moved * self.jacobian).replace(sp.Abs, self._magnitude))
+
+    def _magnitude(self, expression: sp.Expr) -> sp.Expr:
+        """|expression|, without the bars if the new ranges fix its sign."""
+        if any(symbol.name not in self.ranges for symbol in expression.free_symbols):
+            return sp.Abs(expression)
+        signs = set(np.sign(values_at(expression, throughout(self.ranges))))
+        return int(signs.pop()) * expression if signs in ({1}, {-1}) else sp.Abs(expression)
 
     def of_kernel(self, kernel: Kernel) -> Kernel:
         if isinstance(kernel, FormulaKernel):
@@ -54,6 +62,10 @@ class _MovedKernel(Kernel):
     def needed(self) -> tuple[str, ...]:
         kept = (name for name in self.original.needed if name not in self.change.old)
         return tuple(dict.fromkeys([*self.change.ranges, *kept]))
+
+    def value(self, at: Point) -> float:
+        old = {name: settled_value(x, at) for name, x in self.change.old.items()}
+        return self.original.value({**at, **old}) * settled_value(self.change.jacobian, at)
 
     def log(self, at: Points) -> Array:
         old = {name: values_at(x, at).astype(float) for name, x in self.change.old.items()}
@@ -96,7 +108,6 @@ def change_of_variables(
     # Without assumptions on the new names, `solve` keeps the roots that they would hide.
     symbols |= {name: sp.Symbol(name) for name in new}
     stated = {name: to_sympy(tree, symbols) for name, tree in trees.items()}
-    wide = {name: across(span, shares(400, k)) for k, (name, span) in enumerate(known.items())}
     if backwards and len(ranges) == len(new):
         old, forward = stated, None
     else:
@@ -104,7 +115,7 @@ def change_of_variables(
         old, forward = (stated, solved) if backwards else (solved, stated)
     if forward:
         moved = {name: values_at(x, samples).astype(float) for name, x in forward.items()}
-        ranges |= {x: _image(forward[x], known, wide, x) for x in new if x not in ranges}
+        ranges |= {x: _image(forward[x], known, x) for x in new if x not in ranges}
     else:
         count = len(next(iter(samples.values())))
         moved = {
@@ -121,14 +132,21 @@ def change_of_variables(
     inside = all(((x >= span.lower) & (x <= span.upper)).all() for x, span in images)
     if not (inside and ((slopes > 0).all() or (slopes < 0).all())):
         raise _not_one_to_one(shown)
+    for name, x in old.items() if given_ranges and len(old) == 1 else ():
+        covered = _image(x, {**known, **ranges}, name)
+        if not np.allclose(covered[:2], parameters[name][:2]):
+            raise ModelError(
+                f"with the range given, {name} covers {covered} instead of {parameters[name]}. "
+                "Give the range that corresponds to the whole of the old one."
+            )
     jacobian = determinant if slopes[0] > 0 else -determinant
     return Change(old, jacobian, kept | {name: ranges[name] for name in new}, at)
 
 
 def _not_one_to_one(shown: str) -> ModelError:
     return ModelError(
-        f"{shown} is not one-to-one between the old and new ranges, or could not be inverted. Write "
-        "the old parameters in terms of the new and give the new ranges, as in "
+        f"{shown} is not one-to-one between the old and new ranges, or could not be inverted. "
+        "Write the old parameters in terms of the new and give the new ranges, as in "
         "reparametrise({'theta': '(0, inf)'}, p='exp(-theta)')."
     )
 
@@ -159,9 +177,9 @@ def _inverse(
     return max(branches, key=lambda branch: branch[0])[1]
 
 
-def _image(function: sp.Expr, known: Mapping[str, Support], wide: Points, name: str) -> Support:
+def _image(function: sp.Expr, known: Mapping[str, Support], name: str) -> Support:
     """The range of a function that is monotone in each name, from its limits at their ends."""
-    limits = []
+    limits, wide = [], throughout(known)
     for symbol in function.free_symbols:
         span = known[symbol.name]
         for end, side in ((span.lower, "+"), (span.upper, "-")):

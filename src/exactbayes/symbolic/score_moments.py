@@ -17,7 +17,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.integrand import Integrand, Rays, rays_between
 from exactbayes.symbolic.probes import Points, taken
 
-_TOLERANCE = 3e-10
+TOLERANCE = 3e-10
 _ORDER = 24
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(_ORDER)
 _LAST_COEFFICIENTS = (
@@ -36,7 +36,8 @@ class ScoreMoments(NamedTuple):
     mass: Array
     mean: Array
     covariance: Array
-    certified: Array
+    # Relative to the mass and to the scores' sizes. It is infinite where nothing is known.
+    error: Array
 
 
 def score_moments(integrand: Integrand, at: Points) -> ScoreMoments:
@@ -47,10 +48,12 @@ def score_moments(integrand: Integrand, at: Points) -> ScoreMoments:
         batch = taken(at, slice(start, start + _BATCH))
         with np.errstate(all="ignore"):
             found = _Quadrature(integrand, batch, precise=False).moments()
-            if (failed := ~found.certified).any():
-                again = _Quadrature(integrand, taken(batch, failed), precise=True).moments()
+            # Floats earn less trust: their rounding is not part of the estimate.
+            if (rows := np.flatnonzero(found.error > TOLERANCE / 3)).size:
+                again = _Quadrature(integrand, taken(batch, rows), precise=True).moments()
+                better = again.error <= found.error[rows]
                 for column, mended in zip(found, again, strict=True):
-                    column[failed] = mended
+                    column[rows[better]] = mended[better]
         batches.append(found)
     return ScoreMoments(*map(np.concatenate, zip(*batches, strict=True)))
 
@@ -84,9 +87,10 @@ class _Quadrature:
         mass = total[:, 0]
         mean = matrix[:, 0, 1:] / mass[:, None]
         covariance = matrix[:, 1:, 1:] / mass[:, None, None] - mean[:, :, None] * mean[:, None, :]
-        accurate = (error <= _TOLERANCE * self._scale(total)).all(axis=1)
-        whole = np.abs(mass - 1) < (_TOLERANCE if self.precise else _TOLERANCE / 30)
-        return ScoreMoments(mass, mean, covariance, accurate & whole & np.isfinite(total).all(1))
+        relative = np.where(error == 0, 0, error / self._scale(total)).max(axis=1)
+        worst = np.maximum(relative, np.abs(mass - 1))
+        known = np.isfinite(total).all(axis=1) & ~np.isnan(worst)
+        return ScoreMoments(mass, mean, covariance, np.where(known, worst, np.inf))
 
     def _scale(self, total: Array) -> Array:
         root = np.sqrt(total[:, self.rows == self.columns])
@@ -105,7 +109,7 @@ class _Quadrature:
 
     def _integrated_share(self, rays: Rays, step: Array) -> Array:
         offsets = rays.anchor[:, None] - self.anchors[rays.owner]
-        distance = np.abs(offsets.T[:, :, None] + rays.direction[:, None] * step.astype(float))
+        distance = np.abs(offsets.T[:, :, None] + rays.direction[:, None] * step).astype(float)
         share = special.erfc((_HANDOVER - distance) / _HANDOVER_WIDTH).prod(axis=0)
         return np.where(self.short[rays.owner, None], 0, share / 2 ** offsets.shape[1])
 
@@ -140,7 +144,7 @@ class _Quadrature:
         return peak, height
 
     def _integrate(self, rays: Rays, settled: Array) -> tuple[Array, Array]:
-        limit = 11_000.0 if self.precise else 25.0 if self.integers else 200.0
+        limit = 11_000.0 if self.precise else 60.0 if self.integers else 200.0
         far = np.minimum(np.log(rays.length), limit)
         near = np.minimum(
             np.full(far.size, np.log(_HANDOVER / 5) if self.integers else -limit), far
@@ -160,7 +164,7 @@ class _Quadrature:
             values = terms @ _WEIGHTS * half
             errors = np.abs(terms @ _LAST_COEFFICIENTS).sum(axis=2) * half
             scale = self._scale(settled + self._by_owner(chosen.owner, values))[chosen.owner].T
-            split = (errors > _TOLERANCE / 30 * scale).any(axis=0) & (remaining > 0)
+            split = (errors > TOLERANCE / 30 * scale).any(axis=0) & (remaining > 0)
             split &= np.bincount(chosen.owner)[chosen.owner] < _MOST_PANELS
             settled = settled + self._by_owner(chosen.owner[~split], values[:, ~split])
             error = error + self._by_owner(chosen.owner[~split], errors[:, ~split])

@@ -66,7 +66,7 @@ def _times(a: Expression, b: Expression) -> Expression:
 
 
 def log_tree(node: Expression) -> Expression:
-    """log |node| with products opened up, so that floats hold it. It may call `lgamma`."""
+    """log |node| as a sum over factors, which floats can hold. It may call `lgamma` or `lbeta`."""
     match node:
         case Apply("*" | "/" as operator, (a, b)):
             return _combine("+" if operator == "*" else "-", log_tree(a), log_tree(b))
@@ -74,8 +74,8 @@ def log_tree(node: Expression) -> Expression:
             return _times(exponent, log_tree(base))
         case Apply("exp", (exponent,)):
             return exponent
-        case Apply("gamma", operands):
-            return _call("lgamma", *operands)
+        case Apply("gamma" | "beta" as operator, operands):
+            return _call("l" + operator, *operands)
         case Apply(operator, operands) if operator in _IN_GAMMAS:
             return log_tree(_filled(_IN_GAMMAS[operator], operands))
     return _call("log", _call("abs", node))
