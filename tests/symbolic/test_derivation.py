@@ -188,8 +188,8 @@ def test_quadrature_holds_at_extreme_values(name, at):
 def test_a_formula_that_cancels_is_evaluated_with_more_digits():
     prior = derived("r**x/(factorial(x)*(exp(r)-1))", "1..inf", {"r": P}).jeffreys
     assert prior.kernel(r=1e-70) == pytest.approx(math.sqrt(0.5e70), rel=1e-12)
-    logs = prior.log_kernel({"r": np.array([1e-14, 1e5, -1.0])})
-    assert logs == pytest.approx(np.log([0.5e14, 1e-5, np.nan]) / 2, abs=1e-9, nan_ok=True)
+    logs = prior.log_kernel({"r": np.array([1e-14, 1e-200, 1e5, -1.0])})
+    assert logs == pytest.approx(np.log([0.5e14, 0.5e200, 1e-5, np.nan]) / 2, abs=1e-9, nan_ok=True)
 
 
 @pytest.mark.parametrize(

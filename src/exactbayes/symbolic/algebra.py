@@ -14,9 +14,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.conversion import from_sympy, to_sympy
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.held_numbers import HeldNumber, release
-from exactbayes.symbolic.precise import DIGITS, Real, value_of
 from exactbayes.symbolic.probes import (
-    Point,
     Points,
     ends_at,
     observations,
@@ -145,21 +143,6 @@ def values_at(expression: sp.Expr, at: Points) -> Array:
         return np.full(shape, np.nan)
     with np.errstate(all="ignore"):
         return np.broadcast_to(evaluate_in_logs(tree, dict(at)).value, shape)
-
-
-def precisely(expression: sp.Expr, at: Point, digits: int = DIGITS) -> Real:
-    return value_of(expression, {s: at[s.name] for s in expression.free_symbols}, digits)
-
-
-def settled_value(expression: sp.Expr, at: Point) -> float:
-    """The value once more digits stop changing it, however its terms cancel; otherwise NaN."""
-    previous = precisely(expression, at)
-    for digits in (2 * DIGITS, 6 * DIGITS, 18 * DIGITS):
-        value = precisely(expression, at, digits)
-        if abs(value - previous) < 1e-15 * abs(value) or (value == 0 and expression.is_Atom):
-            return float(value)
-        previous = value
-    return 0.0 if previous == 0 else np.nan
 
 
 def combination(target: Array, basis: Sequence[Array]) -> list[sp.Rational] | None:

@@ -9,12 +9,13 @@ import sympy as sp
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic import closed_information as closed
-from exactbayes.symbolic.algebra import SymbolicLikelihood, settled_value, values_at
+from exactbayes.symbolic.algebra import SymbolicLikelihood, values_at
 from exactbayes.symbolic.closed_information import ClosedForm
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.exponential_family import Separation
 from exactbayes.symbolic.integrand import Integrand
 from exactbayes.symbolic.location_scale import LocationScale
+from exactbayes.symbolic.precise import settled_value
 from exactbayes.symbolic.probes import Point, Points, point, probes, show_point
 from exactbayes.symbolic.recognition import recognised_number, recognised_ratio
 from exactbayes.symbolic.score_moments import TOLERANCE, score_moments
@@ -131,4 +132,4 @@ def uncertified(at: Point) -> AccuracyError:
 
 
 def _evaluated(matrix: sp.Matrix, at: Point) -> Array:
-    return np.array([settled_value(entry, at) for entry in matrix]).reshape(matrix.shape)
+    return np.array([float(settled_value(entry, at)) for entry in matrix]).reshape(matrix.shape)

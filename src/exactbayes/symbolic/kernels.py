@@ -10,9 +10,9 @@ import sympy as sp
 
 from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import precisely, settled_value
 from exactbayes.symbolic.conversion import from_sympy
 from exactbayes.symbolic.information import Information
+from exactbayes.symbolic.precise import Real, settled_value
 from exactbayes.symbolic.probes import Point, Points, log_of, point, probes
 from exactbayes.symbolic.score_moments import TOLERANCE
 
@@ -52,26 +52,29 @@ class FormulaKernel(Kernel):
         return from_sympy(self.formula)
 
     def value(self, at: Point) -> float:
-        return settled_value(self.formula, at)
-
-    def precise_log(self, at: Point, digits: int = 60) -> float:
-        value = precisely(self.formula, at, digits)
-        return float(mpmath.log(value)) if value >= 0 else np.nan
+        return float(settled_value(self.formula, at))
 
     def log(self, at: Points) -> Array:
         shape = np.shape(next(iter(at.values())))
         log = np.full(shape, np.nan)
         if (tree := self._tree) is not None:
             log[:] = log_of(tree, at)
-            if any(isinstance(x, Apply) and x.operator == "-" and names_in(x) for x in walk(tree)):
+            if any(
+                isinstance(x, Apply) and x.operator in ("+", "-") and names_in(x)
+                for x in walk(tree)
+            ):
                 below, above = (
                     log_of(tree, {name: x * (1 + nudge) for name, x in at.items()})
                     for nudge in (-_NUDGE, _NUDGE)
                 )
                 log[~(np.abs(below + above - 2 * log) < _NOISE * (1 + np.abs(log)))] = np.nan
         for row in np.flatnonzero(np.isnan(log)):
-            log[row] = self.precise_log(point(at, int(row)))
+            log[row] = real_log(settled_value(self.formula, point(at, int(row))))
         return log
+
+
+def real_log(value: Real) -> float:
+    return float(mpmath.log(value)) if value >= 0 else np.nan
 
 
 def log_root_determinant(matrices: Array) -> Array:

@@ -33,8 +33,11 @@ def require_density(likelihood: Likelihood) -> None:
         except (InvalidDensityError, AccuracyError) as error:
             if abs(estimate - 1) < _ROUGH_TOLERANCE:
                 continue
+            # Its advice is about arguments that only `from_density` has.
+            finding = str(error).partition(". ")[0].removesuffix(".")
             raise ModelError(
-                f"at {show_point(here)}, the formula is no density that {verb} to 1: {error}"
+                f"at {show_point(here)}, the formula is no density that {verb} to 1: {finding}. "
+                "Check the formula, the support and the parameters' ranges."
             ) from error
         if not abs(mass - 1) < _TOLERANCE:
             raise ModelError(

@@ -3,6 +3,7 @@
 This walks the tree with mpmath: `subs` would calculate exactly, and `lambdify` runs generated code.
 """
 
+import math
 import operator
 import threading
 from collections.abc import Callable, Mapping
@@ -60,6 +61,25 @@ def value_of(
     except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
         return context.nan
     return value.real if abs(value.imag) <= _ROUNDING * abs(value.real) else context.nan
+
+
+def value_at(expression: sp.Expr, at: Mapping[str, Real], digits: int = DIGITS) -> Real:
+    """`value_of`, with the values given by name."""
+    return value_of(expression, {s: at[s.name] for s in expression.free_symbols}, digits)
+
+
+def settled_value(expression: sp.Expr, at: Mapping[str, float]) -> Real:
+    """The value once more digits stop changing it, however its terms cancel; otherwise nan."""
+    # A term that is lost at two precisions would pass for settled, so extreme inputs start higher.
+    decades = max((abs(math.log10(abs(x))) for x in at.values() if x), default=0)
+    digits = 25 + int(2 * decades)
+    previous = value_at(expression, at, digits)
+    for more in (digits + 20, 2 * digits + 100, 2 * digits + 500):
+        value = value_at(expression, at, more)
+        if abs(value - previous) < 1e-15 * abs(value) or expression.is_zero:
+            return value
+        previous = value
+    return previous if previous == 0 else mpmath.nan
 
 
 def _value(node: sp.Basic, values: Mapping[sp.Symbol, Real], context: Any) -> Any:

@@ -12,8 +12,8 @@ from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.conversion import exact_number
-from exactbayes.symbolic.kernels import FormulaKernel, Kernel
-from exactbayes.symbolic.precise import value_of
+from exactbayes.symbolic.kernels import FormulaKernel, Kernel, real_log
+from exactbayes.symbolic.precise import value_at, value_of
 from exactbayes.symbolic.probes import Point, Points, point, spread_over
 
 # Powers of ten by which an end is approached. A formula is followed much further than quadrature,
@@ -102,7 +102,9 @@ def _levels(
         # An end such as 0.1 or pi needs all the digits that approaching it takes.
         start = value_of(exact_number(origin), digits=_DIGITS)
         values = (mpmath.fadd(start, step, exact=True) for step in steps)
-        log = np.array([kernel.precise_log({**at, name: x}, _DIGITS) for x in values])
+        log = np.array(
+            [real_log(value_at(kernel.formula, {**at, name: x}, _DIGITS)) for x in values]
+        )
     else:
         log = kernel.log(_line(at, name, origin + steps))
     return log + np.log(np.abs(steps))

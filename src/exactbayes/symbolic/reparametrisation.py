@@ -12,10 +12,11 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support, read_support
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import settled_value, symbol_for, tidy, values_at
+from exactbayes.symbolic.algebra import symbol_for, tidy, values_at
 from exactbayes.symbolic.conversion import exact_number, to_sympy
 from exactbayes.symbolic.deadline import within
 from exactbayes.symbolic.kernels import FormulaKernel, Kernel
+from exactbayes.symbolic.precise import settled_value
 from exactbayes.symbolic.probes import Point, Points, shares, spread_over, throughout
 
 _SECONDS = 3.0
@@ -64,8 +65,8 @@ class _MovedKernel(Kernel):
         return tuple(dict.fromkeys([*self.change.ranges, *kept]))
 
     def value(self, at: Point) -> float:
-        old = {name: settled_value(x, at) for name, x in self.change.old.items()}
-        return self.original.value({**at, **old}) * settled_value(self.change.jacobian, at)
+        old = {name: float(settled_value(x, at)) for name, x in self.change.old.items()}
+        return self.original.value({**at, **old}) * float(settled_value(self.change.jacobian, at))
 
     def log(self, at: Points) -> Array:
         old = {name: values_at(x, at).astype(float) for name, x in self.change.old.items()}
