@@ -5,7 +5,7 @@ import sys
 
 import harness
 
-SUITES = ("intervals", "tables", "sampling", "derived", "startup")
+SUITES = ("intervals", "tables", "sampling", "quadrature", "derived", "startup")
 
 print("| Work | Beside | exactbayes | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
 for suite in sys.argv[1:] or SUITES:

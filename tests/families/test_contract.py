@@ -119,6 +119,16 @@ CASES = [
         SCALES,
         {"s": 1.7},
     ),
+    Case(
+        "t ~ Weibull(shape=2, scale=m * s)",
+        lambda m, s, **_: stats.weibull_min(2, scale=m * s),
+        {"m": POSITIVE},
+        {
+            "RootInverseGamma(3, scale=2)": lambda x: 2 * x * stats.invgamma(3, scale=2).pdf(x * x),
+            **SCALE_FREE,
+        },
+        {"s": 1.7},
+    ),
     Case("y ~ Normal(mu, 2)", lambda mu, **_: stats.norm(mu, 2), {"mu": LINE}, MEANS),
     Case("y ~ Normal(mu, precision=4)", lambda mu, **_: stats.norm(mu, 0.5), {"mu": LINE}, MEANS),
     Case("y ~ Normal(mu, s)", lambda mu, s, **_: stats.norm(mu, s), {"mu": LINE}, MEANS, {"s": 3}),

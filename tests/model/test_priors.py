@@ -71,14 +71,9 @@ def test_a_mistyped_prior_is_refused_with_advice(model, prior, message):
     ("model", "prior"),
     [
         (BERNOULLI, "1 + p"),
-        (BERNOULLI, "p - 1"),
-        (BERNOULLI, "sqrt(p - 1)"),
-        (BERNOULLI, "0"),
         (BERNOULLI, "p < 0.5"),
         (BERNOULLI, "p**p"),
         (BERNOULLI, eb.Gamma(2)),
-        (POISSON, "-1/rate"),
-        (POISSON, "1 - rate"),
         (POISSON, eb.Beta(1, 1)),
         (POISSON, eb.Normal(5, 1)),
         (POISSON, eb.InverseGamma(2)),
@@ -87,13 +82,11 @@ def test_a_mistyped_prior_is_refused_with_advice(model, prior, message):
         (MEAN, eb.Gamma(1)),
         (MEAN, eb.StudentT(3)),
         ("y ~ Normal(0, sigma)", eb.InverseGamma(2)),
-        (BOTH, eb.InverseGamma(2)),
         (BOTH, {"mu": eb.Normal(0, 1), "v": eb.InverseGamma(2)}),
     ],
 )
 def test_a_prior_outside_the_conjugate_family_is_never_mistaken_for_a_member(model, prior):
-    with pytest.raises(eb.ModelError, match="not a conjugate density"):
-        eb.fit(model, DATA, prior)
+    assert eb.fit(model, DATA, prior).route == "quadrature"
 
 
 @given(st.integers(-40, 40), st.integers(-40, 40), st.sampled_from(["*", "/"]))

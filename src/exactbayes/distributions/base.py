@@ -111,7 +111,7 @@ class Distribution(Batch, ABC):
 
     def sample(self, shape: Shape = (), *, rng: "Seed | QMCEngine" = None) -> Floats:
         """Independent draws, of shape `shape + batch_shape`; or a SciPy QMC engine's points."""
-        full = self._draw_shape(shape)
+        full = self.draw_shape(shape)
         if hasattr(rng, "fast_forward"):
             return self.icdf(_quasi_uniforms(rng, full))
         with np.errstate(all="ignore"):

@@ -63,7 +63,7 @@ class Batch:
             *np.broadcast_arrays(*arguments, *self.parameters.values()),
         )
 
-    def _draw_shape(self, shape: Shape) -> tuple[int, ...]:
+    def draw_shape(self, shape: Shape) -> tuple[int, ...]:
         lengths = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
         if not all(isinstance(n, int | np.integer) and n >= 0 for n in lengths):
             raise ModelError(

@@ -68,7 +68,7 @@ class Discrete(Counting):
                 p,
                 *part.parameters.values(),
             )
-            return np.where(p > 0, found, top if upper else 0.0)
+            return np.where(p > 0, found, top if upper else part._support()[0])
 
         return choose(
             p > 0.5,

@@ -5,9 +5,11 @@ from exactbayes.families.binomial import Bernoulli, Binomial
 from exactbayes.families.gamma import Exponential, Gamma
 from exactbayes.families.normal import Normal
 from exactbayes.families.poisson import Poisson
+from exactbayes.families.weibull import Weibull
 
 CATALOGUE: dict[str, type[Family]] = {
-    family.__name__: family for family in (Bernoulli, Binomial, Poisson, Exponential, Gamma, Normal)
+    family.__name__: family
+    for family in (Bernoulli, Binomial, Poisson, Exponential, Gamma, Weibull, Normal)
 }
 
 __all__ = ["CATALOGUE", "Argument", "Check", "Family", "Slot"]

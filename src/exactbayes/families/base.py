@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -11,7 +11,16 @@ from exactbayes.formulas.evaluation import Functions, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import parse_ends, read_support
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, substitute
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    names_in,
+    substitute,
+    without_ones,
+)
 from exactbayes.numerics.domains import Domain
 from exactbayes.priors import Prior
 from exactbayes.statistics import Rows, Statistics, Term
@@ -125,6 +134,17 @@ class Family(ABC):
         """The density as a formula, in which each role is the name `role_name(role)`."""
 
     @property
+    def bound_likelihood(self) -> Likelihood:
+        """The same, with each role that is a plain number replaced by it."""
+        numbers = {
+            role_name(role): Number(float(evaluate(formula, {})))
+            for role, formula in self.formulas.items()
+            if not names_in(formula)
+        }
+        likelihood = self.likelihood.replacing(numbers)
+        return replace(likelihood, density=without_ones(likelihood.density))
+
+    @property
     def conjugate(self) -> Prior[Any] | None:
         """Any member of the conjugate family that `reduce` serves, or None if there is none."""
         member = self.jeffreys_prior(False)
@@ -153,6 +173,11 @@ class Family(ABC):
         return Likelihood(
             role_name("x"), formula, lower, upper, integers, tuple(parameters), tuple(constants)
         )
+
+    def _in_unknowns(self, formula: str) -> Expression:
+        """A formula in the arguments' keywords, with each known argument taken as 1."""
+        meanings = {x.keyword: Name(x.unknown) if x.unknown else ONE for x in self.arguments}
+        return without_ones(substitute(parse_formula(formula), meanings))
 
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""

@@ -1,7 +1,7 @@
-"""Waiting times: the gamma likelihood with a known shape, and the exponential."""
+"""Waiting times: the gamma likelihood and the exponential."""
 
 from exactbayes.distributions import BetaPrime
-from exactbayes.families.base import Family, Slot, Values
+from exactbayes.families.base import Family, JeffreysPrior, Slot, Values
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
@@ -17,7 +17,7 @@ class _Waiting(Family):
     def _rate_factor(self, values: Values) -> Term:
         return self.arguments[-1].as_rate(values["factor"])
 
-    def jeffreys_prior(self, joint: bool) -> GammaPrior:
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         return GammaPrior(self.parameters[0], self.arguments[-1].power, shape=0.0, rate=0.0)
 
     def predictive(self, posterior: GammaPrior, values: Values) -> BetaPrime:
@@ -51,10 +51,13 @@ class Exponential(_Waiting):
 
 
 class Gamma(_Waiting):
-    """`t ~ Gamma(shape=3, rate=r)` or `t ~ Gamma(shape=3, scale=s)`."""
+    """`t ~ Gamma(shape=k, rate=r)`, or with `scale=`. It is conjugate if the shape is known."""
 
     outcome = Slot("x", "a Gamma value", POSITIVE)
-    slots = (Slot("shape", "a Gamma shape", POSITIVE, ("shape",)), _rate_slot(keyword_only=True))
+    slots = (
+        Slot("shape", "a Gamma shape", POSITIVE, ("shape",), "alone"),
+        _rate_slot(keyword_only=True),
+    )
 
     @property
     def likelihood(self) -> Likelihood:
@@ -74,3 +77,12 @@ class Gamma(_Waiting):
         return Events.reduce_anchored(
             rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
         )
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        shape, rate = self.arguments
+        if shape.unknown is None:
+            return super().jeffreys_prior(joint)
+        information = (
+            "shape * polygamma(1, shape) - 1" if joint and rate.unknown else "polygamma(1, shape)"
+        )
+        return self._in_unknowns(f"sqrt({information}) / {rate.keyword}")

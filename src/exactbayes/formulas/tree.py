@@ -80,3 +80,15 @@ def substitute(expression: Expression, replacements: Mapping[str, Expression]) -
         if isinstance(expression, Name)
         else expression
     )
+
+
+def without_ones(expression: Expression) -> Expression:
+    """Drop each multiplication or division by 1."""
+    if not isinstance(expression, Apply):
+        return expression
+    operands = tuple(map(without_ones, expression.operands))
+    if expression.operator in ("*", "/") and operands[1] == ONE:
+        return operands[0]
+    if expression.operator == "*" and operands[0] == ONE:
+        return operands[1]
+    return Apply(expression.operator, operands)

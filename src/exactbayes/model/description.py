@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.errors import closest
-from exactbayes.formulas.tree import Name
+from exactbayes.errors import AccuracyError, closest
+from exactbayes.families.base import role_name
+from exactbayes.formulas.tree import ONE, Expression, Name, names_in, substitute
 from exactbayes.model.text_table import printable
 from exactbayes.priors import Prior
+from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.statistics import Statistics, Term
+from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals
 
@@ -16,7 +20,12 @@ _NEAR_MISS = 0.8
 
 
 def describe(
-    job: Job, prior: Prior[Any], rule_name: str, totals: Totals, table_columns: tuple[str, ...]
+    job: Job,
+    prior: Prior[Any],
+    rule_name: str,
+    totals: Totals,
+    table_columns: tuple[str, ...],
+    route: str,
 ) -> str:
     family = job.family
     unused = [name for name in table_columns if name not in (*job.numeric_columns, *job.by)]
@@ -27,11 +36,12 @@ def describe(
         for name in family.parameters
     ]
     lines = {
-        "Model": str(family),
+        "Model": repr(family),
         "Columns": _listed(family.columns),
         "Unknown": ", ".join(unknowns),
         "Prior": _prior_line(prior, rule_name),
         "Data": _data_line(job, totals),
+        "Route": route,
     }
     return "\n".join(f"{label + ':':9}{printable(text)}" for label, text in lines.items())
 
@@ -40,13 +50,50 @@ def _listed(names: tuple[str, ...]) -> str:
     return ", ".join(str(Name(name)) for name in names)
 
 
+def prior_text(prior: Prior[Any]) -> str:
+    if isinstance(prior, NumericalPrior):
+        if prior.density.functions:
+            return prior.formula()
+        try:
+            proper = prior.is_proper()
+        except AccuracyError:
+            proper = True
+    elif proper := prior.is_proper():
+        subject = _listed(prior.names) if len(prior.names) == 1 else "(centre, variance)"
+        return f"{subject} ~ {prior.joint()}"
+    return f"density proportional to {prior.formula()}{'' if proper else ' (improper)'}"
+
+
 def _prior_line(prior: Prior[Any], rule_name: str) -> str:
-    if prior.is_proper():
-        subject = _listed(prior.names) if len(prior.names) == 1 else "(mean, variance)"
-        text = f"{subject} ~ {prior.joint()}"
-    else:
-        text = f"density proportional to {prior.formula()} (improper)"
-    return f"{rule_name}, {text}" if rule_name else text
+    return f"{rule_name}, {prior_text(prior)}" if rule_name else prior_text(prior)
+
+
+def route_line(posterior: Prior[Any]) -> str:
+    if not isinstance(posterior, NumericalPrior) or not np.any(posterior.is_proper()):
+        return posterior.route
+    return f"{posterior.route}, estimated error {np.nanmax(posterior.error()):.0e}"
+
+
+def named(job: Job, statistics: Statistics) -> dict[str, Term]:
+    """The statistics other than n, under the names that users see."""
+    if job.form is None or not isinstance(statistics, Summaries):
+        return job.family.named(statistics)
+    columns = {role_name(role): formula for role, formula in job.family.formulas.items()}
+
+    def shown(formula: Expression) -> str:
+        return str(substitute(formula, columns)).replace("logabs", "log")
+
+    sums = zip(job.form.sums, statistics.sums, strict=True)
+    found = {
+        f"sum of {shown(x.row)}": total
+        for x, total in sums
+        if x.parameter != ONE and names_in(x.row)
+    }
+    for term, moments in zip(job.form.squares, statistics.squares, strict=True):
+        y = shown(term.square[0] if term.square else ONE)
+        found |= {f"mean of {y}": moments.mean, f"sum of squares of {y}": moments.squares}
+    limits = zip(job.form.limits, statistics.highs, strict=True)
+    return found | {f"greatest {shown(x.row)}": high for x, high in limits}
 
 
 def _counted(count: float, noun: str) -> str:

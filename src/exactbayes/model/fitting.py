@@ -1,12 +1,13 @@
 """`fit`: a model and a table in, a posterior out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.model.notation import bind_model
 from exactbayes.model.posterior import Posterior
+from exactbayes.priors.numerical import NumericalPrior
 from exactbayes.priors.specification import PriorLike, resolve_prior
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
@@ -20,6 +21,7 @@ def fit(
     by: str | Sequence[str] | None = None,
     weights: str | None = None,
     missing: Missing = "error",
+    known: Mapping[str, float | str] | None = None,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
 
@@ -34,6 +36,7 @@ def fit(
         by: the column or columns whose values split the rows into groups, each fitted on its own.
         weights: a column that says how many times each row counts.
         missing: `"error"` refuses a row with a missing value; `"drop"` leaves it out.
+        known: for a derived family, a number or a column for each constant, or a column for `x`.
 
     >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
     >>> post["p"]
@@ -51,10 +54,23 @@ def fit(
     source = open_source(data)
     columns = tuple(source.names)
     family = bind_model(model, columns) if isinstance(model, str) else model
-    job = Job(family, _key_columns(by), weights, missing)
+    if known:
+        family = _bound(family, known)
+    resolved, rule_name = resolve_prior(prior, family)
+    form = resolved.form if isinstance(resolved, NumericalPrior) else None
+    job = Job(family, _key_columns(by), weights, missing, form)
     job.require_columns(columns)
-    resolved, rule_name = resolve_prior(prior, family.jeffreys_prior)
     return Posterior(job, resolved, source.reduce(job), rule_name, source.library, columns)
+
+
+def _bound(family: Family, known: Mapping[str, float | str]) -> Family:
+    if not (isinstance(known, Mapping) and hasattr(family, "bind")):
+        raise ModelError(
+            f"known = {quote(known)}; it maps the constants of a derived family to numbers or "
+            "columns. In the model notation, write the number or the column in the model."
+        )
+    bound: Family = family.bind(**known)
+    return bound
 
 
 def _key_columns(by: object) -> tuple[str, ...]:

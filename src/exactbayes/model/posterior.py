@@ -11,15 +11,18 @@ from numpy.typing import ArrayLike
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Batch, Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import description, summary
+from exactbayes.model.integrated_predictive import integrated_predictive
 from exactbayes.model.prediction import known_values
 from exactbayes.model.summary import IntervalKind
 from exactbayes.model.text_table import summary_lines
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ImproperPrior, Prior
+from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.specification import PriorLike
 from exactbayes.tables.job import Job
 from exactbayes.tables.results import in_library
 from exactbayes.tables.sources import open_source
@@ -69,17 +72,32 @@ class Posterior:
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
     @property
-    def prior(self) -> Batch | ImproperPrior:
-        """The prior in use: a distribution if it is proper."""
-        if self._prior.is_proper():
-            return self._prior.joint()
-        return ImproperPrior(self._prior.formula())
+    def prior(self) -> PriorLike:
+        """The prior in use, in a form that `fit` accepts: a distribution wherever it is one."""
+        prior = self._prior
+        if isinstance(prior, NumericalPrior) and (given := prior.density.as_given()) is not None:
+            return given
+        if isinstance(prior, NumericalPrior) and prior.density.functions:
+            return self._rule_name.lower().replace(" ", "-")
+        if not prior.is_proper():
+            return ImproperPrior(prior.formula())
+        return prior.formula() if isinstance(prior, NumericalPrior) else prior.joint()
+
+    @property
+    def route(self) -> str:
+        """How the numbers are found: `"closed form"` or `"quadrature"`."""
+        return self._prior.route
+
+    @property
+    def error(self) -> Floats:
+        """The estimated relative error of the evidence and of any probability, for each group."""
+        return self._updated.error()
 
     @property
     def statistics(self) -> MappingProxyType[str, Floats]:
         """The sufficient statistics by name, each with a value per group."""
         statistics = self._totals.statistics
-        named = {"n": statistics.n, **self.family.named(statistics)}
+        named = {"n": statistics.n, **description.named(self._job, statistics)}
         shape = np.shape(statistics.n)
         return MappingProxyType({name: np.broadcast_to(x, shape)[()] for name, x in named.items()})
 
@@ -124,7 +142,13 @@ class Posterior:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
         values = known_values(self.family, known, np.shape(self._totals.statistics.n))
         with np.errstate(all="ignore"):
-            return self.family.predictive(self._proper(), values)
+            posterior = self._proper()
+            named = self.family.predictive(posterior, values) if self._job.form is None else None
+            if named is not None:
+                return named
+            return integrated_predictive(
+                self.family, self._prior, posterior, self._totals.statistics, values
+            )
 
     def log_evidence(self) -> Floats:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior."""
@@ -134,7 +158,8 @@ class Posterior:
                 f"there is no evidence to report. Fit with a proper prior: {self._prior.example()}."
             )
         with np.errstate(all="ignore"):
-            return self._prior.log_evidence(self._totals.statistics)[()]
+            source = self._prior if self._job.form is None else self._proper()
+            return source.log_evidence(self._totals.statistics)[()]
 
     def sample(self, n: Shape, rng: Seed = None) -> dict[str, Array]:
         """Independent joint draws by parameter, each of shape (n,) or (n, groups)."""
@@ -155,7 +180,11 @@ class Posterior:
             )
         for what, same, here, there in (
             ("models", self.family == other.family, self.family, other.family),
-            ("priors", self._prior == other._prior, self.prior, other.prior),
+            (
+                "priors",
+                self._prior == other._prior,
+                *map(description.prior_text, (self._prior, other._prior)),
+            ),
             ("by columns", self.by == other.by, list(self.by), list(other.by)),
         ):
             if not same:
@@ -167,16 +196,28 @@ class Posterior:
 
     def describe(self) -> str:
         """The model, the role of each name, the prior and the amount of data, in a few lines."""
+        return self._describe(self)
+
+    def _describe(self, shown: "Posterior") -> str:
+        route = description.route_line(shown._updated)
         return description.describe(
-            self._job, self._prior, self._rule_name, self._totals, self._table_columns
+            self._job, self._prior, self._rule_name, self._totals, self._table_columns, route
         )
 
     def __repr__(self) -> str:
         totals = self._totals.head(_GROUPS_IN_REPR)
-        shown = replace(self, _totals=totals)
+        shown = (
+            replace(self, _totals=totals)
+            if len(self._totals.keys or ()) > _GROUPS_IN_REPR
+            else self
+        )
         columns = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
         table = in_library(columns, "pyarrow")
-        lines = [self.describe(), "", *summary_lines(table, len(self.by), 0.95, "equal-tailed")]
+        lines = [
+            self._describe(shown),
+            "",
+            *summary_lines(table, len(self.by), 0.95, "equal-tailed"),
+        ]
         if (hidden := len(self._totals.keys or ()) - _GROUPS_IN_REPR) > 0:
             lines.append(f"summary() has {hidden:,} more groups.")
         return "\n".join(lines)

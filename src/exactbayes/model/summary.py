@@ -30,6 +30,8 @@ def impropriety(
     family: Family, posterior: Prior[Any], statistics: Statistics
 ) -> list[tuple[Array, str]]:
     """Reasons for infinite mass, each with the groups that it fits. The first that fits is best."""
+    if posterior.route == "quadrature":
+        return [(np.atleast_1d(fault.where), fault.symptom) for fault in posterior.faults()]
     return [
         (np.atleast_1d(fault.where & fits), f"with {lack}, its mass is infinite as {fault.symptom}")
         for fault in posterior.faults()
@@ -73,6 +75,7 @@ def summarise(
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
+    split: dict[tuple[int, int], str] = {}
     if not proper.all():
         for fitting, reason in reversed(impropriety(family, posterior, totals.statistics)):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
@@ -80,11 +83,11 @@ def summarise(
         values, pieces = _estimates(law, level, interval)
         for column in estimates.values():
             column[rows, k] = next(values)
-        for position, text in pieces.items():
-            note = f"the highest-density region is not one interval but {text}"
-            notes.set((rows[position], k), note)
-            no_interval[rows[position], k] = True
+        split |= {(rows[position], k): text for position, text in pieces.items()}
     _note_moments(notes, estimates["mean"], estimates["sd"])
+    for place, text in split.items():
+        notes.set(place, f"the highest-density region is not one interval but {text}")
+        no_interval[place] = True
 
     n = np.atleast_1d(totals.statistics.n)
     if np.all((n == np.floor(n)) & (n < 2.0**63)):

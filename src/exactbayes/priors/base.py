@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -21,13 +21,16 @@ class Fault(NamedTuple):
     """One way for the mass to be infinite."""
 
     where: Array
-    # The hyperparameter that is too small. A family knows what that means for its data.
+    # The hyperparameter that is too small; a family knows what that means for its data. If there
+    # is none, the symptom is the whole reason.
     short: str
     symptom: str
 
 
 class Prior(ABC, Generic[_Statistics]):
-    """A member of a conjugate family over named parameters. A posterior is one too, batched."""
+    """A density over named parameters, with its update rule. A posterior is one too, batched."""
+
+    route: ClassVar[str] = "closed form"
 
     @property
     @abstractmethod
@@ -62,6 +65,10 @@ class Prior(ABC, Generic[_Statistics]):
     @abstractmethod
     def example(self) -> str:
         """How to write a proper member of the family."""
+
+    def error(self) -> Array:
+        """The estimated relative error of the mass and of any probability."""
+        return np.where(self.is_proper(), 0.0, np.nan)[()]
 
     def joint(self) -> Batch:
         (marginal,) = self.marginals().values()

@@ -1,32 +1,28 @@
-"""From a prior as the user gave it to a member of the model's conjugate family."""
+"""From a prior as the user gave it to its update rule: a conjugate one, or else quadrature."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from fractions import Fraction
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.distributions import Beta, Normal, NormalInverseGamma
+from exactbayes.distributions import Continuous, NormalInverseGamma
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.gamma_power import GammaPower
 from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.formulas.evaluation import CONSTANTS, FUNCTIONS, evaluate
-from exactbayes.formulas.log_terms import (
-    Terms,
-    add,
-    log_complement_of,
-    log_of,
-    log_terms,
-    power_of,
-)
-from exactbayes.formulas.parser import Call, parse_call_or_formula
-from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_terms import add, log_terms
+from exactbayes.formulas.parser import Call, parse_call_or_formula, parse_formula
+from exactbayes.formulas.separation import factors_of
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, without_ones
 from exactbayes.priors.base import ImproperPrior, Prior
-from exactbayes.priors.beta import BetaPrior
+from exactbayes.priors.density import Law, LogFunction, PriorDensity
+from exactbayes.priors.law_terms import law_terms
+from exactbayes.priors.likelihood_kernel import read_likelihood
 from exactbayes.priors.normal_gamma import NormalGammaPrior
+from exactbayes.priors.numerical import NumericalPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
@@ -39,36 +35,62 @@ _DISTRIBUTIONS = {
 }
 
 
-def resolve_prior(
-    given: PriorLike, jeffreys: Callable[[bool], Prior[Any]]
-) -> tuple[Prior[Any], str]:
-    """The prior, and the name of the rule that chose it, if any.
+class Model(Hashable, Protocol):
+    """What choosing a prior needs to know of a family."""
 
-    `jeffreys(joint)` gives the model's Jeffreys prior, which also fixes the conjugate family.
-    """
-    resolve = _resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__
-    return resolve(given, jeffreys(False), jeffreys(True))
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    @property
+    def conjugate(self) -> Prior[Any] | None: ...
+
+    @property
+    def bound_likelihood(self) -> Likelihood: ...
+
+    def jeffreys_prior(self, joint: bool) -> Prior[Any] | Expression | LogFunction: ...
+
+
+# A formula, a function that gives a log density, or a distribution and the parameters it is for.
+_Factor: TypeAlias = Expression | LogFunction | tuple[Batch, tuple[str, ...]]
+
+
+def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], str]:
+    """The prior, and the name of the rule that chose it, if any. It is conjugate if it can be."""
+    if isinstance(given, Mapping) and all(isinstance(x, SinglePrior) for x in given.values()):
+        return _resolve(_Entries(given.items()), model)
+    return (_resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__)(
+        given, model
+    )
+
+
+class _Entries(tuple[tuple[str, SinglePrior], ...]):
+    """A mapping of priors that can be a key of the cache."""
 
 
 # Reading a prior takes as long as a small fit, and a loop of fits repeats the same one.
 @lru_cache(maxsize=256)
-def _resolve(given: Any, default: Prior[Any], joint: Prior[Any]) -> tuple[Prior[Any], str]:
-    name = "independence-jeffreys" if given is None else _rule_name(given)
-    if name == "jeffreys" or (name == "independence-jeffreys" and len(default.names) == 1):
-        return joint, "Jeffreys"
-    if name == "independence-jeffreys":
-        return default, "independence Jeffreys"
+def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
+    given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
+    rule = "independence-jeffreys" if given is None else _rule_name(given) or ""
+    factors: list[_Factor]
+    if rule.endswith("jeffreys"):
+        joint = rule == "jeffreys" or len(names) == 1
+        rule, chosen = "Jeffreys" if joint else "independence Jeffreys", model.jeffreys_prior(joint)
+        if isinstance(chosen, Prior):
+            return chosen, rule
+        factors = [chosen]
+    elif isinstance(given, Mapping):
+        factors = _from_mapping(given, model)
+    else:
+        density = _read(given, names)
+        factors = [(density, names) if isinstance(density, Batch) else density]
     try:
-        if isinstance(given, Mapping):
-            return _from_mapping(given, default), ""
-        density = _read(given, default.names)
-        if isinstance(density, NormalInverseGamma) and isinstance(default, NormalGammaPrior):
-            return default.with_joint(density), ""
-        return _member(_log_density(density, default.names, default), given, default), name or ""
+        member = _conjugate_member(factors, model.conjugate)
     except OverflowError:
         raise ModelError(
             f"the prior {quote(given)} has a coefficient outside 1e-308 to 1e308. Change the units."
         ) from None
+    return member or _numerical(factors, model), rule
 
 
 def _rule_name(given: object) -> str | None:
@@ -78,27 +100,41 @@ def _rule_name(given: object) -> str | None:
     return name if name in _NAMED else None
 
 
-def _from_mapping(given: Mapping[str, SinglePrior], default: Prior[Any]) -> Prior[Any]:
+def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Factor]:
+    names = model.parameters
     for name in given:
-        if name not in default.names:
-            advice = suggest(str(name), default.names, "parameters")
+        if name not in names:
+            advice = suggest(str(name), names, "parameters")
             raise ModelError(f"the prior names {quote(name)}, which is not a parameter. {advice}")
-    parts = []
-    for name in default.names:
+    factors: list[_Factor] = []
+    for name in names:
         if name not in given:
             raise ModelError(
                 f"the prior has no entry for {quote(name)}; it needs one for each parameter. "
                 f"Add one, such as {{{name!r}: 'jeffreys'}}."
             )
-        if _rule_name(given[name]) in ("jeffreys", "independence-jeffreys"):
-            whole = _log_density(_read(default.formula(), default.names), default.names, default)
-            own = {t: c for t, c in (whole or {}).items() if all(n == name for (_, n), _ in t)}
-            parts.append(own)
-        elif (terms := _log_density(_read(given[name], default.names), (name,), default)) is None:
-            _refuse(given, default)
+        if (_rule_name(given[name]) or "").endswith("jeffreys"):
+            factors += _own_jeffreys(name, model)
         else:
-            parts.append(terms)
-    return _member(add(*parts), given, default)
+            density = _read(given[name], names)
+            factors.append((density, (name,)) if isinstance(density, Batch) else density)
+    return factors
+
+
+def _own_jeffreys(name: str, model: Model) -> list[_Factor]:
+    """One parameter's part of the independence Jeffreys prior."""
+    whole = model.jeffreys_prior(False)
+    whole = parse_formula(whole.formula()) if isinstance(whole, Prior) else whole
+    if len(model.parameters) == 1:
+        return [whole]
+    if not callable(whole):
+        uses = [(x, set(names_in(x)) & set(model.parameters)) for x in factors_of(whole)]
+        if all(len(used) <= 1 for _, used in uses):
+            return [factor for factor, used in uses if used == {name}]
+    raise ModelError(
+        f"the Jeffreys prior of {quote(name)} alone has no formula in this model. "
+        "Use 'independence-jeffreys' for all of the parameters, or give this one a formula."
+    )
 
 
 def _read(given: object, parameters: tuple[str, ...]) -> Batch | Expression:
@@ -175,38 +211,45 @@ def _construct(call: Call) -> Batch:
     return result
 
 
-def _log_density(
-    density: Batch | Expression, names: tuple[str, ...], family: Prior[Any]
-) -> Terms | None:
-    if not isinstance(density, Batch):
-        return log_terms(density, family.names, family.positive_names)
-    if len(names) > 1:
+def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prior[Any] | None:
+    if family is None:
         return None
-    (name,) = names
-    values = [Fraction(float(x)) for x in density.parameters.values()]
-    # The supports must agree too: Beta(1, 1) on a rate is not the flat prior.
-    if isinstance(density, Beta) and isinstance(family, BetaPrior):
-        return add({log_of(name): values[0] - 1, log_complement_of(name): values[1] - 1})
-    if isinstance(density, GammaPower) and name in family.positive_names:
-        power = Fraction(density.power)
-        return add(
-            {log_of(name): values[0] / power - 1, power_of(name, 1 / density.power): -values[1]}
-        )
-    if isinstance(density, Normal) and name not in family.positive_names:
-        precision = 1 / values[1] ** 2
-        return add({power_of(name): values[0] * precision, power_of(name, 2): -precision / 2})
-    return None
+    parts = []
+    for factor in factors:
+        match factor:
+            case (NormalInverseGamma() as law, (_, _)) if isinstance(family, NormalGammaPrior):
+                return family.with_joint(law)
+            case (Batch() as law, (name,)):
+                parts.append(law_terms(law, name, family))
+            case Number() | Name() | Apply():
+                parts.append(log_terms(factor, family.names, family.positive_names))
+            case _:
+                return None
+    return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
 
 
-def _member(terms: Terms | None, given: object, family: Prior[Any]) -> Prior[Any]:
-    if terms is None or (member := family.with_log_density(terms)) is None:
-        _refuse(given, family)
-    return member
-
-
-def _refuse(given: object, family: Prior[Any]) -> NoReturn:
-    raise ModelError(
-        f"the prior {quote(given)} is not a conjugate density for {' and '.join(family.names)}, so "
-        f"the posterior has no closed form. Use {family.example()}, a formula of that shape, "
-        "'jeffreys' or 'flat'."
+def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
+    parts: list[Expression | LogFunction] = []
+    shown = []
+    for factor in factors:
+        if not isinstance(factor, tuple):
+            parts.append(factor)
+            shown.append("a density that has no formula" if callable(factor) else str(factor))
+            continue
+        law, names = factor
+        if len(names) > 1 or not isinstance(law, Continuous):
+            raise ModelError(
+                f"the prior {law!r} cannot be a density for {' and '.join(names)}. Give each "
+                f"parameter its own continuous distribution, as in {{{names[0]!r}: ...}}."
+            )
+        parts.append(Law(names[0], law))
+        shown.append(f"{Name(names[0])} ~ {law!r}")
+    likelihood = model.bound_likelihood
+    read_likelihood(likelihood)  # refuses too many parameters before any rows are read
+    density = PriorDensity.of(likelihood.parameters, parts)
+    text = (
+        "; ".join(x for x in shown if x != "1")
+        if density.functions
+        else str(without_ones(density.formula))
     )
+    return NumericalPrior(likelihood, density, text)

@@ -1,7 +1,7 @@
 """What statistics ask of an engine, and what they all offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -44,6 +44,9 @@ class Rows(Protocol):
     def spread(self, per_group: Term) -> tuple[Term, Term]:
         """Start a second pass. Gives the same values as a row term and as a group term."""
 
+    def keep(self, columns: Mapping[str, Term]) -> tuple[Term, Term, dict[str, Term]]:
+        """Each row's group and weight, and a copy of these columns. A query cannot give them."""
+
     def are_small(self, counts: Term) -> bool:
         """Whether the counts are known to be small enough to sum their log factorials or gammas."""
 
@@ -58,8 +61,14 @@ class Statistics(ABC):
     def merge(self, other: Self) -> Self:
         """The statistics of both sets of rows, group by group."""
 
+    def terms(self) -> list[Term]:
+        """Every value that is held for each group."""
+        return list(vars(self).values())
+
+    def with_terms(self, terms: Iterator[Term]) -> Self:
+        """The inverse of `terms`."""
+        return type(self)(*(next(terms) for _ in vars(self)))
+
     def map(self, function: Callable[[Term], Term]) -> Self:
-        """Apply `function` to each field that varies by group."""
-        return type(self)(
-            *(x if isinstance(x, float) else function(x) for x in vars(self).values())
-        )
+        """Apply `function` to each term that varies by group."""
+        return self.with_terms(x if isinstance(x, float) else function(x) for x in self.terms())

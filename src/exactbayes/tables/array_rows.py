@@ -1,6 +1,6 @@
 """The operations and grouped reductions that statistics need, on NumPy arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -100,6 +100,11 @@ class ArrayRows:
 
     def spread(self, per_group: Term) -> tuple[Term, Term]:
         return per_group if self.slots is None else per_group.take(self.slots), per_group
+
+    def keep(self, columns: Mapping[str, Term]) -> tuple[Term, Term, dict[str, Term]]:
+        slots = np.zeros(self.length, np.intp) if self.slots is None else self.slots.copy()
+        weights = np.ones(self.length) if self.weights is None else self.weights.copy()
+        return slots, weights, {name: np.array(x) for name, x in columns.items()}
 
     def are_small(self, counts: Term) -> bool:
         return bool(np.max(counts, initial=0) < _SMALL_COUNT)

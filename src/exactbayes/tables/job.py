@@ -9,10 +9,12 @@ import numpy as np
 
 from exactbayes.errors import DataError, ModelError, quote, show_number, suggest
 from exactbayes.families import Check, Family
-from exactbayes.families.base import Values
+from exactbayes.families.base import Values, role_name
+from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
-from exactbayes.statistics import Operations, Term
+from exactbayes.statistics import Operations, Rows, Statistics, Term
+from exactbayes.statistics.summaries import Summaries, runs_as_query
 
 Missing = Literal["error", "drop"]
 
@@ -23,6 +25,17 @@ class Job:
     by: tuple[str, ...]
     weights: str | None
     missing: Missing
+    # For quadrature, the log density's terms. None for the family's own conjugate statistics.
+    form: Separated | None = None
+
+    def reduce(self, rows: Rows, values: Values) -> Statistics:
+        if self.form is None:
+            return self.family.reduce(rows, values)
+        return Summaries.reduce(rows, self.form, {role_name(role): x for role, x in values.items()})
+
+    @property
+    def runs_as_query(self) -> bool:
+        return self.form is None or runs_as_query(self.form)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:

@@ -60,7 +60,7 @@ def reduce_columns(
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
         rows = ArrayRows(len(values["x"]), slots, size, values.get("weight"), compiled)
-        return Totals(None, job.family.reduce(rows, values), dropped)
+        return Totals(None, job.reduce(rows, values), dropped)
 
     # Each block costs time in proportion to the groups, so it takes as many rows as there are
     # groups. The blocks do not depend on the number of threads, and so neither do the sums.

@@ -46,10 +46,10 @@ def reduce_lazy(job: Job, source: nw.LazyFrame[Any]) -> Totals:
     rows = QueryRows(frame if keys else frame.with_columns(whole=nw.lit(0)), group_by, weights)
     # A NumPy float on the left of an operator would try to turn an expression into an array.
     plain = {role: float(x) if isinstance(x, float) else x for role, x in values.items()}
-    planned = job.family.reduce(rows, plain)
-    fields = {name: expression(x) for name, x in vars(planned).items()}
+    planned = job.reduce(rows, plain)
+    fields = {f"result{k}": expression(x) for k, x in enumerate(planned.terms())}
     result = rows.query(fields).collect()
-    statistics = type(planned)(*(result[name].to_numpy().astype(np.float64) for name in fields))
+    statistics = planned.with_terms(result[name].to_numpy().astype(np.float64) for name in fields)
     totals = Totals(None, statistics, int(counts[0] or 0))
     if not keys:
         return Totals(None, statistics.map(np.sum), totals.dropped)

@@ -1,7 +1,8 @@
 """The operations and grouped reductions that statistics need, as a Narwhals query."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 
@@ -111,6 +112,9 @@ class QueryRows:
         self._frame = self._frame.join(self.query({name: per_group}), on=self._keys)
         # Read back from the rows: an engine that sums in parallel may not repeat its last digit.
         return nw.col(name), self.max(nw.col(name))
+
+    def keep(self, columns: Mapping[str, Term]) -> NoReturn:
+        raise TypeError("a job that keeps its rows is reduced in memory")
 
     def are_small(self, counts: Term) -> bool:
         return isinstance(counts, float) and counts < 1000

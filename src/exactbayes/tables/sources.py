@@ -103,7 +103,11 @@ class _LazyFrame:
         from exactbayes.tables.query_engine import reduce_lazy
 
         with _running_query():
-            return reduce_lazy(job, self._frame)
+            if job.runs_as_query:
+                return reduce_lazy(job, self._frame)
+            used = dict.fromkeys((*job.numeric_columns, *job.by))
+            frame = self._frame.select(*used).collect()
+        return open_source(frame.to_native()).reduce(job)
 
 
 @contextmanager

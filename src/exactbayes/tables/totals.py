@@ -42,7 +42,7 @@ class Totals:
         return replace(self, keys=self.keys[:groups], statistics=statistics)
 
     def require_finite(self) -> Self:
-        fields = vars(self.statistics).values()
+        fields = self.statistics.terms()
         if not all(isfinite(x) if isinstance(x, float) else np.isfinite(x).all() for x in fields):
             raise DataError(
                 "a sum over the rows is outside the range of floats, 1e-300 to 1e308. "

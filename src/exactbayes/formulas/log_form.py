@@ -1,0 +1,173 @@
+"""Rewrite a density as a formula for its logarithm, to be evaluated quickly in plain floats.
+
+A positive parameter is supplied both as its value and as its log, so that a formula such as
+(x / s)**k can be followed far beyond the values of s that a float can hold.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from exactbayes.formulas.evaluation import ON_FLOATS, Functions
+from exactbayes.formulas.tree import (
+    COMPARISONS,
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    names_in,
+    walk,
+)
+
+_NEVER_NEGATIVE = ("exp", "sqrt", "abs", "cosh", *COMPARISONS)
+_KEEP_SIGN = ("+", "*", "/", "min", "max", "gamma", "factorial", "beta")
+
+
+def _log_bessel(order: Any, x: Any) -> Any:
+    scaled = special.ive(order, x)
+    # SciPy gives up beyond 1e9, where the leading term is enough.
+    return np.abs(x) + np.where(np.abs(x) > 1e9, -np.log(2 * np.pi * np.abs(x)) / 2, np.log(scaled))
+
+
+IN_LOGS: Functions = {
+    **ON_FLOATS,
+    "logabs": lambda x: np.log(np.abs(x)),
+    "log1p": np.log1p,
+    "lgamma": special.gammaln,
+    "logbessel": _log_bessel,
+    "logsum": np.logaddexp,
+    "loggap": lambda a, b: np.maximum(a, b) + np.log(-np.expm1(-np.abs(a - b))),
+}
+
+
+def log_name(parameter: str) -> str:
+    return "`log " + parameter
+
+
+def value_of(node: Expression, values: Mapping[str, Any], functions: Functions = IN_LOGS) -> Any:
+    if isinstance(node, Apply):
+        return functions[node.operator](*(value_of(x, values, functions) for x in node.operands))
+    if isinstance(node, Number):
+        return np.float64(node.value)
+    return values[node.name]
+
+
+def applied(operator: str, *operands: Expression) -> Expression:
+    """`Apply`, with constants folded."""
+    if all(isinstance(operand, Number) for operand in operands):
+        with np.errstate(all="ignore"):
+            return Number(float(value_of(Apply(operator, operands), {})))
+    if operator == "*" and ONE in operands:
+        return operands[operands[0] == ONE]
+    return Apply(operator, operands)
+
+
+class LogWriter:
+    """`wide` guards every sum and product against overflow, at about twice the cost."""
+
+    def __init__(self, with_logs: Collection[str], positive: Collection[str], wide: bool) -> None:
+        # The parameters whose logs are supplied, and the other names that are never negative.
+        self.with_logs, self.positive, self.wide = with_logs, positive, wide
+
+    def never_negative(self, node: Expression) -> bool:
+        match node:
+            case Number(value):
+                return value >= 0
+            case Name(name):
+                return name in self.with_logs or name in self.positive
+            case Apply("**", (base, exponent)):
+                even = isinstance(exponent, Number) and exponent.value % 2 == 0
+                return even or self.never_negative(base)
+        return node.operator in _NEVER_NEGATIVE or (
+            node.operator in _KEEP_SIGN and all(map(self.never_negative, node.operands))
+        )
+
+    def log(self, node: Expression) -> Expression:
+        """log |node|."""
+        match node:
+            case Name(name) if name in self.with_logs:
+                return Name(log_name(name))
+            case Apply("*" | "/", (a, b)):
+                return applied("+" if node.operator == "*" else "-", self.log(a), self.log(b))
+            case Apply("neg" | "abs", (a,)):
+                return self.log(a)
+            case Apply("**", (base, exponent)):
+                return applied("*", self.value(exponent), self.log(base))
+            case Apply("sqrt", (a,)):
+                return applied("*", Number(0.5), self.log(a))
+            case Apply("exp", (a,)):
+                return self.value(a)
+            case Apply("gamma", (a,)):
+                return self._log_gamma(a)
+            case Apply("factorial", (a,)):
+                return applied("lgamma", applied("+", self.value(a), ONE))
+            case Apply("beta", (a, b)):
+                both = applied("+", self._log_gamma(a), self._log_gamma(b))
+                return applied("-", both, self._log_gamma(Apply("+", (a, b))))
+            case Apply("binomial", (n, k)):
+                top, first, second = (Apply("factorial", (x,)) for x in (n, k, Apply("-", (n, k))))
+                return self.log(Apply("/", (top, Apply("*", (first, second)))))
+            case Apply("cosh", (a,)):
+                both = applied("logsum", self.value(a), applied("neg", self.value(a)))
+                return applied("-", both, Number(float(np.log(2))))
+            case Apply("besseli", operands):
+                return applied("logbessel", *map(self.value, operands))
+            case Apply("+" | "-", (a, b)):
+                return self._log_of_sum(node.operator, a, b)
+        return applied("logabs", self.value(node))
+
+    def _log_gamma(self, a: Expression) -> Expression:
+        if self.wide and self.never_negative(a) and self._varies(a):
+            return applied("-", applied("lgamma", applied("+", self.value(a), ONE)), self.log(a))
+        return applied("lgamma", self.value(a))
+
+    def _log_of_sum(self, operator: str, a: Expression, b: Expression) -> Expression:
+        grows = any(map(_is_exponential, walk(Apply(operator, (a, b)))))
+        plain = operator == "-" and isinstance(a, Name | Number) and isinstance(b, Name | Number)
+        if (
+            (grows or (self.wide and not plain))
+            and self.never_negative(a)
+            and self.never_negative(b)
+        ):
+            return applied("logsum" if operator == "+" else "loggap", self.log(a), self.log(b))
+        if operator == "+" and ONE in (a, b) and self.never_negative(other := b if a == ONE else a):
+            return applied("log1p", self.value(other))
+        return applied("logabs", applied(operator, self.value(a), self.value(b)))
+
+    def value(self, node: Expression) -> Expression:
+        if not isinstance(node, Apply):
+            return node
+        if node.operator == "log":
+            return self.log(node.operands[0])
+        if node.operator == "**" and names_in(node.operands[1]) and self.never_negative(node):
+            return applied("exp", self.log(node))
+        product = node.operator in ("*", "/", "**") and self.never_negative(node)
+        if self.wide and product and self._varies(node):
+            return applied("exp", self.log(node))
+        return applied(node.operator, *map(self.value, node.operands))
+
+    def widened(self, node: Expression) -> Expression:
+        """A formula that a narrow writer made, as this wide one would have made it."""
+        match node:
+            case Apply("logabs", (a,)):
+                return self.log(a)
+            case Apply("log1p", (a,)):
+                return self.log(Apply("+", (ONE, a)))
+            case Apply("lgamma", (a,)):
+                return self._log_gamma(a)
+            case Apply(operator, operands):
+                return self.value(Apply(operator, tuple(map(self.widened, operands))))
+        return node
+
+    def _varies(self, node: Expression) -> bool:
+        return any(name in self.with_logs for name in names_in(node))
+
+
+def _is_exponential(node: Expression) -> bool:
+    return isinstance(node, Apply) and (
+        node.operator in ("exp", "cosh", "gamma", "factorial")
+        or (node.operator == "**" and bool(names_in(node.operands[1])))
+    )

@@ -1,0 +1,202 @@
+"""Integrate along many lines at once.
+
+The log of a posterior is close to a polynomial over a far wider range than the posterior is. So
+each panel interpolates the log, and the cheap interpolant is integrated on smaller parts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from exactbayes.densities.panels import DEGREE, NODES, TO_SERIES, WEIGHTS
+from exactbayes.numerics.arrays import Array
+from exactbayes.quadrature.ends import Verdict
+from exactbayes.quadrature.lines import Lines
+from exactbayes.quadrature.scan import DEPTH, LogDensity, Scan, by_line, evaluate
+
+_TOLERANCE = 2e-10
+# In a marginal, even a panel with little mass is this accurate, so that far quantiles are too.
+_TAIL_TOLERANCE = 1e-4
+_PARTS = 8
+# A log this large is mostly rounding, however the formula was arranged.
+_HOPELESS = 1e13
+_MOST_ROUNDS, _MOST_PANELS, _STRIKES = 30, 3000, 3
+_PART_NODES = ((np.arange(_PARTS)[:, None] + (NODES + 1) / 2) / _PARTS * 2 - 1).ravel()
+_TO_PARTS = TO_SERIES @ legendre.legvander(_PART_NODES, DEGREE).T
+_DIFFERENTIATE = (
+    TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ legendre.legvander(NODES, DEGREE - 1).T
+)
+# A part's values, to its integral and its last two coefficients.
+_MEASURES = np.column_stack([WEIGHTS, TO_SERIES[:, -2:]])
+
+
+class Intervals(NamedTuple):
+    line: Array
+    low: Array
+    high: Array
+
+    def take(self, index: Array) -> "Intervals":
+        return Intervals(*(field[index] for field in self))
+
+    def nodes(self, s: Array = NODES) -> Array:
+        return self.low[:, None] + (self.high - self.low)[:, None] * ((s + 1) / 2)
+
+    def divided(self, count: int) -> "Intervals":
+        edges = self.nodes(np.linspace(-1, 1, count + 1))
+        edges[:, -1] = self.high
+        return Intervals(np.repeat(self.line, count), edges[:, :-1].ravel(), edges[:, 1:].ravel())
+
+
+class _Sampled(NamedTuple):
+    g: Array
+    noise: Array
+    # Whether any of a panel's values is unknown.
+    blank: Array
+
+
+class Integral:
+    """By owner: `log_mass`, its relative `error` and `noise`, and a `verdict` on its finiteness."""
+
+    def __init__(
+        self, density: LogDensity, lines: Lines, hints: Array, owners: int, outermost: bool
+    ) -> None:
+        self.lines, self.owners, self._outermost = lines, owners, outermost
+        self.scan = scan = Scan(density, lines, hints, outermost)
+        self._accepted: list[tuple[Intervals, Array]] = []
+        # For each order of moment and each line, in units of exp(scan.tops).
+        self._mass, self._error, self._noise = np.zeros((3, *scan.tops.shape))
+        self._refine(density, Intervals(*scan.panels()))
+
+        tops, mass, error = scan.tops[0], self._mass[0], self._error[0]
+        verdict = scan.verdict_inside
+        for (last, end), *_ in scan.ends:
+            height = np.where(end.length > 0, np.exp(last.g - tops), 0)
+            mass, error = mass + height * end.length, error + height * end.error
+            verdict = np.maximum(verdict, end.verdict)
+        self.line_verdict = verdict
+        self.verdict = by_line(np.maximum, verdict, lines.owner, owners, Verdict.FINITE)
+        top = by_line(np.maximum, tops, lines.owner, owners, -np.inf)
+        scale = np.nan_to_num(np.exp(tops - top[lines.owner]))
+        noise = np.maximum(self._noise[0], mass * scan.noise)
+        total, error, noise = (
+            np.bincount(lines.owner, scale * x, owners) for x in (mass, error, noise)
+        )
+        self.log_mass = top + np.log(total)
+        self.error, self.noise = (np.where(top > -np.inf, x / total, 0.0) for x in (error, noise))
+
+    def parts(self) -> tuple[Intervals, Array]:
+        """In order along each line, with the log integrand at each one's nodes."""
+        intervals, values = zip(*self._accepted, strict=True)
+        panels = Intervals(*map(np.concatenate, zip(*intervals, strict=True)))
+        order = np.lexsort((panels.low, panels.line))
+        return panels.take(order).divided(_PARTS), np.concatenate(values)[order].reshape(
+            -1, NODES.size
+        )
+
+    def _by_line(self, values: Array, line: Array) -> Array:
+        return np.array([np.bincount(line, x, self.scan.count) for x in values])
+
+    def _refine(self, density: LogDensity, panels: Intervals) -> None:
+        spent, strikes = np.zeros(self.scan.count), np.zeros(panels.line.size)
+        inherited = np.empty(0)
+        for remaining in range(_MOST_ROUNDS, -1, -1):
+            line, width = panels.line, panels.high - panels.low
+            g, noise, blank = self._sample(density, panels)
+            roughness = np.abs((g - g[:, :1]) @ TO_SERIES[:, -2:]).sum(axis=1)
+            smooth = roughness < 0.1
+            if inherited.size:
+                # Roughness that splitting does not lessen in any part is noise.
+                stalled = (roughness.reshape(-1, 3) > inherited[:, None] / 4).all(axis=1)
+                strikes = np.repeat(np.where(stalled, strikes + 1, 0), 3)
+            fine = np.minimum(g @ _TO_PARTS, (g.max(axis=1) + 20 * smooth)[:, None])
+            heights = np.exp(self._levels(panels, fine))
+            measures = np.abs(heights.reshape(-1, NODES.size) @ _MEASURES).reshape(
+                len(heights), -1, _PARTS, 3
+            )
+            masses, *tails = np.moveaxis(measures.sum(axis=2), -1, 0) * (width / (2 * _PARTS))
+            unresolved, highest = (tails[0] + tails[1]) / 4, heights.max(axis=2)
+            errors = np.where(smooth, masses, highest * width) * np.where(
+                blank, 1, np.minimum(roughness / 4, 1)
+            )
+            totals = (self._mass + self._by_line(masses, line))[:, line]
+
+            rough = (errors > _TOLERANCE * totals).any(axis=0)
+            if self._outermost:
+                rough |= (
+                    smooth
+                    & (roughness > _TAIL_TOLERANCE)
+                    & (highest.max(axis=0) > np.exp(7 - DEPTH))
+                )
+            failing = (rough & (roughness > 4 * noise.max(axis=1))) | (
+                unresolved > (_TOLERANCE + noise.max(axis=1)) * totals
+            ).any(axis=0)
+            spent += np.bincount(line, minlength=self.scan.count)
+            failing &= (
+                ~blank & (strikes < _STRIKES) & (spent[line] < _MOST_PANELS) & (remaining > 0)
+            )
+            failing &= (self.scan.noise[line] < 0.1) & (np.abs(self.scan.top[line]) < _HOPELESS)
+            failing &= width > 1e3 * np.spacing(np.abs(panels.low))
+
+            weights = np.exp(g - g.max(axis=1, keepdims=True)) * WEIGHTS
+            typical_noise = (weights * noise).sum(axis=1) / weights.sum(axis=1)
+            for total, part in (
+                (self._mass, masses),
+                (self._error, errors + unresolved),
+                (self._noise, masses * typical_noise),
+            ):
+                total += self._by_line(np.where(failing, 0, part), line)
+            if self._outermost:
+                self._accepted.append((panels.take(~failing), fine[~failing]))
+            if not failing.any():
+                return
+            panels, inherited, strikes = (
+                panels.take(failing).divided(3),
+                roughness[failing],
+                strikes[failing],
+            )
+
+    def _levels(self, panels: Intervals, fine: Array) -> Array:
+        """The moments' log integrands, rescaling the sums if they pass the scan's highest point."""
+        scan, line = self.scan, panels.line
+        levels = scan.levels(
+            line[:, None], panels.nodes(_PART_NODES) if self._outermost else fine, fine
+        )
+        if levels.max(initial=0) > 30:
+            excess = np.array(
+                [by_line(np.maximum, x, line, scan.count, 0) for x in levels.max(axis=2)]
+            )
+            scan.tops += excess
+            levels -= excess[:, line, None]
+            for total in (self._mass, self._error, self._noise):
+                total *= np.exp(-excess)
+        return levels
+
+    def _sample(self, density: LogDensity, panels: Intervals) -> _Sampled:
+        """The log integrand at the nodes, as (panel, node)."""
+        nominal, width = panels.nodes(), (panels.high - panels.low)[:, None]
+        samples = evaluate(density, self.lines, np.repeat(panels.line, NODES.size), nominal.ravel())
+        u, g, noise = (x.reshape(nominal.shape) for x in samples[1:])
+        known = g < np.inf
+        g = np.where(known, g, -np.inf)
+        top = np.maximum(g.max(axis=1, keepdims=True), -1e300)
+        g = np.maximum(g, top - 500 - 4 * width)
+        # The nodes themselves are rounded, by as much as the floats near u are spaced.
+        steepness = np.minimum(top - g.min(axis=1, keepdims=True), DEPTH) / width
+        noise = np.where(g > top - DEPTH, noise, 0) + steepness * 2e-16 * (
+            np.abs(nominal[:, :1]) + 1
+        )
+        if (k := np.flatnonzero((u != nominal).any(axis=1) & (u[:, -1] > u[:, 0]))).size:
+            g[k], left_over = _moved_to_nodes(g[k], u[k], nominal[k])
+            noise[k] += left_over
+        return _Sampled(g, noise, ~known.all(axis=1))
+
+
+def _moved_to_nodes(g: Array, u: Array, nominal: Array) -> tuple[Array, Array]:
+    """Undo the rounding of θ, by the chord's slope and then by the curve's. Also the error left."""
+    shift, half = nominal - u, (nominal[:, -1:] - nominal[:, :1]) / 2
+    by_chord = g + shift * (g[:, -1:] - g[:, :1]) / (u[:, -1:] - u[:, :1])
+    by_curve = g + shift * (by_chord @ _DIFFERENTIATE) / half
+    reach = np.abs(shift).max(axis=1, keepdims=True) / half
+    difference = np.abs(by_curve - by_chord).max(axis=1, keepdims=True)
+    return np.where(reach < 1e-3, by_curve, by_chord), difference * np.minimum(300 * reach, 1)

@@ -1,0 +1,154 @@
+"""A separated log density, bound to each group's statistics, as a function of the parameters."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from exactbayes.formulas.log_form import LogWriter, log_name, value_of
+from exactbayes.formulas.separation import Product, Separated, separate
+from exactbayes.formulas.support import Support
+from exactbayes.formulas.tree import ONE, Expression, Name, names_in
+from exactbayes.numerics.arrays import Array
+from exactbayes.quadrature.lines import Point
+from exactbayes.quadrature.rows import RowTable
+
+At = Mapping[str, Point]
+
+_ROUNDING = 3e-16
+# Beyond this log of a parameter, products of a few such may overflow.
+_WIDE = 60.0
+
+
+class Kernel(Protocol):
+    """One factor of a posterior."""
+
+    def log(self, at: At, group: Array) -> tuple[Array, Array]:
+        """The log at each point, and its rounding error."""
+
+    def limits(self, names: Collection[str]) -> list["Gap"]:
+        """The limits that involve only these parameters."""
+
+    def hints(self, name: str) -> Array:
+        """Where the parameter may peak: a row for each group, or one row for all."""
+
+
+class Gap(NamedTuple):
+    """The density is 0 unless `formula` reaches the group's `least`."""
+
+    formula: Expression
+    least: Array
+
+    def holds(self, at: At, group: Array) -> Array:
+        return ~(value_of(self.formula, named(at)) < self.least.take(group, mode="clip"))
+
+
+class Square(NamedTuple):
+    """Σ w (y − m)² = squares + weight · (centre + offset − m)², for each group."""
+
+    weight: Array
+    centre: Array
+    offset: Array
+    squares: Array
+
+
+def named(at: At) -> dict[str, Array]:
+    return {
+        key: x
+        for name, point in at.items()
+        for key, x in zip((name, log_name(name)), point, strict=True)
+    }
+
+
+class FormulaKernel:
+    """Statistics have an entry per group, or a single one that serves every group."""
+
+    def __init__(
+        self,
+        form: Separated,
+        writer: LogWriter,
+        sums: Sequence[Array],
+        squares: Sequence[Square],
+        highs: Sequence[Array],
+        rows: RowTable | None,
+    ) -> None:
+        self.form, self.sums, self.squares, self.rows = form, sums, squares, rows
+        self._gaps = [Gap(x.parameter, high) for x, high in zip(form.limits, highs, strict=True)]
+        wide = LogWriter(writer.with_logs, writer.positive, wide=True)
+        self._wide = {
+            x: wide.widened(x)
+            for t in (*form.sums, *form.squares, *form.mixed)
+            for x in (t.parameter, t.mixed)
+        }
+
+    def limits(self, names: Collection[str]) -> list[Gap]:
+        known = {*names, *map(log_name, names)}
+        return [gap for gap in self._gaps if known.issuperset(names_in(gap.formula))]
+
+    def hints(self, name: str) -> Array:
+        found = [
+            square.centre[:, None]
+            for term, square in zip(self.form.squares, self.squares, strict=True)
+            if term.square and Name(name) in term.square
+        ]
+        if self.rows is not None:
+            found += [
+                self.rows.spread_of(row)
+                for owner, row in self.form.locations
+                if Name(name) in (Name(owner), row)
+            ]
+        return np.hstack(found) if found else np.empty((1, 0))
+
+    def log(self, at: At, group: Array) -> tuple[Array, Array]:
+        values = named(at)
+        far = np.logical_or.reduce([np.abs(point.log) > _WIDE for point in at.values()])
+        total, bulk = np.zeros(group.size), np.zeros(group.size)
+        for wide in (False, True):
+            if (k := np.flatnonzero(far == wide)).size:
+                part = (
+                    values if k.size == group.size else {name: x[k] for name, x in values.items()}
+                )
+                terms = self._terms(part, group[k], wide)
+                total[k], bulk[k] = sum(terms), sum(map(np.abs, terms))
+        for gap in self._gaps:
+            total[~gap.holds(at, group)] = -np.inf
+        return total, _ROUNDING * np.where(np.isfinite(total), bulk, 0)
+
+    def _terms(self, values: dict[str, Array], group: Array, wide: bool) -> list[Array]:
+        def times(term: Product, statistic: Array) -> Array:
+            factor = value_of(self._wide[term.parameter] if wide else term.parameter, values)
+            return np.where(statistic == 0, 0.0, statistic * factor)
+
+        terms = [
+            times(x, total.take(group, mode="clip"))
+            for x, total in zip(self.form.sums, self.sums, strict=True)
+        ]
+        for term, square in zip(self.form.squares, self.squares, strict=True):
+            weight, centre, offset, squares = (x.take(group, mode="clip") for x in square)
+            distance = (centre - value_of(term.square[1] if term.square else ONE, values)) + offset
+            terms.append(
+                times(term, squares + np.where(weight == 0, 0.0, weight * distance * distance))
+            )
+        if self.rows is None:
+            return terms
+        for term in self.form.mixed:
+            mixed = self._wide[term.mixed] if wide else term.mixed
+            terms.append(times(term, self.rows.total(term.row, mixed, values, group)))
+        return terms
+
+
+def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) -> LogWriter:
+    with_logs, positive = (
+        {name for name, x in ranges.items() if x.lower >= 0} for ranges in (parameters, known)
+    )
+    return LogWriter(with_logs, positive, wide=False)
+
+
+def formula_kernel(density: Expression, parameters: Mapping[str, Support]) -> FormulaKernel:
+    """The kernel of a formula that involves no rows."""
+    writer = writer_for(parameters, {})
+    form = separate(density, parameters, writer)
+    sums, highs = (
+        [np.atleast_1d(value_of(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
+    )
+    return FormulaKernel(form, writer, sums, (), highs, None)

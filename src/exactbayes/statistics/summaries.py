@@ -1,0 +1,135 @@
+"""The statistics of any likelihood formula: sums where it separates, and otherwise its rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from exactbayes.formulas.evaluation import Functions
+from exactbayes.formulas.log_form import IN_LOGS, value_of
+from exactbayes.formulas.separation import Separated
+from exactbayes.formulas.tree import Apply, Expression, names_in, walk
+from exactbayes.numerics.arrays import Array, where
+from exactbayes.statistics.base import Operations, Rows, Statistics, Term
+from exactbayes.statistics.moments import Moments
+
+_IN_ANY_ENGINE = {"+", "-", "*", "/", "**", "neg", "exp", "sqrt", "abs", "logabs", "lgamma"}
+
+
+class KeptRows(NamedTuple):
+    """Rows in chunks, so that merging does not copy them. `group` is 0 without groups."""
+
+    group: Array
+    weight: Array
+    columns: dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries(Statistics):
+    """One entry for each of the terms in a `Separated` log density."""
+
+    sums: tuple[Term, ...]
+    squares: tuple[Moments, ...]
+    highs: tuple[Term, ...]
+    kept: tuple[KeptRows, ...]
+
+    @classmethod
+    def reduce(cls, rows: Rows, form: Separated, row: Mapping[str, Term]) -> Self:
+        functions = _functions(rows.operations)
+
+        def term(node: Expression) -> Term:
+            constant = all(isinstance(row.get(name, 0.0), float) for name in names_in(node))
+            return float(value_of(node, row)) if constant else value_of(node, row, functions)
+
+        def by_row(node: Expression) -> Term:
+            value = term(node)
+            return (
+                value + 0.0 * next(x for x in row.values() if not isinstance(x, float))
+                if isinstance(value, float)
+                else value
+            )
+
+        def greatest(node: Expression) -> Term:
+            return rows.operations.where(rows.sum(1.0) > 0, rows.max(by_row(node)), 0.0)
+
+        needed = [
+            name
+            for name in names_in(*(x for t in form.mixed for x in (t.row, t.mixed)))
+            if name in row
+        ]
+        return cls(
+            rows.sum(1.0),
+            tuple(rows.sum(term(x.row)) for x in form.sums),
+            tuple(
+                Moments.reduce(rows, by_row(x.square[0]), term(x.row), 0.0)
+                for x in form.squares
+                if x.square
+            ),
+            tuple(greatest(limit.row) for limit in form.limits),
+            (KeptRows(*rows.keep({name: row[name] for name in needed})),) if form.mixed else (),
+        )
+
+    def merge(self, other: Self) -> Self:
+        highs = (
+            where(self.n > 0, where(other.n > 0, np.maximum(a, b), a), b)
+            for a, b in zip(self.highs, other.highs, strict=True)
+        )
+        return type(self)(
+            self.n + other.n,
+            tuple(a + b for a, b in zip(self.sums, other.sums, strict=True)),
+            tuple(a.merge(b) for a, b in zip(self.squares, other.squares, strict=True)),
+            tuple(highs),
+            self.kept + other.kept,
+        )
+
+    def terms(self) -> list[Term]:
+        return [self.n, *self.sums, *(x for m in self.squares for x in m.terms()), *self.highs]
+
+    def with_terms(self, terms: Iterator[Term]) -> Self:
+        return replace(
+            self,
+            n=next(terms),
+            sums=tuple(next(terms) for _ in self.sums),
+            squares=tuple(moments.with_terms(terms) for moments in self.squares),
+            highs=tuple(next(terms) for _ in self.highs),
+        )
+
+    def map(self, function: Callable[[Term], Term]) -> Self:
+        mapped = super().map(function)
+        if not self.kept:
+            return mapped
+        # Where each group went shows in where its number went.
+        origin = function(np.arange(1.0, np.size(self.n) + 1)).astype(np.intp)
+        destination = np.full(np.size(self.n) + 1, -1)
+        destination[origin] = np.arange(origin.size)
+        return replace(mapped, kept=tuple(_moved(x, destination[x.group + 1]) for x in self.kept))
+
+
+def _moved(rows: KeptRows, group: Array) -> KeptRows:
+    if (stays := group >= 0).all():
+        return rows._replace(group=group)
+    return KeptRows(
+        group[stays], rows.weight[stays], {k: x[stays] for k, x in rows.columns.items()}
+    )
+
+
+def _functions(ops: Operations) -> Functions:
+    def times(a: Term, b: Term) -> Term:
+        """0 · log 0 is 0."""
+        return a * b if isinstance(a, float) and a else ops.where(a == 0, 0.0, a * b)
+
+    own: Functions = {
+        "logabs": lambda x: ops.log(ops.functions["abs"](x)),
+        "lgamma": ops.log_gamma,
+        "*": times,
+    }
+    return {**IN_LOGS, **ops.functions, **own}
+
+
+def runs_as_query(form: Separated) -> bool:
+    """Whether an engine can reduce it without handing over the rows."""
+    squared = [x.square[0] for x in form.squares if x.square]
+    nodes = [*(x.row for x in form.sums + form.squares), *(x.row for x in form.limits), *squared]
+    operators = {x.operator for node in nodes for x in walk(node) if isinstance(x, Apply)}
+    return not form.mixed and operators <= _IN_ANY_ENGINE
