@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 from exactbayes.distributions import Distribution
 from exactbayes.formulas.evaluation import Functions, evaluate
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.parser import Call, parse_formula
 from exactbayes.formulas.support import parse_ends, read_support
 from exactbayes.formulas.tree import (
     ONE,
@@ -102,9 +102,18 @@ class Family(ABC):
 
     outcome: ClassVar[Slot]
     slots: ClassVar[tuple[Slot, ...]]
+    # Whether `reduce` can be built as a query. If not, a lazy frame's columns are collected.
+    runs_as_query: ClassVar[bool] = True
 
     response: str
     arguments: tuple[Argument, ...]
+
+    @classmethod
+    def from_call(
+        cls, responses: tuple[str, ...], call: Call, columns: tuple[str, ...]
+    ) -> "Family | None":
+        """A family whose notation its slots cannot describe reads it here. Others give None."""
+        return None
 
     @abstractmethod
     def reduce(self, rows: Rows, values: Values) -> Statistics: ...

@@ -63,13 +63,17 @@ def parse_call_or_formula(text: str) -> Call | Expression:
     return reader.expression(node) if call is None or call.name in FUNCTIONS else call
 
 
-def parse_model(text: str) -> tuple[str, Call]:
-    """Read `column ~ Family(arguments)`."""
+def parse_model(text: str) -> tuple[tuple[str, ...], Call]:
+    """Read `column ~ Family(arguments)`, or the same with `(column, column, ...)` on the left."""
     reader = _Reader(text)
-    if reader.tokens[1:2] == ["~"] and isinstance(response := reader.atom(reader.tokens[0]), Name):
-        call = reader.call(reader.syntax(reader.tokens[2:]))
+    tilde = reader.tokens.index("~") if "~" in reader.tokens else 0
+    left = reader.tokens[:tilde]
+    left = left[1:-1] if left[:1] == ["("] and left[-1:] == [")"] else left
+    responses = [x.name for x in map(reader.atom, left[::2]) if isinstance(x, Name)]
+    if 2 * len(responses) == len(left) + 1 and set(left[1::2]) <= {","}:
+        call = reader.call(reader.syntax(reader.tokens[tilde + 1 :]))
         if call is not None:
-            return response.name, call
+            return tuple(responses), call
     raise reader.refusal(
         "a model is written 'column ~ Family(arguments)', such as 'y ~ Normal(mu, sigma)'. "
         "Put backticks around a column name that has spaces or punctuation"

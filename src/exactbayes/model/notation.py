@@ -19,17 +19,22 @@ _ALLOWED = (*ARITHMETIC, "exp", "log", "sqrt", "abs")
 @lru_cache(maxsize=256)
 def bind_model(text: str, columns: tuple[str, ...]) -> Family:
     """A name is known if it is one of the columns, and otherwise an unknown parameter."""
-    response, call = parse_model(text)
+    responses, call = parse_model(text)
     if call.name not in CATALOGUE:
         advice = suggest(call.name, CATALOGUE, "families")
         raise ModelError(f"there is no family {quote(call.name)}. {advice}")
-    require_column(response, columns)
+    for response in responses:
+        require_column(response, columns)
     kind = CATALOGUE[call.name]
+    if (own := kind.from_call(responses, call, columns)) is not None:
+        return own
+    if len(responses) > 1:
+        raise ModelError(f"{call.name} describes one column, not {len(responses)}. Name just one.")
     arguments = tuple(
         _bind_argument(slot, keyword, formula, columns)
         for slot, (keyword, formula) in zip(kind.slots, _match_slots(kind, call), strict=True)
     )
-    family = kind(response, arguments)
+    family = kind(responses[0], arguments)
     _check_roles(family)
     return family
 

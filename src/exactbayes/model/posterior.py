@@ -112,12 +112,15 @@ class Posterior:
         proper = self._updated.is_proper()
         return proper if self.by else bool(proper)
 
-    def __getitem__(self, name: str) -> Distribution:
-        """A parameter's marginal distribution, batched over the groups."""
-        if name not in (parameters := self.family.parameters):
-            advice = suggest(str(name), parameters, "parameters")
+    def __getitem__(self, name: str) -> Any:
+        """The marginal distribution of a parameter or of one element of it, batched over the groups."""
+        if name in self.family.parameters:
+            return self._proper().marginals()[name]
+        names = dict.fromkeys((*self.family.parameters, *self._updated.component_names()))
+        if name not in names:
+            advice = suggest(str(name), names, "parameters")
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
-        return self._proper().marginals()[name]
+        return self._proper().components()[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)

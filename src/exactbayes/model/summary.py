@@ -71,7 +71,7 @@ def summarise(
     if LEVEL.require("level", level).ndim:
         raise ModelError(f"level = {quote(level)}; a summary takes one level.")
     proper = np.atleast_1d(posterior.is_proper())
-    groups, width = proper.size, len(posterior.names)
+    groups, width = proper.size, len(posterior.component_names())
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
@@ -97,8 +97,10 @@ def summarise(
         n = np.repeat(n, width)
         keys = keys.take(np.repeat(np.arange(groups), width)) if keys.columns else keys
     columns = dict(zip(_key_names(keys.column_names), keys.columns, strict=True))
-    names = pa.array(posterior.names, pa.large_string())
-    columns["parameter"] = names.take(np.tile(np.arange(width, dtype=np.int8), groups))
+    names = pa.array(posterior.component_names(), pa.large_string())
+    columns["parameter"] = names.take(
+        np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
+    )
     columns["n"] = pa.array(n)
     for name, column in estimates.items():
         blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
@@ -112,7 +114,7 @@ def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, in
         return
     rows = np.flatnonzero(proper)
     with np.errstate(all="ignore"):
-        laws = list(posterior.marginals().values())
+        laws = list(posterior.components().values())
     for k in range(len(laws)):
         law = laws.pop(0)
         law = law if proper.all() else law[rows]

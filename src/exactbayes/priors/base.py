@@ -66,6 +66,13 @@ class Prior(ABC, Generic[_Statistics]):
     def example(self) -> str:
         """How to write a proper member of the family."""
 
+    def components(self) -> dict[str, Distribution]:
+        """The scalar marginals that a summary lists: each parameter, or each element of one."""
+        return self.marginals()
+
+    def component_names(self) -> tuple[str, ...]:
+        return self.names
+
     def error(self) -> Array:
         """The estimated relative error of the mass and of any probability."""
         return np.where(self.is_proper(), 0.0, np.nan)[()]

@@ -35,7 +35,7 @@ class Job:
 
     @property
     def runs_as_query(self) -> bool:
-        return self.form is None or runs_as_query(self.form)
+        return self.family.runs_as_query if self.form is None else runs_as_query(self.form)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:

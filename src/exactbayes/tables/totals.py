@@ -66,7 +66,7 @@ def _distinct(keys: "pa.Table") -> tuple["pa.Table", Array]:
 
 def _placed(statistics: Statistics, slots: Array, size: int) -> Statistics:
     def place(values: Array) -> Array:
-        placed = np.zeros(size)
+        placed = np.zeros((size, *values.shape[1:]))
         placed[slots] = values
         return placed
 
