@@ -92,6 +92,18 @@ class Check(NamedTuple):
     complaint: str
 
 
+class Entry(NamedTuple):
+    """A row of the manual's catalogue. An empty cell means quadrature."""
+
+    notation: str
+    prior: str = ""
+    # The posterior's hyperparameters, after n rows x.
+    update: str = ""
+    predictive: str = ""
+    # By the separate rules, which give the default.
+    jeffreys: str = ""
+
+
 @dataclass(frozen=True, repr=False)
 class Family(ABC):
     """A likelihood for one column. `fit` builds one from the model notation.
@@ -102,6 +114,7 @@ class Family(ABC):
 
     outcome: ClassVar[Slot]
     slots: ClassVar[tuple[Slot, ...]]
+    entries: ClassVar[tuple[Entry, ...]] = ()
     # Whether `reduce` can be built as a query. If not, a lazy frame's columns are collected.
     runs_as_query: ClassVar[bool] = True
 
@@ -141,6 +154,10 @@ class Family(ABC):
     @abstractmethod
     def likelihood(self) -> Likelihood:
         """The density as a formula, in which each role is the name `role_name(role)`."""
+
+    def survival(self) -> Expression | None:
+        """P(X > x) in the same names as `likelihood`, if it has a formula."""
+        return None
 
     @property
     def bound_likelihood(self) -> Likelihood:
@@ -182,6 +199,10 @@ class Family(ABC):
         return Likelihood(
             role_name("x"), formula, lower, upper, integers, tuple(parameters), tuple(constants)
         )
+
+    def _in_roles(self, formula: str) -> Expression:
+        """A formula in x and each argument's keyword, in the names that `likelihood` uses."""
+        return self._written(formula, *["(-inf, inf)"] * (len(self.slots) + 1)).density
 
     def _in_unknowns(self, formula: str) -> Expression:
         """A formula in the arguments' keywords, with each known argument taken as 1."""

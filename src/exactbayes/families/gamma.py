@@ -1,11 +1,13 @@
 """Waiting times: the gamma likelihood and the exponential."""
 
 from exactbayes.distributions import BetaPrime
-from exactbayes.families.base import Family, JeffreysPrior, Slot, Values
+from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
-from exactbayes.statistics import Events, Rows, Term
+from exactbayes.statistics import Events, Operations, Rows, Term
 
 
 def _rate_slot(keyword_only: bool) -> Slot:
@@ -13,24 +15,16 @@ def _rate_slot(keyword_only: bool) -> Slot:
     return Slot("factor", noun, POSITIVE, ("rate", "scale"), "scaled", keyword_only)
 
 
-class _Waiting(Family):
+class _Waiting(GammaRule):
     def _rate_factor(self, values: Values) -> Term:
         return self.arguments[-1].as_rate(values["factor"])
 
-    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
-        return GammaPrior(self.parameters[0], self.arguments[-1].power, shape=0.0, rate=0.0)
+    def exposure(self, ops: Operations, values: Values) -> Term:
+        return self._rate_factor(values) * values["x"]
 
     def predictive(self, posterior: GammaPrior, values: Values) -> BetaPrime:
         scale = posterior.rate / self._rate_factor(values)
-        return BetaPrime(values.get("shape", 1), posterior.shape, scale=scale)
-
-    def named(self, statistics: Events) -> dict[str, Term]:
-        return {"events": statistics.a, "exposure": statistics.b}
-
-    def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
-        if hyperparameter == "shape":
-            return {"too few rows": True}
-        return {"a total of 0": statistics.b == 0, "too small a total": True}
+        return BetaPrime(self.count(values), posterior.shape, scale=scale)
 
 
 class Exponential(_Waiting):
@@ -38,6 +32,10 @@ class Exponential(_Waiting):
 
     outcome = Slot("x", "an Exponential value", NON_NEGATIVE)
     slots = (_rate_slot(keyword_only=False),)
+    entries = (
+        Entry("Exponential(rate)", "Gamma", "shape + n, rate + Σx", "BetaPrime", "1/rate"),
+        Entry("Exponential(scale=m)", "InverseGamma", "shape + n, scale + Σx", "BetaPrime", "1/m"),
+    )
 
     @property
     def likelihood(self) -> Likelihood:
@@ -45,9 +43,12 @@ class Exponential(_Waiting):
         density = "rate * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale"
         return self._written(density, "(0, inf)", "(0, inf)")
 
-    def reduce(self, rows: Rows, values: Values) -> Events:
-        factor = self._rate_factor(values)
-        return Events.reduce(rows, 1.0, factor * values["x"], rows.operations.log(factor))
+    def survival(self) -> Expression:
+        by_rate = self.arguments[0].keyword == "rate"
+        return self._in_roles("exp(-rate * x)" if by_rate else "exp(-x / scale)")
+
+    def log_constant(self, ops: Operations, values: Values) -> Term:
+        return ops.log(self._rate_factor(values))
 
 
 class Gamma(_Waiting):
@@ -58,6 +59,11 @@ class Gamma(_Waiting):
         Slot("shape", "a Gamma shape", POSITIVE, ("shape",), "alone"),
         _rate_slot(keyword_only=True),
     )
+    entries = (
+        Entry("Gamma(shape=3, rate=r)", "Gamma", "shape + 3n, rate + Σx", "BetaPrime", "1/r"),
+        Entry("Gamma(3, scale=s)", "InverseGamma", "shape + 3n, scale + Σx", "BetaPrime", "1/s"),
+        Entry("Gamma(shape=k, rate=r)", jeffreys="sqrt(polygamma(1, k))/r"),
+    )
 
     @property
     def likelihood(self) -> Likelihood:
@@ -65,24 +71,34 @@ class Gamma(_Waiting):
         kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
         return self._written(f"{kernel} * x**(shape - 1) / gamma(shape)", *["(0, inf)"] * 3)
 
-    def reduce(self, rows: Rows, values: Values) -> Events:
-        ops, x, shape = rows.operations, values["x"], values["shape"]
-        factor = self._rate_factor(values)
-        exposure = factor * x
-        if rows.are_small(shape):
-            normaliser = shape * ops.log(factor) - ops.log_gamma(shape)
-            return Events.reduce(rows, shape, exposure, (shape - 1.0) * ops.log(x) + normaliser)
-        # The gamma density is shape / x times the Poisson mass at the shape.
-        log_ratio = ops.log(shape) - ops.log(x)
-        return Events.reduce_anchored(
-            rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
-        )
+    def count(self, values: Values) -> Term:
+        return values["shape"]
 
-    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
-        shape, rate = self.arguments
-        if shape.unknown is None:
-            return super().jeffreys_prior(joint)
-        information = (
-            "shape * polygamma(1, shape) - 1" if joint and rate.unknown else "polygamma(1, shape)"
-        )
-        return self._in_unknowns(f"sqrt({information}) / {rate.keyword}")
+    def log_constant(self, ops: Operations, values: Values) -> Term:
+        shape = values["shape"]
+        normaliser = shape * ops.log(self._rate_factor(values)) - ops.log_gamma(shape)
+        return (shape - 1.0) * ops.log(values["x"]) + normaliser
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        ops, shape = rows.operations, values["shape"]
+        if rows.are_small(shape):
+            return super().reduce(rows, values)
+        return anchored_gamma_rows(rows, shape, self.exposure(ops, values), values["x"])
+
+    def jeffreys_formula(self, joint: bool) -> str:
+        return f"{shape_jeffreys(joint)} / {self.arguments[1].keyword}"
+
+
+def anchored_gamma_rows(rows: Rows, shape: Term, exposure: Term, x: Term) -> Events:
+    """Rows whose exposure, a multiple of x or of 1 / x, is a gamma variable of a large shape."""
+    ops = rows.operations
+    # The density is shape / x times the Poisson mass at the shape.
+    log_ratio = ops.log(shape) - ops.log(x)
+    return Events.reduce_anchored(
+        rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
+    )
+
+
+def shape_jeffreys(joint: bool) -> str:
+    """A gamma shape's factor in Jeffreys's prior."""
+    return "sqrt(shape * polygamma(1, shape) - 1)" if joint else "sqrt(polygamma(1, shape))"

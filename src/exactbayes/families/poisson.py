@@ -1,21 +1,27 @@
 """Counts of events in an exposure."""
 
 from exactbayes.distributions import GammaPoisson
-from exactbayes.families.base import Check, Family, Slot, Values
+from exactbayes.families.base import Check, Entry, Slot, Values
+from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
-from exactbayes.statistics import Events, Rows, Term
+from exactbayes.statistics import Events, Operations, Rows, Term
 
 # Keeps 0 · log 0 at 0, and rounds away when added to any exposure above 1e-307.
 _LEAST_FLOAT = 5e-324
 
 
-class Poisson(Family):
+class Poisson(GammaRule):
     """`y ~ Poisson(rate)` or `y ~ Poisson(rate * exposure)`."""
 
     outcome = Slot("x", "a Poisson count", COUNT)
     slots = (Slot("exposure", "an exposure", NON_NEGATIVE, ("rate",), unknown="scaled"),)
+    jeffreys_shape = 0.5
+    entries = (
+        Entry("Poisson(r)", "Gamma", "shape + Σx, rate + n", "GammaPoisson", "1/sqrt(r)"),
+        Entry("Poisson(r * t)", "Gamma", "shape + Σx, rate + Σt", "GammaPoisson", "1/sqrt(r)"),
+    )
 
     @property
     def likelihood(self) -> Likelihood:
@@ -27,25 +33,27 @@ class Poisson(Family):
         rule = "{x} with {exposure}; events need an exposure above 0"
         return [Check((values["x"] <= 0) | (exposure > 0), rule)]
 
+    def count(self, values: Values) -> Term:
+        return values["x"]
+
+    def exposure(self, ops: Operations, values: Values) -> Term:
+        return values["exposure"]
+
+    def log_constant(self, ops: Operations, values: Values) -> Term:
+        count = values["x"]
+        return count * ops.log(values["exposure"] + _LEAST_FLOAT) - ops.log_factorial(count)
+
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops, count, exposure = rows.operations, values["x"], values["exposure"]
         if rows.are_small(count):
-            log_exposure = ops.log(exposure + _LEAST_FLOAT)
-            log_constant = count * log_exposure - ops.log_factorial(count)
-            return Events.reduce(rows, count, exposure, log_constant)
+            return super().reduce(rows, values)
         return Events.reduce_anchored(
             rows, count, exposure, lambda rate: ops.log_poisson(count, rate * exposure)
         )
 
-    def jeffreys_prior(self, joint: bool) -> GammaPrior:
-        return GammaPrior(self.parameters[0], 1.0, shape=0.5, rate=0.0)
-
     def predictive(self, posterior: GammaPrior, values: Values) -> GammaPoisson:
         exposure = POSITIVE.require("the exposure to predict for", values["exposure"])
         return GammaPoisson(posterior.shape, rate=posterior.rate / exposure)
-
-    def named(self, statistics: Events) -> dict[str, Term]:
-        return {"events": statistics.a, "exposure": statistics.b}
 
     def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
         if hyperparameter == "shape":

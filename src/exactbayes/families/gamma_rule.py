@@ -1,0 +1,66 @@
+"""What the families share whose likelihood has the shape of a gamma density in one parameter."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from exactbayes.distributions import Distribution
+from exactbayes.families.base import Family, JeffreysPrior, Values
+from exactbayes.priors import GammaPrior, Prior
+from exactbayes.statistics import Events, Operations, Rows, Term
+
+
+class GammaRule(Family):
+    """A row's likelihood is exp(log_constant) · λ^count · exp(−λ · exposure).
+
+    One argument is λ^power. The family is conjugate when that is its only unknown.
+    """
+
+    # Which argument that is.
+    rule_position: ClassVar[int] = -1
+    # The shape of Jeffreys's prior for λ: 0 if the count is fixed, and ½ if the exposure is.
+    jeffreys_shape: ClassVar[float] = 0.0
+
+    @property
+    def power(self) -> float | None:
+        """None if it is not the same number for every row."""
+        return self.arguments[self.rule_position].power
+
+    def count(self, values: Values) -> Term:
+        return 1.0
+
+    @abstractmethod
+    def exposure(self, ops: Operations, values: Values) -> Term: ...
+
+    @abstractmethod
+    def log_constant(self, ops: Operations, values: Values) -> Term: ...
+
+    def jeffreys_formula(self, joint: bool) -> str:
+        """Jeffreys's prior in the arguments' keywords, for when the family is not conjugate."""
+        raise NotImplementedError
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        ops = rows.operations
+        return Events.reduce(
+            rows, self.count(values), self.exposure(ops, values), self.log_constant(ops, values)
+        )
+
+    @property
+    def conjugate(self) -> Prior[Events] | None:
+        if self.parameters != (self.arguments[self.rule_position].unknown,) or self.power is None:
+            return None
+        return GammaPrior(self.parameters[0], self.power, self.jeffreys_shape, rate=0.0)
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        joint = joint and len(self.parameters) > 1
+        return self.conjugate or self._in_unknowns(self.jeffreys_formula(joint))
+
+    def predictive(self, posterior: GammaPrior, values: Values) -> Distribution | None:
+        return None
+
+    def named(self, statistics: Events) -> dict[str, Term]:
+        return {"events": statistics.a, "exposure": statistics.b}
+
+    def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
+        if hyperparameter == "shape":
+            return {"too few rows": True}
+        return {"a total of 0": statistics.b == 0, "too small a total": True}
