@@ -205,7 +205,9 @@ def brute_force(case, prior):
 
 
 def test_every_family_is_under_contract():
-    assert {case.model.split()[2].split("(")[0] for case in CASES} == set(CATALOGUE)
+    covered = {case.model.split()[2].split("(")[0] for case in CASES}
+    covered |= {"Categorical", "Multinomial"}  # vector parameters: see test_categorical.py
+    assert covered == set(CATALOGUE)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from exactbayes.families.base import Argument, Check, Family, Slot
 from exactbayes.families.binomial import Bernoulli, Binomial
+from exactbayes.families.categorical import Categorical, Multinomial
 from exactbayes.families.gamma import Exponential, Gamma
 from exactbayes.families.normal import Normal
 from exactbayes.families.poisson import Poisson
@@ -9,7 +10,17 @@ from exactbayes.families.weibull import Weibull
 
 CATALOGUE: dict[str, type[Family]] = {
     family.__name__: family
-    for family in (Bernoulli, Binomial, Poisson, Exponential, Gamma, Weibull, Normal)
+    for family in (
+        Bernoulli,
+        Binomial,
+        Poisson,
+        Exponential,
+        Gamma,
+        Weibull,
+        Normal,
+        Categorical,
+        Multinomial,
+    )
 }
 
 __all__ = ["CATALOGUE", "Argument", "Check", "Family", "Slot"]

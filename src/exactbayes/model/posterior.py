@@ -16,10 +16,11 @@ from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import description, summary
 from exactbayes.model.integrated_predictive import integrated_predictive
-from exactbayes.model.prediction import known_values
+from exactbayes.model.prediction import known_values, named_predictive
 from exactbayes.model.summary import IntervalKind
 from exactbayes.model.text_table import summary_lines
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
 from exactbayes.priors.numerical import NumericalPrior
 from exactbayes.priors.specification import PriorLike
@@ -47,6 +48,7 @@ class Posterior:
 
     def __post_init__(self) -> None:
         self._totals.require_finite()
+        self._prior.require_match(self._totals.statistics)
 
     @cached_property
     def _updated(self) -> Prior[Any]:
@@ -113,7 +115,7 @@ class Posterior:
         return proper if self.by else bool(proper)
 
     def __getitem__(self, name: str) -> Any:
-        """The marginal distribution of a parameter or of one element of it, batched over the groups."""
+        """The marginal distribution of a parameter or one element of it, batched over groups."""
         if name in self.family.parameters:
             return self._proper().marginals()[name]
         names = dict.fromkeys((*self.family.parameters, *self._updated.component_names()))
@@ -143,14 +145,15 @@ class Posterior:
 
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
-        values = known_values(self.family, known, np.shape(self._totals.statistics.n))
+        family = self.family.for_new_rows
+        values = known_values(family, known, np.shape(self._totals.statistics.n))
         with np.errstate(all="ignore"):
             posterior = self._proper()
-            named = self.family.predictive(posterior, values) if self._job.form is None else None
+            named = named_predictive(family, posterior, values) if self._job.form is None else None
             if named is not None:
                 return named
             return integrated_predictive(
-                self.family, self._prior, posterior, self._totals.statistics, values
+                family, self._prior, posterior, self._totals.statistics, values
             )
 
     def log_evidence(self) -> Floats:
@@ -174,6 +177,17 @@ class Posterior:
         source = open_source(data)
         self._job.require_columns(source.names)
         return replace(self, _totals=self._totals.merge(source.reduce(self._job)))
+
+    def discount(self, factor: float) -> "Posterior":
+        """The posterior if each row so far counted `factor` times as much, from 0 to 1.
+
+        The prior is not discounted.
+        """
+        share = PROBABILITY.require("factor", factor)
+        if share.ndim:
+            raise ModelError(f"factor = {quote(factor)}; it must be one number, from 0 to 1.")
+        statistics = self._totals.statistics.scaled(float(share))
+        return replace(self, _totals=replace(self._totals, statistics=statistics))
 
     def merge(self, other: "Posterior") -> "Posterior":
         """The posterior given both sets of rows, with the shared prior counted once."""

@@ -30,7 +30,7 @@ def impropriety(
     family: Family, posterior: Prior[Any], statistics: Statistics
 ) -> list[tuple[Array, str]]:
     """Reasons for infinite mass, each with the groups that it fits. The first that fits is best."""
-    if posterior.route == "quadrature":
+    if posterior.route == "quadrature" or not any(fault.short for fault in posterior.faults()):
         return [(np.atleast_1d(fault.where), fault.symptom) for fault in posterior.faults()]
     return [
         (np.atleast_1d(fault.where & fits), f"with {lack}, its mass is infinite as {fault.symptom}")

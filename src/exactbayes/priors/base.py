@@ -66,6 +66,13 @@ class Prior(ABC, Generic[_Statistics]):
     def example(self) -> str:
         """How to write a proper member of the family."""
 
+    def require_match(self, statistics: _Statistics) -> None:
+        """Refuse statistics that this prior cannot describe, such as a label that it lacks."""
+
+    def with_law(self, law: Batch) -> Self | None:
+        """The member that is this distribution, for a rule that its log density cannot identify."""
+        return None
+
     def components(self) -> dict[str, Distribution]:
         """The scalar marginals that a summary lists: each parameter, or each element of one."""
         return self.marginals()

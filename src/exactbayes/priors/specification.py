@@ -8,8 +8,9 @@ from typing import Any, NoReturn, Protocol, TypeAlias
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.distributions import Continuous, NormalInverseGamma
+from exactbayes.distributions import Continuous, Dirichlet, NormalInverseGamma, VonMises
 from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.formulas.evaluation import CONSTANTS, FUNCTIONS, evaluate
 from exactbayes.formulas.likelihood import Likelihood
@@ -19,10 +20,14 @@ from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, without_ones
 from exactbayes.priors.base import ImproperPrior, Prior
 from exactbayes.priors.density import Law, LogFunction, PriorDensity
+from exactbayes.priors.dirichlet import DirichletPrior
+from exactbayes.priors.dirichlet_text import is_haldane, read_dirichlet
 from exactbayes.priors.law_terms import law_terms
 from exactbayes.priors.likelihood_kernel import read_likelihood
+from exactbayes.priors.mixture import MixturePrior
 from exactbayes.priors.normal_gamma import NormalGammaPrior
 from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.von_mises import VonMisesPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
@@ -46,6 +51,8 @@ class Model(Hashable, Protocol):
 
     @property
     def bound_likelihood(self) -> Likelihood: ...
+
+    def default_prior(self) -> tuple[Prior[Any] | Expression | LogFunction, str] | None: ...
 
     def jeffreys_prior(self, joint: bool) -> Prior[Any] | Expression | LogFunction: ...
 
@@ -75,14 +82,17 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     factors: list[_Factor]
     if rule.endswith("jeffreys"):
         joint = rule == "jeffreys" or len(names) == 1
-        rule, chosen = "Jeffreys" if joint else "independence Jeffreys", model.jeffreys_prior(joint)
+        chosen, rule = (given is None and model.default_prior()) or (
+            model.jeffreys_prior(joint),
+            "Jeffreys" if joint else "independence Jeffreys",
+        )
         if isinstance(chosen, Prior):
             return chosen, rule
         factors = [chosen]
     elif isinstance(given, Mapping):
         factors = _from_mapping(given, model)
     else:
-        density = _read(given, names)
+        density = _read(_with_haldane(given, model), names)
         factors = [(density, names) if isinstance(density, Batch) else density]
     try:
         member = _conjugate_member(factors, model.conjugate)
@@ -116,7 +126,7 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Facto
         if (_rule_name(given[name]) or "").endswith("jeffreys"):
             factors += _own_jeffreys(name, model)
         else:
-            density = _read(given[name], names)
+            density = _read(_with_haldane(given[name], model), names)
             factors.append((density, (name,)) if isinstance(density, Batch) else density)
     return factors
 
@@ -137,7 +147,16 @@ def _own_jeffreys(name: str, model: Model) -> list[_Factor]:
     )
 
 
+def _with_haldane(given: object, model: Model) -> object:
+    """Haldane's prior for shares is improper, so it is a formula and not a distribution."""
+    if isinstance(given, str) and is_haldane(given) and isinstance(model.conjugate, DirichletPrior):
+        return f"1/{Name(model.parameters[0])}"
+    return given
+
+
 def _read(given: object, parameters: tuple[str, ...]) -> Batch | Expression:
+    if isinstance(given, str) and (dirichlet := read_dirichlet(given)) is not None:
+        given = dirichlet
     if isinstance(given, str | ImproperPrior):
         parsed = parse_call_or_formula("1" if _rule_name(given) == "flat" else _text(given))
         if isinstance(parsed, Call):
@@ -215,17 +234,32 @@ def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prio
     if family is None:
         return None
     parts = []
-    for factor in factors:
+    for k, factor in enumerate(factors):
         match factor:
+            case (Mixture() as law, names):
+                others = factors[:k] + factors[k + 1 :]
+                each = [_conjugate_member([(x, names), *others], family) for x in law.components]
+                return MixturePrior.of(each, law.weights)
             case (NormalInverseGamma() as law, (_, _)) if isinstance(family, NormalGammaPrior):
                 return family.with_joint(law)
+            case (Dirichlet() as law, _):
+                return family.with_joint(law) if isinstance(family, DirichletPrior) else None
+            case (Batch(), _) if isinstance(family, DirichletPrior):
+                return None
             case (Batch() as law, (name,)):
+                if (member := family.with_law(law)) is not None:
+                    return member
                 parts.append(law_terms(law, name, family))
             case Number() | Name() | Apply():
                 parts.append(log_terms(factor, family.names, family.positive_names))
             case _:
                 return None
     return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
+
+
+def _is_angle(name: str, model: Model) -> bool:
+    support = dict(model.bound_likelihood.parameters)[name]
+    return support.upper - support.lower == 2 * np.pi
 
 
 def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
@@ -242,7 +276,11 @@ def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
                 f"the prior {law!r} cannot be a density for {' and '.join(names)}. Give each "
                 f"parameter its own continuous distribution, as in {{{names[0]!r}: ...}}."
             )
-        parts.append(Law(names[0], law))
+        if isinstance(law, VonMises) and _is_angle(names[0], model):
+            # As a formula it wraps around the circle, where its own support would be cut short.
+            parts.append(parse_formula(VonMisesPrior(names[0], law.mu, law.kappa).formula()))
+        else:
+            parts.append(Law(names[0], law))
         shown.append(f"{Name(names[0])} ~ {law!r}")
     likelihood = model.bound_likelihood
     read_likelihood(likelihood)  # refuses too many parameters before any rows are read

@@ -170,6 +170,6 @@ def _has_datetimes(column: Column) -> bool:
 
 def _not_keys(name: str, kind: object) -> DataError:
     return DataError(
-        f"column {quote(name)} holds {kind} values, which cannot be group keys. "
+        f"column {quote(name)} holds {kind} values, which cannot be group keys or labels. "
         "Convert them to text."
     )

@@ -27,7 +27,7 @@ def reduce_columns(
     job: Job, numeric: Mapping[str, Column], by: Mapping[str, Column], first_row: int = 0
 ) -> Totals:
     """`first_row` is the position of these rows in a longer table, for messages."""
-    length = len(numeric[job.family.response])
+    length = len(next(iter({**numeric, **by}.values())))
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
     keys = {name: as_keys(name, column) for name, column in by.items()}
     compiled = bool(keys) and length >= _SMALLEST_COMPILED_TABLE
@@ -49,9 +49,8 @@ def reduce_columns(
             if column.null_count
         }
         values, checks = job.inspect(row, ON_ARRAYS, row | integers)
-        valid = reduce(
-            operator.and_, [c.holds for c in checks] + [~x for x in absent_keys.values()]
-        )
+        rules = [c.holds for c in checks] + [~x for x in absent_keys.values()]
+        valid = reduce(operator.and_, rules or [np.ones(block.stop - block.start, bool)])
         dropped = 0
         if not valid.all():
             dropped = _count_missing(job, row, absent_keys, valid, first_row + block.start)
@@ -59,7 +58,7 @@ def reduce_columns(
         if not keep.all():
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
-        rows = ArrayRows(len(values["x"]), slots, size, values.get("weight"), compiled)
+        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"), compiled)
         return Totals(None, job.reduce(rows, values), dropped)
 
     # Each block costs time in proportion to the groups, so it takes as many rows as there are

@@ -32,7 +32,8 @@ def reduce_lazy(job: Job, source: nw.LazyFrame[Any]) -> Totals:
         ignore_nulls=True,
     )
     values, checks = job.inspect({name: nw.col(alias) for name, alias in numeric.items()}, IN_QUERY)
-    valid = nw.all_horizontal(*(check.holds for check in checks), ignore_nulls=False)
+    rules = [check.holds for check in checks] or [nw.lit(True)]
+    valid = nw.all_horizontal(*rules, ignore_nulls=False)
     refused = ~absent & ~valid.fill_null(False) if job.missing == "drop" else absent | ~valid
     flagged = frame.with_columns(absent=absent, refused=refused.fill_null(True))
     counts = flagged.select(nw.col("absent", "refused").cast(nw.Int64).sum()).collect().row(0)

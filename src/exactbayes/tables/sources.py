@@ -11,8 +11,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from exactbayes.errors import DataError, quote
+from exactbayes.families.categorical import Categorical
 from exactbayes.tables.columns import Column, as_column
 from exactbayes.tables.job import Job
+from exactbayes.tables.labels import count_labels
 from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
@@ -30,6 +32,25 @@ class Source(Protocol):
 
 
 def open_source(data: Any) -> Source:
+    table = _open_table(data)
+    return _AnyFamily(table.names, table.library, table)
+
+
+@dataclass(frozen=True)
+class _AnyFamily:
+    """Tables reduce numbers by key. This adds the families whose observation is a label."""
+
+    names: Sequence[str]
+    library: str
+    table: Source
+
+    def reduce(self, job: Job) -> Totals:
+        if isinstance(job.family, Categorical):
+            return count_labels(job, self.table.reduce)
+        return self.table.reduce(job)
+
+
+def _open_table(data: Any) -> Source:
     if isinstance(data, Mapping):
         return _Columns(_text_only(data), data.__getitem__, "polars")
     if isinstance(data, str | os.PathLike):
@@ -107,7 +128,7 @@ class _LazyFrame:
                 return reduce_lazy(job, self._frame)
             used = dict.fromkeys((*job.numeric_columns, *job.by))
             frame = self._frame.select(*used).collect()
-        return open_source(frame.to_native()).reduce(job)
+        return _open_table(frame.to_native()).reduce(job)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
+from exactbayes.statistics.counts import Counts, require_room
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,7 +25,7 @@ class Totals:
     def merge(self, other: "Totals") -> "Totals":
         keys, here, there = self.keys, self.statistics, other.statistics
         if keys is not None and not keys.equals(other.keys):
-            keys, slots = _distinct(_stacked(keys, other.keys))
+            keys, slots = distinct_rows(_stacked(keys, other.keys))
             here = _placed(here, slots[: len(self.keys or ())], len(keys))
             there = _placed(there, slots[len(self.keys or ()) :], len(keys))
         with np.errstate(all="ignore"):
@@ -32,7 +33,7 @@ class Totals:
 
     def sorted_by(self, keys: "pa.Table") -> Self:
         """The same groups under new keys, which are distinct but in any order."""
-        keys, slots = _distinct(keys)
+        keys, slots = distinct_rows(keys)
         return replace(self, keys=keys, statistics=_placed(self.statistics, slots, len(keys)))
 
     def head(self, groups: int) -> Self:
@@ -51,7 +52,7 @@ class Totals:
         return self
 
 
-def _distinct(keys: "pa.Table") -> tuple["pa.Table", Array]:
+def distinct_rows(keys: "pa.Table") -> tuple["pa.Table", Array]:
     """The sorted distinct rows, and where each given row is among them."""
     import pyarrow as pa
 
@@ -70,6 +71,8 @@ def _placed(statistics: Statistics, slots: Array, size: int) -> Statistics:
         placed[slots] = values
         return placed
 
+    if isinstance(statistics, Counts):
+        require_room(size, len(statistics.labels))
     return statistics.map(place)
 
 
