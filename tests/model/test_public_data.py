@@ -28,3 +28,10 @@ def test_cookie_cats(public_data):
     )
     assert post.groups == ["gate_30", "gate_40"]
     assert post["p"] == eb.Beta([8503, 8280], [36199, 37211])
+
+
+def test_gehan(public_data):
+    model = "time ~ Exponential(rate)"
+    post = eb.fit(model, public_data / "gehan.csv", "1/rate", by="treat", observed="cens")
+    assert post.groups == ["6-MP", "control"]
+    assert post["rate"] == eb.Gamma([9, 21], rate=[359, 182])

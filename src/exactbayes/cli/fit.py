@@ -31,6 +31,10 @@ def fit(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
     ] = None,
+    observed: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="1 where the event was seen, 0 where it is censored."),
+    ] = None,
     missing: Annotated[Missing, typer.Option(help="What to do with incomplete rows.")] = "error",
     level: Annotated[float, typer.Option(help="The probability inside the interval.")] = 0.95,
     interval: Annotated[IntervalKind, typer.Option(help="The kind of interval.")] = "equal-tailed",
@@ -38,7 +42,7 @@ def fit(
 ) -> None:
     """Fit a model to a table and summarise the posterior."""
     posterior = fitting.fit(
-        model, file, _prior(prior or []), by=by, weights=weights, missing=missing
+        model, file, _prior(prior or []), by=by, weights=weights, observed=observed, missing=missing
     )
     table = posterior.to_arrow(level, interval)
     if output == "table":

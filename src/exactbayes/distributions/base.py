@@ -249,6 +249,14 @@ def _quasi_uniforms(engine: Any, shape: tuple[int, ...]) -> Array:
     return engine.random(math.prod(shape) // engine.d).reshape(shape)
 
 
+def side_by_side(regions: Sequence[Sequence[Interval]], shape: tuple[int, ...]) -> list[Interval]:
+    """Each element's pieces, as pieces of the whole batch."""
+    ends = np.full((max(map(len, regions), default=1), 2, len(regions)), np.nan)
+    for k, pieces in enumerate(regions):
+        ends[: len(pieces), :, k] = pieces
+    return [(lower.reshape(shape), upper.reshape(shape)) for lower, upper in ends]
+
+
 def show_pieces(pieces: Sequence[Interval]) -> str:
     """One element's pieces, in words."""
     shown = [f"[{lower:.6g}, {upper:.6g}]" for lower, upper in pieces if not np.isnan(lower)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from exactbayes.densities import regions
 from exactbayes.densities.mass import Mass
-from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval
+from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval, side_by_side
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array, blocks, blockwise, mend
@@ -95,10 +95,7 @@ class Numerical(Distribution):
 
     def _densest(self, level: Array) -> list[Interval]:
         found = [regions.densest(self._mass, x) for x in level.ravel()]
-        ends = np.full((max(map(len, found), default=1), 2, level.size), np.nan)
-        for k, pieces in enumerate(found):
-            ends[: len(pieces), :, k] = pieces
-        return [(lower.reshape(level.shape), upper.reshape(level.shape)) for lower, upper in ends]
+        return side_by_side(found, level.shape)
 
     def landmarks(self) -> Array:
         with np.errstate(all="ignore"):

@@ -19,6 +19,8 @@ class GammaRule(Family):
     rule_position: ClassVar[int] = -1
     # The shape of Jeffreys's prior for λ: 0 if the count is fixed, and ½ if the exposure is.
     jeffreys_shape: ClassVar[float] = 0.0
+    # What a total exposure of 0 means for the rows.
+    no_exposure: ClassVar[str] = "a total of 0"
 
     @property
     def power(self) -> float | None:
@@ -40,9 +42,10 @@ class GammaRule(Family):
 
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops = rows.operations
-        return Events.reduce(
-            rows, self.count(values), self.exposure(ops, values), self.log_constant(ops, values)
-        )
+        count, log_constant = self.count(values), self.log_constant(ops, values)
+        if (seen := values.get("observed")) is not None:
+            count, log_constant = seen * count, seen * log_constant
+        return Events.reduce(rows, count, self.exposure(ops, values), log_constant)
 
     @property
     def conjugate(self) -> Prior[Events] | None:
@@ -61,6 +64,6 @@ class GammaRule(Family):
         return {"events": statistics.a, "exposure": statistics.b}
 
     def shortfalls(self, hyperparameter: str, statistics: Events) -> dict[str, Term]:
-        if hyperparameter == "shape":
+        if hyperparameter != "rate":
             return {"too few rows": True}
-        return {"a total of 0": statistics.b == 0, "too small a total": True}
+        return {self.no_exposure: statistics.b == 0, "too small a total": True}

@@ -1,11 +1,13 @@
 """Lifetimes with a hazard that is a power of age."""
 
+from exactbayes.distributions import PowerBetaPrime
 from exactbayes.families.base import Entry, Slot, Values
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.numerics.domains import POSITIVE
+from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
 
 
@@ -17,8 +19,11 @@ class Weibull(GammaRule):
         Slot("shape", "a Weibull shape", POSITIVE, ("shape",), "alone"),
         Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled"),
     )
+    stays_conjugate_if_censored = True
     entries = (
-        Entry("Weibull(3, scale=s)", "PowerGamma", "shape + n, rate + Σx³", "", "1/s"),
+        Entry(
+            "Weibull(3, scale=s)", "PowerGamma", "shape + n, rate + Σx³", "PowerBetaPrime", "1/s"
+        ),
         Entry("Weibull(shape=k, scale=s)", jeffreys="1/(k*s)"),
     )
 
@@ -42,6 +47,11 @@ class Weibull(GammaRule):
         shape = values["shape"]
         normaliser = ops.log(shape) - shape * ops.log(values["factor"])
         return (shape - 1.0) * ops.log(values["x"]) + normaliser
+
+    def predictive(self, posterior: GammaPrior, values: Values) -> PowerBetaPrime:
+        power = 1 / values["shape"]
+        scale = values["factor"] * posterior.rate**power
+        return PowerBetaPrime(1.0, posterior.shape, scale=scale, power=power)
 
     def jeffreys_formula(self, joint: bool) -> str:
         return "1 / scale" if joint else "1 / shape / scale"

@@ -5,6 +5,7 @@ from typing import Any
 
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
+from exactbayes.families.censored import Censored
 from exactbayes.model.notation import bind_model
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.numerical import NumericalPrior
@@ -20,6 +21,7 @@ def fit(
     *,
     by: str | Sequence[str] | None = None,
     weights: str | None = None,
+    observed: str | None = None,
     missing: Missing = "error",
     known: Mapping[str, float | str] | None = None,
 ) -> Posterior:
@@ -35,6 +37,8 @@ def fit(
             Jeffreys's prior, taken separately for a location and a scale.
         by: the column or columns whose values split the rows into groups, each fitted on its own.
         weights: a column that says how many times each row counts.
+        observed: a column that is 1 where the event was seen, and 0 where the row is
+            right-censored, so that the true value is only known to be greater.
         missing: `"error"` refuses a row with a missing value; `"drop"` leaves it out.
         known: for a derived family, a number or a column for each constant, or a column for `x`.
 
@@ -56,6 +60,8 @@ def fit(
     family = bind_model(model, columns) if isinstance(model, str) else model
     if known:
         family = _bound(family, known)
+    if observed is not None:
+        family = Censored.of(family, observed)
     resolved, rule_name = resolve_prior(prior, family)
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
     job = Job(family, _key_columns(by), weights, missing, form)

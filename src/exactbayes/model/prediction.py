@@ -1,10 +1,12 @@
-"""The known values of a new row."""
+"""A new row: its known values, and its distribution where that has a name."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families import Family
@@ -12,6 +14,8 @@ from exactbayes.families.base import Values
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
+from exactbayes.priors import Prior
+from exactbayes.priors.mixture import MixturePrior
 
 
 def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[int, ...]) -> Values:
@@ -48,3 +52,12 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
             with np.errstate(all="ignore"):
                 values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
     return values
+
+
+def named_predictive(family: Family, posterior: Prior[Any], values: Values) -> Distribution | None:
+    """A new row's distribution under a closed-form posterior, or None if it has no name."""
+    if not isinstance(posterior, MixturePrior):
+        return family.predictive(posterior, values)
+    each = [named_predictive(family, member, values) for member in posterior.members]
+    named = [law for law in each if law is not None]
+    return posterior.mixed(named) if len(named) == len(each) else None

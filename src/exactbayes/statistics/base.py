@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 from exactbayes.formulas.evaluation import Functions
 
@@ -55,11 +55,19 @@ class Rows(Protocol):
 class Statistics(ABC):
     """Fields hold a value per group, or one for all. With every field 0, they stand for no rows."""
 
+    # The fields that say where the rows are, and do not grow with their number.
+    positions: ClassVar[tuple[str, ...]] = ()
+
     n: Term
 
     @abstractmethod
     def merge(self, other: Self) -> Self:
         """The statistics of both sets of rows, group by group."""
+
+    def scaled(self, factor: float) -> Self:
+        """As if every row's weight were multiplied by `factor`."""
+        sums = {name: x * factor for name, x in vars(self).items() if name not in self.positions}
+        return replace(self, **sums)
 
     def terms(self) -> list[Term]:
         """Every value that is held for each group."""

@@ -21,6 +21,8 @@ class Moments(Statistics):
     merging would pass that error on to the squares.
     """
 
+    positions = ("centre", "offset")
+
     weight: Term
     centre: Term
     offset: Term
@@ -28,13 +30,16 @@ class Moments(Statistics):
     log_constant: Term
 
     @classmethod
-    def reduce(cls, rows: Rows, x: Term, precision: Term, log_constant: Term) -> Self:
-        """Rows x with the given relative precisions."""
+    def reduce(
+        cls, rows: Rows, x: Term, precision: Term, log_constant: Term, gaps: bool = False
+    ) -> Self:
+        """Rows x with the given relative precisions, of which some may be 0 if there are `gaps`."""
         ops = rows.operations
         weight = rows.sum(precision)
         divisor = ops.where(weight > 0, weight, 1.0)
         # Equal rows must have exactly no spread, though their sum over their count may round.
-        least, most = rows.min(x), rows.max(x)
+        least = rows.min(ops.where(precision != 0, x, math.inf) if gaps else x)
+        most = rows.max(ops.where(precision != 0, x, -math.inf) if gaps else x)
         rough = ops.where(least == most, least, rows.sum(precision * x) / divisor)
         centre_by_row, centre = rows.spread(rough)
         deviation = x - centre_by_row

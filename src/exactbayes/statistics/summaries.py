@@ -62,7 +62,7 @@ class Summaries(Statistics):
             rows.sum(1.0),
             tuple(rows.sum(term(x.row)) for x in form.sums),
             tuple(
-                Moments.reduce(rows, by_row(x.square[0]), term(x.row), 0.0)
+                Moments.reduce(rows, by_row(x.square[0]), term(x.row), 0.0, bool(names_in(x.row)))
                 for x in form.squares
                 if x.square
             ),
@@ -81,6 +81,18 @@ class Summaries(Statistics):
             tuple(a.merge(b) for a, b in zip(self.squares, other.squares, strict=True)),
             tuple(highs),
             self.kept + other.kept,
+        )
+
+    def scaled(self, factor: float) -> Self:
+        return replace(
+            self,
+            n=self.n * factor,
+            sums=tuple(x * factor for x in self.sums),
+            squares=tuple(x.scaled(factor) for x in self.squares),
+            kept=tuple(
+                _moved(x._replace(weight=x.weight * factor), x.group if factor else x.group * 0 - 1)
+                for x in self.kept
+            ),
         )
 
     def terms(self) -> list[Term]:

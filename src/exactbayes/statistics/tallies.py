@@ -22,6 +22,8 @@ class Tally(Statistics):
     is then the log likelihood at an `anchor` near its peak. An anchor of 0 means there is none.
     """
 
+    positions = ("anchor",)
+
     a: Term
     b: Term
     anchor: Term
