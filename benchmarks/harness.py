@@ -24,6 +24,8 @@ class Race:
     calls: int = 1
     # What is compared of each answer, outside the timing.
     view: Callable = np.asarray
+    # The part of the work that the peer is given, where all of it would take too long.
+    their_share: float = 1.0
 
 
 def _timed(function, round_number, calls):
@@ -41,7 +43,7 @@ def run(race):
         ours, our_answer = _timed(race.ours, round_number, race.calls)
         theirs, their_answer = _timed(race.theirs, round_number, race.calls)
         our_times.append(ours)
-        their_times.append(theirs)
+        their_times.append(theirs / race.their_share)
         if race.tolerance is not None:
             np.testing.assert_allclose(
                 race.view(our_answer),

@@ -5,7 +5,16 @@ import sys
 
 import harness
 
-SUITES = ("intervals", "tables", "sampling", "quadrature", "derived", "startup")
+SUITES = (
+    "intervals",
+    "tables",
+    "catalogue",
+    "sampling",
+    "quadrature",
+    "derived",
+    "gaussians",
+    "startup",
+)
 
 print("| Work | Beside | exactbayes | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
 for suite in sys.argv[1:] or SUITES:

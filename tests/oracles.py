@@ -27,7 +27,32 @@ def _log_gamma(x, shape, rate, power):
     return _gamma(g, shape, rate) + mp.log(g / abs(power))
 
 
+def _beta_negative_binomial(k, r, a, b):
+    return log_choose(k + r - 1, k) + log_beta(a + r, b + k) - log_beta(a, b)
+
+
+def _double_pareto(x, below, above, s):
+    power = below - 1 if x < s else -above - 1
+    return mp.log(below * above / (below + above) / s * (x / s) ** power)
+
+
 LOG_DENSITIES = {
+    eb.BetaNegativeBinomial: _beta_negative_binomial,
+    eb.BetaGeometric: lambda k, a, b: log_beta(a + 1, b + k - 1) - log_beta(a, b) if k else -mp.inf,
+    eb.ShiftedBetaBinomial: lambda k, n, a, b, start: (
+        LOG_DENSITIES[eb.BetaBinomial](k - start, n, a, b) if k >= start else -mp.inf
+    ),
+    eb.PowerBetaPrime: lambda x, a, b, s, p: (
+        a / p * mp.log(x / s)
+        - (a + b) * mp.log1p((x / s) ** (1 / p))
+        - log_beta(a, b)
+        - mp.log(p * x)
+    ),
+    eb.DoubleLomax: lambda x, a, mu, s: mp.log(a / (2 * s) * (1 + abs(x - mu) / s) ** (-a - 1)),
+    eb.DoublePareto: _double_pareto,
+    eb.Pareto: lambda x, a, m: mp.log(a * m**a / x ** (a + 1)),
+    eb.PowerLaw: lambda x, a, m: mp.log(a * x ** (a - 1) / m**a),
+    eb.VonMises: lambda x, mu, k: k * mp.cos(x - mu) - mp.log(2 * mp.pi * mp.besseli(0, k)),
     eb.LogStudentT: lambda x, *rest: LOG_DENSITIES[eb.StudentT](mp.log(x), *rest) - mp.log(x),
     eb.PowerGamma: lambda x, a, r, p: _log_gamma(mp.log(x), a, r, p) - mp.log(x),
     eb.LogGamma: _log_gamma,

@@ -15,12 +15,17 @@ from exactbayes.distributions import (
     Gamma,
     GammaPoisson,
     InverseGamma,
+    InverseWishart,
     LogGamma,
     LogitBeta,
     LogNormal,
     LogStudentT,
+    MultivariateNormal,
+    MultivariateNormalInverseGamma,
+    MultivariateT,
     Normal,
     NormalInverseGamma,
+    NormalInverseWishart,
     Pareto,
     PowerBetaPrime,
     PowerGamma,
@@ -29,7 +34,9 @@ from exactbayes.distributions import (
     ShiftedBetaBinomial,
     StudentT,
     VonMises,
+    Wishart,
 )
+from exactbayes.distributions.gaussian_product import gaussian_product
 from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import (
     AccuracyError,
@@ -41,6 +48,7 @@ from exactbayes.errors import (
     NotRegularError,
 )
 from exactbayes.families import Family
+from exactbayes.model.design import regression
 from exactbayes.model.fitting import fit
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors import ImproperPrior
@@ -69,14 +77,19 @@ __all__ = [
     "ImproperPrior",
     "InvalidDensityError",
     "InverseGamma",
+    "InverseWishart",
     "LogGamma",
     "LogNormal",
     "LogStudentT",
     "LogitBeta",
     "Mixture",
     "ModelError",
+    "MultivariateNormal",
+    "MultivariateNormalInverseGamma",
+    "MultivariateT",
     "Normal",
     "NormalInverseGamma",
+    "NormalInverseWishart",
     "NotRegularError",
     "Pareto",
     "Posterior",
@@ -87,8 +100,11 @@ __all__ = [
     "ShiftedBetaBinomial",
     "StudentT",
     "VonMises",
+    "Wishart",
     "derive",
     "fit",
     "from_cdf",
     "from_density",
+    "gaussian_product",
+    "regression",
 ]

@@ -20,6 +20,7 @@ DATA = {
 }
 RANGES = {"p": UNIT, "t": POSITIVE, "mu": REAL, "n": "0..inf", "c": POSITIVE}
 JOINT = "NormalInverseGamma(mu=1, kappa=2, shape=3, scale=0.7)"
+ROOT = "RootInverseGamma(2, scale=5)"
 # fmt: off
 TWINS = {
     "flag ~ Bernoulli(p)": ("p**x*(1-p)**(1-x)", "0..1", "Beta(2, 5)"),
@@ -34,6 +35,18 @@ TWINS = {
         ("(x/t)**c*exp(-x/t)/(x*gamma(c))", POSITIVE, "InverseGamma(2, scale=5)"),
     "size ~ Weibull(shape=1.7, scale=t)":
         ("1.7/t*(x/t)**0.7*exp(-(x/t)**1.7)", POSITIVE, "PowerGamma(2, rate=5, power=-1/1.7)"),
+    "n ~ Geometric(p)": ("p*(1-p)**(x-1)", "1..inf", "Beta(2, 5)"),
+    "count ~ NegativeBinomial(3, p)": ("binomial(x+2, x)*p**3*(1-p)**x", "0..inf", "Beta(2, 5)"),
+    "size ~ HalfNormal(t)": ("sqrt(2/pi)*exp(-(x/t)**2/2)/t", POSITIVE, ROOT),
+    "size ~ Rayleigh(t)": ("x*exp(-(x/t)**2/2)/t**2", POSITIVE, ROOT),
+    "size ~ Maxwell(t)": ("sqrt(2/pi)*x**2*exp(-(x/t)**2/2)/t**3", POSITIVE, ROOT),
+    "size ~ Laplace(0, t)": ("exp(-abs(x)/t)/(2*t)", REAL, "InverseGamma(2, scale=5)"),
+    "size ~ InverseGamma(3, scale=t)": ("t**3*exp(-t/x)/(2*x**4)", POSITIVE, "Gamma(2, rate=5)"),
+    "size ~ InverseGaussian(2, t)":
+        ("sqrt(t/(2*pi*x**3))*exp(-t*(x-2)**2/(8*x))", POSITIVE, "Gamma(2, rate=5)"),
+    "size ~ Pareto(t, 0.125)": ("t*0.125**t/x**(t+1)", "(0.125, inf)", "Gamma(2, rate=5)"),
+    "size ~ LogNormal(mu, t)":
+        ("exp(-(log(x)-mu)**2/(2*t**2))/(x*t*sqrt(2*pi))", POSITIVE, JOINT),
     "size ~ Normal(mu, c)": ("exp(-((x-mu)/c)**2/2)/(c*sqrt(2*pi))", REAL, "Normal(3, 2)"),
     "size ~ Normal(c, t)":
         ("exp(-(x-c)**2/(2*t**2))/(t*sqrt(2*pi))", REAL, "RootInverseGamma(2, scale=5)"),
@@ -42,6 +55,12 @@ TWINS = {
     "size ~ Normal(mu, variance=t * c)": ("exp(-(mu-x)**2/(2*t*c))/sqrt(2*pi*t*c)", REAL, JOINT),
 }
 # fmt: on
+# A derived family finds these predictives by integration, where the catalogue names them.
+UNNAMED = {"Geometric", "NegativeBinomial", "Weibull", "HalfNormal", "Rayleigh", "Maxwell"}
+UNNAMED |= {"Laplace", "InverseGamma"}
+# `derive` has no update rule for these, so there is no closed form to compare.
+NO_RULE = {"Uniform", "VonMises", "Beta", "Hypergeometric"}
+VECTORS = {"Categorical", "Multinomial", "MultivariateNormal"}
 
 
 def derived(model):
@@ -57,7 +76,8 @@ def assert_same_law(ours, theirs):
 
 
 def test_every_catalogued_family_has_a_twin():
-    assert {type(eb.fit(model, DATA).family) for model in TWINS} == set(CATALOGUE.values())
+    twinned = {type(eb.fit(model, DATA).family).__name__ for model in TWINS}
+    assert twinned == set(CATALOGUE) - NO_RULE - VECTORS
 
 
 @pytest.mark.parametrize("model", TWINS)
@@ -74,7 +94,7 @@ def test_twins_agree(model, lazy):
             for name in theirs:
                 assert_same_law(ours[name], theirs[name])
             new, expected = ours.predictive(**known), theirs.predictive(**known)
-            assert type(new) is type(expected)
+            assert type(new) is type(expected) or type(theirs.family).__name__ in UNNAMED
             assert_allclose(new.log_density(1), expected.log_density(1), rtol=1e-12)
             if prior == TWINS[model][2]:
                 assert_allclose(ours.log_evidence(), theirs.log_evidence(), rtol=1e-12)

@@ -40,6 +40,21 @@ LAWS = [
     eb.BetaBinomial(1, 3, 2),
     eb.GammaPoisson(6.5, rate=0.4),
     eb.GammaPoisson(0.5, rate=2),
+    eb.BetaNegativeBinomial(2.5, 30, 40),
+    eb.BetaNegativeBinomial(7, 45, 33),
+    eb.BetaGeometric(25, 31),
+    eb.ShiftedBetaBinomial(45, 3.5, 8, start=6),
+    eb.PowerBetaPrime(1.5, 6, scale=3, power=0.5),
+    eb.PowerBetaPrime(0.5, 4, scale=0.2, power=0.5),
+    eb.PowerBetaPrime(1, 14, scale=2, power=2),
+    eb.DoubleLomax(5.5, loc=2, scale=0.3),
+    eb.DoublePareto(3.5, 6, scale=2),
+    eb.DoublePareto(1, 4.5, scale=0.3),
+    eb.Pareto(5.5, minimum=2),
+    eb.PowerLaw(3.5, maximum=2),
+    eb.PowerLaw(0.6, maximum=7),
+    eb.VonMises(2.5, 1.3),
+    eb.VonMises(-1, 400),
 ]
 # With no moments and a pole beside its peak, this one has tests of its own for those.
 HEAVY = [eb.LogStudentT(30, loc=1, scale=0.1), eb.LogStudentT(60, loc=-2, scale=0.4)]
@@ -57,10 +72,11 @@ def expectation(law, function, lower=-np.inf, upper=np.inf):
     """E[function(X); lower < X ≤ upper], from the oracle's density."""
     density, (least, most) = oracles.density(law), law.support()
     if hasattr(law, "pmf"):
-        counts = range(int(min(most, 500 if most == np.inf else most)) + 1)
+        counts = range(int(least), int(min(most, 500 if most == np.inf else most)) + 1)
         return float(mp.fsum(function(k) * density(k) for k in counts if lower < k <= upper))
     lower, upper = max(lower, least), min(upper, most)
-    edges = [lower, *(x for x in law.icdf([0.1, 0.9]) if lower < x < upper), upper]
+    breaks = sorted({*law.icdf([0.1, 0.9]), *law.landmarks()})
+    edges = [lower, *(x for x in breaks if lower < x < upper), upper]
     return float(mp.quad(lambda x: function(x) * density(x) if least < x < most else 0, edges))
 
 
@@ -104,7 +120,11 @@ def test_outside_the_support(law):
 
 @each(CONTINUOUS)
 def test_quantiles_invert_the_tails(law):
-    assert_allclose(law.cdf(law.icdf(PROBABILITIES)), PROBABILITIES, rtol=1e-11)
+    # Beside a sharp end that is not 0, the next float along is more than 1e-11 of the tail away.
+    least = law.support()[0]
+    size = max(abs(least), law.median() - least)
+    step = law.pdf(least) * np.spacing(size) if 0 < abs(least) < np.inf else 0
+    assert_allclose(law.cdf(law.icdf(PROBABILITIES)), PROBABILITIES, rtol=1e-11, atol=step)
     assert_allclose(law.ccdf(law.iccdf(PROBABILITIES[1:])), PROBABILITIES[1:], rtol=1e-11)
     assert_allclose([law.icdf(p) for p in PROBABILITIES], law.icdf(PROBABILITIES), rtol=1e-13)
     assert_allclose(law.cdf(law.median()), 0.5, rtol=1e-13)

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import exactbayes as eb
 from exactbayes.families import CATALOGUE
@@ -25,6 +25,8 @@ TABLE = {
     "t": np.array([0.4, 2.2, 1.3, 0.1, 3.7, 0.9, 1.8, 0.6, 2.9, 1.1]),
     "y": np.array([2.1, -0.7, 1.4, 3.3, 0.2, 1.9, 2.6, -1.2, 0.8, 1.5]),
     "s": np.array([1.5, 0.7, 2.0, 1.1, 0.9, 1.3, 2.4, 0.6, 1.0, 1.7]),
+    "u": np.array([0.31, 0.62, 0.18, 0.45, 0.77, 0.29, 0.53, 0.08, 0.4, 0.36]),
+    "tries": np.array([2, 1, 7, 3, 1, 4, 12, 2, 1, 5]),
     "w": np.array([1, 3, 0, 2, 1, 1, 4, 2, 1, 2]),
     "g": np.array(list("abaabbabab")),
 }
@@ -32,6 +34,15 @@ TABLE = {
 UNIT = (lambda u: 1 / (1 + np.exp(-u)), lambda u: 1 / (2 + 2 * np.cosh(u)))
 POSITIVE = (np.exp, np.exp)
 LINE = (lambda u: 1 + np.sinh(u / 2), lambda u: np.cosh(u / 2) / 2)
+# Beyond the greatest t, and below the least.
+ABOVE = (lambda u: 3.7 + np.exp(2 * u), lambda u: 2 * np.exp(2 * u))
+BELOW = (lambda u: 0.1 * UNIT[0](2 * u), lambda u: 0.2 * UNIT[1](2 * u))
+# The grid's points, numbered, stand for the whole numbers from 0.
+WHOLE = (lambda u: np.round((u + 20) * 20), lambda u: 20)
+
+
+def circle(centre):
+    return lambda u: centre + np.pi * np.tanh(u), lambda u: np.pi / np.cosh(u) ** 2
 
 
 @dataclass
@@ -47,6 +58,10 @@ class Case:
     @property
     def response(self):
         return self.model.split()[0]
+
+
+def trigamma(x):
+    return special.polygamma(1, x)
 
 
 def normal_inverse_gamma(mu, variance):
@@ -70,6 +85,11 @@ MEANS = {
     "jeffreys": lambda mu: 1,
     "exp(2*mu)": lambda mu: np.exp(2 * np.minimum(mu, 100)),
 }
+ROOTS = {
+    "RootInverseGamma(3, scale=2)": lambda x: 2 * x * stats.invgamma(3, scale=2).pdf(x * x),
+    **SCALE_FREE,
+}
+UNTIL_SUCCESS = BETAS | {"jeffreys": lambda p: 1 / (p * (1 - p) ** 0.5)}
 CASES = [
     Case("won ~ Bernoulli(p)", lambda p, **_: stats.bernoulli(p), {"p": UNIT}, BETAS),
     Case(
@@ -123,10 +143,7 @@ CASES = [
         "t ~ Weibull(shape=2, scale=m * s)",
         lambda m, s, **_: stats.weibull_min(2, scale=m * s),
         {"m": POSITIVE},
-        {
-            "RootInverseGamma(3, scale=2)": lambda x: 2 * x * stats.invgamma(3, scale=2).pdf(x * x),
-            **SCALE_FREE,
-        },
+        ROOTS,
         {"s": 1.7},
     ),
     Case("y ~ Normal(mu, 2)", lambda mu, **_: stats.norm(mu, 2), {"mu": LINE}, MEANS),
@@ -183,30 +200,147 @@ CASES = [
             "jeffreys": lambda mu, tau: tau**-0.5,
         },
     ),
+    Case("tries ~ Geometric(p)", lambda p, **_: stats.geom(p), {"p": UNIT}, UNTIL_SUCCESS),
+    Case(
+        "k ~ NegativeBinomial(3, p)", lambda p, **_: stats.nbinom(3, p), {"p": UNIT}, UNTIL_SUCCESS
+    ),
+    Case(
+        "k ~ NegativeBinomial(s, p)",
+        lambda p, s, **_: stats.nbinom(s, p),
+        {"p": UNIT},
+        UNTIL_SUCCESS,
+        {"s": 2.5},
+    ),
+    Case(
+        "k ~ Hypergeometric(population=400, successes=K, draws=trials)",
+        lambda K, trials, before, **_: stats.hypergeom(
+            400 - before["trials"].sum(), K - before["k"].sum(), trials
+        ),
+        {"K": WHOLE},
+        {
+            "BetaBinomial(400, 2.5, 4)": stats.betabinom(400, 2.5, 4).pmf,
+            None: stats.betabinom(400, 0.5, 0.5).pmf,
+            "flat": lambda K: K <= 400,
+        },
+        {"trials": 12},
+    ),
+    Case("t ~ HalfNormal(m)", lambda m, **_: stats.halfnorm(scale=m), {"m": POSITIVE}, ROOTS),
+    Case("t ~ Rayleigh(m)", lambda m, **_: stats.rayleigh(scale=m), {"m": POSITIVE}, ROOTS),
+    Case(
+        "t ~ Maxwell(m * s)",
+        lambda m, s, **_: stats.maxwell(scale=m * s),
+        {"m": POSITIVE},
+        ROOTS,
+        {"s": 1.7},
+    ),
+    Case(
+        "y ~ Laplace(t, m * s)",
+        lambda m, t, s, **_: stats.laplace(t, m * s),
+        {"m": POSITIVE},
+        SCALES | SCALE_FREE,
+        {"t": 0.5, "s": 1.7},
+    ),
+    Case(
+        "t ~ InverseGamma(shape=2.5, scale=m * s)",
+        lambda m, s, **_: stats.invgamma(2.5, scale=m * s),
+        {"m": POSITIVE},
+        RATES | SCALE_FREE,
+        {"s": 1.7},
+    ),
+    Case(
+        "t ~ InverseGaussian(s, m)",
+        lambda m, s, **_: stats.invgauss(s / m, scale=m),
+        {"m": POSITIVE},
+        RATES | SCALE_FREE,
+        {"s": 1.7},
+    ),
+    Case(
+        "t ~ Pareto(shape=a, minimum=0.08)",
+        lambda a, **_: stats.pareto(a, scale=0.08),
+        {"a": POSITIVE},
+        RATES | SCALE_FREE,
+    ),
+    Case(
+        "t ~ Pareto(shape=s, minimum=m)",
+        lambda m, s, **_: stats.pareto(s, scale=m),
+        {"m": BELOW},
+        {
+            "PowerLaw(2.5, maximum=0.5)": stats.powerlaw(2.5, scale=0.5).pdf,
+            None: lambda m: 1 / m,
+            "flat": lambda m: 1,
+        },
+        {"s": 1.7},
+    ),
+    Case(
+        "t ~ Uniform(0, top)",
+        lambda top, **_: stats.uniform(0, top),
+        {"top": ABOVE},
+        {
+            "Pareto(2.5, minimum=1.5)": stats.pareto(2.5, scale=1.5).pdf,
+            None: lambda top: 1 / top,
+            "flat": lambda top: 1,
+        },
+    ),
+    Case(
+        "t ~ VonMises(mu, s)",
+        lambda mu, s, **_: stats.vonmises(s, mu),
+        {"mu": circle},
+        {"VonMises(-2, 1.5)": stats.vonmises(1.5, -2).pdf, "jeffreys": lambda mu: 1},
+        {"s": 1.7},
+    ),
+    Case(
+        "u ~ Beta(a, 2.5)",
+        lambda a, **_: stats.beta(a, 2.5),
+        {"a": POSITIVE},
+        RATES | {"jeffreys": lambda a: np.sqrt(trigamma(a) - trigamma(a + 2.5))},
+    ),
+    Case(
+        "t ~ LogNormal(mu, s)",
+        lambda mu, s, **_: stats.lognorm(s, scale=np.exp(np.clip(mu, -99, 99))),
+        {"mu": LINE},
+        MEANS,
+        {"s": 3},
+    ),
+    Case(
+        "t ~ LogNormal(0.5, m)",
+        lambda m, **_: stats.lognorm(m, scale=np.exp(0.5)),
+        {"m": POSITIVE},
+        ROOTS,
+    ),
+    Case(
+        "t ~ LogNormal(mu, variance=v)",
+        lambda mu, v, **_: stats.lognorm(v**0.5, scale=np.exp(np.clip(mu, -600, 600))),
+        {"mu": LINE, "v": POSITIVE},
+        {NIG: normal_inverse_gamma, "jeffreys": lambda mu, v: v**-1.5},
+    ),
 ]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.model)
 
 
 def density(law, x):
-    return law.pmf(x) if hasattr(law, "pmf") else law.pdf(x)
+    """SciPy gives NaN for parameters under which earlier rows are impossible."""
+    return np.nan_to_num(law.pmf(x)) if hasattr(law, "pmf") else law.pdf(x)
 
 
-def brute_force(case, prior):
+def brute_force(case, prior, post):
     """Parameter values on a fine grid, and prior × likelihood × cell volume at each."""
     step = 0.05
     grid = np.meshgrid(*[np.arange(-20, 20, step)] * len(case.ranges), sparse=True)
     values, mass = {}, 1.0
-    for (name, (value, slope)), u in zip(case.ranges.items(), grid, strict=True):
+    for (name, span), u in zip(case.ranges.items(), grid, strict=True):
+        # A circle is cut where the posterior cuts it. A wrong cut would move the mean.
+        value, slope = span(np.mean(post[name].support())) if span is circle else span
         values[name], mass = value(u), mass * slope(u) * step
     mass = mass * case.priors[prior](*values.values())
     for k, x in enumerate(TABLE[case.response]):
-        mass = mass * density(case.law(**{c: v[k] for c, v in TABLE.items()}, **values), x)
+        mass = mass * density(case.law(**rows(k), **values, before=rows(slice(k))), x)
     return values, mass
 
 
 def test_every_family_is_under_contract():
     covered = {case.model.split()[2].split("(")[0] for case in CASES}
     covered |= {"Categorical", "Multinomial"}  # vector parameters: see test_categorical.py
+    covered |= {"MultivariateNormal"}  # see test_multivariate_normal.py
     assert covered == set(CATALOGUE)
 
 
@@ -215,14 +349,15 @@ def test_every_family_is_under_contract():
     [pytest.param(case, x, id=f"{case.model} | {x}") for case in CASES for x in case.priors],
 )
 def test_posterior_predictive_and_evidence(case, prior):
-    values, mass = brute_force(case, prior)
-    post, share = eb.fit(case.model, TABLE, prior), mass / mass.sum()
+    post = eb.fit(case.model, TABLE, prior)
+    values, mass = brute_force(case, prior, post)
+    share = mass / mass.sum()
     for name, value in values.items():
         mean = np.sum(share * value)
         assert_allclose(post[name].mean(), mean, rtol=1e-9)
         assert_allclose(post[name].variance(), np.sum(share * (value - mean) ** 2), rtol=1e-8)
     for x in TABLE[case.response][:2]:
-        expected = np.sum(share * density(case.law(**case.known, **values), x))
+        expected = np.sum(share * density(case.law(**case.known, **values, before=TABLE), x))
         assert_allclose(density(post.predictive(**case.known), x), expected, rtol=1e-9)
     if prior == next(iter(case.priors)):
         assert_allclose(post.log_evidence(), np.log(mass.sum()), rtol=1e-10)
@@ -315,3 +450,29 @@ def test_the_reported_prior_and_family_give_the_same_fit(case):
         for model in (post.family, str(post.family)):
             again = eb.fit(model, TABLE, post.prior)
             assert again.summary().equals(post.summary())
+
+
+@every_case
+def test_discounting_scales_the_weights(case):
+    lighter = TABLE | {"w": TABLE["w"] * 0.3}
+    discounted = fit(case, TABLE, by="g", weights="w").discount(0.3)
+    assert_same(discounted, fit(case, lighter, by="g", weights="w"))
+
+
+@every_case
+def test_a_mixture_prior_averages_over_its_components(case):
+    earlier = fit(case, rows(slice(3)))
+    laws = [earlier.prior, earlier._updated.joint()]
+    mixed, *each = (eb.fit(case.model, TABLE, x, by="g") for x in (eb.Mixture(laws, [1, 3]), *laws))
+    evidence = np.array([[0.25], [0.75]]) * np.exp([post.log_evidence() for post in each])
+    assert_allclose(mixed.log_evidence(), np.log(evidence.sum(axis=0)), rtol=1e-12)
+
+    def assert_averaged(value, tolerance):
+        expected = np.average([value(post) for post in each], axis=0, weights=evidence)
+        assert_allclose(value(mixed), expected, rtol=tolerance)
+
+    x = TABLE[case.response][0]
+    assert_averaged(lambda post: density(post.predictive(**case.known), x), 1e-8)
+    for name in case.ranges:
+        assert_averaged(lambda post, name=name: post[name].cdf(mixed[name].icdf(0.3)), 1e-10)
+        assert_averaged(lambda post, name=name: post[name].mean(), 1e-10)

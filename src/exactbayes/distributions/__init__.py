@@ -17,8 +17,14 @@ from exactbayes.distributions.log_gamma import LogGamma
 from exactbayes.distributions.log_normal import LogNormal
 from exactbayes.distributions.log_student_t import LogStudentT
 from exactbayes.distributions.logit_beta import LogitBeta
+from exactbayes.distributions.multivariate_normal import MultivariateNormal
+from exactbayes.distributions.multivariate_normal_inverse_gamma import (
+    MultivariateNormalInverseGamma,
+)
+from exactbayes.distributions.multivariate_t import MultivariateT
 from exactbayes.distributions.normal import Normal
 from exactbayes.distributions.normal_inverse_gamma import NormalInverseGamma
+from exactbayes.distributions.normal_inverse_wishart import NormalInverseWishart
 from exactbayes.distributions.pareto import Pareto, PowerLaw
 from exactbayes.distributions.power_beta_prime import PowerBetaPrime
 from exactbayes.distributions.power_gamma import PowerGamma
@@ -26,6 +32,7 @@ from exactbayes.distributions.root_inverse_gamma import RootInverseGamma
 from exactbayes.distributions.shifted import BetaGeometric, ShiftedBetaBinomial
 from exactbayes.distributions.student_t import StudentT
 from exactbayes.distributions.von_mises import VonMises
+from exactbayes.distributions.wishart import InverseWishart, Wishart
 
 __all__ = [
     "Beta",
@@ -43,12 +50,17 @@ __all__ = [
     "Gamma",
     "GammaPoisson",
     "InverseGamma",
+    "InverseWishart",
     "LogGamma",
     "LogNormal",
     "LogStudentT",
     "LogitBeta",
+    "MultivariateNormal",
+    "MultivariateNormalInverseGamma",
+    "MultivariateT",
     "Normal",
     "NormalInverseGamma",
+    "NormalInverseWishart",
     "Pareto",
     "PowerBetaPrime",
     "PowerGamma",
@@ -57,4 +69,5 @@ __all__ = [
     "ShiftedBetaBinomial",
     "StudentT",
     "VonMises",
+    "Wishart",
 ]

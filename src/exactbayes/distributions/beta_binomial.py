@@ -13,6 +13,16 @@ from exactbayes.numerics.special import log_binomial
 from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
 
 
+def log_mixed_binomial(successes: Array, failures: Array, a: Array, b: Array) -> Array:
+    """The binomial log mass, averaged over a Beta(a, b) probability."""
+    # likelihood × prior / posterior, all at the posterior's peak, where none of them cancels
+    total = a + b + (successes + failures)
+    p, q = (a + successes) / total, (b + failures) / total
+    prior = LOGIT_BETA.log_density(beta_variate(p, q, a, b), a, b)
+    posterior = LOGIT_BETA.log_peak(a + successes, b + failures)
+    return np.asarray(log_binomial(successes, failures, p, q) + prior - posterior)
+
+
 class BetaBinomial(Discrete):
     """Successes in `n` trials that share one Beta(a, b) probability.
 
@@ -33,12 +43,7 @@ class BetaBinomial(Discrete):
         return 0.0, self.n
 
     def _log_mass(self, k: Array) -> Array:
-        # likelihood × prior / posterior, all at the posterior's peak, where none of them cancels
-        a, b, failures = self.a, self.b, self.n - k
-        total = a + b + self.n
-        p, q = (a + k) / total, (b + failures) / total
-        prior = LOGIT_BETA.log_density(beta_variate(p, q, a, b), a, b)
-        return log_binomial(k, failures, p, q) + prior - LOGIT_BETA.log_peak(a + k, b + failures)
+        return log_mixed_binomial(k, self.n - k, self.a, self.b)
 
     def _inner_tail(self, upper: bool, k: Array) -> Array:
         def summed(upper: bool, part: BetaBinomial, k: Array) -> Array:

@@ -84,14 +84,18 @@ class Discrete(Counting):
         return sum_outward(summand, start, stop, *self.parameters.values())
 
     def _entropy(self) -> Array:
-        def term(log_mass: Array) -> Array:
-            return -np.exp(log_mass) * log_mass
-
         turn, top = self._turning_point(), self._support()[1]
         if np.isinf(top).any():
             top = np.maximum(self._quantile(True, np.full((), 1e-30)), turn + 1)
         if np.any(top > LARGEST_EXACT_INTEGER):
             raise AccuracyError(f"the entropy of {self!r} needs counts beyond 2**53.")
+        return self._entropy_up_to(top)
+
+    def _entropy_up_to(self, top: Array) -> Array:
+        def term(log_mass: Array) -> Array:
+            return -np.exp(log_mass) * log_mass
+
+        turn = self._turning_point()
         above = np.where(turn < top, self._sum(term, np.minimum(turn + 1, top), top), 0)
         return self._sum(term, turn, 0 * turn) + above
 

@@ -13,20 +13,16 @@ from exactbayes.numerics.domains import POSITIVE, REAL, Domain
 _NON_ZERO = Domain("finite and not 0", lambda x: REAL.holds(x) & (x != 0))
 
 
-class Powered(Transformed):
-    """A function of G^power, for G ~ Gamma(shape, rate=rate). A batch shares one power."""
+class SharedPower(Transformed):
+    """The last parameter is a power, which a whole batch shares."""
 
-    domains: ClassVar[dict[str, Domain]] = {"shape": POSITIVE, "rate": POSITIVE, "power": _NON_ZERO}
-    positional = 1
-    shape: Array
-    rate: Array
     _power: float
 
-    def __init__(self, shape: ArrayLike, *, rate: ArrayLike = 1.0, power: ArrayLike = 1.0) -> None:
-        super().__init__(shape, rate, power)
+    def __init__(self, *values: ArrayLike) -> None:
+        super().__init__(*values)
         if np.any(self.parameters["power"] != self._power):
             raise ModelError(
-                f"{type(self).__name__} parameter power = {quote(power)}; a batch shares one "
+                f"{type(self).__name__} parameter power = {quote(values[-1])}; a batch shares one "
                 "power. Build a distribution for each."
             )
 
@@ -34,6 +30,18 @@ class Powered(Transformed):
         super()._set_parameters(values)
         power = float(next(iter(values[-1].flat), 1.0))
         vars(self).update(_power=power, decreasing=power < 0)
+
+
+class Powered(SharedPower):
+    """A function of G^power, for G ~ Gamma(shape, rate=rate). A batch shares one power."""
+
+    domains: ClassVar[dict[str, Domain]] = {"shape": POSITIVE, "rate": POSITIVE, "power": _NON_ZERO}
+    positional = 1
+    shape: Array
+    rate: Array
+
+    def __init__(self, shape: ArrayLike, *, rate: ArrayLike = 1.0, power: ArrayLike = 1.0) -> None:
+        super().__init__(shape, rate, power)
 
     def _log_draws(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return self._power * (log_gamma_draws(self.shape, rng, shape) - np.log(self.rate))

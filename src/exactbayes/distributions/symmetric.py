@@ -28,7 +28,7 @@ class Symmetric(Continuous):
         centre, width = self._frame()
         return (x - centre) / width
 
-    def _support(self) -> tuple[float, float]:
+    def _support(self) -> tuple[Array, Array]:
         return -np.inf, np.inf
 
     def _tail(self, upper: bool, x: Array) -> Array:

@@ -117,6 +117,8 @@ class Family(ABC):
     entries: ClassVar[tuple[Entry, ...]] = ()
     # Whether `reduce` can be built as a query. If not, a lazy frame's columns are collected.
     runs_as_query: ClassVar[bool] = True
+    # Whether `reduce` also serves right-censored rows, for which `values["observed"]` is 0.
+    stays_conjugate_if_censored: ClassVar[bool] = False
 
     response: str
     arguments: tuple[Argument, ...]
@@ -154,6 +156,10 @@ class Family(ABC):
     @abstractmethod
     def likelihood(self) -> Likelihood:
         """The density as a formula, in which each role is the name `role_name(role)`."""
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        """The default and the name of its rule, where that is not the independence Jeffreys."""
+        return None
 
     def survival(self) -> Expression | None:
         """P(X > x) in the same names as `likelihood`, if it has a formula."""
@@ -208,6 +214,11 @@ class Family(ABC):
         """A formula in the arguments' keywords, with each known argument taken as 1."""
         meanings = {x.keyword: Name(x.unknown) if x.unknown else ONE for x in self.arguments}
         return without_ones(substitute(parse_formula(formula), meanings))
+
+    @property
+    def for_new_rows(self) -> "Family":
+        """The family that a prediction is made with."""
+        return self
 
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""

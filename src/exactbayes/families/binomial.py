@@ -1,22 +1,27 @@
 """Successes in trials."""
 
+from typing import ClassVar
+
 from exactbayes.distributions import BetaBinomial
-from exactbayes.families.base import Check, Family, Slot, Values
+from exactbayes.families.base import Check, Entry, Family, Slot, Values
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import BINARY, COUNT, PROBABILITY
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
 from exactbayes.statistics import Rows, Term, Trials
 
-_PROBABILITY = Slot("p", "a probability", PROBABILITY, ("p",), unknown="alone")
+PROBABILITY_SLOT = Slot("p", "a probability", PROBABILITY, ("p",), unknown="alone")
+_JEFFREYS = "Beta(0.5, 0.5)"
 
 
-class _Successes(Family):
+class BetaRule(Family):
+    """A row's likelihood is a constant times powers of p and of 1 − p."""
+
+    # Those of Jeffreys's prior, which depend on whether the trials or the successes are fixed.
+    jeffreys_shapes: ClassVar[tuple[float, float]] = 0.5, 0.5
+
     def jeffreys_prior(self, joint: bool) -> BetaPrior:
-        return BetaPrior(self.parameters[0], 0.5, 0.5)
-
-    def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
-        return BetaBinomial(values.get("n", 1), posterior.a, posterior.b)
+        return BetaPrior(self.parameters[0], *self.jeffreys_shapes)
 
     def named(self, statistics: Trials) -> dict[str, Term]:
         return {"successes": statistics.a, "failures": statistics.b}
@@ -26,33 +31,32 @@ class _Successes(Family):
         return {f"no {noun}": self.named(statistics)[noun] == 0, f"too few {noun}": True}
 
 
-class Bernoulli(_Successes):
+class Bernoulli(BetaRule):
     """`y ~ Bernoulli(p)`."""
 
     outcome = Slot("x", "a Bernoulli outcome", BINARY)
-    slots = (_PROBABILITY,)
+    slots = (PROBABILITY_SLOT,)
+    entries = (Entry("Bernoulli(p)", "Beta", "a + Σx, b + n − Σx", "BetaBinomial", _JEFFREYS),)
 
     @property
     def likelihood(self) -> Likelihood:
         return self._written("p**x * (1 - p)**(1 - x)", "0..1", "(0, 1)")
 
+    def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
+        return BetaBinomial(1, posterior.a, posterior.b)
+
     def reduce(self, rows: Rows, values: Values) -> Trials:
         return Trials.reduce(rows, values["x"], 1.0 - values["x"], 0.0)
 
 
-class Binomial(_Successes):
-    """`hits ~ Binomial(n, p)`."""
+class TrialCounts(BetaRule):
+    """Rows that are x successes in n trials."""
 
-    outcome = Slot("x", "a Binomial count", COUNT)
-    slots = (Slot("n", "the number of trials", COUNT, ("n", "trials"), is_total=True), _PROBABILITY)
-
-    @property
-    def likelihood(self) -> Likelihood:
-        density = "binomial(n, x) * p**x * (1 - p)**(n - x)"
-        return self._written(density, "0..n", "0..inf", "(0, 1)")
+    def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
+        return BetaBinomial(values["n"], posterior.a, posterior.b)
 
     def joint_checks(self, values: Values) -> list[Check]:
-        rule = "{x} exceeds {n}; a Binomial count lies between 0 and its trials"
+        rule = f"{{x}} exceeds {{n}}; {self.outcome.noun} lies between 0 and its trials"
         return [Check(values["x"] <= values["n"], rule)]
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
@@ -67,3 +71,19 @@ class Binomial(_Successes):
             failures,
             lambda p: log_binomial(successes, failures, p, 1.0 - p, ops.log_poisson),
         )
+
+
+class Binomial(TrialCounts):
+    """`hits ~ Binomial(n, p)`."""
+
+    outcome = Slot("x", "a Binomial count", COUNT)
+    slots = (
+        Slot("n", "the number of trials", COUNT, ("n", "trials"), is_total=True),
+        PROBABILITY_SLOT,
+    )
+    entries = (Entry("Binomial(t, p)", "Beta", "a + Σx, b + Σt − Σx", "BetaBinomial", _JEFFREYS),)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = "binomial(n, x) * p**x * (1 - p)**(n - x)"
+        return self._written(density, "0..n", "0..inf", "(0, 1)")

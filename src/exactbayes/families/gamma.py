@@ -4,7 +4,7 @@ from exactbayes.distributions import BetaPrime
 from exactbayes.families.base import Entry, Slot, Values
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Expression
+from exactbayes.formulas.tree import Apply, Expression
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Operations, Rows, Term
@@ -32,6 +32,7 @@ class Exponential(_Waiting):
 
     outcome = Slot("x", "an Exponential value", NON_NEGATIVE)
     slots = (_rate_slot(keyword_only=False),)
+    stays_conjugate_if_censored = True
     entries = (
         Entry("Exponential(rate)", "Gamma", "shape + n, rate + Σx", "BetaPrime", "1/rate"),
         Entry("Exponential(scale=m)", "InverseGamma", "shape + n, scale + Σx", "BetaPrime", "1/m"),
@@ -51,7 +52,24 @@ class Exponential(_Waiting):
         return ops.log(self._rate_factor(values))
 
 
-class Gamma(_Waiting):
+class GammaRows(GammaRule):
+    """Rows whose exposure, a multiple of x or of 1 / x, is a gamma variable of known shape."""
+
+    def count(self, values: Values) -> Term:
+        return values["shape"]
+
+    def reduce(self, rows: Rows, values: Values) -> Events:
+        ops, shape = rows.operations, values["shape"]
+        if rows.are_small(shape):
+            return super().reduce(rows, values)
+        # The density is shape / x times the Poisson mass at the shape.
+        exposure, log_ratio = self.exposure(ops, values), ops.log(shape) - ops.log(values["x"])
+        return Events.reduce_anchored(
+            rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
+        )
+
+
+class Gamma(_Waiting, GammaRows):
     """`t ~ Gamma(shape=k, rate=r)`, or with `scale=`. It is conjugate if the shape is known."""
 
     outcome = Slot("x", "a Gamma value", POSITIVE)
@@ -71,32 +89,18 @@ class Gamma(_Waiting):
         kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
         return self._written(f"{kernel} * x**(shape - 1) / gamma(shape)", *["(0, inf)"] * 3)
 
-    def count(self, values: Values) -> Term:
-        return values["shape"]
+    def survival(self) -> Expression:
+        by_rate = self.arguments[1].keyword == "rate"
+        ends = ("shape", "rate * x" if by_rate else "x / scale")
+        return Apply("gammatail", tuple(map(self._in_roles, ends)))
 
     def log_constant(self, ops: Operations, values: Values) -> Term:
         shape = values["shape"]
         normaliser = shape * ops.log(self._rate_factor(values)) - ops.log_gamma(shape)
         return (shape - 1.0) * ops.log(values["x"]) + normaliser
 
-    def reduce(self, rows: Rows, values: Values) -> Events:
-        ops, shape = rows.operations, values["shape"]
-        if rows.are_small(shape):
-            return super().reduce(rows, values)
-        return anchored_gamma_rows(rows, shape, self.exposure(ops, values), values["x"])
-
     def jeffreys_formula(self, joint: bool) -> str:
         return f"{shape_jeffreys(joint)} / {self.arguments[1].keyword}"
-
-
-def anchored_gamma_rows(rows: Rows, shape: Term, exposure: Term, x: Term) -> Events:
-    """Rows whose exposure, a multiple of x or of 1 / x, is a gamma variable of a large shape."""
-    ops = rows.operations
-    # The density is shape / x times the Poisson mass at the shape.
-    log_ratio = ops.log(shape) - ops.log(x)
-    return Events.reduce_anchored(
-        rows, shape, exposure, lambda rate: ops.log_poisson(shape, rate * exposure) + log_ratio
-    )
 
 
 def shape_jeffreys(joint: bool) -> str:

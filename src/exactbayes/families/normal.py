@@ -1,24 +1,37 @@
 """Measurements with normal errors."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.families.base import Family, Slot, Values
+from exactbayes.families.base import Entry, Family, Slot, Values
+from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.numerics.domains import POSITIVE, REAL
+from exactbayes.formulas.parser import Call
+from exactbayes.formulas.tree import Apply, Expression
+from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
 from exactbayes.statistics import Events, Moments, Rows, Term
 from exactbayes.statistics.moments import unless_underflowed
 
 _Rule = NormalPrior | GammaPrior | NormalGammaPrior
-_SPREADS = ("sigma", "sd", "variance", "precision")
-_DENSITIES = {
+_SPREAD_UPDATE = "shape + n/2, scale + Σx²/2"
+_JOINT_UPDATE = (
+    "(kappa·mu + Σx)/(kappa + n), kappa + n, shape + n/2, "
+    "scale + Σ(x − x̄)²/2 + kappa·n·(x̄ − mu)²/2(kappa + n)"
+)
+DENSITIES = {
     "sigma": "exp(-(x - mu)**2 / (2 * sigma**2)) / (sigma * sqrt(2 * pi))",
     "variance": "exp(-(x - mu)**2 / (2 * variance)) / sqrt(2 * pi * variance)",
     "precision": "sqrt(precision / (2 * pi)) * exp(-precision * (x - mu)**2 / 2)",
+}
+_SCORES = {
+    "sigma": "(x - mu) / sigma",
+    "variance": "(x - mu) / sqrt(variance)",
+    "precision": "(x - mu) * sqrt(precision)",
 }
 
 
@@ -26,15 +39,31 @@ class Normal(Family):
     """`y ~ Normal(mu, sigma)`, with the mean, the spread or both unknown."""
 
     outcome = Slot("x", "a Normal value", REAL)
-    slots = (
+    slots: ClassVar[tuple[Slot, ...]] = (
         Slot("mean", "a Normal mean", REAL, ("mu", "mean"), unknown="alone"),
-        Slot("spread", "a Normal spread", POSITIVE, _SPREADS, unknown="scaled"),
+        SPREAD,
     )
+    entries: ClassVar[tuple[Entry, ...]] = (
+        Entry("Normal(mu, se)", "Normal", "precisions add and weight the means", "Normal", "1"),
+        Entry("Normal(0, s)", "RootInverseGamma", _SPREAD_UPDATE, "StudentT", "1/s"),
+        Entry("Normal(0, variance=v)", "InverseGamma", _SPREAD_UPDATE, "StudentT", "1/v"),
+        Entry("Normal(0, precision=t)", "Gamma", "shape + n/2, rate + Σx²/2", "StudentT", "1/t"),
+        Entry("Normal(mu, s)", "NormalInverseGamma", _JOINT_UPDATE, "StudentT", "1/s"),
+    )
+
+    @classmethod
+    def from_call(
+        cls, responses: tuple[str, ...], call: Call, columns: tuple[str, ...]
+    ) -> Family | None:
+        return Regression.from_call(responses, call, columns)
 
     @property
     def likelihood(self) -> Likelihood:
-        density = _DENSITIES[self.arguments[1].keyword]
+        density = DENSITIES[self.arguments[1].keyword]
         return self._written(density, "(-inf, inf)", "(-inf, inf)", "(0, inf)")
+
+    def survival(self) -> Expression:
+        return Apply("normaltail", (self._in_roles(_SCORES[self.arguments[1].keyword]),))
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         ops, (mean, spread) = rows.operations, self.arguments

@@ -11,6 +11,7 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.errors import show_number
 from exactbayes.formulas.log_terms import Term, Terms
+from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
 
@@ -31,6 +32,8 @@ class Prior(ABC, Generic[_Statistics]):
     """A density over named parameters, with its update rule. A posterior is one too, batched."""
 
     route: ClassVar[str] = "closed form"
+    # Whether `formula` can be read back as a prior.
+    has_formula: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -79,6 +82,10 @@ class Prior(ABC, Generic[_Statistics]):
 
     def component_names(self) -> tuple[str, ...]:
         return self.names
+
+    def subject(self) -> str:
+        """What `joint` is the distribution of."""
+        return str(Name(self.names[0])) if len(self.names) == 1 else "(centre, variance)"
 
     def error(self) -> Array:
         """The estimated relative error of the mass and of any probability."""

@@ -106,7 +106,7 @@ class NumericalPrior(Prior[Summaries]):
         """Asked of the posterior, which has already integrated the numerator."""
         prior = replace(self, statistics=None)
         own = 0.0 if self.density.is_normalised else prior.solution.log_mass[0]
-        return self._shaped(self.solution.log_mass - own)
+        return self._shaped(np.where(np.ravel(statistics.n) > 0, self.solution.log_mass - own, 0.0))
 
     def with_log_density(self, terms: Terms) -> None:
         return None

@@ -27,6 +27,7 @@ from exactbayes.priors.likelihood_kernel import read_likelihood
 from exactbayes.priors.mixture import MixturePrior
 from exactbayes.priors.normal_gamma import NormalGammaPrior
 from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.vector_base import VectorPrior
 from exactbayes.priors.von_mises import VonMisesPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
@@ -134,6 +135,11 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Facto
 def _own_jeffreys(name: str, model: Model) -> list[_Factor]:
     """One parameter's part of the independence Jeffreys prior."""
     whole = model.jeffreys_prior(False)
+    if isinstance(whole, Prior) and not whole.has_formula:
+        raise ModelError(
+            f"the Jeffreys prior of {quote(name)} cannot be given in a mapping in this model. "
+            "Use prior='independence-jeffreys'."
+        )
     whole = parse_formula(whole.formula()) if isinstance(whole, Prior) else whole
     if len(model.parameters) == 1:
         return [whole]
@@ -245,6 +251,12 @@ def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prio
             case (Dirichlet() as law, _):
                 return family.with_joint(law) if isinstance(family, DirichletPrior) else None
             case (Batch(), _) if isinstance(family, DirichletPrior):
+                return None
+            case (Batch() as law, names) if isinstance(family, VectorPrior) and (
+                names == family.names and (member := family.with_law(law))
+            ):
+                return member
+            case (Batch(), _) if family.component_names() != family.names:
                 return None
             case (Batch() as law, (name,)):
                 if (member := family.with_law(law)) is not None:

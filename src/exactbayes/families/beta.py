@@ -1,0 +1,59 @@
+"""Proportions."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from exactbayes.errors import ModelError
+from exactbayes.families.base import Entry, Family, JeffreysPrior, Slot
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.tree import names_in
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.beta_information import log_determinant, log_information
+from exactbayes.numerics.domains import POSITIVE, Domain
+
+_INSIDE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
+
+
+class Beta(Family):
+    """`share ~ Beta(a, b)`, by quadrature."""
+
+    outcome = Slot("x", "a Beta value", _INSIDE)
+    slots = tuple(Slot(name, "a Beta shape", POSITIVE, (name,), "alone") for name in "ab")
+    entries = (
+        Entry("Beta(a, 2)", jeffreys="sqrt(polygamma(1, a) - polygamma(1, a + 2))"),
+        Entry("Beta(a, b)", jeffreys="the joint rule"),
+    )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = "x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)"
+        return self._written(density, "(0, 1)", "(0, inf)", "(0, inf)")
+
+    def default_prior(self) -> tuple[JeffreysPrior, str]:
+        """Neither shape is a location or a scale, so there is nothing to take separately."""
+        return self.jeffreys_prior(True), "Jeffreys"
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        if columns := names_in(*(argument.known for argument in self.arguments)):
+            raise ModelError(
+                f"the Jeffreys prior of {self} depends on the column {columns[0]}, and a prior is "
+                "set before the rows are read. Give a prior, such as 'Gamma(2, rate=0.5)'."
+            )
+
+        def log_density(at: Mapping[str, Array]) -> Array:
+            shapes = [at[x.unknown] if x.unknown else evaluate(x.known, {}) for x in self.arguments]
+            a, b = np.broadcast_arrays(*shapes)
+            if joint and len(self.parameters) > 1:
+                return log_determinant(a, b) / 2
+            pairs = zip(self.arguments, [(a, b), (b, a)], strict=True)
+            return sum(log_information(*pair) for x, pair in pairs if x.unknown) / 2
+
+        return log_density
+
+    def _no_closed_form(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a Beta likelihood has no conjugate prior, so quadrature reduces its rows")
+
+    reduce = predictive = named = shortfalls = _no_closed_form

@@ -1,0 +1,50 @@
+"""Values whose logarithms are normal."""
+
+from dataclasses import replace
+from typing import Any
+
+from exactbayes import distributions
+from exactbayes.families.base import Entry, Slot, Values, role_name
+from exactbayes.families.normal import DENSITIES, Normal
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.tree import Apply, Expression, Name, substitute
+from exactbayes.numerics.domains import POSITIVE
+from exactbayes.statistics import Events, Moments, Rows
+
+
+class LogNormal(Normal):
+    """`y ~ LogNormal(mu, sigma)`, where the arguments are those of the normal log y."""
+
+    outcome = Slot("x", "a LogNormal value", POSITIVE)
+    slots = tuple(replace(x, noun=x.noun.replace("Normal", "LogNormal")) for x in Normal.slots)
+    entries = (
+        Entry("LogNormal(mu, 2)", "Normal", "as Normal, on log x", "LogNormal", "1"),
+        Entry("LogNormal(0, s)", "RootInverseGamma", "as Normal, on log x", "LogStudentT", "1/s"),
+        Entry(
+            "LogNormal(mu, s)", "NormalInverseGamma", "as Normal, on log x", "LogStudentT", "1/s"
+        ),
+    )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = DENSITIES[self.arguments[1].keyword].replace("(x - mu)", "(log(x) - mu)")
+        return self._written(f"{density} / x", "(0, inf)", "(-inf, inf)", "(0, inf)")
+
+    def survival(self) -> Expression:
+        normal, x = super().survival(), Name(role_name("x"))
+        return substitute(normal, {x.name: Apply("log", (x,))})
+
+    def reduce(self, rows: Rows, values: Values) -> Moments | Events:
+        logs = rows.operations.log(values["x"])
+        normal = super().reduce(rows, {**values, "x": logs})
+        if isinstance(normal, Moments) and isinstance(values["spread"], float):
+            total = normal.n * normal.mean  # rows of equal precision need no second sum
+        else:
+            total = rows.sum(logs)
+        return replace(normal, log_constant=normal.log_constant - total)
+
+    def predictive(self, posterior: Any, values: Values) -> distributions.Distribution:
+        logged = super().predictive(posterior, values)
+        is_normal = isinstance(logged, distributions.Normal)
+        law = distributions.LogNormal if is_normal else distributions.LogStudentT
+        return law.unchecked(*logged.parameters.values())

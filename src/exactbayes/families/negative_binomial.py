@@ -1,0 +1,93 @@
+"""Trials that go on until a set number of successes."""
+
+from exactbayes.distributions import BetaGeometric, BetaNegativeBinomial
+from exactbayes.errors import ModelError
+from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.binomial import PROBABILITY_SLOT, BetaRule
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.tree import Expression, Name
+from exactbayes.numerics.domains import COUNT, POSITIVE, Domain
+from exactbayes.numerics.special import log_binomial
+from exactbayes.priors import BetaPrior
+from exactbayes.statistics import Rows, Trials
+
+_FROM_ONE = Domain(
+    "a whole number of trials, at least 1 (for failures, use NegativeBinomial(1, p))",
+    lambda x: COUNT.holds(x) & (x >= 1),
+)
+_JEFFREYS = "1/(p*sqrt(1 - p))"
+
+
+class Geometric(BetaRule):
+    """`tries ~ Geometric(p)`: the trials up to and including the first success."""
+
+    outcome = Slot("x", "a Geometric count", _FROM_ONE)
+    slots = (PROBABILITY_SLOT,)
+    jeffreys_shapes = 0.0, 0.5
+    stays_conjugate_if_censored = True
+    entries = (Entry("Geometric(p)", "Beta", "a + n, b + Σx − n", "BetaGeometric", _JEFFREYS),)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._written("p * (1 - p)**(x - 1)", "1..inf", "(0, 1)")
+
+    def survival(self) -> Expression:
+        return self._in_roles("(1 - p)**x")
+
+    def reduce(self, rows: Rows, values: Values) -> Trials:
+        successes = values.get("observed", 1.0)
+        return Trials.reduce(rows, successes, values["x"] - successes, 0.0)
+
+    def predictive(self, posterior: BetaPrior, values: Values) -> BetaGeometric:
+        return BetaGeometric(posterior.a, posterior.b)
+
+
+class NegativeBinomial(BetaRule):
+    """`misses ~ NegativeBinomial(r, p)`: the failures before the r-th success."""
+
+    outcome = Slot("x", "a NegativeBinomial count", COUNT)
+    slots = (Slot("r", "the number of successes", POSITIVE, ("r",), "alone"), PROBABILITY_SLOT)
+    jeffreys_shapes = 0.0, 0.5
+    entries = (
+        Entry(
+            "NegativeBinomial(3, p)", "Beta", "a + 3n, b + Σx", "BetaNegativeBinomial", _JEFFREYS
+        ),
+        Entry("NegativeBinomial(r, p)", jeffreys="has no formula; give a prior"),
+    )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        density = "gamma(x + r) / (gamma(r) * factorial(x)) * p**r * (1 - p)**x"
+        return self._written(density, "0..inf", "(0, inf)", "(0, 1)")
+
+    def reduce(self, rows: Rows, values: Values) -> Trials:
+        ops, failures, r = rows.operations, values["x"], values["r"]
+        if rows.are_small(trials := failures + r):
+            is_whole = isinstance(r, float) and r.is_integer()
+            orders = ops.log_factorial(trials - 1.0) if is_whole else ops.log_gamma(trials)
+            log_constant = orders - ops.log_factorial(failures) - ops.log_gamma(r)
+            return Trials.reduce(rows, r, failures, log_constant)
+        # The last trial is a success, as it is in r / trials of a binomial's orders.
+        share = ops.log(r / trials)
+        return Trials.reduce_anchored(
+            rows,
+            r,
+            failures,
+            lambda p: log_binomial(r, failures, p, 1.0 - p, ops.log_poisson) + share,
+        )
+
+    @property
+    def conjugate(self) -> BetaPrior | None:
+        return None if self.arguments[0].unknown else self.jeffreys_prior(False)
+
+    def jeffreys_prior(self, joint: bool) -> BetaPrior:
+        if (r := self.arguments[0].unknown) is not None:
+            raise ModelError(
+                f"{Name(r)} is not a column, so it is unknown, and its Jeffreys prior has no "
+                f"formula. Give it a number, or give each parameter a prior, as in "
+                f"{{{r!r}: 'Gamma(2, rate=0.1)', ...}}."
+            )
+        return super().jeffreys_prior(joint)
+
+    def predictive(self, posterior: BetaPrior, values: Values) -> BetaNegativeBinomial:
+        return BetaNegativeBinomial(values["r"], posterior.a, posterior.b)
