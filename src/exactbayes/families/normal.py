@@ -49,13 +49,15 @@ class Normal(Family):
         Entry("Normal(0, variance=v)", "InverseGamma", _SPREAD_UPDATE, "StudentT", "1/v"),
         Entry("Normal(0, precision=t)", "Gamma", "shape + n/2, rate + Σx²/2", "StudentT", "1/t"),
         Entry("Normal(mu, s)", "NormalInverseGamma", _JOINT_UPDATE, "StudentT", "1/s"),
+        *Regression.entries,
     )
 
     @classmethod
     def from_call(
         cls, responses: tuple[str, ...], call: Call, columns: tuple[str, ...]
     ) -> Family | None:
-        return Regression.from_call(responses, call, columns)
+        # A subclass has another density, so a linear mean does not make it this regression.
+        return Regression.from_call(responses, call, columns) if cls is Normal else None
 
     @property
     def likelihood(self) -> Likelihood:

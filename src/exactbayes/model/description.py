@@ -59,8 +59,7 @@ def prior_text(prior: Prior[Any]) -> str:
         except AccuracyError:
             proper = True
     elif proper := prior.is_proper():
-        subject = _listed(prior.names) if len(prior.names) == 1 else "(centre, variance)"
-        return f"{subject} ~ {prior.joint()}"
+        return f"{prior.subject()} ~ {prior.joint()}"
     return f"density proportional to {prior.formula()}{'' if proper else ' (improper)'}"
 
 

@@ -79,7 +79,8 @@ class Posterior:
         prior = self._prior
         if isinstance(prior, NumericalPrior) and (given := prior.density.as_given()) is not None:
             return given
-        if isinstance(prior, NumericalPrior) and prior.density.functions:
+        unwritable = self._rule_name and not prior.has_formula
+        if unwritable or (isinstance(prior, NumericalPrior) and prior.density.functions):
             return self._rule_name.lower().replace(" ", "-")
         if not prior.is_proper():
             return ImproperPrior(prior.formula())
@@ -101,7 +102,9 @@ class Posterior:
         statistics = self._totals.statistics
         named = {"n": statistics.n, **description.named(self._job, statistics)}
         shape = np.shape(statistics.n)
-        return MappingProxyType({name: np.broadcast_to(x, shape)[()] for name, x in named.items()})
+        return MappingProxyType(
+            {k: np.broadcast_to(x, shape + np.shape(x)[len(shape) :])[()] for k, x in named.items()}
+        )
 
     @property
     def dropped(self) -> int:

@@ -253,9 +253,9 @@ def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prio
             case (Batch(), _) if isinstance(family, DirichletPrior):
                 return None
             case (Batch() as law, names) if isinstance(family, VectorPrior) and (
-                names == family.names and (member := family.with_law(law))
+                names == family.names and (joint := family.with_law(law))
             ):
-                return member
+                return joint
             case (Batch(), _) if family.component_names() != family.names:
                 return None
             case (Batch() as law, (name,)):
@@ -275,6 +275,7 @@ def _is_angle(name: str, model: Model) -> bool:
 
 
 def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
+    likelihood = model.bound_likelihood  # a family with no numerical route names its priors here
     parts: list[Expression | LogFunction] = []
     shown = []
     for factor in factors:
@@ -294,7 +295,6 @@ def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
         else:
             parts.append(Law(names[0], law))
         shown.append(f"{Name(names[0])} ~ {law!r}")
-    likelihood = model.bound_likelihood
     read_likelihood(likelihood)  # refuses too many parameters before any rows are read
     density = PriorDensity.of(likelihood.parameters, parts)
     text = (

@@ -1,0 +1,202 @@
+"""Linear regression: normal errors about a sum of unknown coefficients times known columns."""
+
+from collections.abc import Collection
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+
+from exactbayes import distributions
+from exactbayes.errors import ModelError, closest, quote
+from exactbayes.families.base import Argument, Entry, Family, Slot, Values
+from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.linear import Linear, linear_terms
+from exactbayes.formulas.parser import Call
+from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, substitute
+from exactbayes.numerics.covariances import require_few_columns
+from exactbayes.numerics.domains import POSITIVE, REAL
+from exactbayes.numerics.special import LOG_TWO_PI
+from exactbayes.priors import GammaPrior
+from exactbayes.priors.gaussian import GaussianPrior
+from exactbayes.priors.gaussian_gamma import GaussianGammaPrior
+from exactbayes.priors.vector_base import dependent_names, listed
+from exactbayes.statistics import Rows, Term
+from exactbayes.statistics.vector_moments import VectorMoments
+
+_Rule = GaussianPrior | GaussianGammaPrior
+_ZERO = Number(0.0)
+SPREAD = Slot(
+    "spread", "a Normal spread", POSITIVE, ("sigma", "sd", "variance", "precision"), "scaled"
+)
+
+
+class Regression(Family):
+    """`y ~ Normal(b0 + b1*x1 + b2*x2, sigma)`, with the spread known or unknown.
+
+    The arguments are each coefficient times its factor, the known rest of the mean, and the spread.
+    """
+
+    outcome = Slot("x", "a Normal value", REAL)
+    entries = (
+        Entry(
+            "Normal(b0 + b1*x1, se)",
+            "MultivariateNormal",
+            "cov⁻¹ + XᵀX/se², cov⁻¹·mu + Xᵀy/se²",
+            "Normal",
+            "1",
+        ),
+        Entry(
+            "Normal(b0 + b1*x1, s)",
+            "MultivariateNormalInverseGamma",
+            "cov⁻¹ + XᵀX, cov⁻¹·mu + Xᵀy, shape + n/2, scale + (least penalised squares)/2",
+            "StudentT",
+            "1/s",
+        ),
+    )
+    runs_as_query: ClassVar[bool] = False
+
+    @classmethod
+    def from_call(
+        cls, responses: tuple[str, ...], call: Call, columns: tuple[str, ...]
+    ) -> Self | None:
+        """None unless the mean has both columns and unknowns, and the call has the right form."""
+        given = [*zip(("mu", "sigma"), call.positional, strict=False), *call.keywords.items()]
+        means = [x for keyword, x in given if keyword in ("mu", "mean")]
+        spreads = [(keyword, x) for keyword, x in given if keyword in SPREAD.keywords]
+        counts = len(responses), len(means), len(spreads), len(call.positional) + len(call.keywords)
+        if counts != (1, 1, 1, 2):
+            return None
+        (mean,), ((keyword, spread),) = means, spreads
+        unknowns = [name for name in names_in(mean) if name not in columns]
+        if not unknowns or len(names_in(mean)) == 1:
+            return None
+        # Like any new name, pi is a coefficient where it can be one.
+        constants = {k: Number(float(x)) for k, x in CONSTANTS.items() if k in unknowns}
+        terms = linear_terms(mean, columns) or linear_terms(substitute(mean, constants), columns)
+        if terms is None or set(terms) == {None}:
+            _refuse(
+                f"mu = {quote(str(mean))} must be a sum of unknowns times columns", mean, columns
+            )
+        if len(unknowns) == len(names_in(mean)):
+            _refuse(
+                f"mu = {quote(str(mean))} must have one unknown, or use a column", mean, columns
+            )
+        if (noise := linear_terms(spread, columns)) is None or len(noise) > 1:
+            rule = "must be known, or one unknown parameter times known columns"
+            _refuse(f"{keyword} = {quote(str(spread))} {rule}", spread, columns)
+        (noise_term,) = noise.items()
+        return cls.of(responses[0], terms, Argument(SPREAD.usual_keyword(keyword), *noise_term))
+
+    @classmethod
+    def of(cls, response: str, terms: Linear, spread: Argument) -> Self:
+        # An intercept goes first, where it takes up the columns' means without any rounding.
+        named = sorted((x for x in terms if x is not None), key=lambda x: bool(names_in(terms[x])))
+        require_few_columns("the design", len(named))
+        coefficients = [Argument("mu", name, terms[name]) for name in named]
+        family = cls(
+            response, (*coefficients, Argument("mu", None, terms.get(None, _ZERO)), spread)
+        )
+        for slot, argument in zip(family.slots, family.arguments, strict=True):
+            if response in names_in(argument.known):
+                raise ModelError(
+                    f"the model {family} uses {quote(response)} on both sides. "
+                    "Give the argument another column."
+                )
+            if not names_in(argument.known):
+                with np.errstate(all="ignore"):
+                    value = evaluate(argument.known, {})
+                slot.domain.require(f"{slot.noun} in the model, {argument.known},", value)
+        if spread.unknown in named:
+            raise ModelError(
+                f"the model {family} uses {quote(spread.unknown)} in two arguments, so it has no "
+                "conjugate prior. Give each argument its own parameter."
+            )
+        return family
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:  # type: ignore[override]
+        factors = (
+            Slot(f"factor{k}", "a coefficient's factor", REAL, unknown="scaled")
+            for k in range(len(self._coefficients))
+        )
+        return *factors, Slot("offset", "the known part of a mean", REAL), SPREAD
+
+    @property
+    def _coefficients(self) -> dict[str, Expression]:
+        return {str(x.unknown): x.known for x in self.arguments[:-2]}
+
+    def _design(self, values: Values) -> list[Term]:
+        return [values[slot.role] for slot in self.slots[:-2]]
+
+    @property
+    def likelihood(self) -> Likelihood:
+        accepted = "a Normal for each coefficient, or one MultivariateNormal"
+        if (noise := self.arguments[-1].unknown) is not None:
+            accepted = (
+                "NormalInverseGamma, MultivariateNormalInverseGamma, or a conjugate prior for "
+                f"{Name(noise)} with flat coefficients"
+            )
+        raise ModelError(
+            f"the regression {self} is fitted only in closed form, which needs uncensored rows and "
+            f"a conjugate prior. Use 'flat', 'jeffreys', {accepted}."
+        )
+
+    def reduce(self, rows: Rows, values: Values) -> VectorMoments:
+        precision = self.arguments[-1].as_rate(values["spread"])
+        log_constant = (rows.operations.log(precision) - LOG_TWO_PI) / 2
+        columns = [*self._design(values), values["x"] - values["offset"]]
+        return VectorMoments.reduce(rows, columns, precision, log_constant)
+
+    def jeffreys_prior(self, joint: bool) -> _Rule:
+        linear, spread = GaussianPrior.flat(tuple(self._coefficients)), self.arguments[-1]
+        if spread.unknown is None:
+            return linear
+        # 1/σ^(p + 1) by the joint rule, and 1/σ by the separate ones
+        shape = 0.0 if joint else -len(linear.names) / 2
+        return GaussianGammaPrior(linear, GammaPrior(spread.unknown, spread.power, shape, 0.0))
+
+    def predictive(self, posterior: _Rule, values: Values) -> distributions.Distribution:
+        linear = posterior if isinstance(posterior, GaussianPrior) else posterior.linear
+        centre, variance = linear.along(np.stack(np.broadcast_arrays(*self._design(values)), -1))
+        width = np.sqrt(variance + 1 / self.arguments[-1].as_rate(values["spread"]))
+        if isinstance(posterior, GaussianPrior):
+            return distributions.Normal(centre + values["offset"], width)
+        return posterior.student(centre + values["offset"], width)
+
+    def named(self, statistics: VectorMoments) -> dict[str, Term]:
+        return statistics.named()
+
+    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
+        factors = [self._coefficients[name] for name in dependent_names(hyperparameter)]
+        columns = ["the intercept" if x == ONE else str(x) for x in factors]
+        if len(columns) == 1:
+            return {f"{columns[0]} equal to 0 in every row": True}
+        few = statistics.n < len(self._coefficients)
+        if columns:
+            return {
+                "fewer rows than coefficients": few,
+                f"collinear columns {listed(columns)}": True,
+            }
+        exact = "no more rows than coefficients", "rows that the model fits exactly"
+        return {
+            exact[0]: statistics.n <= len(self._coefficients),
+            exact[1] if hyperparameter == "rate" else "too few rows": True,
+        }
+
+    def __repr__(self) -> str:
+        *terms, spread = self.arguments
+        mean = " + ".join(str(x) for x in terms if x.unknown or x.known != _ZERO)
+        keyword = "" if spread.keyword == "sigma" else f"{spread.keyword}="
+        return f"{Name(self.response)} ~ Normal({mean}, {keyword}{spread})"
+
+
+def _refuse(rule: str, formula: Expression, columns: Collection[str]) -> NoReturn:
+    unknowns = [name for name in names_in(formula) if name not in columns]
+    advice = "Correct the names, or compute the term as a column first."
+    # A coefficient usually comes first, so a later name is the likelier misspelling.
+    for name in reversed(unknowns):
+        if (match := closest(name, columns)) is not None:
+            advice = f"Did you mean the column {quote(match)} for {quote(name)}?"
+            break
+    absent = listed(list(map(quote, unknowns)))
+    raise ModelError(f"{rule}, and the table has no column {absent}. {advice}")
