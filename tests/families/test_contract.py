@@ -463,6 +463,8 @@ def test_discounting_scales_the_weights(case):
 def test_a_mixture_prior_averages_over_its_components(case):
     earlier = fit(case, rows(slice(3)))
     laws = [earlier.prior, earlier._updated.joint()]
+    if "Hypergeometric" in case.model:  # its posterior is over the items not yet drawn
+        laws[1] = eb.BetaBinomial(400, 3, 1)
     mixed, *each = (eb.fit(case.model, TABLE, x, by="g") for x in (eb.Mixture(laws, [1, 3]), *laws))
     evidence = np.array([[0.25], [0.75]]) * np.exp([post.log_evidence() for post in each])
     assert_allclose(mixed.log_evidence(), np.log(evidence.sum(axis=0)), rtol=1e-12)

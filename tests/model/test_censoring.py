@@ -93,6 +93,15 @@ def test_closed_forms_match_quadrature(model, prior, same):
     assert exact["a"].interval() == pytest.approx(numerical["a"].interval(), rel=1e-8)
 
 
+def test_many_rows_give_what_their_weights_give():
+    rng = np.random.default_rng(3)
+    times, seen = rng.weibull(1.5, 800), rng.random(800) < 0.7
+    model = "t ~ Weibull(a, scale=1)"
+    many = eb.fit(model, {"t": np.tile(times, 5), "e": np.tile(seen, 5)}, observed="e")
+    few = eb.fit(model, {"t": times, "e": seen, "w": [5] * 800}, observed="e", weights="w")
+    assert many["a"].interval() == pytest.approx(few["a"].interval(), rel=1e-8)
+
+
 def test_engines_and_updates_agree():
     table = pl.DataFrame({**TABLE, "g": [0, 1] * 6}).with_columns(pl.col("seen") == 1)
     model = "t ~ Weibull(2, scale=s)"
