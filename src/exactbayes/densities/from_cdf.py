@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from exactbayes.densities import panels
 from exactbayes.densities.grids import around
@@ -21,11 +20,6 @@ from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 
-_DIFFERENTIATE = (
-    panels.TO_SERIES
-    @ legendre.legder(np.eye(panels.DEGREE + 1)).T
-    @ legendre.legvander(panels.NODES, panels.DEGREE - 1).T
-)
 # A CDF's own rounding, as a share of its size.
 _ROUNDING = 1e-14
 
@@ -142,7 +136,7 @@ class CdfMass(PiecewiseMass):
         growth = np.ascontiguousarray(rise(values[:, :1], values).T)
         _require_rising(x.T.ravel(), np.diff(growth, prepend=0).ravel(), self._values)
         growth = panels.at_true_nodes(spans, x, growth)
-        return panels.without_noise(growth, self._rounding(values[0])) @ _DIFFERENTIATE
+        return panels.without_noise(growth, self._rounding(values[0])) @ panels.DIFFERENTIATE
 
     def _cap(self, floor: float, end: RayEnd) -> Cap:
         index = end.inward(self._x)

@@ -21,6 +21,10 @@ _AT_NODES = legendre.legvander(NODES, DEGREE)
 WEIGHTS = 2 / (DEGREE * (DEGREE + 1) * _AT_NODES[:, -1] ** 2)
 # values @ TO_SERIES are Legendre coefficients.
 TO_SERIES = np.linalg.inv(_AT_NODES).T
+# values @ DIFFERENTIATE are the slopes in s at the nodes.
+DIFFERENTIATE = (
+    TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ legendre.legvander(NODES, DEGREE - 1).T
+)
 
 # A panel's error may be this share of all the mass, and this share of the tail beyond it.
 _BULK_TOLERANCE, _TAIL_TOLERANCE = 2e-14, 3e-12

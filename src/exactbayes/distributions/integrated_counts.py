@@ -18,6 +18,7 @@ from exactbayes.quadrature.marginal import Marginal
 _LAST = 2.0**36
 _PROBES = np.unique(np.round(2.0 ** np.arange(-2, 36.1, 0.5)))
 _TOLERANCE = 1e-7
+_DEPTH = 40.0
 
 
 class IntegratedCounts(Discrete):
@@ -52,10 +53,24 @@ class IntegratedCounts(Discrete):
         self._known.update(zip(new.tolist(), logs.tolist(), strict=True))
         return np.array([self._known[key] for key in keys.tolist()])[back][()]
 
+    def _probes(self) -> Array:
+        """Counts on every scale, along a new first axis."""
+        steps = _PROBES.reshape(-1, *[1] * self.top.ndim)
+        return np.minimum(self._support()[0] + steps, self.top)
+
+    def _last_with_mass(self, peak: Array) -> Array:
+        """The probe from which on even k³ · mass is nothing beside the mass at `peak`."""
+        probes = self._probes()
+        level = self._log_mass(probes) + 3 * np.log1p(probes)
+        found = np.full(np.shape(peak), np.inf)
+        negligible, spent = self._log_mass(peak) - _DEPTH, np.True_
+        for probe, height in zip(probes[::-1], level[::-1], strict=True):
+            spent = spent & (height < negligible) & (probe > peak)
+            found = np.where(spent, probe, found)
+        return found
+
     def _mode(self) -> Array:
-        probes = np.minimum(
-            self._support()[0] + _PROBES.reshape(-1, *[1] * self.top.ndim), self.top
-        )
+        probes = self._probes()
         best = self._log_mass(probes).argmax(axis=0)[None]
         low, high = (
             np.take_along_axis(probes, (best + step).clip(0, _PROBES.size - 1), 0)[0]
@@ -74,6 +89,7 @@ class IntegratedCounts(Discrete):
             return term(mass) if term else (k - centre) ** order * mass
 
         peak = np.clip(self._mode(), start, stop)
+        stop = np.minimum(stop, self._last_with_mass(peak))
         rest = (centre, self.member, self.top)
         above = sum_outward(self._on_parts(summand), np.minimum(peak + 1, stop), stop, *rest)
         return sum_outward(self._on_parts(summand), peak, start, *rest) + np.where(

@@ -21,9 +21,11 @@ from exactbayes.formulas.tree import (
     names_in,
     walk,
 )
+from exactbayes.numerics.log_tails import log_gamma_tail
 
 _NEVER_NEGATIVE = ("exp", "sqrt", "abs", "cosh", *COMPARISONS)
 _KEEP_SIGN = ("+", "*", "/", "min", "max", "gamma", "factorial", "beta")
+_STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 
 def _log_bessel(order: Any, x: Any) -> Any:
@@ -32,14 +34,43 @@ def _log_bessel(order: Any, x: Any) -> Any:
     return np.abs(x) + np.where(np.abs(x) > 1e9, -np.log(2 * np.pi * np.abs(x)) / 2, np.log(scaled))
 
 
+def _log_gap(a: Any, b: Any) -> Any:
+    """log |exp(a) − exp(b)|. Each form keeps the digits that the other loses."""
+    gap = -np.abs(a - b)
+    # Below the normal floats, a gap has too few digits to show how a tail falls.
+    gap = np.where(gap > -np.finfo(float).tiny, 0.0, gap)
+    return np.maximum(a, b) + np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
+
+
+def _log_rising(a: Any, step: Any, log_a: Any) -> Any:
+    """log Γ(a + step) − log Γ(a), also where only the log of a is within the floats."""
+
+    def correction(x: Any) -> Any:
+        return np.polyval(_STIRLING, 1 / (x * x)) / x
+
+    b = a + step
+    large = (b - 0.5) * np.log1p(step / a) - step + correction(b) - correction(a)
+    large = step * log_a + np.where(np.isinf(a), 0, large)
+    small = special.gammaln(b) - special.gammaln(a + 1) + log_a
+    return np.where(step == 0, 0.0, np.where(np.minimum(a, b) > 15, large, small))
+
+
 IN_LOGS: Functions = {
     **ON_FLOATS,
     "logabs": lambda x: np.log(np.abs(x)),
     "log1p": np.log1p,
+    "log1m": lambda x: np.where(np.abs(x) < 0.5, np.log1p(-x), np.log(np.abs(1 - x))),
+    "expm1": np.expm1,
+    "sign": np.sign,
     "lgamma": special.gammaln,
+    "logrising": _log_rising,
     "logbessel": _log_bessel,
+    "lognormaltail": lambda z: special.log_ndtr(-z),
+    "loggammatail": log_gamma_tail,
     "logsum": np.logaddexp,
-    "loggap": lambda a, b: np.maximum(a, b) + np.log(-np.expm1(-np.abs(a - b))),
+    "loggap": _log_gap,
+    # exp(size) · |m|, for an m that is as small as exp(t) where t is far below 0
+    "magnified": lambda size, m, t: np.exp(size + np.where(t < -40, t, np.log(np.abs(m)))),
 }
 
 
@@ -90,6 +121,10 @@ class LogWriter:
         match node:
             case Name(name) if name in self.with_logs:
                 return Name(log_name(name))
+            case Apply("/", (a, Apply("+", (b, c)))) if a in (b, c) and self.never_negative(node):
+                # The logs of a and a + b would cancel as a grows.
+                odds = Apply("/", (c if a == b else b, a))
+                return applied("neg", self._log_of_sum("+", ONE, odds))
             case Apply("*" | "/", (a, b)):
                 return applied("+" if node.operator == "*" else "-", self.log(a), self.log(b))
             case Apply("neg" | "abs", (a,)):
@@ -113,6 +148,10 @@ class LogWriter:
             case Apply("cosh", (a,)):
                 both = applied("logsum", self.value(a), applied("neg", self.value(a)))
                 return applied("-", both, Number(float(np.log(2))))
+            case Apply("normaltail", (z,)):
+                return applied("lognormaltail", self.value(z))
+            case Apply("gammatail", operands):
+                return applied("loggammatail", *map(self.log, operands))
             case Apply("besseli", operands):
                 return applied("logbessel", *map(self.value, operands))
             case Apply("+" | "-", (a, b)):
@@ -135,6 +174,8 @@ class LogWriter:
             return applied("logsum" if operator == "+" else "loggap", self.log(a), self.log(b))
         if operator == "+" and ONE in (a, b) and self.never_negative(other := b if a == ONE else a):
             return applied("log1p", self.value(other))
+        if operator == "-" and a == ONE and self._varies(b):
+            return applied("log1m", self.value(b))
         return applied("logabs", applied(operator, self.value(a), self.value(b)))
 
     def value(self, node: Expression) -> Expression:
@@ -147,7 +188,14 @@ class LogWriter:
         product = node.operator in ("*", "/", "**") and self.never_negative(node)
         if self.wide and product and self._varies(node):
             return applied("exp", self.log(node))
-        return applied(node.operator, *map(self.value, node.operands))
+        operands = tuple(map(self.value, node.operands))
+        if node.operator == "-" and ONE in operands and self._varies(node):
+            match operands:
+                case (Apply("exp", (t,)), _):
+                    return applied("expm1", t)
+                case (_, Apply("exp", (t,))):
+                    return applied("neg", applied("expm1", t))
+        return applied(node.operator, *operands)
 
     def widened(self, node: Expression) -> Expression:
         """A formula that a narrow writer made, as this wide one would have made it."""
@@ -156,11 +204,20 @@ class LogWriter:
                 return self.log(a)
             case Apply("log1p", (a,)):
                 return self.log(Apply("+", (ONE, a)))
+            case Apply("log1m", (a,)):
+                return self.log(Apply("-", (ONE, a)))
             case Apply("lgamma", (a,)):
                 return self._log_gamma(a)
             case Apply(operator, operands):
                 return self.value(Apply(operator, tuple(map(self.widened, operands))))
         return node
+
+    def log_size(self, node: Expression) -> Expression:
+        """log |node| where it overflows, so that only its largest term matters."""
+        if isinstance(node, Apply) and node.operator in ("+", "-", "neg"):
+            sizes = [self.log_size(operand) for operand in node.operands]
+            return applied("max", sizes[0], sizes[-1])
+        return self.log(node)
 
     def _varies(self, node: Expression) -> bool:
         return any(name in self.with_logs for name in names_in(node))

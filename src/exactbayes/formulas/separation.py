@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
+from exactbayes.formulas.gamma_ratios import with_gamma_ratios
 from exactbayes.formulas.log_form import LogWriter, applied, log_name
 from exactbayes.formulas.tree import (
     ONE,
@@ -69,14 +70,17 @@ def factors_of(node: Expression) -> Iterator[Expression]:
 def separate(density: Expression, parameters: Collection[str], writer: LogWriter) -> Separated:
     """Comparisons among the density's factors become limits."""
     splitter = _Splitter({*parameters, *map(log_name, parameters)}, writer)
-    limits, products = [], []
+    limits, summands = [], []
     constants = {} if "pi" in parameters else {"pi": Number(math.pi)}
     for factor in factors_of(substitute(density, constants)):
         if (limit := splitter.as_limit(factor)) is not None:
             limits.append(limit)
         else:
-            products += [x for term in _summands(writer.log(factor)) for x in splitter.expand(term)]
-    products = [_with_positive_weight(term, writer) for term in products]
+            summands += _summands(writer.log(factor))
+    summands = with_gamma_ratios(summands, splitter.of_row)
+    products = [
+        _with_positive_weight(x, writer) for term in summands for x in splitter.expand(term)
+    ]
     by_parameter: dict[Expression, list[Expression]] = {}
     for term in products:
         if term.is_pure:

@@ -8,28 +8,28 @@ import numpy as np
 
 from exactbayes.densities.grids import around, inside
 from exactbayes.densities.landmarks import find_landmarks
-from exactbayes.distributions import Continuous
+from exactbayes.distributions import Continuous, LogNormal, Normal
 from exactbayes.errors import ModelError, quote
+from exactbayes.formulas.creases import creases, is_kinked
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
+from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import (
-    COMPARISONS,
     ONE,
     Apply,
     Expression,
     Name,
+    Number,
     names_in,
     substitute,
-    walk,
 )
 from exactbayes.numerics.arrays import Array
-from exactbayes.quadrature.kernels import At, Gap, Kernel, formula_kernel
+from exactbayes.quadrature.kernels import At, Gap, Kernel, formula_kernel, named
 from exactbayes.quadrature.lines import split
 from exactbayes.quadrature.nested import Axis
 
 LogFunction = Callable[[Mapping[str, Array]], Array]
 
-_KINKED = {"abs", "min", "max", *COMPARISONS}
 _MOST_CUTS = 40
 _HINT_PROBABILITIES = np.array([1e-9, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-9])
 
@@ -42,6 +42,10 @@ class Law:
     law: Continuous
 
     def __call__(self, values: Mapping[str, Array]) -> Array:
+        if isinstance(self.law, LogNormal):
+            # A vague one has mass, and moments, beyond the largest float.
+            log = values[log_name(self.name)]
+            return Normal(self.law.mu, self.law.sigma).logpdf(log) - log
         # An outer parameter comes in long runs of one value.
         x = values[self.name]
         starts = np.flatnonzero(np.diff(x, prepend=np.nan) != 0)
@@ -103,6 +107,10 @@ class PriorDensity:
     def axes(self) -> dict[str, Axis]:
         return {name: axis for name, (axis, _) in self._landmarks.items()}
 
+    @property
+    def _constants(self) -> dict[str, Expression]:
+        return {} if "pi" in dict(self.ranges) else {"pi": Number(np.pi)}
+
     def _search(self, name: str, support: Support) -> tuple[Axis, Array]:
         """The parameter's range and cuts, and the places where its prior may peak."""
         low, high, _ = support
@@ -121,19 +129,31 @@ class PriorDensity:
             formula = substitute(part, {name: Name("x")})
             zeros, extremes = find_landmarks(formula, low, high)
             zeros = inside(np.append(zeros, 0.0), low, high)
-            kinked = any(isinstance(x, Apply) and x.operator in _KINKED for x in walk(formula))
-            singular = kinked | ~np.isfinite(evaluate_in_logs(formula, {"x": zeros}).log)
+            singular = is_kinked(formula) | ~np.isfinite(
+                evaluate_in_logs(formula, {"x": zeros}).log
+            )
             cuts += zeros[singular][:_MOST_CUTS].tolist()
             peaks = np.append(zeros[~singular], extremes)[:_MOST_CUTS]
             hints += [peaks, around(peaks[peaks != 0][:8])[:: 1 if peaks.size < 3 else 2]]
-        return Axis(float(low), float(high), tuple(sorted(set(cuts)))), np.concatenate(hints)
+        shared = tuple(
+            x
+            for x in creases(substitute(self.formula, self._constants))
+            if {name} < set(names_in(x))
+        )
+        return Axis(float(low), float(high), tuple(sorted(set(cuts))), shared), np.concatenate(
+            hints
+        )
 
     def _refuse_unless_positive(self) -> None:
         u = np.sinh(np.linspace(-4, 4, 81 if len(self.ranges) < 3 else 15) + 0.013)
         grids = []
         for axis in self.axes.values():
             lines = split(
-                np.array([axis.low]), np.array([axis.high]), np.array([axis.cuts]), np.zeros(1)
+                np.array([axis.low]),
+                np.array([axis.high]),
+                np.array([axis.cuts]),
+                np.zeros(1),
+                np.ones(1),
             )
             points = lines.take(np.arange(lines.owner.size)[:, None]).point(u).value.ravel()
             grids.append(inside(points, axis.low, axis.high))
@@ -142,7 +162,7 @@ class PriorDensity:
             *evaluate_in_logs(self.formula, mesh), *mesh.values()
         )[:4]
         top = np.where((sign > 0) & np.isfinite(log), log, -np.inf).max()
-        ordinary = np.logical_and.reduce([np.abs(x) < 1e6 for x in mesh.values()])
+        ordinary = np.logical_and.reduce([np.abs(np.log10(np.abs(x))) < 4 for x in mesh.values()])
         wrong = ((sign < 0) & (log > top - 30)) | (np.isnan(sign) & ordinary)
         if wrong.any():
             k = np.argmin(
@@ -160,7 +180,7 @@ class PriorDensity:
             )
 
     def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        values = {name: at[name].value for name, _ in self.ranges}
+        values = named({name: at[name] for name, _ in self.ranges})
         log = sum((function(values) for function in self.functions), np.zeros(group.size))
         exact = all(isinstance(x, Law) for x in self.functions)
         return log, np.where(np.isfinite(log), 1e-15 * np.abs(log) + (0 if exact else 1e-10), 0)

@@ -7,24 +7,28 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from exactbayes.errors import ModelError
+from exactbayes.formulas.creases import KINKED, is_kinked
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import LIMITS, Support
-from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
+from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
 from exactbayes.quadrature.compression import compressed
 from exactbayes.quadrature.kernels import FormulaKernel, Square, writer_for
 from exactbayes.quadrature.rows import RowTable
 from exactbayes.statistics.summaries import KeptRows, Summaries
 
-_KINKED = {"abs", "min", "max", *COMPARISONS}
 # A parameter inside one of these cannot be integrated out in closed form.
 _ENTANGLING = {
     "logabs",
     "log1p",
+    "log1m",
     "lgamma",
+    "logrising",
     "logbessel",
+    "lognormaltail",
+    "loggammatail",
     "logsum",
     "loggap",
     "sin",
@@ -33,7 +37,7 @@ _ENTANGLING = {
     "atan",
     "tanh",
     "erf",
-    *_KINKED,
+    *KINKED,
 }
 _FEWEST_ROWS_TO_COMPRESS = 3000
 
@@ -51,10 +55,9 @@ class Reading:
         if not self.form.mixed:
             return [cache(partial(kernel, None))]
         rows, groups = _in_order(statistics.kept), np.size(statistics.n)
-        nodes = (node for term in self.form.mixed for node in walk(term.mixed))
-        smooth = not any(isinstance(node, Apply) and node.operator in _KINKED for node in nodes)
+        smooth = not any(is_kinked(term.mixed) for term in self.form.mixed)
         many = np.bincount(rows.group).max(initial=0) >= _FEWEST_ROWS_TO_COMPRESS
-        levels = (2, 8) if smooth and many and len(rows.columns) == 1 else ()
+        levels = (2, 8) if smooth and many and (len(rows.columns) == 1 or _flag(rows)) else ()
         shortcuts = [
             lambda runs=runs: kernel(RowTable(*_compressed(rows, runs), groups)) for runs in levels
         ]
@@ -155,7 +158,18 @@ def _in_order(chunks: tuple[KeptRows, ...]) -> KeptRows:
     return KeptRows(group[starts], np.add.reduceat(weight[order], starts), {name: x[starts]})
 
 
+def _flag(rows: KeptRows) -> str | None:
+    """Of two columns, one that is only ever 0 or 1, as censoring makes."""
+    flags = (name for name, x in rows.columns.items() if ((x == 0) | (x == 1)).all())
+    return next(flags, None) if len(rows.columns) == 2 else None
+
+
 def _compressed(rows: KeptRows, runs: int) -> KeptRows:
+    if (flag := _flag(rows)) is not None:
+        strata = 2 * rows.group + rows.columns[flag].astype(np.intp)
+        rest = {name: x for name, x in rows.columns.items() if name != flag}
+        few = _compressed(_in_order((KeptRows(strata, rows.weight, rest),)), runs)
+        return KeptRows(few.group // 2, few.weight, few.columns | {flag: few.group % 2.0})
     ((name, x),) = rows.columns.items()
     starts = np.flatnonzero(np.diff(rows.group, prepend=-1))
     pairs = zip(np.split(x, starts[1:]), np.split(rows.weight, starts[1:]), strict=True)

@@ -38,9 +38,12 @@ def judge(distance: Array, level: Array, noise: Array) -> End:
     bend = np.abs(slope - before)
     straight = bend <= 1e-3 * np.abs(slope) + 2 * blur
     steepening = ~straight & (slope < before)
-    falls = ((straight | steepening) & (slope < -2 * blur)) | (power > 1.05)
+    # A fall that is dying away may be a likelihood settling to its limit, with no power behind it.
+    sustained = (power > 1.05) & (power > 0.9 * power_before)
+    falls = ((straight | steepening) & (slope < -2 * blur)) | sustained
     # Still climbing, but as if toward a peak that lies further out.
-    cresting = (rises[1] > 1) & (slope < before / 2) & (power > 0.9 * power_before)
+    logarithmic = (distance[2] - distance[1] > 1e3) & ~(power > 0.9 * power_before)
+    cresting = (rises[1] > 0.05) & (slope < before / 2) & ~logarithmic
     unclear = np.isnan(slope) | np.isnan(before) | cresting | (power > 1.001)
     unclear |= noise[2] > 0.01 * np.maximum(np.abs(rises[1]), 1)
     verdict = np.where(

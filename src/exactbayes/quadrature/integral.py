@@ -4,16 +4,18 @@ The log of a posterior is close to a polynomial over a far wider range than the 
 each panel interpolates the log, and the cheap interpolant is integrated on smaller parts.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from exactbayes.densities.panels import DEGREE, NODES, TO_SERIES, WEIGHTS
+from exactbayes.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.numerics.arrays import Array
 from exactbayes.quadrature.ends import Verdict
 from exactbayes.quadrature.lines import Lines
-from exactbayes.quadrature.scan import DEPTH, LogDensity, Scan, by_line, evaluate
+from exactbayes.quadrature.samples import LogDensity, by_line, evaluate
+from exactbayes.quadrature.scan import DEPTH, Scan
 
 _TOLERANCE = 2e-10
 # In a marginal, even a panel with little mass is this accurate, so that far quantiles are too.
@@ -22,13 +24,15 @@ _PARTS = 8
 # A log this large is mostly rounding, however the formula was arranged.
 _HOPELESS = 1e13
 _MOST_ROUNDS, _MOST_PANELS, _STRIKES = 30, 3000, 3
+# A million rows put thousands of kinks in a posterior, and the errors of their panels add up.
+_KINKED_SHARE = 0.02
 _PART_NODES = ((np.arange(_PARTS)[:, None] + (NODES + 1) / 2) / _PARTS * 2 - 1).ravel()
 _TO_PARTS = TO_SERIES @ legendre.legvander(_PART_NODES, DEGREE).T
-_DIFFERENTIATE = (
-    TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ legendre.legvander(NODES, DEGREE - 1).T
-)
 # A part's values, to its integral and its last two coefficients.
 _MEASURES = np.column_stack([WEIGHTS, TO_SERIES[:, -2:]])
+
+# For owners and values of θ, the nearest value at which the density has a kink.
+NearestKink = Callable[[Array, Array], Array]
 
 
 class Intervals(NamedTuple):
@@ -43,9 +47,12 @@ class Intervals(NamedTuple):
         return self.low[:, None] + (self.high - self.low)[:, None] * ((s + 1) / 2)
 
     def divided(self, count: int) -> "Intervals":
-        edges = self.nodes(np.linspace(-1, 1, count + 1))
-        edges[:, -1] = self.high
-        return Intervals(np.repeat(self.line, count), edges[:, :-1].ravel(), edges[:, 1:].ravel())
+        return self.cut_at(self.nodes(np.linspace(-1, 1, count + 1)[1:-1]))
+
+    def cut_at(self, inner: Array) -> "Intervals":
+        edges = np.column_stack([self.low, inner, self.high])
+        line = np.repeat(self.line, inner.shape[1] + 1)
+        return Intervals(line, edges[:, :-1].ravel(), edges[:, 1:].ravel())
 
 
 class _Sampled(NamedTuple):
@@ -59,8 +66,15 @@ class Integral:
     """By owner: `log_mass`, its relative `error` and `noise`, and a `verdict` on its finiteness."""
 
     def __init__(
-        self, density: LogDensity, lines: Lines, hints: Array, owners: int, outermost: bool
+        self,
+        density: LogDensity,
+        lines: Lines,
+        hints: Array,
+        owners: int,
+        outermost: bool,
+        nearest_kink: NearestKink | None,
     ) -> None:
+        self._nearest_kink = nearest_kink
         self.lines, self.owners, self._outermost = lines, owners, outermost
         self.scan = scan = Scan(density, lines, hints, outermost)
         self._accepted: list[tuple[Intervals, Array]] = []
@@ -76,6 +90,7 @@ class Integral:
             verdict = np.maximum(verdict, end.verdict)
         self.line_verdict = verdict
         self.verdict = by_line(np.maximum, verdict, lines.owner, owners, Verdict.FINITE)
+        self.hides_peak = np.bincount(lines.owner, scan.hides_peak, owners) > 0
         top = by_line(np.maximum, tops, lines.owner, owners, -np.inf)
         scale = np.nan_to_num(np.exp(tops - top[lines.owner]))
         noise = np.maximum(self._noise[0], mass * scan.noise)
@@ -100,6 +115,7 @@ class Integral:
     def _refine(self, density: LogDensity, panels: Intervals) -> None:
         spent, strikes = np.zeros(self.scan.count), np.zeros(panels.line.size)
         inherited = np.empty(0)
+        share = 1 if self._nearest_kink is None else _KINKED_SHARE
         for remaining in range(_MOST_ROUNDS, -1, -1):
             line, width = panels.line, panels.high - panels.low
             g, noise, blank = self._sample(density, panels)
@@ -121,7 +137,7 @@ class Integral:
             )
             totals = (self._mass + self._by_line(masses, line))[:, line]
 
-            rough = (errors > _TOLERANCE * totals).any(axis=0)
+            rough = (errors > share * _TOLERANCE * totals).any(axis=0)
             if self._outermost:
                 rough |= (
                     smooth
@@ -133,7 +149,10 @@ class Integral:
             ).any(axis=0)
             spent += np.bincount(line, minlength=self.scan.count)
             failing &= (
-                ~blank & (strikes < _STRIKES) & (spent[line] < _MOST_PANELS) & (remaining > 0)
+                ~blank
+                & (strikes < _STRIKES)
+                & (spent[line] < _MOST_PANELS / share)
+                & (remaining > 0)
             )
             failing &= (self.scan.noise[line] < 0.1) & (np.abs(self.scan.top[line]) < _HOPELESS)
             failing &= width > 1e3 * np.spacing(np.abs(panels.low))
@@ -150,11 +169,19 @@ class Integral:
                 self._accepted.append((panels.take(~failing), fine[~failing]))
             if not failing.any():
                 return
-            panels, inherited, strikes = (
-                panels.take(failing).divided(3),
-                roughness[failing],
-                strikes[failing],
-            )
+            panels = self._in_three(panels.take(failing))
+            inherited, strikes = roughness[failing], strikes[failing]
+
+    def _in_three(self, panels: Intervals) -> Intervals:
+        """Cut at kinks where there are any, since no polynomial can follow one."""
+        if self._nearest_kink is None:
+            return panels.divided(3)
+        each, thirds = self.lines.take(panels.line[:, None]), panels.nodes(np.array([-1, 1]) / 3)
+        kinks = each.position(self._nearest_kink(each.owner, each.point(thirds).value))
+        margin = 1e-6 * (panels.high - panels.low)[:, None]
+        usable = (kinks > panels.low[:, None] + margin) & (kinks < panels.high[:, None] - margin)
+        usable[:, 1] &= kinks[:, 1] != kinks[:, 0]
+        return panels.cut_at(np.sort(np.where(usable, kinks, thirds), axis=1))
 
     def _levels(self, panels: Intervals, fine: Array) -> Array:
         """The moments' log integrands, rescaling the sums if they pass the scan's highest point."""
@@ -183,9 +210,10 @@ class Integral:
         g = np.maximum(g, top - 500 - 4 * width)
         # The nodes themselves are rounded, by as much as the floats near u are spaced.
         steepness = np.minimum(top - g.min(axis=1, keepdims=True), DEPTH) / width
-        noise = np.where(g > top - DEPTH, noise, 0) + steepness * 2e-16 * (
-            np.abs(nominal[:, :1]) + 1
-        )
+        # On the whole line, u near 0 is θ's own distance from the centre, however small.
+        ended = np.isfinite(self.lines.low) | np.isfinite(self.lines.high)
+        spacing = 2e-16 * (np.abs(nominal[:, :1]) + ended[panels.line, None])
+        noise = np.where(g > top - DEPTH, noise, 0) + steepness * spacing
         if (k := np.flatnonzero((u != nominal).any(axis=1) & (u[:, -1] > u[:, 0]))).size:
             g[k], left_over = _moved_to_nodes(g[k], u[k], nominal[k])
             noise[k] += left_over
@@ -196,7 +224,7 @@ def _moved_to_nodes(g: Array, u: Array, nominal: Array) -> tuple[Array, Array]:
     """Undo the rounding of θ, by the chord's slope and then by the curve's. Also the error left."""
     shift, half = nominal - u, (nominal[:, -1:] - nominal[:, :1]) / 2
     by_chord = g + shift * (g[:, -1:] - g[:, :1]) / (u[:, -1:] - u[:, :1])
-    by_curve = g + shift * (by_chord @ _DIFFERENTIATE) / half
+    by_curve = g + shift * (by_chord @ DIFFERENTIATE) / half
     reach = np.abs(shift).max(axis=1, keepdims=True) / half
     difference = np.abs(by_curve - by_chord).max(axis=1, keepdims=True)
     return np.where(reach < 1e-3, by_curve, by_chord), difference * np.minimum(300 * reach, 1)

@@ -8,20 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.errors import show_number
-from exactbayes.formulas.tree import Name
+from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.arrays import Array, blocks
-from exactbayes.numerics.zoom import first_change
 from exactbayes.quadrature import progress
+from exactbayes.quadrature.boundaries import Sections
 from exactbayes.quadrature.ends import Verdict
 from exactbayes.quadrature.integral import Integral
-from exactbayes.quadrature.kernels import At, Gap, Kernel
-from exactbayes.quadrature.lines import Lines, Point, split
+from exactbayes.quadrature.kernels import At, FormulaKernel, Kernel
+from exactbayes.quadrature.lines import Point, split
+from exactbayes.quadrature.ordered_rows import OrderedRows
 
 _INNER_INTEGRALS = 2000
 # An inner integral can look infinite only because its scale has left the floats, as that of log s
 # does in a Weibull when the shape is e⁻⁵⁰. A true divergence shows at ordinary values too.
 _ORDINARY_LOG = 14.0
-_PROBES = np.sinh(np.linspace(-6.5, 6.5, 53))
+_SMALL_SPREAD = 1e-3
 
 
 class Axis(NamedTuple):
@@ -29,6 +30,8 @@ class Axis(NamedTuple):
     high: float
     # Where the density has a pole, a kink or a jump.
     cuts: tuple[float, ...] = ()
+    # Formulas of this parameter and others, at whose zeros it has one too.
+    creases: tuple[Expression, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +68,18 @@ class Problem:
         name, rest = names[0], names[1:]
         density = partial(self._along, name, rest, fixed, group)
         offered = [kernel.hints(name).take(group, axis=0, mode="clip") for kernel in self.kernels]
-        hints, centre = np.hstack(offered), np.zeros(group.size)
-        if (first := next((x for x in offered if x.size), None)) is not None:
-            centre = np.nan_to_num(np.sort(first, axis=1)[:, first.shape[1] // 2])
+        centre, unit = _centre_and_unit(offered, group.size)
         axis = self.axes[name]
         low, high = np.full(group.size, axis.low), np.full(group.size, axis.high)
+        sections = Sections(name, fixed, group, low, high, centre, unit)
+        creases = (x for x in axis.creases if {*fixed, name}.issuperset(names_in(x)))
+        cuts = np.hstack([np.tile(axis.cuts, (group.size, 1)), *map(sections.crossings, creases)])
         for gap in (gap for kernel in self.kernels for gap in kernel.limits([*fixed, name])):
-            low, high = _narrowed(gap, name, fixed, group, low, high, centre)
-        cuts = np.broadcast_to(axis.cuts, (group.size, len(axis.cuts)))
+            sections = sections.narrowed(gap, cuts)
+        low, high, kinks = sections.low, sections.high, None
+        if isinstance(likelihood := self.kernels[0], FormulaKernel):
+            cuts = np.hstack([cuts, likelihood.poles(name).take(group, axis=0, mode="clip")])
+            kinks = likelihood.kinks(name)
         if rest and (rows := offered[0]).size:
             # At a row's own value the inner integral may diverge, and yet leave a mere pole.
             owner, k = np.nonzero((rows > low[:, None]) & (rows < high[:, None]))
@@ -80,7 +87,9 @@ class Problem:
             finite = density(Point.at(rows[owner, k]), owner)[0] < np.inf
             poles[owner, k] = np.where(finite, np.nan, rows[owner, k])
             cuts = np.hstack([cuts, poles])
-        return Integral(density, split(low, high, cuts, centre), hints, group.size, outermost)
+        nearest = None if kinks is None else partial(_nearest_row, kinks, group)
+        lines = split(low, high, cuts, centre, unit)
+        return Integral(density, lines, np.hstack(offered), group.size, outermost, nearest)
 
     def _along(
         self, name: str, rest: Sequence[str], fixed: At, group: Array, point: Point, owner: Array
@@ -109,6 +118,20 @@ class Problem:
         return f"{self.symptom(names[1:], at, inner, 0, group)} when {shown} = {point.value[0]:.3g}"
 
 
+def _centre_and_unit(offered: Sequence[Array], count: int) -> tuple[Array, Array]:
+    """From the first kernel that has hints. Rows on a tiny scale would all fall at u = 0."""
+    if (hints := next((x for x in offered if x.size), None)) is None:
+        return np.zeros(count), np.ones(count)
+    hints = np.sort(hints, axis=1)
+    spread = np.fmax.reduce(hints, axis=1) - hints[:, 0]
+    centre = np.nan_to_num(hints[:, hints.shape[1] // 2])
+    return centre, np.where((spread > 0) & (spread < _SMALL_SPREAD), spread, 1.0)
+
+
+def _nearest_row(rows: OrderedRows, group: Array, owner: Array, value: Array) -> Array:
+    return rows.nearest(group[owner], value)
+
+
 def _show(place: float) -> str:
     return {np.inf: "∞", -np.inf: "-∞"}.get(place) or show_number(float(f"{place:.12g}"))
 
@@ -120,28 +143,3 @@ def _behaviour(name: Name, place: float, slope: float, straight: bool) -> str:
     base = str(name) if np.isinf(place) or place == 0 else f"|{name} - {_show(place)}|"
     shape = {0.0: "a constant", -1.0: f"1/{base}"}.get(power, f"{base}**{power:g}")
     return f"behaves like {shape}"
-
-
-def _narrowed(
-    gap: Gap, name: str, fixed: At, group: Array, low: Array, high: Array, centre: Array
-) -> tuple[Array, Array]:
-    """The smallest interval that holds every value for which the limit is met."""
-
-    def holds(values: Array, k: Array) -> Array:
-        at = {other: point.take(k[:, None]) for other, point in fixed.items()}
-        met = gap.holds({**at, name: Point.at(values)}, group[k, None])
-        return np.array(np.broadcast_to(met, values.shape))
-
-    everyone = np.arange(group.size)
-    lines = Lines(*(x[:, None] for x in (everyone, low, high, centre)))
-    values = lines.point(np.broadcast_to(_PROBES, (group.size, _PROBES.size))).value
-    met = holds(values, everyone)
-    first, last = met.argmax(axis=1), _PROBES.size - 1 - met[:, ::-1].argmax(axis=1)
-    low, high = low.copy(), np.where(met.any(axis=1), high, low)
-    if (k := np.flatnonzero(first > 0)).size:
-        low[k] = first_change(partial(holds, k=k), values[k, first[k] - 1], values[k, first[k]])[1]
-    if (k := np.flatnonzero(last < _PROBES.size - 1)).size:
-        high[k] = first_change(lambda x: ~holds(x, k), values[k, last[k]], values[k, last[k] + 1])[
-            0
-        ]
-    return low, high

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.formulas.log_form import value_of
-from exactbayes.formulas.tree import Apply, Expression, Name, names_in
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
 from exactbayes.numerics.arrays import Array, blocks
 from exactbayes.quadrature import progress
+from exactbayes.quadrature.ordered_rows import OrderedRows
 
 _CELLS = 1 << 15
 _MOST_HINTS = 33
@@ -31,6 +32,8 @@ class RowTable:
         sizes = np.bincount(group, minlength=groups)
         starts = np.cumsum(sizes) - sizes
         self._names = set(columns)
+        self._group, self._weight, self._columns = group, weight, columns
+        self._ordered: dict[tuple[Expression, Expression], OrderedRows] = {}
         self._shelf_of, self._place = np.frexp(sizes)[1], np.zeros(groups, np.intp)
         self._sizes, self._shelves = sizes, {}
         for shelf in np.unique(self._shelf_of[sizes > 0]):
@@ -48,6 +51,15 @@ class RowTable:
                 value_of(formula, shelf.columns), shelf.weight.shape
             )
         return shelf.known[formula]
+
+    def ordered(self, formula: Expression, factor: Expression = ONE) -> OrderedRows:
+        """By a formula of the columns, with the weights multiplied by another."""
+        if (formula, factor) not in self._ordered:
+            x, weight = (value_of(part, self._columns) for part in (formula, factor))
+            self._ordered[formula, factor] = OrderedRows(
+                self._group, x, self._weight * weight, self._sizes.size
+            )
+        return self._ordered[formula, factor]
 
     def _lift(self, node: Expression, found: dict[str, Expression]) -> Expression:
         """Put a name in the place of each largest part that is of the rows alone."""
@@ -68,24 +80,34 @@ class RowTable:
             parts: dict[str, Expression] = {}
             self._lifted[mixed] = self._lift(mixed, parts), parts
         formula, parts = self._lifted[mixed]
+        match formula:
+            case Apply("abs", (Apply("-", (Name(a), Name(b))),)) if parts and self._group.size:
+                row, place = (a, b) if a in parts else (b, a)
+                return self.ordered(parts[row], factor).distance(group, values[place])
         used = [name for name in names_in(formula) if name in values]
         result, shelf_of = np.zeros(group.size), self._shelf_of[group]
         for number, shelf in self._shelves.items():
             members = np.flatnonzero(shelf_of == number)
             weights = shelf.weight * self._of_rows(shelf, factor)
             columns = {name: self._of_rows(shelf, part) for name, part in parts.items()}
+            if 0 < np.count_nonzero(live := weights.any(axis=0)) < live.size:
+                weights, columns = weights[:, live], {k: x[:, live] for k, x in columns.items()}
             for block in blocks(members.size, max(_CELLS // weights.shape[1], 1)):
                 k = members[block]
-                place = self._place[group[k]] if len(weights) > 1 else slice(None)
-                cells = {name: x[place] for name, x in columns.items()}
+                own = self._place[group[k]] if len(weights) > 1 else slice(None)
+                cells = {name: x[own] for name, x in columns.items()}
                 terms = value_of(formula, cells | {name: values[name][k, None] for name in used})
-                result[k] = _weighted_sum(terms, weights[place])
+                result[k] = _weighted_sum(terms, weights[own])
                 progress.tick(terms.size)
         return result
 
+    @property
+    def longest(self) -> int:
+        return int(self._sizes.max(initial=0))
+
     def spread_of(self, formula: Expression) -> Array:
         """Each group's values of a formula: all of them, or evenly spaced ranks. NaN pads."""
-        spread = np.full((self._sizes.size, min(self._sizes.max(initial=0), _MOST_HINTS)), np.nan)
+        spread = np.full((self._sizes.size, min(self.longest, _MOST_HINTS)), np.nan)
         for number, shelf in self._shelves.items():
             members = np.flatnonzero((self._shelf_of == number) & (self._sizes > 0))
             ordered = np.sort(

@@ -1,57 +1,17 @@
 """Find where the mass is on each of many lines, with few evaluations."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from exactbayes.numerics.arrays import Array
 from exactbayes.quadrature.ends import End, Verdict, judge
-from exactbayes.quadrature.lines import FARTHEST, Lines, Point
-
-# The log density at points that belong to the given owners, and its rounding error.
-LogDensity = Callable[[Point, Array], tuple[Array, Array]]
+from exactbayes.quadrature.lines import Lines
+from exactbayes.quadrature.samples import LogDensity, Samples, by_line, evaluate, first_points
 
 # Where the log integrand is this far below its peak, there is no mass worth having.
 DEPTH = 42.0
 # Peaks are followed until the integrand changes by less than this from one point to the next.
 _STEEP = 70.0
 _MOST_ROUNDS, _MOST_SAMPLES = 24, 3000
-_OUTWARD = np.array([1.4, 3, 6, 12, 23, 48, 100, 200, 400, 690, 1e4, 1e6, 1e8, FARTHEST])
-_COARSE = np.r_[-_OUTWARD[::-1], 0.1, _OUTWARD]
-# The outermost parameter is scanned once, so it can afford to be scanned more finely.
-_FINE = np.unique(np.r_[_COARSE, np.arange(-9.3, 9.4, 0.6)])
-# Further out than this, a density of 0 is more likely an underflow than a fact.
-_TRUE_ZERO = 30.0
-
-
-class Samples(NamedTuple):
-    """Points sorted by line and then by u, with the log of the mass per unit of u."""
-
-    line: Array
-    u: Array
-    g: Array
-    noise: Array
-
-    def take(self, index: Array) -> "Samples":
-        return Samples(*(field[index] for field in self))
-
-
-def evaluate(density: LogDensity, lines: Lines, line: Array, u: Array) -> Samples:
-    """The samples' u is where the rounded values of θ really lie."""
-    each = lines.take(line)
-    point = each.point(u)
-    u = each.rounded(u, point.value)
-    g, noise = density(point, each.owner)
-    stretch = each.log_stretch(u)
-    g = np.where((np.abs(u) > _TRUE_ZERO) & np.isinf(g), np.nan, g + stretch)
-    return Samples(line, u, g, noise + 2e-16 * np.abs(stretch))
-
-
-def by_line(function: np.ufunc, values: Array, line: Array, count: int, start: float) -> Array:
-    result = np.full(count, start)
-    function.at(result, line, values.astype(np.float64, copy=False))
-    return result
 
 
 class Scan:
@@ -60,9 +20,9 @@ class Scan:
     def __init__(self, density: LogDensity, lines: Lines, hints: Array, outermost: bool) -> None:
         self.lines, self.count = lines, lines.owner.size
         self.orders = range(3 if outermost else 1)
-        self.samples = evaluate(
-            density, lines, *self._first_points(hints, _FINE if outermost else _COARSE)
-        )
+        self.samples = evaluate(density, lines, *first_points(lines, hints, outermost))
+        # What the integrand cannot exceed, even where rounding hides its value.
+        self._ceiling = self.samples._replace(g=self.samples.g + 10 * self.samples.noise)
         infinite = self.samples.take(np.flatnonzero(self.samples.g == np.inf))
         infinite = infinite.take(np.argsort(-np.abs(infinite.u)))
         # The most ordinary point at which each line's density is infinite, if there is one.
@@ -70,7 +30,7 @@ class Scan:
         self.first_infinite[infinite.line] = infinite.u
         self.infinite_inside = ~np.isnan(self.first_infinite)
         self.samples.g[self.infinite_inside[self.samples.line]] = np.nan
-        self._cut_off = np.zeros(self.count, bool)
+        self._cut_off, self.hides_peak = np.zeros((2, self.count), bool)
         for _ in range(_MOST_ROUNDS):
             self._find_peaks()
             self._stop_at_blanks()
@@ -86,25 +46,6 @@ class Scan:
         self.tops = np.array(
             [self._top(self.samples.g + m * self._growth(*self.samples[:2])) for m in self.orders]
         )
-
-    def _first_points(self, hints: Array, base: Array) -> tuple[Array, Array]:
-        least, most = (x[:, None] for x in self.lines.reach())
-        step = np.minimum((most - least) / 8, 3) * np.arange(3)
-        edges = np.hstack(
-            [
-                np.where(-least < FARTHEST, least + step, np.nan),
-                np.where(most < FARTHEST, most - step, np.nan),
-            ]
-        )
-        columns = Lines(*(field[:, None] for field in self.lines))
-        hinted = columns.position(hints[self.lines.owner]) if hints.size else edges[:, :0]
-        u = np.hstack([np.broadcast_to(base, (self.count, base.size)), hinted])
-        clear = (u >= np.fmax(least, edges[:, 2:3] + step[:, 1:2])) & (
-            u <= np.fmin(most, edges[:, 5:] - step[:, 1:2])
-        )
-        u = np.sort(np.hstack([np.where(clear, u, np.nan), edges]), axis=1)
-        line, k = np.nonzero(np.diff(u, axis=1, prepend=-np.inf) > 0)
-        return line, u[line, k]
 
     def _top(self, level: Array) -> Array:
         return by_line(np.maximum, np.fmax(level, -np.inf), self.samples.line, self.count, -np.inf)
@@ -205,10 +146,21 @@ class Scan:
         own = (line[k] == np.arange(self.count)) & np.isfinite(g[k])
         level = np.where(own, g[k] + order * self._growth(line[k], u[k]), np.nan)
         end = judge(side * (u[k] - self.peak), level, noise[k])
+        if order == 0:
+            sinks = (end.verdict == Verdict.INFINITE) & self._sinks_past(k[2], side)
+            end.verdict[sinks] = Verdict.UNDECIDED
+            self.hides_peak |= sinks
         beyond = (k[2] + side).clip(0, line.size - 1)
         closed = (g[beyond] == -np.inf) & (line[beyond] == line[k[2]]) & own[2]
         closed |= (self.top == -np.inf) & (by_line(np.add, g == -np.inf, line, self.count, 0) > 0)
         return self.samples.take(k[2]), End(*(np.where(closed, 0, field) for field in end))
+
+    def _sinks_past(self, last: Array, side: int) -> Array:
+        """Whether each line's integrand is surely far lower beyond its last trusted sample."""
+        line, u, g, _ = self._ceiling
+        edge = self.samples.take(last[line])
+        lower = (side * (u - edge.u) > 0) & (np.abs(u) < 600) & (g > -np.inf) & (g < edge.g - DEPTH)
+        return np.bincount(line, lower, self.count) > 0
 
     def levels(self, line: Array, u: Array, g: Array) -> Array:
         """The log integrands of the moments that exist, each relative to its peak, stacked."""

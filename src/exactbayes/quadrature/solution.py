@@ -71,10 +71,10 @@ class Solution:
 
     @cached_property
     def is_proper(self) -> Array:
-        finite, infinite = (
-            self._certain.any(axis=0),
-            (self._of_turns("verdict") == Verdict.INFINITE).any(axis=0),
-        )
+        finite, verdicts = self._certain.any(axis=0), self._of_turns("verdict")
+        # A climb toward a peak that rounding hides looks endless to the turns that cannot see past.
+        misled = (self._of_turns("hides_peak") & (verdicts == Verdict.UNDECIDED)).any(axis=0)
+        infinite = (verdicts == Verdict.INFINITE).any(axis=0) & ~misled
         if (unknown := ~(finite | infinite | self._is_empty)).any():
             raise self._turns[self.names[0]].refusal(int(unknown.argmax()))
         if np.any(finite & (infinite | (self._disagreement > LARGEST_ERROR + 4 * self._own_error))):

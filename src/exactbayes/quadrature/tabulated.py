@@ -10,15 +10,9 @@ from exactbayes.numerics.roots import solve_increasing
 from exactbayes.quadrature.ends import Verdict
 from exactbayes.quadrature.integral import Integral
 from exactbayes.quadrature.lines import Point
+from exactbayes.quadrature.ordered_rows import keys
 
 SMALLEST_TAIL = 1e-16
-
-
-def _keys(major: Array, minor: Array) -> Array:
-    """Complex numbers sort by their real part first, so one search serves every owner."""
-    keys = np.empty(np.broadcast(major, minor).shape, complex)
-    keys.real, keys.imag = major, minor
-    return keys
 
 
 class Tabulated:
@@ -60,7 +54,7 @@ class Tabulated:
             items(caps[0][1].length, 0, caps[1][1].length),
         )
         self._owner = self.lines.owner[self._line]
-        self._by_position = _keys(self._line, items(-np.inf, parts.low, edges[1]))
+        self._by_position = keys(self._line, items(-np.inf, parts.low, edges[1]))
         self._first, self._last = (
             np.searchsorted(self._owner, np.arange(self.owners), side) for side in ("left", "right")
         )
@@ -85,12 +79,10 @@ class Tabulated:
 
     def _locate(self, owner: Array, x: Array) -> tuple[Array, Array]:
         """The item that each x inside the support lies in or follows, and its u."""
-        line = (
-            np.searchsorted(_keys(self.lines.owner, self.lines.low), _keys(owner, x), "right") - 1
-        )
+        line = np.searchsorted(keys(self.lines.owner, self.lines.low), keys(owner, x), "right") - 1
         each = self.lines.take(line)
         u = each.position(np.minimum(x, each.high))
-        return np.searchsorted(self._by_position, _keys(line, u), "right") - 1, u
+        return np.searchsorted(self._by_position, keys(line, u), "right") - 1, u
 
     def _s(self, part: Array, u: Array) -> Array:
         return (u - self.parts.low[part]) / self._half[part] - 1
@@ -130,8 +122,8 @@ class Tabulated:
 
     def quantile(self, upper: Array, owner: Array, p: Array) -> tuple[Point, Array]:
         """For 0 < p ≤ ½ on the given sides: the quantile, and the part that holds it, or −1."""
-        from_left = np.searchsorted(_keys(self._owner, self._before), _keys(owner, p)) - 1
-        from_right = np.searchsorted(_keys(self._owner, -self._after), _keys(owner, -p), "right")
+        from_left = np.searchsorted(keys(self._owner, self._before), keys(owner, p)) - 1
+        from_right = np.searchsorted(keys(self._owner, -self._after), keys(owner, -p), "right")
         item = np.where(upper, from_right, from_left).clip(self._first[owner], self._last[owner])
         mass = self._mass[item]
         within = np.clip(p - np.where(upper, self._after[item], self._before[item]), 0, mass)

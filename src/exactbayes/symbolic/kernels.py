@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import mpmath
 import numpy as np
 import sympy as sp
 
+from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.conversion import from_sympy
@@ -59,18 +60,31 @@ class FormulaKernel(Kernel):
         log = np.full(shape, np.nan)
         if (tree := self._tree) is not None:
             log[:] = log_of(tree, at)
-            if any(
-                isinstance(x, Apply) and x.operator in ("+", "-") and names_in(x)
-                for x in walk(tree)
-            ):
+            sums = [x for x in walk(tree) if isinstance(x, Apply) and x.operator in ("+", "-")]
+            if sums := [x for x in sums if names_in(x)]:
                 below, above = (
                     log_of(tree, {name: x * (1 + nudge) for name, x in at.items()})
                     for nudge in (-_NUDGE, _NUDGE)
                 )
                 log[~(np.abs(below + above - 2 * log) < _NOISE * (1 + np.abs(log)))] = np.nan
+                for node in sums:
+                    log[np.broadcast_to(_loses_digits(node, at), shape)] = np.nan
         for row in np.flatnonzero(np.isnan(log)):
-            log[row] = real_log(settled_value(self.formula, point(at, int(row))))
+            log[row] = _settled_log(self.formula, tuple(point(at, int(row)).items()))
         return log
+
+
+def _loses_digits(node: Apply, at: Points) -> Array:
+    """Whether a sum is mostly the rounding of its terms, which a nudge may leave unchanged."""
+    total, first = (evaluate_in_logs(x, dict(at)).log for x in (node, node.operands[0]))
+    rounding = np.finfo(np.longdouble).eps * (1 + np.abs(first))
+    return first - total > np.log(10 * _NOISE / rounding)
+
+
+@lru_cache(maxsize=1 << 14)
+def _settled_log(formula: sp.Expr, at: tuple[tuple[str, float], ...]) -> float:
+    """Kept, because a batch of integrals asks for the same far points again and again."""
+    return real_log(settled_value(formula, dict(at)))
 
 
 def real_log(value: Real) -> float:
