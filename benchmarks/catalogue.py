@@ -17,7 +17,7 @@ MODELS = (
     "won ~ Bernoulli(p)",
     "trials ~ Geometric(p)",
     "k ~ NegativeBinomial(3, p)",
-    "k ~ Hypergeometric(population=10**5, successes=K, draws=trials)",
+    "k ~ Hypergeometric(population=5000, successes=K, draws=trials)",
     "k ~ Poisson(r * t)",
     "t ~ Exponential(r)",
     "t ~ Gamma(shape=3, rate=r)",

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.distributions.discrete import Discrete
+from exactbayes.distributions.recurrent import Recurrent
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.domains import EXACT_COUNT, POSITIVE, Domain
 from exactbayes.numerics.quantiles import quantile
@@ -23,7 +23,7 @@ def log_mixed_binomial(successes: Array, failures: Array, a: Array, b: Array) ->
     return np.asarray(log_binomial(successes, failures, p, q) + prior - posterior)
 
 
-class BetaBinomial(Discrete):
+class BetaBinomial(Recurrent):
     """Successes in `n` trials that share one Beta(a, b) probability.
 
     >>> print("%.4f" % BetaBinomial(10, 1, 1).pmf(3))
@@ -31,6 +31,7 @@ class BetaBinomial(Discrete):
     """
 
     domains: ClassVar[dict[str, Domain]] = {"n": EXACT_COUNT, "a": POSITIVE, "b": POSITIVE}
+    fewest_to_walk, widest_to_walk = 2000, 8000
     positional = 3
     n: Array
     a: Array
@@ -44,6 +45,9 @@ class BetaBinomial(Discrete):
 
     def _log_mass(self, k: Array) -> Array:
         return log_mixed_binomial(k, self.n - k, self.a, self.b)
+
+    def _ratio(self) -> tuple[Array, Array, Array, Array]:
+        return self.a, self.n, self.b + (self.n - 1), 1.0
 
     def _inner_tail(self, upper: bool, k: Array) -> Array:
         def summed(upper: bool, part: BetaBinomial, k: Array) -> Array:

@@ -1,12 +1,13 @@
 """Counts that start above 0."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.distributions.base import Counting, Interval
+from exactbayes.distributions.base import Counting, Interval, Tail
 from exactbayes.distributions.beta_binomial import BetaBinomial
 from exactbayes.distributions.beta_negative_binomial import BetaNegativeBinomial
 from exactbayes.distributions.discrete import Discrete
@@ -35,6 +36,9 @@ class Shifted(Counting):
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         return self.start + self._excess._quantile(upper, p)
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        return tuple(self.start + k for k in self._excess._quantiles(tails))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return np.asarray(self.start + self._excess._draw(rng, shape))

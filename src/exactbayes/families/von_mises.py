@@ -75,7 +75,8 @@ def _log_information(kappa: Array, with_direction: bool) -> Array:
     """The log of the information about the concentration, or of the joint determinant."""
     kappa = np.clip(kappa, 1e-300, 1e300)
     mean_cosine = i1e(kappa) / i0e(kappa)
-    direct = np.log(1 - mean_cosine / kappa - mean_cosine**2)
+    direct = 1 - mean_cosine / kappa - mean_cosine**2
     series = np.polynomial.polynomial.polyval(1 / np.maximum(kappa, 1), _VARIANCE_SERIES)
-    own = np.where(kappa < _LARGE_KAPPA, direct, np.log(series) - 2 * np.log(kappa))
+    is_large = kappa >= _LARGE_KAPPA
+    own = np.log(np.where(is_large, series, direct)) - 2 * np.log(kappa) * is_large
     return own + np.log(kappa) + np.log(mean_cosine) if with_direction else own
