@@ -44,7 +44,7 @@ def test_one_reading_is_exact_in_one_coordinate():
 
 @pytest.mark.parametrize("name", ["covs", "precisions"])
 def test_a_batch_with_every_rank(name):
-    rng, count = np.random.default_rng(1), 4000
+    rng, count = np.random.default_rng(1), 16_000
     factors = rng.integers(-9, 10, (count, 4, 3, 3)) * (1 - np.eye(3)) + 20 * np.eye(3)
     factors[:, 1] *= rng.random((count, 1, 3)) < 0.6
     means, matrices = rng.normal(size=(count, 4, 3)), factors @ factors.mT

@@ -10,9 +10,10 @@ from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.distributions.multivariate_normal import MultivariateNormal
 from exactbayes.errors import ImproperPosteriorError, ModelError
-from exactbayes.numerics.arrays import BLOCK, Array, blocks, in_threads
+from exactbayes.numerics.arrays import Array, blocks, in_threads
 from exactbayes.numerics.covariances import (
     Roots,
+    asymmetric,
     first_position,
     refuse_indefinite,
     require_few_columns,
@@ -35,6 +36,8 @@ from exactbayes.numerics.triangles import (
 
 # Directions closer than this angle are the same one: eigenvectors are not known much better.
 _SAME_DIRECTION = 1e-11
+# Matrix entries handled at once: enough for a NumPy call to outlast a handover of the GIL.
+_BLOCK_ENTRIES = 1 << 19
 
 
 def gaussian_product(
@@ -56,7 +59,7 @@ def gaussian_product(
     name, given = ("precisions", precisions) if covs is None else ("covs", covs)
     readings = _Readings.checked(REAL.require("means", means), name, given)
     count, size = readings.means.shape[-2:]
-    spans = blocks(len(readings.means), max(2 * BLOCK // (count * size * size), 1))
+    spans = blocks(len(readings.means), max(_BLOCK_ENTRIES // (count * size * size), 1))
     mu, cov, misfit = (
         np.concatenate(parts).reshape(readings.batch + parts[0].shape[1:])
         for parts in zip(*in_threads(readings.fused, spans), strict=True)
@@ -85,7 +88,6 @@ class _Readings:
         matrices, size = REAL.require(name, given), means.shape[-1]
         require_few_columns("means", size)
         require_axes(name, matrices, size, 2)
-        require_symmetric(name, matrices)
         shape = joint_shape(
             f"the readings of means and {name}", [means.shape[:-1], matrices.shape[:-2]]
         )
@@ -96,6 +98,9 @@ class _Readings:
             shape[:-1],
         )
 
+    def _unflattened(self) -> Array:
+        return self.matrices.reshape(self.batch + self.matrices.shape[1:])
+
     def _position(self, flat: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(flat, self.batch)))
 
@@ -103,11 +108,13 @@ class _Readings:
         """The mean, the covariance and −2 log c of each product in the span."""
         # With the batch axis contiguous, each step is one long loop and not many short ones.
         means, matrices = (np.asfortranarray(x[span]) for x in (self.means, self.matrices))
+        if asymmetric(matrices).any():
+            require_symmetric(self.name, self._unflattened())
         roots, are_covs = Roots.of(matrices), self.name == "covs"
         if roots.indefinite.any():
             product, reading = first_position(roots.indefinite)
-            whole = self.matrices.reshape(self.batch + self.matrices.shape[1:])
-            refuse_indefinite(self.name, whole, (*self._position(span.start + product), reading))
+            position = (*self._position(span.start + product), reading)
+            refuse_indefinite(self.name, self._unflattened(), position)
         soft = roots.whitening if are_covs else roots.root
         # Measuring from the sharpest reading keeps large means from cancelling.
         sharpness = squared_length(soft.mT)

@@ -34,15 +34,21 @@ def show_position(position: tuple[int, ...]) -> str:
     return f"[{', '.join(map(str, position))}]" if position else ""
 
 
+def asymmetric(matrices: Array) -> Array:
+    """Which entries differ from their mirror images."""
+    wrong = matrices != matrices.mT
+    if wrong.any():
+        sizes = np.sqrt(_ASYMMETRY * np.abs(diagonal(matrices)))
+        wrong = np.abs(matrices - matrices.mT) > sizes[..., None] * sizes[..., None, :]
+    return wrong
+
+
 def require_symmetric(name: str, matrices: Array) -> None:
-    rows, columns = np.triu_indices(matrices.shape[-1], 1)
-    sizes = np.sqrt(np.abs(diagonal(matrices)))
-    gap = np.abs(matrices[..., rows, columns] - matrices[..., columns, rows])
-    if (wrong := gap > _ASYMMETRY * sizes[..., rows] * sizes[..., columns]).any():
-        *batch, pair = first_position(wrong)
+    if (wrong := asymmetric(matrices)).any():
+        *batch, row, column = first_position(wrong)
         here, there = (
             f"{name}{show_position(at)} = {show_number(matrices[at])}"
-            for at in ((*batch, rows[pair], columns[pair]), (*batch, columns[pair], rows[pair]))
+            for at in ((*batch, row, column), (*batch, column, row))
         )
         raise ModelError(f"{here} but {there}; the matrix must be symmetric. Make them equal.")
 
