@@ -86,6 +86,25 @@ def test_a_posterior_serves_as_the_next_prior():
     assert second["r"].weights == pytest.approx(first.update({"y": Y[1:]})["r"].weights)
 
 
+@pytest.mark.parametrize(
+    ("model", "laws"),
+    [
+        ("c ~ Categorical(m)", [eb.Dirichlet([1, 2]), eb.Dirichlet([9, 1])]),
+        (
+            "(x, y) ~ MultivariateNormal(m, cov)",
+            [eb.NormalInverseWishart(mu=[k, 4], kappa=1, df=5, scale=np.eye(2)) for k in (0, 1)],
+        ),
+    ],
+)
+def test_vector_parameters_are_averaged_by_evidence(model, laws):
+    table = {"c": list("aba"), "x": [0.3, 1.1, -0.4], "y": Y}
+    mixed, *each = (eb.fit(model, table, x) for x in (eb.Mixture(laws, [1, 1]), *laws))
+    evidence = np.exp([post.log_evidence() for post in each])
+    mean = np.average([post["m"].mean() for post in each], axis=0, weights=evidence)
+    assert mixed["m"].mean() == pytest.approx(mean)
+    assert mixed.sample(20_000, rng=0)["m"].mean(axis=0) == pytest.approx(mean, abs=0.03)
+
+
 def test_quantiles_invert_both_tails():
     apart = eb.Mixture([eb.Normal(-50, 1), eb.Normal(0, 1e-3), eb.StudentT(2, loc=9)], [1, 2, 3])
     p = np.array([1e-100, 1e-9, 0.01, 0.2, 0.45, 0.9])
@@ -118,6 +137,7 @@ def test_one_component_broadcasts_against_a_batch():
         ([eb.Beta(1, 1), eb.Beta(1, 2)], [2, -1]),
         ([eb.Beta(1, 1), eb.BetaBinomial(3, 1, 1)], [1, 1]),
         (["Beta(1, 1)"], [1]),
+        ([eb.Dirichlet({"a": 1, "b": 2}), eb.Dirichlet({"b": 1, "a": 2})], [1, 1]),
     ],
 )
 def test_a_bad_mixture_is_refused(components, weights):

@@ -142,6 +142,11 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
         if all(isinstance(law, base) for law in components):
             return kind
     if isinstance(components[0], Batch) and len(set(map(type, components))) == 1:
+        if len(orders := {getattr(law, "labels", None) for law in components} - {None}) > 1:
+            raise ModelError(
+                f"Mixture components have the labels {' and '.join(sorted(map(quote, orders)))}. "
+                "Give each the same labels, in the same order."
+            )
         return _JointMixture
     raise ModelError(
         f"Mixture components = {quote(components)}; they must be distributions that are all "
