@@ -74,13 +74,24 @@ def test_a_limit_that_rounding_hides_gives_no_number():
     [
         ("r**x/(factorial(x)*(exp(r)-1))", "1..inf", 1, POSITIVE),
         ("-r**x/(x*log(1-r))", "1..inf", 1, UNIT),
+        ("binomial(5,x)*r**x*(1-r)**(5-x)/(1-(1-r)**5)", "1..5", 1, UNIT),
         ("x**(r-1)*exp(-(x**r-1)/r)", "(1, inf)", 2, POSITIVE),
     ],
-    ids=["zero-truncated Poisson", "logarithmic", "Box-Cox"],
+    ids=["zero-truncated Poisson", "logarithmic", "zero-truncated binomial", "Box-Cox"],
 )
 def test_a_likelihood_that_cancels_at_zero(density, support, row, span):
     with pytest.raises(eb.ImproperPosteriorError, match="like 1/r as r → 0"):
         fit(density, support, np.full(2000, row), "1/r", r=span)["r"]
+
+
+def test_a_truncated_normal_whose_mass_above_zero_is_tiny():
+    x = quantiles(stats.expon, 30)
+    density = "2*exp(-(x-m)**2/2)/(sqrt(2*pi)*(1+erf(m/sqrt(2))))"
+    post = fit(density, POSITIVE, x / 10, "StudentT(3, loc=0, scale=10)", m=LINE)
+    m = np.linspace(-60, 10, 2000)
+    log = stats.truncnorm.logpdf(x[:, None] / 10, -m, np.inf, loc=m).sum(axis=0)
+    weights = np.exp(log - log.max()) * stats.t.pdf(m, 3, scale=10)
+    assert_allclose(post["m"].mean(), np.average(m, weights=weights), rtol=1e-8)
 
 
 def test_kumaraswamy_with_a_log_uniform_prior():

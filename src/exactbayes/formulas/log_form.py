@@ -60,6 +60,10 @@ IN_LOGS: Functions = {
     "logabs": lambda x: np.log(np.abs(x)),
     "log1p": np.log1p,
     "log1m": lambda x: np.where(np.abs(x) < 0.5, np.log1p(-x), np.log(np.abs(1 - x))),
+    # log |1 − base**power|, given also log |base|
+    "log1mpower": lambda base, power, log: np.where(
+        base > 0, _log_gap(0.0, power * log), np.log(np.abs(1 - base**power))
+    ),
     "expm1": np.expm1,
     "sign": np.sign,
     "lgamma": special.gammaln,
@@ -154,6 +158,16 @@ class LogWriter:
                 return applied("loggammatail", *map(self.log, operands))
             case Apply("besseli", operands):
                 return applied("logbessel", *map(self.value, operands))
+            case Apply("+" | "-", (Number(1), Apply("erf", (z,)))) | Apply(
+                "+", (Apply("erf", (z,)), Number(1))
+            ):
+                scale = Number(float(np.sqrt(2) * (1 if node.operator == "-" else -1)))
+                tail = applied("lognormaltail", applied("*", scale, self.value(z)))
+                return applied("+", tail, Number(float(np.log(2))))
+            case Apply("-", (Number(1), Apply("**", (Apply("-", _) as base, power)))) if (
+                self._varies(base)
+            ):
+                return Apply("log1mpower", (self.value(base), self.value(power), self.log(base)))
             case Apply("+" | "-", (a, b)):
                 return self._log_of_sum(node.operator, a, b)
         return applied("logabs", self.value(node))

@@ -24,6 +24,7 @@ _ENTANGLING = {
     "logabs",
     "log1p",
     "log1m",
+    "log1mpower",
     "lgamma",
     "logrising",
     "logbessel",
