@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 
 import exactbayes as eb
 from exactbayes.families import CATALOGUE
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.model.notation import bind_model
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +78,41 @@ def test_a_pareto_with_both_unknown_has_a_gamma_shape_and_a_log_lomax_minimum():
     post, total = eb.fit("x ~ Pareto(shape=a, minimum=m)", {"x": X}), np.log(X / X.min()).sum()
     assert_allclose(post["a"].interval(), stats.gamma.interval(0.95, 7, scale=1 / total), rtol=1e-7)
     assert_allclose(post["m"].cdf(0.05), stats.lomax.sf(np.log(2), 7, scale=total / 8), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "law"),
+    [
+        ("x ~ InverseGamma(a, scale=b)", lambda a, b: stats.invgamma(a, scale=b)),
+        ("x ~ InverseGaussian(a, b)", lambda a, b: stats.invgauss(a / b, scale=b)),
+        ("x ~ Laplace(a, b)", stats.laplace),
+    ],
+)
+def test_the_joint_jeffreys_prior_is_the_root_of_the_information(model, law):
+    def root_of_information(at):
+        u = special.expit(np.arange(-24.975, 25, 0.05))
+        x = law(*at).ppf(u)
+        scores = [law(*at + h).logpdf(x) - law(*at - h).logpdf(x) for h in 1e-6 * np.eye(2)]
+        return np.linalg.det(np.cov(scores, aweights=u * (1 - u), ddof=0)) ** 0.5
+
+    formula = bind_model(model, ("x",)).jeffreys_prior(True)
+    points = np.array([[2.0, 1.0], [5.0, 0.3], [3.0, 8.0]])
+    ratios = [root_of_information(p) / evaluate(formula, {"a": p[0], "b": p[1]}) for p in points]
+    assert_allclose(ratios, ratios[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "law"),
+    [
+        ("x ~ Geometric(t)", stats.geom(0.3)),
+        ("x ~ Rayleigh(t)", stats.rayleigh(scale=0.3)),
+        ("x ~ Pareto(t, minimum=1.5)", stats.pareto(0.3, scale=1.5)),
+    ],
+)
+def test_survival(model, law):
+    survival = bind_model(model, ("x",)).survival()
+    known = {"t": 0.3, "`x": 2.0, "`factor": 1.0, "`minimum": 1.5}
+    assert_allclose(evaluate(survival, known), law.sf(2), rtol=1e-13)
 
 
 def test_beta_shapes_against_a_grid():

@@ -27,7 +27,7 @@ class GammaPoisson(Recurrent):
     """
 
     domains: ClassVar[dict[str, Domain]] = {"shape": POSITIVE, "rate": POSITIVE}
-    fewest_to_walk, widest_to_walk = 50_000, 60
+    fewest_to_walk, widest_to_walk = 50_000, 25
     positional = 1
     shape: Array
     rate: Array
@@ -64,9 +64,13 @@ class GammaPoisson(Recurrent):
         shape, rate, mean = self.shape, self.rate, self._mean()
         # The guess is from the shifted gamma distribution that has the same three moments.
         skew_shape = 4 * shape * ((1 + rate) / (2 + rate)) / (2 + rate)
-        (t,) = interpolated(partial(quantiles, LOG_GAMMA, [(upper, p)]), [skew_shape])
+        (t,) = interpolated(
+            partial(quantiles, LOG_GAMMA, [(upper, p)]), [skew_shape], compiled=True
+        )
         guess = np.maximum(mean + skew_shape * (0.5 + 1 / rate) * np.expm1(t) + 0.5, 1)
-        (t,) = interpolated(partial(quantiles, LOGIT_BETA, [(upper, p)]), [shape, guess])
+        (t,) = interpolated(
+            partial(quantiles, LOGIT_BETA, [(upper, p)]), [shape, guess], compiled=True
+        )
         b = mean * np.exp(t)
         doubt = np.abs(b - guess) + 1e-10 * b
         is_certain = (np.abs(b - np.round(b)) > doubt) & (b > 10 - 8 * np.log(p))

@@ -83,14 +83,19 @@ class _Table:
         return tuple(values)
 
 
-def interpolated(exact: Exact, shapes: Sequence[Array]) -> tuple[Array, ...]:
-    """`exact(*shapes)`, to about 1e-12 absolute, and much faster on a large batch."""
+def interpolated(
+    exact: Exact, shapes: Sequence[Array], compiled: bool = False
+) -> tuple[Array, ...]:
+    """`exact(*shapes)`, to about 1e-12 absolute, and much faster on a large batch.
+
+    A caller that has loaded Numba already asks for the `compiled` evaluator at any size.
+    """
     batch = np.broadcast(*shapes)
     table = None
     if batch.size >= _SMALLEST_BATCH:
         flat = [np.broadcast_to(shape, batch.shape).reshape(-1) for shape in shapes]
         with np.errstate(all="ignore"):
-            table = _fit_table(exact, flat)
+            table = _fit_table(exact, flat, compiled or batch.size >= _SMALLEST_COMPILED_BATCH)
     if table is None:
         return tuple(blockwise(exact, *shapes))
     values = blockwise(table.evaluate, *flat)
@@ -140,7 +145,7 @@ def _fit_series(exact: Exact, boxes: list[_Box], y_order: int) -> Array:
     return series
 
 
-def _fit_table(exact: Exact, shapes: list[Array]) -> _Table | None:
+def _fit_table(exact: Exact, shapes: list[Array], compiled: bool) -> _Table | None:
     stride = max(shapes[0].size // _SAMPLE_SIZE, 1) | 1
     _, x, y = _coordinates(*(shape[::stride] for shape in shapes))
     cells = np.clip(_cell(x, y), 0, _COLUMNS * _ROWS - 1)
@@ -165,7 +170,7 @@ def _fit_table(exact: Exact, shapes: list[Array]) -> _Table | None:
             else:
                 halves += box.halves(across_x=x_error >= y_error)
         boxes = halves
-    return _assemble(accepted, shapes[0].size >= _SMALLEST_COMPILED_BATCH) if accepted else None
+    return _assemble(accepted, compiled) if accepted else None
 
 
 def _assemble(patches: dict[_Box, Array], compiled: bool) -> _Table:
