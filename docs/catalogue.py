@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from exactbayes.families import CATALOGUE
-from exactbayes.families.regression import Regression
 
 PAGE = Path(__file__).with_suffix(".md")
 HEADINGS = ("`x ~`", "Conjugate prior", "Update", "Predictive", "Jeffreys prior")
@@ -18,7 +17,7 @@ def cells(entry):
 
 
 def updated():
-    entries = [entry for family in (*CATALOGUE.values(), Regression) for entry in family.entries]
+    entries = [entry for family in CATALOGUE.values() for entry in family.entries]
     rows = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, entries)]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     page = PAGE.read_text(encoding="utf-8")

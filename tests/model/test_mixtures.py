@@ -105,6 +105,13 @@ def test_vector_parameters_are_averaged_by_evidence(model, laws):
     assert mixed.sample(20_000, rng=0)["m"].mean(axis=0) == pytest.approx(mean, abs=0.03)
 
 
+def test_directions_on_both_sides_of_the_cut_are_neighbours():
+    prior = eb.Mixture([eb.VonMises(3.0, 200), eb.VonMises(-3.0, 200)], [1, 1])
+    post = eb.fit("y ~ VonMises(m, 1)", {"y": [np.pi]}, prior)
+    assert abs(post["m"].mean()) == pytest.approx(np.pi)
+    assert post.sample(1000, rng=0)["m"].std() < 0.2
+
+
 def test_quantiles_invert_both_tails():
     apart = eb.Mixture([eb.Normal(-50, 1), eb.Normal(0, 1e-3), eb.StudentT(2, loc=9)], [1, 2, 3])
     p = np.array([1e-100, 1e-9, 0.01, 0.2, 0.45, 0.9])

@@ -99,3 +99,17 @@ def test_powers_of_p_and_its_complement_are_read_exactly(first, second, operator
 def test_a_prior_too_wide_for_floats_does_not_pass_as_flat():
     with pytest.raises(eb.ModelError, match="Change the units"):
         eb.fit(MEAN, DATA, eb.Normal(0, 1e200))
+
+
+@pytest.mark.parametrize(
+    ("asked", "advice", "written"),
+    [
+        ("Cauchy(0, 1)", "StudentT", "StudentT(1, loc=0, scale=1)"),
+        ("HalfNormal(2)", "Normal", "Normal(0, 2)"),
+        ("Uniform(0, 10)", "formula", "(a > 0) * (a < 10)"),
+    ],
+)
+def test_a_special_case_is_pointed_to_its_general_form(asked, advice, written):
+    with pytest.raises(eb.ModelError, match=f"Write .*{advice}"):
+        eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, asked)
+    assert eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, written).is_proper

@@ -290,3 +290,11 @@ def test_a_posterior_can_be_the_next_prior():
 def test_what_is_not_a_prior_is_refused(model, prior, message):
     with pytest.raises(eb.ModelError, match=message):
         eb.fit(model, {"y": [1, 0]}, prior)
+
+
+def test_rounding_is_allowed_only_while_probabilities_hold():
+    prior = "1 / (r + 1e-9 * atan(r))"
+    rate = eb.fit("y ~ Poisson(r)", {"y": [1e10]}, prior)["r"]
+    assert rate.cdf(eb.Gamma(1e10, rate=1).icdf(0.1)) == pytest.approx(0.1, abs=1e-8)
+    with pytest.raises(eb.AccuracyError, match="rounding moves it"):
+        eb.fit("y ~ Poisson(r)", {"y": [1e12]}, prior)["r"]

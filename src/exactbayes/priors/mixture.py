@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.mixture import Mixture, pick
+from exactbayes.distributions.von_mises import VonMises
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior
@@ -44,7 +45,10 @@ class MixturePrior(Prior[Statistics]):
 
     def mixed(self, laws: Iterable[Batch]) -> Any:
         """A mixture of one distribution for each member."""
-        return Mixture(list(laws), np.stack(self.weights, axis=-1))
+        components, weights = list(laws), np.stack(self.weights, axis=-1)
+        if angles := [law for law in components if isinstance(law, VonMises)]:
+            return Mixture(_on_one_turn(angles, weights), weights)
+        return Mixture(components, weights)
 
     def _log_shares(self, statistics: Statistics) -> Array:
         pairs = zip(self.weights, self.members, strict=True)
@@ -73,6 +77,8 @@ class MixturePrior(Prior[Statistics]):
         return self.mixed(member.joint() for member in self.members)
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        if len(self.names) == 1:
+            return super().sample(shape, rng)
         full = next(iter(self.components().values())).draw_shape(shape)
         which, draws = (
             pick(np.stack(self.weights, axis=-1), rng, full),
@@ -92,3 +98,11 @@ class MixturePrior(Prior[Statistics]):
 
     def example(self) -> str:
         return self.members[0].example()
+
+
+def _on_one_turn(laws: list[VonMises], weights: Array) -> list[VonMises]:
+    """Move each centre by whole turns to lie near the heaviest, so that 3.1 and −3.1 are close."""
+    centres = np.stack(np.broadcast_arrays(*(law.mu for law in laws)), axis=-1)
+    heaviest = np.take_along_axis(centres, weights.argmax(axis=-1, keepdims=True), axis=-1)
+    centres = centres + 2 * np.pi * np.round((heaviest - centres) / (2 * np.pi))
+    return [VonMises.unchecked(centres[..., k][()], law.kappa) for k, law in enumerate(laws)]

@@ -34,6 +34,14 @@ SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
 
 _NAMED = ("jeffreys", "independence-jeffreys", "flat")
+_SPECIAL_CASES = {
+    "Cauchy": "Write StudentT(1, loc=..., scale=...)",
+    "HalfCauchy": "Write StudentT(1, scale=...); a prior is cut to its parameter's range",
+    "HalfNormal": "Write Normal(0, ...); a prior is cut to its parameter's range",
+    "Exponential": "Write Gamma(1, rate=...)",
+    "Uniform": "Write 'flat', or a formula such as '(a > 0) * (a < 10)'",
+    "Mixture": "Build one in Python with exactbayes.Mixture(components, weights)",
+}
 _DISTRIBUTIONS = {
     name: law
     for name in distributions.__all__
@@ -210,6 +218,8 @@ def _refuse_name(text: str, name: str, parameters: tuple[str, ...]) -> NoReturn:
 
 
 def _construct(call: Call) -> Batch:
+    if call.name in _SPECIAL_CASES:
+        raise ModelError(f"there is no prior {call.name} as text. {_SPECIAL_CASES[call.name]}.")
     if call.name not in _DISTRIBUTIONS:
         advice = suggest(call.name, [*FUNCTIONS, *_DISTRIBUTIONS], "distributions")
         if closest(call.name, [*FUNCTIONS, *_DISTRIBUTIONS]) is None:

@@ -18,6 +18,8 @@ from exactbayes.quadrature.marginal import LARGEST_ERROR, Marginal
 from exactbayes.quadrature.nested import Problem
 
 _MOST_REASONS = 200
+# Rounding moves the evidence by this much at about the size where it moves a probability by 1e-8.
+_LARGEST_ROUNDING = 2e-3
 
 
 class Solution:
@@ -81,6 +83,12 @@ class Solution:
             raise AccuracyError(
                 f"the posterior of {', '.join(self.names)} cannot be certified: integrating them "
                 "in different orders gives different answers. Use a prior with lighter tails."
+            )
+        if (worst := np.max(self._own_error, where=finite, initial=0)) > _LARGEST_ROUNDING:
+            raise AccuracyError(
+                f"the posterior of {', '.join(self.names)} cannot be certified: its log likelihood "
+                f"is so large that rounding moves it by {worst:.1e}, and {_LARGEST_ROUNDING:.0e} "
+                "is the most allowed. Use a conjugate prior, which needs no quadrature."
             )
         return finite
 
