@@ -1,6 +1,7 @@
 """Directions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import i0e, i1e
@@ -41,7 +42,8 @@ class VonMises(Family):
             "cos(x) * cos(mu) + sin(x) * sin(mu)" if self.arguments[0].unknown else "cos(x - mu)"
         )
         density = f"exp(kappa * ({cosine})) / (2 * pi * besseli(0, kappa))"
-        return self._written(density, "(-pi, pi)", "(-pi, pi)", "(0, inf)")
+        written = self._written(density, "(-pi, pi)", "(-pi, pi)", "(0, inf)")
+        return replace(written, direction=self.arguments[0].unknown)
 
     def reduce(self, rows: Rows, values: Values) -> Resultant:
         kappa = values["kappa"]

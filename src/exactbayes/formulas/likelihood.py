@@ -19,6 +19,8 @@ class Likelihood:
     parameters: tuple[tuple[str, Support], ...]
     # Known, though not yet as numbers.
     constants: tuple[tuple[str, Support], ...] = ()
+    # A parameter that is an angle, in which the likelihood of any rows is symmetric about one peak.
+    direction: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -41,4 +43,5 @@ class Likelihood:
             self.integers,
             self.parameters,
             tuple((renamed.get(name, name), support) for name, support in kept),
+            self.direction,
         )

@@ -9,11 +9,13 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Shape
+from exactbayes.distributions.direction import Direction
 from exactbayes.distributions.integrated import Integrated
 from exactbayes.errors import ModelError
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.formulas.separation import Separated
+from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior
 from exactbayes.priors.density import PriorDensity
@@ -93,14 +95,28 @@ class NumericalPrior(Prior[Summaries]):
 
     def marginals(self) -> dict[str, Distribution]:
         member = self._shaped(self.solution.member)
-        return {name: Integrated.of(self.solution.marginal(name), member) for name in self.names}
+        return {
+            name: (Direction if name == self._free_direction else Integrated).of(
+                self.solution.marginal(name), member
+            )
+            for name in self.names
+        }
+
+    @property
+    def _free_direction(self) -> str | None:
+        """An angle that the prior says nothing of, so that the circle may be cut anywhere."""
+        name = self.likelihood.direction
+        return None if name in (*self.density.laws, *names_in(self.density.formula)) else name
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         first = self.solution.best_marginal()
-        full = self.marginals()[first.names[0]].draw_shape(shape)
+        marginals = self.marginals()
+        full = marginals[first.names[0]].draw_shape(shape)
         owner = np.broadcast_to(self._shaped(self.solution.member), full).ravel()
         draws = joint_draws(first, owner, rng.random((len(self.names), math.prod(full))))
-        return {name: draws[name].reshape(full)[()] for name in self.names}
+        shaped = {name: draws[name].reshape(full)[()] for name in self.names}
+        angles = {name: law for name, law in marginals.items() if isinstance(law, Direction)}
+        return shaped | {name: law.turned(shaped[name]) for name, law in angles.items()}
 
     def log_evidence(self, statistics: Summaries) -> Array:
         """Asked of the posterior, which has already integrated the numerator."""
