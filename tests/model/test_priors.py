@@ -113,3 +113,17 @@ def test_a_special_case_is_pointed_to_its_general_form(asked, advice, written):
     with pytest.raises(eb.ModelError, match=f"Write .*{advice}"):
         eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, asked)
     assert eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, written).is_proper
+
+
+@pytest.mark.parametrize(
+    ("model", "joint"),
+    [
+        ("y ~ Normal(a + b * x, 1)", eb.MultivariateNormal([0, 1], [[1, 0], [0, 1]])),
+        ("y ~ Normal(a * x, b)", eb.NormalInverseGamma(mu=0, kappa=1, shape=2, scale=1)),
+    ],
+)
+def test_a_joint_prior_under_one_name_does_not_override_the_other_entry(model, joint):
+    table = {"x": [1, 2, 4], "y": [0.5, 2.5, 3]}
+    assert eb.fit(model, table, joint).is_proper
+    with pytest.raises(eb.ModelError, match="conjugate prior"):
+        eb.fit(model, table, {"a": joint, "b": "flat"})

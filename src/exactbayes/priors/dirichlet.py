@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from exactbayes.distributions import Dirichlet, Distribution
+from exactbayes.distributions.batch import Batch
 from exactbayes.errors import DataError, ModelError, quote
 from exactbayes.formulas.log_terms import Terms, log_of
 from exactbayes.formulas.tree import Name
@@ -95,8 +96,10 @@ class DirichletPrior(Prior[Counts]):
         found = coefficients(terms, log_of(self.name))
         return None if found is None else replace(self, alpha=float(found[0] + 1))
 
-    def with_joint(self, law: Dirichlet) -> Self:
+    def with_law(self, law: Batch) -> Self | None:
         """The member that is `law`. Labels that this one has are a model's count columns."""
+        if not isinstance(law, Dirichlet):
+            return None
         if not law.alpha.ndim:
             return replace(self, alpha=float(law.alpha))
         if self.labels is not None and (

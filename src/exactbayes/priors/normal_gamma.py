@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from exactbayes.distributions import Distribution, LogStudentT, NormalInverseGamma
-from exactbayes.distributions.batch import Shape
+from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.formulas.log_terms import Terms, add
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior, coefficients
@@ -68,7 +68,9 @@ class NormalGammaPrior(Prior[Moments]):
         spread = self.spread.log_evidence(self._without_mean(statistics))
         return np.asarray(spread + self.mean.log_narrowing(statistics))
 
-    def with_joint(self, law: NormalInverseGamma) -> Self:
+    def with_law(self, law: Batch) -> Self | None:
+        if not isinstance(law, NormalInverseGamma):
+            return None
         return type(self)(
             replace(self.mean, precision=float(law.kappa), centre=float(law.mu)),
             replace(self.spread, shape=float(law.shape), rate=float(law.scale)),

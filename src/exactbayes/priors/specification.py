@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Protocol, TypeAlias
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.distributions import Continuous, Dirichlet, NormalInverseGamma, VonMises
+from exactbayes.distributions import Continuous, VonMises
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ModelError, closest, quote, suggest
@@ -25,9 +25,7 @@ from exactbayes.priors.dirichlet_text import is_haldane, read_dirichlet
 from exactbayes.priors.law_terms import law_terms
 from exactbayes.priors.likelihood_kernel import read_likelihood
 from exactbayes.priors.mixture import MixturePrior
-from exactbayes.priors.normal_gamma import NormalGammaPrior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.vector_base import VectorPrior
 from exactbayes.priors.von_mises import VonMisesPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
@@ -256,21 +254,13 @@ def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prio
                 others = factors[:k] + factors[k + 1 :]
                 each = [_conjugate_member([(x, names), *others], family) for x in law.components]
                 return MixturePrior.of(each, law.weights)
-            case (NormalInverseGamma() as law, (_, _)) if isinstance(family, NormalGammaPrior):
-                return family.with_joint(law)
-            case (Dirichlet() as law, _):
-                return family.with_joint(law) if isinstance(family, DirichletPrior) else None
+            case (Batch() as law, names) if set(names) == set(family.names) and (
+                member := family.with_law(law)
+            ):
+                return member
             case (Batch(), _) if isinstance(family, DirichletPrior):
                 return None
-            case (Batch() as law, names) if isinstance(family, VectorPrior) and (
-                names == family.names and (joint := family.with_law(law))
-            ):
-                return joint
-            case (Batch(), _) if family.component_names() != family.names:
-                return None
-            case (Batch() as law, (name,)):
-                if (member := family.with_law(law)) is not None:
-                    return member
+            case (Batch() as law, (name,)) if family.component_names() == family.names:
                 parts.append(law_terms(law, name, family))
             case Number() | Name() | Apply():
                 parts.append(log_terms(factor, family.names, family.positive_names))
