@@ -21,6 +21,8 @@ _AT_NODES = legendre.legvander(NODES, DEGREE)
 WEIGHTS = 2 / (DEGREE * (DEGREE + 1) * _AT_NODES[:, -1] ** 2)
 # values @ TO_SERIES are Legendre coefficients.
 TO_SERIES = np.linalg.inv(_AT_NODES).T
+# From a Legendre series to that of its integral from −1.
+INTEGRATE = legendre.legint(np.eye(DEGREE + 1), lbnd=-1).T
 # values @ DIFFERENTIATE are the slopes in s at the nodes.
 DIFFERENTIATE = (
     TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ legendre.legvander(NODES, DEGREE - 1).T

@@ -7,6 +7,7 @@ from numpy.polynomial import legendre
 
 from exactbayes.densities.panels import (
     DEGREE,
+    INTEGRATE,
     NODES,
     TO_SERIES,
     WEIGHTS,
@@ -18,12 +19,11 @@ from exactbayes.densities.rays import Cap
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.roots import LAST_STEP, solve_increasing
 
-# Legendre coefficients to those of their integral from −1, as a series and then as powers of s.
-_INTEGRATE = legendre.legint(np.eye(DEGREE + 1), lbnd=-1).T
+# From the Legendre series of an integral to powers of s.
 _TO_POWERS = np.array(
     [np.pad(legendre.leg2poly(np.eye(k + 1)[k]), (0, DEGREE + 1 - k)) for k in range(DEGREE + 2)]
 )
-_TO_CUMULATIVE = TO_SERIES @ _INTEGRATE @ legendre.legvander(NODES, DEGREE + 1).T
+_TO_CUMULATIVE = TO_SERIES @ INTEGRATE @ legendre.legvander(NODES, DEGREE + 1).T
 
 
 class Pieces:
@@ -51,7 +51,7 @@ class Pieces:
         self.edge = with_caps(0 * mass, [cap.edge for cap in caps])
         self.values = with_caps(values, np.zeros((len(caps), DEGREE + 1))) / self.total
         self.before, self.after = precise_sums_beside(self.mass)
-        self._powers = np.ascontiguousarray((self.values @ TO_SERIES @ _INTEGRATE @ _TO_POWERS).T)
+        self._powers = np.ascontiguousarray((self.values @ TO_SERIES @ INTEGRATE @ _TO_POWERS).T)
         # The share of each piece's mass that lies left of each node, after the piece's number.
         shares = np.nan_to_num(self.values @ _TO_CUMULATIVE / self.mass[:, None]).clip(0, 1)
         shares[:, 0], shares[:, -1] = 0, 1

@@ -14,6 +14,11 @@ from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 _TIE = 1e-13
 
 
+def tail_reaches(upper: bool, tail: Array, p: Array) -> Array:
+    """Whether a count with this tail is at or beyond the quantile at p, allowing for ties."""
+    return tail <= p * (1 + _TIE) if upper else tail >= p * (1 - _TIE)
+
+
 class Discrete(Counting):
     """Quantiles and regions by search, from a mass function and its tails."""
 
@@ -56,8 +61,7 @@ class Discrete(Counting):
     def _quantile(self, upper: bool, p: Array) -> Array:
         def search(part: Discrete, upper: bool, p: Array) -> Array:
             def reached(part: Discrete, k: Array, p: Array) -> Array:
-                tail = part._tail(upper, k)
-                return tail <= p * (1 + _TIE) if upper else tail >= p * (1 - _TIE)
+                return tail_reaches(upper, part._tail(upper, k), p)
 
             top = part._support()[1]
             found = first_integer(

@@ -16,14 +16,13 @@ from exactbayes.distributions.base import (
     side_by_side,
 )
 from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
+from exactbayes.distributions.discrete import tail_reaches
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import NON_NEGATIVE
 from exactbayes.numerics.roots import first_integer, solve_increasing
 
 MOST_COMPONENTS = 200
-# Probabilities this close count as tied, so that rounding does not move a count by one.
-_TIE = 1e-13
 
 
 class Mixture(Batch):
@@ -62,12 +61,6 @@ class Mixture(Batch):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._assemble(state["components"], state["weights"])
 
-    def __getitem__(self, index: Any) -> Self:
-        if not self.batch_shape:
-            raise TypeError(f"{self!r} is a single distribution, not a batch")
-        position = np.arange(self.weights[..., 0].size).reshape(self.batch_shape)[index]
-        return self._with([position])
-
     @property
     def parameters(self) -> dict[str, Array]:
         """Each element's position in the batch, by which parts of a large batch are picked."""
@@ -98,17 +91,6 @@ class Mixture(Batch):
             np.where(self.weights > 0, stacked + np.log(self.weights), -np.inf), axis=-1
         )
 
-    def _picked(
-        self, draws: Iterable[Array], rng: np.random.Generator, shape: tuple[int, ...]
-    ) -> Array:
-        which = pick(self.weights, rng, shape)
-        result, *others = draws
-        for k, values in enumerate(others, start=1):
-            result = np.where(
-                (which == k)[(..., *[None] * (np.ndim(values) - len(shape)))], values, result
-            )
-        return result
-
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Mixture)
@@ -130,6 +112,15 @@ def pick(weights: Array, rng: np.random.Generator, shape: tuple[int, ...]) -> Ar
     for below in np.moveaxis(np.cumsum(weights, axis=-1), -1, 0)[:-1]:
         which += u >= below
     return which
+
+
+def picked(which: Array, draws: Iterable[Array]) -> Array:
+    """From each component's draws, those at the places where `which` names it."""
+    result, *others = draws
+    for k, values in enumerate(others, start=1):
+        chosen = (which == k)[(..., *[None] * (np.ndim(values) - which.ndim))]
+        result = np.where(chosen, values, result)
+    return result
 
 
 def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
@@ -175,16 +166,15 @@ class _JointMixture(Mixture):
         return self._average([law.mean() for law in self.components])
 
     def variance(self) -> Floats:
-        return self._average(
-            [x.variance() + (x.mean() - self.mean()) ** 2 for x in self.components]
-        )
+        mean = self.mean()
+        return self._average([x.variance() + (x.mean() - mean) ** 2 for x in self.components])
 
     def sample(self, shape: Shape = (), *, rng: Seed = None) -> Floats:
         source, full = generator(rng), self.draw_shape(shape)
         draws = [
             x.sample(full[: len(full) - len(x.batch_shape)], rng=source) for x in self.components
         ]
-        return self._picked(draws, source, full)
+        return picked(pick(self.weights, source, full), draws)
 
 
 class _ScalarMixture(Mixture, Distribution):
@@ -224,14 +214,13 @@ class _ScalarMixture(Mixture, Distribution):
 
     def _between(self, upper: bool, p: Array, low: Array, high: Array, position: Array) -> Array:
         def reached(k: Array, p: Array, position: Array) -> Array:
-            tail = self._with([position])._tail(upper, k)
-            return tail <= p * (1 + _TIE) if upper else tail >= p * (1 - _TIE)
+            return tail_reaches(upper, self._with([position])._tail(upper, k), p)
 
         return first_integer(reached, (low + high) / 2, low, high, p, position)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         own = [law._draw(rng, shape) for law in self.components]
-        return self._picked(own, rng, shape)
+        return picked(pick(self.weights, rng, shape), own)
 
     def _mean(self) -> Array:
         return self._weighted(law.mean() for law in self.components)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from exactbayes.distributions.batch import Batch, Shape
-from exactbayes.distributions.mixture import Mixture, pick
+from exactbayes.distributions.mixture import Mixture, pick, picked
 from exactbayes.distributions.von_mises import VonMises
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.numerics.arrays import Array
@@ -80,15 +80,9 @@ class MixturePrior(Prior[Statistics]):
         if len(self.names) == 1:
             return super().sample(shape, rng)
         full = next(iter(self.components().values())).draw_shape(shape)
-        which, draws = (
-            pick(np.stack(self.weights, axis=-1), rng, full),
-            self.members[0].sample(shape, rng),
-        )
-        for k, member in enumerate(self.members[1:], start=1):
-            for name, values in member.sample(shape, rng).items():
-                chosen = (which == k)[(..., *[None] * (np.ndim(values) - len(full)))]
-                draws[name] = np.where(chosen, values, draws[name])[()]
-        return draws
+        which = pick(np.stack(self.weights, axis=-1), rng, full)
+        each = [member.sample(shape, rng) for member in self.members]
+        return {name: picked(which, (draws[name] for draws in each))[()] for name in each[0]}
 
     def with_log_density(self, terms: Terms) -> None:
         return None

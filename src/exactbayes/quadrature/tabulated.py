@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial import legendre
 
-from exactbayes.densities.panels import DEGREE, TO_SERIES, WEIGHTS
+from exactbayes.densities.panels import DEGREE, INTEGRATE, TO_SERIES, WEIGHTS
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array, choose
 from exactbayes.numerics.roots import solve_increasing
@@ -13,7 +13,6 @@ from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.ordered_rows import keys
 
 SMALLEST_TAIL = 1e-16
-_INTEGRATE = legendre.legint(np.eye(DEGREE + 1), lbnd=-1).T
 
 
 class Tabulated:
@@ -92,7 +91,7 @@ class Tabulated:
         """The part's mass to the left of s, and its slope."""
         series = self._series[part]
         basis = legendre.legvander(s, DEGREE + 1).reshape(*np.shape(s), DEGREE + 2)
-        return ((series @ _INTEGRATE) * basis).sum(axis=-1), (series * basis[..., :-1]).sum(axis=-1)
+        return ((series @ INTEGRATE) * basis).sum(axis=-1), (series * basis[..., :-1]).sum(axis=-1)
 
     def tail(self, upper: bool, owner: Array, x: Array) -> Array:
         """For x strictly inside the support."""
