@@ -1,5 +1,6 @@
 """Bayesian inference without MCMC: a table in, exact posteriors out."""
 
+from exactbayes.decisions.comparison import Comparison, compare
 from exactbayes.derivation.building import derive
 from exactbayes.distributions import (
     Beta,
@@ -63,6 +64,7 @@ __all__ = [
     "BetaGeometric",
     "BetaNegativeBinomial",
     "BetaPrime",
+    "Comparison",
     "DataError",
     "Dirichlet",
     "DirichletMultinomial",
@@ -101,6 +103,7 @@ __all__ = [
     "StudentT",
     "VonMises",
     "Wishart",
+    "compare",
     "derive",
     "fit",
     "from_cdf",

@@ -3,8 +3,8 @@
 import io
 import sys
 
+from exactbayes.display.table import printable
 from exactbayes.errors import ExactBayesError
-from exactbayes.model.text_table import printable
 
 
 class _WithoutPandas:

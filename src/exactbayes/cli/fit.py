@@ -10,7 +10,7 @@ from exactbayes.cli.output import Format, write_csv, write_json
 from exactbayes.errors import ModelError
 from exactbayes.model import fitting
 from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_lines
+from exactbayes.model.text_table import summary_text
 from exactbayes.priors.specification import PriorLike
 from exactbayes.tables.job import Missing
 
@@ -47,7 +47,7 @@ def fit(
     table = posterior.to_arrow(level, interval)
     if output == "table":
         print(posterior.describe(), end="\n\n")
-        print("\n".join(summary_lines(table, len(posterior.by), level, interval)))
+        print(summary_text(table, len(posterior.by), level, interval))
     else:
         print(posterior.describe(), file=sys.stderr)
         (write_csv if output == "csv" else write_json)(table)

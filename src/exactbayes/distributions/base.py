@@ -16,6 +16,7 @@ from exactbayes.numerics.domains import LEVEL, NUMBER, PROBABILITY, as_floats
 from exactbayes.numerics.inversion import Inverter
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from scipy.stats.qmc import QMCEngine
 
     from exactbayes.distributions.numerical import Numerical
@@ -122,6 +123,12 @@ class Distribution(Batch, ABC):
         from exactbayes.distributions.truncation import truncated
 
         return truncated(self, lower, upper)
+
+    def plot(self, kind: str = "density", *, level: float = 0.95) -> "Figure":
+        """The `"density"` with its interval, the `"cdf"`, or the `"inversion"` construction."""
+        from exactbayes.plots.distributions import plot_distribution
+
+        return plot_distribution(self, kind, level)
 
     def support(self) -> Interval:
         """The least and greatest possible values."""

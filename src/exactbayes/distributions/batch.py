@@ -72,6 +72,12 @@ class Batch:
             )
         return lengths + self.batch_shape
 
+    def to_scipy(self) -> Any:
+        """The same distribution as one of SciPy's frozen ones."""
+        from exactbayes.interop.scipy_laws import to_scipy
+
+        return to_scipy(self)
+
     def __getitem__(self, index: Any) -> Self:
         """The distributions at `index` in the batch."""
         if not self.batch_shape:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from exactbayes.display.table import printable
 from exactbayes.errors import AccuracyError, closest
 from exactbayes.families.base import role_name
 from exactbayes.formulas.tree import ONE, Expression, Name, names_in, substitute
-from exactbayes.model.text_table import printable
 from exactbayes.priors import Prior
 from exactbayes.priors.numerical import NumericalPrior
 from exactbayes.statistics import Statistics, Term

@@ -6,6 +6,7 @@ from typing import Any
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
+from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model.notation import bind_model
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.numerical import NumericalPrior
@@ -62,7 +63,7 @@ def fit(
         family = _bound(family, known)
     if observed is not None:
         family = Censored.of(family, observed)
-    resolved, rule_name = resolve_prior(prior, family)
+    resolved, rule_name = resolve_prior(without_scipy(prior), family)
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
     job = Job(family, _key_columns(by), weights, missing, form)
     job.require_columns(columns)

@@ -1,14 +1,17 @@
 """The posterior: a family, the original prior, and the statistics of all rows so far."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.decisions.comparison import Better, Comparison
+from exactbayes.display.table import TextTable
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
@@ -18,7 +21,7 @@ from exactbayes.model import description, summary
 from exactbayes.model.integrated_predictive import integrated_predictive
 from exactbayes.model.prediction import known_values, named_predictive
 from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_lines
+from exactbayes.model.text_table import summary_text
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
@@ -31,6 +34,7 @@ from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from matplotlib.figure import Figure
 
 _GROUPS_IN_REPR = 10
 
@@ -146,6 +150,54 @@ class Posterior:
         columns = summary.summarise(self.family, posterior, self._totals, level, interval)
         return in_library(columns, library)
 
+    def compare(
+        self,
+        parameter: str | None = None,
+        *,
+        baseline: Any = None,
+        better: Better = "higher",
+        level: float = 0.95,
+        margin: float = 0.0,
+        within: str | Sequence[str] | None = None,
+    ) -> Any:
+        """A table of each group's chance of being best, its expected loss, and its lift.
+
+        Args:
+            parameter: what to compare. The default is the only parameter, or the location.
+            baseline: the key of the group that the others are measured against.
+            better: `"higher"` or `"lower"`.
+            level: the probability inside the intervals of the difference and the lift.
+            margin: how much better than the baseline a group must be to count as beating it.
+            within: the `by` columns that name separate experiments.
+        """
+        return self.comparison(
+            parameter, baseline=baseline, better=better, level=level, margin=margin, within=within
+        ).table()
+
+    def comparison(self, parameter: str | None = None, **options: Any) -> Comparison:
+        """What `compare` tabulates, as an object that prints and plots. It takes the same options."""
+        from exactbayes.model.arms import comparison_of
+
+        return comparison_of(self, parameter, **options)
+
+    def plot(
+        self,
+        parameter: str | None = None,
+        *,
+        level: float = 0.95,
+        interval: IntervalKind = "equal-tailed",
+    ) -> "Figure":
+        """Prior, likelihood and posterior with its interval, or a forest plot of many groups."""
+        from exactbayes.model.pictures import plot_posterior
+
+        return plot_posterior(self, parameter, level, interval)
+
+    def to_arviz(self, n: int = 4000, rng: Seed = None) -> Any:
+        """`n` independent draws as one chain of ArviZ data, with the groups as a coordinate."""
+        from exactbayes.model.arviz_export import to_arviz
+
+        return to_arviz(self, n, rng)
+
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
         family = self.family.for_new_rows
@@ -225,22 +277,21 @@ class Posterior:
         )
 
     def __repr__(self) -> str:
+        described, table = self._preview()
+        return f"{described}\n\n{table}"
+
+    def _repr_html_(self) -> str:
+        described, table = self._preview()
+        return f"<pre>{escape(described)}</pre>{table.html()}"
+
+    def _preview(self) -> tuple[str, TextTable]:
+        hidden = len(self._totals.keys or ()) - _GROUPS_IN_REPR
         totals = self._totals.head(_GROUPS_IN_REPR)
-        shown = (
-            replace(self, _totals=totals)
-            if len(self._totals.keys or ()) > _GROUPS_IN_REPR
-            else self
-        )
+        shown = replace(self, _totals=totals) if hidden > 0 else self
         columns = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
-        table = in_library(columns, "pyarrow")
-        lines = [
-            self._describe(shown),
-            "",
-            *summary_lines(table, len(self.by), 0.95, "equal-tailed"),
-        ]
-        if (hidden := len(self._totals.keys or ()) - _GROUPS_IN_REPR) > 0:
-            lines.append(f"summary() has {hidden:,} more groups.")
-        return "\n".join(lines)
+        table = summary_text(in_library(columns, "pyarrow"), len(self.by), 0.95, "equal-tailed")
+        more = [f"summary() has {hidden:,} more groups."] if hidden > 0 else []
+        return self._describe(shown), replace(table, footer=[*table.footer, *more])
 
     def _proper(self) -> Prior[Any]:
         posterior = self._updated

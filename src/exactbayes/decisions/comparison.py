@@ -1,0 +1,9 @@
+from typing import Literal
+
+Better = Literal["higher", "lower"]
+
+
+class Comparison: ...
+
+
+def compare(): ...
