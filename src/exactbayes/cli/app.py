@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from exactbayes.cli.compare import compare
 from exactbayes.cli.derive import derive
 from exactbayes.cli.fit import fit
 from exactbayes.cli.sample import sample
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(fit)
+app.command()(compare)
 # A formula may start with a minus sign, which must not be taken for an option.
 app.command(context_settings={"ignore_unknown_options": True})(sample)
 app.command(context_settings={"ignore_unknown_options": True})(derive)

@@ -3,7 +3,12 @@
 import json
 import math
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+from exactbayes.display.table import printable
+from exactbayes.errors import ModelError, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -11,6 +16,32 @@ if TYPE_CHECKING:
 Format = Literal["table", "csv", "json"]
 
 _ROWS_AT_A_TIME = 1 << 16
+
+
+def print_result(
+    description: str, table: "pa.Table", text: Callable[[], str], form: Format
+) -> None:
+    """Beside CSV or JSON, the description goes to standard error."""
+    if form == "table":
+        print(description, text(), sep="\n\n")
+    else:
+        print(description, file=sys.stderr)
+        (write_csv if form == "csv" else write_json)(table)
+
+
+def write_report(path: Path, page: str) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ModelError(
+            f"--report {quote(str(path))}; the name must end in .html, so that a slip cannot "
+            "overwrite your data."
+        )
+    try:
+        path.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+    except OSError as error:
+        raise ModelError(
+            f"cannot write the report {quote(str(path))}: {error.strerror}. Choose another place."
+        ) from None
+    print(f"Wrote {printable(str(path))}", file=sys.stderr)
 
 
 def write_csv(table: "pa.Table") -> None:

@@ -197,6 +197,10 @@ class Distribution(Batch, ABC):
 class Continuous(Distribution):
     """A distribution with a density. One of them, asked for many values, builds a table."""
 
+    def log_shape(self, offset: Array) -> Array:
+        """The log density at the mean plus `offset`, up to a constant. Only for the interior."""
+        return self._log_density(self._mean() + offset)
+
     def _solve(self, upper: Array, p: Array) -> Array:
         return choose(upper, partial(self._quantile, True), partial(self._quantile, False), p)
 

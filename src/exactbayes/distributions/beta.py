@@ -48,6 +48,11 @@ class Beta(Transformed):
         near, far = np.where(x == 0, self.a, self.b), np.where(x == 0, self.b, self.a)
         return log_power_at_zero(near, np.log(far))
 
+    def log_shape(self, offset: Array) -> Array:
+        a, b = self.a, self.b
+        rise, fall = np.log1p(offset * ((a + b) / a)), np.log1p(offset * (-(a + b) / b))
+        return (a - 1) * rise + (b - 1) * fall
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.beta(self.a, self.b, shape)
 

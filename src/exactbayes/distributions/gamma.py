@@ -44,6 +44,9 @@ class Gamma(GammaPower):
     def _log_density_at_end(self, x: Array) -> Array:
         return log_power_at_zero(self.shape, np.log(self.rate))
 
+    def log_shape(self, offset: Array) -> Array:
+        return (self.shape - 1) * np.log1p(offset / self._centre()) - self.rate * offset
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         draws = rng.standard_gamma(self.shape, shape)
         draws /= self.rate

@@ -33,6 +33,9 @@ class Normal(Symmetric):
     def _log_density(self, x: Array) -> Array:
         return -(self._standardised(x) ** 2 + LOG_TWO_PI) / 2 - np.log(self.sigma)
 
+    def log_shape(self, offset: Array) -> Array:
+        return -0.5 * (offset / self.sigma) ** 2
+
     def _beyond(self, distance: Array) -> Array:
         return ndtr(-distance)
 

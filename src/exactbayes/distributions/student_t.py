@@ -46,6 +46,9 @@ class StudentT(Symmetric):
         growth = mend(np.log1p(z * z), z > 1e150, lambda z: 2 * np.log(z), z)
         return self._log_peak() - (self.df + 1) / 2 * growth
 
+    def log_shape(self, offset: Array) -> Array:
+        return -(self.df + 1) / 2 * np.log1p((offset / self.scale) ** 2 / self.df)
+
     def _beyond(self, distance: Array) -> Array:
         return np.exp(log_tail(LOGIT_BETA, True, 2 * np.log(distance), _HALF, self.df / 2)) / 2
 

@@ -45,3 +45,14 @@ def _in_polars(column: Any) -> Any:
     if isinstance(column, pa.DictionaryArray):
         return pl.Series(column.dictionary).gather(pl.Series(column.indices))
     return pl.Series(column)
+
+
+def key_names(names: list[str], reserved: tuple[str, ...]) -> list[str]:
+    """A `by` column that is named like one of a table's own gets a suffix."""
+    result = []
+    for name in names:
+        clashes = name in reserved
+        while clashes and name in (*reserved, *names):
+            name += "_key"
+        result.append(name)
+    return result

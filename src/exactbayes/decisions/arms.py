@@ -1,0 +1,94 @@
+"""The distributions being compared, numbered in one sequence whatever their kinds."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.base import Counting
+from exactbayes.distributions.powered import SharedPower
+from exactbayes.distributions.symmetric import Symmetric
+from exactbayes.distributions.transformed import Transformed
+from exactbayes.numerics.arrays import Array
+
+
+class Arms:
+    """Each law is single or a batch with one axis. Arm k is element `member[k]` of `law[k]`."""
+
+    def __init__(self, laws: Sequence[Distribution], law: Array, member: Array) -> None:
+        self._laws, self._law, self._member = laws, law, member
+        self.count = len(law)
+        self.are_counts = isinstance(laws[0], Counting)
+        self.are_analytic = all(isinstance(x, Transformed | Symmetric) for x in laws)
+
+    @classmethod
+    def of_batch(cls, law: Distribution, size: int) -> "Arms":
+        return cls([law], np.zeros(size, np.intp), np.arange(size))
+
+    @classmethod
+    def side_by_side(cls, laws: Sequence[Distribution], experiments: int) -> "Arms":
+        """The first experiment's arm from each law, then the second's, and so on."""
+        first, count = laws[0], len(laws)
+        stackable = isinstance(first, Transformed | Symmetric) and not isinstance(
+            first, SharedPower
+        )
+        if stackable and all(type(law) is type(first) for law in laws):
+            table = np.empty((len(first.domains), experiments, count))
+            for k, law in enumerate(laws):
+                table[:, :, k] = np.reshape(list(law.parameters.values()), (len(table), -1))
+            return cls.of_batch(first.unchecked(*table.reshape(len(table), -1)), table[0].size)
+        laws = [law[0] if law.batch_shape == (1,) else law for law in laws]
+        member, law = np.divmod(np.arange(experiments * count), count)
+        return cls(laws, law, member)
+
+    def one(self, arm: int) -> Distribution:
+        law = self._laws[self._law[arm]]
+        return law[self._member[arm]] if law.batch_shape else law
+
+    def apply(self, method: Callable[..., Any], arms: Array, *values: Array) -> Array:
+        """`method(law, *values)`. Each value has the shape of `arms`, or one more axis."""
+        spare = (None,) * (values[0].ndim - arms.ndim if values else 0)
+        shape = values[0].shape if values else arms.shape
+
+        def of(law: Distribution, arms: Array, *values: Array) -> Array:
+            return method(law[self._member[arms][..., *spare]] if law.batch_shape else law, *values)
+
+        if len(self._laws) == 1 and arms.size:
+            return np.broadcast_to(of(self._laws[0], arms, *values), shape)
+        result, which = np.empty(shape), self._law[arms]
+        for k in np.unique(which):
+            own = which == k
+            result[own] = of(self._laws[k], arms[own], *(x[own] for x in values))
+        return result
+
+    def _each(self, method: Callable[..., Any]) -> Array:
+        return self.apply(method, np.arange(self.count))
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._each(lambda law: law.mean())
+
+    @cached_property
+    def sd(self) -> Array:
+        return self._each(lambda law: law.standard_deviation())
+
+    @cached_property
+    def lower(self) -> Array:
+        return self._each(lambda law: law.support()[0])
+
+    @cached_property
+    def upper(self) -> Array:
+        return self._each(lambda law: law.support()[1])
+
+    def tail(self, upper: bool, arms: Array, x: Array) -> Array:
+        return self.apply(lambda law, x: law.ccdf(x) if upper else law.cdf(x), arms, x)
+
+    def quantiles(self, upper: bool, arms: Array, p: Sequence[float]) -> Array:
+        """The probabilities make a new last axis."""
+        tails = np.broadcast_to(p, (*arms.shape, len(p)))
+        return self.apply(lambda law, p: law.iccdf(p) if upper else law.icdf(p), arms, tails)
+
+    def log_shape(self, arms: Array, offset: Array) -> Array:
+        return self.apply(lambda law, x: law.log_shape(x), arms, offset)

@@ -1,0 +1,78 @@
+"""Comparisons of whole numbers, by summing over their values. Arms that tie share the win."""
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from exactbayes.decisions.arms import Arms
+from exactbayes.decisions.rivals import log_of_rivals
+from exactbayes.errors import AccuracyError
+from exactbayes.numerics.arrays import Array
+
+MOST_VALUES = 2_000_000
+_NEGLIGIBLE = 1e-18
+_TIE = 1e-12
+
+
+def _values(arms: Arms, rows: Array) -> Array:
+    low, high = (arms.quantiles(side, rows, [_NEGLIGIBLE]) for side in (False, True))
+    if not (count := high.max() - low.min() + 1) * len(rows) <= MOST_VALUES:
+        raise AccuracyError(
+            f"{len(rows)} arms of whole numbers spread over {count:,.0f} values; a comparison sums "
+            f"over at most {MOST_VALUES:,} in all. Compare a rate, or count in larger units."
+        )
+    return np.arange(low.min(), high.max() + 1)
+
+
+def count_contest(arms: Arms, rows: Array, top: int, higher: bool) -> tuple[Array, float]:
+    """P(best) for the arms of one experiment, and the loss of the arm at `top`."""
+    k = _values(arms, rows)
+    k = np.broadcast_to(np.append(k[0] - 1, k), (len(rows), len(k) + 1))
+    worse, better = arms.tail(not higher, rows, k), arms.tail(higher, rows, k)
+    from_worse, from_better = (np.abs(np.diff(x, axis=1)) for x in (worse, better))
+    mass = np.where(worse[:, 1:] < 0.5, from_worse, from_better)
+    # Spreading each value over a unit interval breaks ties evenly, and leaves a polynomial.
+    best = np.zeros(len(rows))
+    for node, weight in zip(*leggauss(len(rows) // 2 + 1), strict=True):
+        u = (node + 1) / 2
+        inside = (x[None, :, :-1] * (1 - u) + x[None, :, 1:] * u for x in (worse, better))
+        best += weight / 2 * (mass * np.exp(log_of_rivals(*inside)[0])).sum(axis=1)
+    return best, -np.sum(worse[top] * np.expm1(log_of_rivals(worse[None], better[None])[0, top]))
+
+
+class CountPair:
+    """X and Y, as a sum over the values of Y."""
+
+    def __init__(self, arms: Arms, pair: Array) -> None:
+        self._x, y = (arms.one(k) for k in pair)
+        self._x_values, self._y = _values(arms, pair[:1]), _values(arms, pair[1:])
+        self._mass = np.exp(y.log_density(self._y))
+
+    def beats(self, margin: float, higher: bool) -> float:
+        if higher:
+            return float(self._mass @ self._x.ccdf(self._y + margin))
+        return float(self._mass @ self._x.cdf(np.ceil(self._y - margin) - 1))
+
+    def difference_mass(self, d: Array) -> Array:
+        return np.array([self._mass @ np.exp(self._x.log_density(self._y + x)) for x in d])
+
+    def quantile(self, p: float, ratio: bool) -> float:
+        """Of X − Y or X / Y. A ratio is NaN unless Y is all but surely positive."""
+        x, y, mass = self._x_values, self._y, self._mass
+        if ratio:
+            if mass[y <= 0].sum() > _TIE:
+                return np.nan
+            y, mass = y[y > 0], mass[y > 0]
+        below = np.append(0, self._x.cdf(x))
+
+        def reached(threshold: float) -> Array:
+            return np.searchsorted(x, threshold * y if ratio else threshold + y, side="right")
+
+        combine = np.divide if ratio else np.subtract
+        corners = combine(x[[0, -1], None], y[[0, -1]])
+        low, high = corners.min() - 1, corners.max() + 1
+        while low < (middle := (low + high) / 2) < high and high - low > 1e-15:
+            enough = mass @ below[reached(middle)] >= p * (1 - _TIE)
+            low, high = (low, middle) if enough else (middle, high)
+        # The answer is a value that the contrast can take: the greatest one that is not above.
+        index = reached(high)
+        return float(combine(x[index[index > 0] - 1], y[index > 0]).max())
