@@ -12,6 +12,7 @@ HEADINGS = ("`x ~`", "Conjugate prior", "Update", "Predictive", "Jeffreys prior"
 def cells(entry):
     prior = f"`{entry.prior}`" if entry.prior else "none"
     predictive = f"`{entry.predictive}`" if entry.predictive else "by quadrature"
+    predictive = "none" if entry.predictive is None else predictive
     jeffreys = "flat" if entry.jeffreys == "1" else entry.jeffreys.replace("*", r"\*")
     return f"`{entry.notation}`", prior, entry.update or "by quadrature", predictive, jeffreys
 

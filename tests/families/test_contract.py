@@ -341,6 +341,7 @@ def test_every_family_is_under_contract():
     covered = {case.model.split()[2].split("(")[0] for case in CASES}
     covered |= {"Categorical", "Multinomial"}  # vector parameters: see test_categorical.py
     covered |= {"MultivariateNormal"}  # see test_multivariate_normal.py
+    covered |= {"Revenue"}  # it has no likelihood to integrate: see test_revenue.py
     assert covered == set(CATALOGUE)
 
 

@@ -16,6 +16,7 @@ from exactbayes.families.multivariate_normal import MultivariateNormal
 from exactbayes.families.negative_binomial import Geometric, NegativeBinomial
 from exactbayes.families.normal import Normal
 from exactbayes.families.poisson import Poisson
+from exactbayes.families.revenue import Revenue
 from exactbayes.families.von_mises import VonMises
 from exactbayes.families.weibull import Weibull
 
@@ -43,6 +44,7 @@ CATALOGUE: dict[str, type[Family]] = {
         VonMises,
         Normal,
         LogNormal,
+        Revenue,
         Categorical,
         Multinomial,
         MultivariateNormal,

@@ -99,7 +99,8 @@ class Entry(NamedTuple):
     prior: str = ""
     # The posterior's hyperparameters, after n rows x.
     update: str = ""
-    predictive: str = ""
+    # None if there is none.
+    predictive: str | None = ""
     # By the separate rules, which give the default.
     jeffreys: str = ""
 
