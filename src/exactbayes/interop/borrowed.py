@@ -1,0 +1,139 @@
+"""A continuous distribution of SciPy's that has no twin here, behind our interface."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from exactbayes.distributions.base import Continuous, Distribution, Interval, side_by_side
+from exactbayes.distributions.batch import _show
+from exactbayes.distributions.numerical import Numerical
+from exactbayes.distributions.truncation import truncated
+from exactbayes.numerics.arrays import Array
+
+# The names that SciPy's frozen distributions have for the methods of its newer ones.
+_OLDER = {"ccdf": "sf", "icdf": "ppf", "iccdf": "isf", "standard_deviation": "std"}
+_LANDMARK_PROBABILITIES = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+
+
+class Borrowed(Continuous):
+    """An `rv_continuous` and its arguments, or one of the newer objects and None."""
+
+    _source: Any
+    _arguments: dict[str, Array] | None
+
+    def __init__(self, source: Any, arguments: dict[str, Array] | None) -> None:
+        shape = np.broadcast_shapes(*map(np.shape, (arguments or {}).values()))
+        vars(self).update(_source=source, _arguments=arguments, batch_shape=shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        varying = self._arguments if self.batch_shape else None
+        return {k: np.broadcast_to(x, self.batch_shape) for k, x in (varying or {}).items()}
+
+    def _with(self, values: Iterable[Array]) -> Self:
+        if not self.batch_shape:
+            return self
+        return type(self)(self._source, dict(zip(self.parameters, values, strict=True)))
+
+    def to_scipy(self) -> Any:
+        return self._source if self._arguments is None else self._source(**self._arguments)
+
+    def _ask(self, method: str, *x: Array) -> Any:
+        if self._arguments is None:
+            return getattr(self._source, method)(*x)
+        return getattr(self._source, _OLDER.get(method, method))(*x, **self._arguments)
+
+    def _log_density(self, x: Array) -> Array:
+        return np.where(np.isinf(x), -np.inf, self._ask("logpdf", x))
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        return np.asarray(self._ask("ccdf" if upper else "cdf", x))
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        try:
+            return np.asarray(self._ask("iccdf" if upper else "icdf", p))
+        except (ValueError, RuntimeError):  # SciPy's generic root search can fail far in a tail
+            found = [law._quantile(upper, x) for law, x in self._integrated(p)]
+            return np.reshape(found, np.broadcast_shapes(p.shape, self.batch_shape))
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self._quantile(False, rng.random(shape))
+
+    def _support(self) -> tuple[Array, Array]:
+        lower, upper = self._ask("support")
+        return lower, upper
+
+    def _mean(self) -> Array:
+        return np.asarray(self._ask("mean"))
+
+    def _standard_deviation(self) -> Array:
+        return np.asarray(self._ask("standard_deviation"))
+
+    def _entropy(self) -> Array:
+        return np.asarray(self._ask("entropy"))
+
+    def landmarks(self) -> Array:
+        """Only poles. Quadrature cuts a prior at each landmark, and needless cuts spoil it."""
+        with np.errstate(all="ignore"):
+            places = (self._arguments or {}).get("loc", 0.0), self.median()
+            points = np.array([np.broadcast_to(x, self.batch_shape) for x in places])
+            return np.unique(points[self._log_density(points) == np.inf])
+
+    def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> Numerical:
+        return truncated(_Signposted(self._source, self._arguments), lower, upper)
+
+    def _integrated(self, argument: Array) -> Iterator[tuple[Distribution, Array]]:
+        """Each element of the argument, with its member of the batch as a numerical law."""
+        argument, *values = np.broadcast_arrays(argument, *self.parameters.values())
+        single = None if self.batch_shape else self.truncate()
+        for k in np.ndindex(argument.shape):
+            law = self._with(x[k] for x in values).truncate() if single is None else single
+            yield law, argument[k]
+
+    def _mode(self) -> Array:
+        modes = [law.mode() for law, _ in self._integrated(np.zeros(()))]
+        return np.reshape(modes, self.batch_shape)
+
+    def _densest(self, level: Array) -> list[Interval]:
+        found = [law.highest_density_region(x) for law, x in self._integrated(level)]
+        return side_by_side(found, np.broadcast_shapes(level.shape, self.batch_shape))
+
+    def _identity(self) -> tuple[Any, ...]:
+        """Freezing copies a distribution, so one from SciPy's catalogue is known by its class."""
+        if not (self._arguments is not None and is_catalogued(self._source)):
+            return id(self._source), repr(self)
+        return (
+            type(self._source),
+            self.batch_shape,
+            *(x.tobytes() for x in self._arguments.values()),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Borrowed) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        if self._arguments is None:
+            return " ".join(str(self._source).split())
+        name = self._source.name if is_catalogued(self._source) else type(self._source).__name__
+        return f"{name}({', '.join(f'{k}={_show(x)}' for k, x in self._arguments.items())})"
+
+
+class _Signposted(Borrowed):
+    """With landmarks from which a search of the density finds even a narrow, distant peak."""
+
+    def landmarks(self) -> Array:
+        return np.append(super().landmarks(), self._ask("icdf", _LANDMARK_PROBABILITIES))
+
+
+def is_catalogued(source: Any) -> bool:
+    """Whether it is the distribution that scipy.stats has under its name, and not a namesake."""
+    from scipy import stats
+
+    return type(source) is type(getattr(stats, str(source.name), None))
