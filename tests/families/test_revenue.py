@@ -76,6 +76,13 @@ def test_a_group_is_its_rows_alone_beside_one_with_a_single_price():
     assert_allclose(np.median(batch.sample(20_000, rng=0), axis=0), batch.median(), rtol=0.02)
 
 
+@pytest.mark.parametrize("order", [1e3, 1e4, 1e5])
+def test_one_huge_order_does_not_pick_the_winner(order):
+    usual = np.append(np.linspace(5, 15, 100), np.zeros(1900))
+    data = {"arm": np.repeat(["a", "b"], 2000), "revenue": [*usual, *usual[:-1], order]}
+    assert 0.5 < eb.fit(MODEL, data, by="arm")["m"][1].ccdf(usual.mean()) < 0.975
+
+
 def test_the_mean_and_spread_are_finite_from_two_buyers():
     law = eb.fit(MODEL, {"revenue": [0, 0, 0.01, 1e6]})["m"]
     assert np.isfinite([law.mean(), law.standard_deviation()]).all()

@@ -72,7 +72,7 @@ class ScaledBeta(Transformed):
 
 
 class ScaledBetaOrPrime(Continuous):
-    """ScaledBeta where `bounded` is 1, and BetaPrime where it is 0. Needs a > 1."""
+    """ScaledBeta where `bounded` is 1, and BetaPrime where it is 0. Neither may be U-shaped."""
 
     domains: ClassVar[dict[str, Domain]] = {**BetaPrime.domains, "bounded": BINARY}
     positional = 2

@@ -16,6 +16,8 @@ from exactbayes.statistics import Moments, Term
 # Few skewed amounts usually lack the large ones, and then show too little spread. These two
 # numbers widen it, and were chosen by the simulation in benchmarks/revenue_coverage.py.
 _FOR_FEW, _FOR_SKEW = 4.0, 24.0
+# An inverse gamma has almost no lower tail, so alone it would let one huge order pick the winner.
+_FOR_OUTLIER = 2.0
 # Amounts that add less than this share to the rate's variance are one price, rounded.
 _NEGLIGIBLE = 1e-9
 
@@ -49,18 +51,19 @@ class RevenuePrior(Prior[Moments]):
             Fault(np.less_equal(self.buyers, 1), "buyers", "the spread of the amounts → ∞"),
         ]
 
-    def _amount_variance(self) -> Array:
-        """The variance of the mean amount, over its square."""
+    def _amount_variance(self) -> tuple[Array, Array]:
+        """The variance of the mean amount over its square: as seen, and widened."""
         spread = np.divide(self.squares, self.buyers - 1)
         widening = 1 + np.divide(_FOR_FEW + _FOR_SKEW * spread, self.buyers)
-        return np.asarray(spread * widening / self.buyers)
+        return spread / self.buyers, spread * widening / self.buyers
 
     def marginals(self) -> dict[str, Distribution]:
         # The rate is Beta(a, b). The gamma with its mean and variance, times an inverse gamma for
         # the mean amount, is a beta prime. With one price the amount is known, and the beta stays.
         a, b = self.buyers + 0.5, self.others + 0.5
         with np.errstate(all="ignore"):
-            variance, rate_shape = self._amount_variance(), a * ((a + b + 1) / b)
+            seen, variance = self._amount_variance()
+            rate_shape = 1 / (b / a / (a + b + 1) + _FOR_OUTLIER * seen**2)
             amount_shape = 2 + 1 / variance
             scale = self.amount * (a / (a + b)) * (amount_shape / rate_shape)
             one_price = variance * rate_shape < _NEGLIGIBLE
