@@ -13,6 +13,8 @@ SUITES = (
     "quadrature",
     "derived",
     "gaussians",
+    "comparisons",
+    "empirical",
     "startup",
 )
 

@@ -11,6 +11,7 @@ from exactbayes.distributions.base import Counting
 from exactbayes.distributions.powered import SharedPower
 from exactbayes.distributions.symmetric import Symmetric
 from exactbayes.distributions.transformed import Transformed
+from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 
 
@@ -40,11 +41,11 @@ class Arms:
                 table[:, :, k] = np.reshape(list(law.parameters.values()), (len(table), -1))
             return cls.of_batch(first.unchecked(*table.reshape(len(table), -1)), table[0].size)
         laws = [law[0] if law.batch_shape == (1,) else law for law in laws]
-        member, law = np.divmod(np.arange(experiments * count), count)
-        return cls(laws, law, member)
+        member, which = np.divmod(np.arange(experiments * count), count)
+        return cls(laws, which, member)
 
     def one(self, arm: int) -> Distribution:
-        law = self._laws[self._law[arm]]
+        law = self._laws[int(self._law[arm])]
         return law[self._member[arm]] if law.batch_shape else law
 
     def apply(self, method: Callable[..., Any], arms: Array, *values: Array) -> Array:
@@ -64,6 +65,8 @@ class Arms:
         return result
 
     def _each(self, method: Callable[..., Any]) -> Array:
+        if len(self._laws) == 1:
+            return np.full(self.count, method(self._laws[0]))
         return self.apply(method, np.arange(self.count))
 
     @cached_property
@@ -89,6 +92,24 @@ class Arms:
         """The probabilities make a new last axis."""
         tails = np.broadcast_to(p, (*arms.shape, len(p)))
         return self.apply(lambda law, p: law.iccdf(p) if upper else law.icdf(p), arms, tails)
+
+    def reach(self, upper: bool, arms: Array, p: float) -> Array:
+        """A bound that at most p lies beyond. Quadrature knows none nearer than the support's."""
+
+        def of(law: Distribution) -> Array:
+            try:
+                bound = law.iccdf(p) if upper else law.icdf(p)
+            except AccuracyError:
+                bound = np.inf
+            # So far out, even that little probability can carry part of a mean. And a bound
+            # beside a pole may have been rounded across much more than p.
+            end = law.support()[upper]
+            return np.where((np.abs(bound) < 1e100) & ~np.isclose(bound, end, atol=0), bound, end)
+
+        return self.apply(of, arms)
+
+    def density(self, arms: Array, x: Array) -> Array:
+        return np.exp(self.apply(lambda law, x: law.log_density(x), arms, x))
 
     def log_shape(self, arms: Array, offset: Array) -> Array:
         return self.apply(lambda law, x: law.log_shape(x), arms, offset)

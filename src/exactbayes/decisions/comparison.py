@@ -74,12 +74,8 @@ class Comparison:
             against = np.full((5, arms.count), np.nan)
             rows = np.flatnonzero(self.baselines != np.arange(arms.count))
             pairs = np.column_stack([rows, self.baselines[rows]])
-            only_rival = np.bincount(self.experiments).max() == 2
-            if only_rival and not (self.margin or arms.are_counts):
-                against[0, rows] = best[rows]
-            else:
-                against[0, rows] = estimates.beats(arms, pairs, self.margin, higher)
-            against[1:, rows] = estimates.intervals(arms, pairs, (1 - self.level) / 2).T
+            tail = (1 - self.level) / 2
+            against[:, rows] = estimates.contrasts(arms, pairs, self.margin, higher, tail).T
         return dict(zip(_COLUMNS, (best, loss, *against), strict=True))
 
     def table(self) -> Any:

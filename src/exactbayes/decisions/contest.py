@@ -17,7 +17,7 @@ def contest(
 ) -> tuple[Array, Array]:
     """P(best) for each of `rows`, an experiment to a line, and the loss of the arm at `top`."""
     scale = profiles.scale(rows)
-    edges = _edges(profiles.positions(scale, rows), higher)
+    edges = _edges(profiles.positions(scale, rows), top, higher)
     rounding = profiles.rounding[rows].max(axis=1)
     # The loss is integrated in units of the widest arm, so that its tolerance has no units.
     unit = np.clip(profiles.width[rows].max(axis=1), 1e-200, 1e100)
@@ -46,11 +46,11 @@ def contest(
     return np.where(best < 1e-280, 0, best), np.maximum(totals[:, -1], 0) * unit
 
 
-def _edges(marks: Array, higher: bool) -> Array:
-    """Where panels start. Nothing counts on the side where one arm is sure to be better."""
-    first, last = marks[..., 0], marks[..., -1]
-    low = (first.max if higher else first.min)(axis=1, keepdims=True)
-    high = (last.max if higher else last.min)(axis=1, keepdims=True)
+def _edges(marks: Array, top: Array, higher: bool) -> Array:
+    """Where panels start. Nothing counts on the side where the leading arm is sure to be better."""
+    leader = marks[np.arange(len(marks)), top]
+    low = leader[:, :1] if higher else marks[..., 0].min(axis=1, keepdims=True)
+    high = marks[..., -1].max(axis=1, keepdims=True) if higher else leader[:, -1:]
     inner = marks[..., 1:-1]
     # Rounding each mark to its own arm's scale lets arms that are alike share their edges.
     gaps = np.minimum(inner - marks[..., :-2], marks[..., 2:] - inner)

@@ -34,7 +34,7 @@ def contrast_tail(
     rounding = profiles.rounding[pairs].max(axis=1)
 
     def integrand(owner: Array, z: Array) -> tuple[Array, Array]:
-        y, stretch = scale.of(owner).points(z)
+        y, _ = scale.of(owner).points(z)
         a, b, is_ratio = factor[owner], shift[owner], ratio[owner, None]
         # A distance from an end is kept only where the end maps to a place that floats hold.
         keeps = [(b == 0) & (a > 0) & ((a == 1) | (end == 0)) for end in (y.lower, y.upper)]
@@ -46,9 +46,8 @@ def contrast_tail(
         g = np.where(upper[owner, None] != negative, above, below)
         tails = profiles.tails(second[owner, None], y)
         mass, value, error = panels.stieltjes(g, *tails, rounding[owner])
-        # The density of X comes from the slope of its tail along the panel.
-        leverage = np.where(is_ratio, np.abs(y.x / a), 1) / stretch / (z[:, -1:] - z[:, :1]) * 2
-        density = np.nan_to_num(mass * np.abs(panels.slope(g)) * leverage, posinf=0, neginf=0)
+        density = mass * profiles.arms.density(first[owner], x) * np.where(is_ratio, np.abs(y.x), 1)
+        density = np.nan_to_num(density, posinf=0, neginf=0)
         values = np.column_stack([value, density.sum(axis=1), mass.sum(axis=1)])
         return values, error[:, None] * np.array([1, 0, 0])
 
@@ -88,6 +87,7 @@ def contrast_quantile(
     high = position(np.where(ratio, np.where(bounded, corners.max(axis=0), np.inf), x_high - y_low))
     low, high = np.fmax(low, -_FARTHEST), np.fmin(high, _FARTHEST)
     span = high - low
+    scale = np.minimum(0.03, 0.1 / span)
 
     def value_at(s: Array, k: Array) -> tuple[Array, Array]:
         v = low[k] + s * span[k]
@@ -101,11 +101,14 @@ def contrast_quantile(
         tail, density = contrast_tail(profiles, pairs[k], upper[k], value, ratio[k])
         score = ndtri(np.clip(tail, 0, 1))
         slope = density * stretch * np.exp(score * score / 2) * np.sqrt(2 * np.pi)
-        return np.where(upper[k], -1, 1) * (score - ndtri(p)), np.where(slope > 0, slope, np.nan)
+        gap = np.where(upper[k], -1, 1) * (score - ndtri(p))
+        # The density is not certified. At a pole it could pass off a large gap as a small step.
+        believable = (slope > 0) & (slope * scale[k] < 100)
+        return gap, np.where(believable, slope, np.nan)
 
     k = np.arange(len(pairs))
     start = 0.5 + np.where(upper, 1, -1) * np.sign(0.5 - p) * np.minimum(0.3, 2 / span)
-    s = solve_increasing(mismatch, start, np.minimum(0.03, 0.1 / span), k, bounds=(0.0, 1.0))
+    s = solve_increasing(mismatch, start, scale, k, bounds=(0.0, 1.0))
     value = value_at(s, k)[0]
     beyond = np.abs(low + s * span) > _FARTHEST - 1e-6
     return np.where(beyond, np.where(np.abs(value) > 1, value * np.inf, 0), value)

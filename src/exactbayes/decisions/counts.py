@@ -47,10 +47,13 @@ class CountPair:
         self._x_values, self._y = _values(arms, pair[:1]), _values(arms, pair[1:])
         self._mass = np.exp(y.log_density(self._y))
 
-    def beats(self, margin: float, higher: bool) -> float:
-        if higher:
-            return float(self._mass @ self._x.ccdf(self._y + margin))
-        return float(self._mass @ self._x.cdf(np.ceil(self._y - margin) - 1))
+    def contrasts(self, margin: float, higher: bool, tail: float) -> list[float]:
+        x, y = self._x, self._y
+        beats = x.ccdf(y + margin) if higher else x.cdf(np.ceil(y - margin) - 1)
+        ends = [
+            self.quantile(p, ratio) - ratio for ratio in (False, True) for p in (tail, 1 - tail)
+        ]
+        return [min(self._mass @ beats, 1), *ends]
 
     def difference_mass(self, d: Array) -> Array:
         return np.array([self._mass @ np.exp(self._x.log_density(self._y + x)) for x in d])

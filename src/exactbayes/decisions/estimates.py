@@ -8,7 +8,7 @@ from exactbayes.decisions.contrasts import contrast_quantile, contrast_tail
 from exactbayes.decisions.counts import CountPair, count_contest
 from exactbayes.decisions.profiles import Profiles
 from exactbayes.decisions.smooth_contest import smooth_contest
-from exactbayes.decisions.smooth_contrasts import smooth_interval
+from exactbayes.decisions.smooth_contrasts import smooth_contrasts
 from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
@@ -30,47 +30,38 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     else:
         best, loss = np.empty(rows.shape), np.full(len(rows), np.nan)
     if arms.are_counts:
-        for k in range(len(rows)):
-            best[k], loss[k] = count_contest(arms, rows[k], top[k], higher)
+        for line in range(len(rows)):
+            best[line], loss[line] = count_contest(arms, rows[line], top[line], higher)
     for k in _parts(np.isnan(loss), rows.shape[1]):
         best[k], loss[k] = contest(Profiles(arms, rows[k]), rows[k], top[k], higher, has_loss[k])
     losses = loss[:, None] + np.where(merit == leading, 0, leading - merit)
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
-def beats(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
-    """The chance that the first of each pair is better than the second by more than the margin."""
+def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float) -> Array:
+    """For each pair, the chance that the first is better than the second by more than the margin,
+    then the two ends of the difference, and those of the lift.
+    """
     if arms.are_counts:
-        return np.array([CountPair(arms, pair).beats(margin, higher) for pair in pairs]).clip(0, 1)
-    threshold, chance = margin if higher else -margin, np.full(len(pairs), np.nan)
+        return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
+    threshold, found = margin if higher else -margin, np.full((len(pairs), 5), np.nan)
     if arms.are_analytic:
-        first = np.zeros(len(pairs), np.intp)
-        best, loss = smooth_contest(arms, pairs, first, higher, np.array([0, threshold]))
-        chance = np.where(np.isnan(loss), np.nan, best[:, 0])
-    for k in _parts(np.isnan(chance), 2):
-        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
-        chance[k] = contrast_tail(Profiles(arms, pairs[k]), pairs[k], upper, at, ratio)[0]
-    return chance.clip(0, 1)
-
-
-def intervals(arms: Arms, pairs: Array, tail: float) -> Array:
-    """The lower and upper ends of the difference, and then of the lift, for each pair."""
-    if arms.are_counts:
-        return np.array(
-            [
-                [x.quantile(p, ratio) - ratio for ratio in (False, True) for p in (tail, 1 - tail)]
-                for x in (CountPair(arms, pair) for pair in pairs)
-            ]
-        )
-    ends = np.full((len(pairs), 4), np.nan)
-    if arms.are_analytic:
-        ends[:, :2], ends[:, 2:] = (smooth_interval(arms, pairs, tail, x) for x in (False, True))
-    for k in _parts(np.isnan(ends).any(axis=1), 8):
-        line, column = np.nonzero(np.isnan(ends[k]))
-        upper, ratio = column % 2 == 1, column >= 2
-        found = contrast_quantile(Profiles(arms, pairs[k]), pairs[k[line]], upper, tail, ratio)
-        ends[k[line], column] = found - ratio
-    return ends
+        found = smooth_contrasts(arms, pairs, tail, threshold)
+    chance, ends = found[:, 0], found[:, 1:]
+    chance[:] = 1 - chance if higher else chance
+    for k in _parts(np.isnan(chance) & arms.are_analytic, 2):
+        best, loss = smooth_contest(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
+        chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0].clip(0, 1))
+    for part in _parts(np.isnan(found).any(axis=1), 8):
+        profiles = Profiles(arms, pairs[part])
+        if (k := part[np.isnan(chance[part])]).size:
+            upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
+            chance[k] = contrast_tail(profiles, pairs[k], upper, at, ratio)[0].clip(0, 1)
+        line, column = np.nonzero(np.isnan(ends[part]))
+        if (k := part[line]).size:
+            upper, ratio = column % 2 == 1, column >= 2
+            ends[k, column] = contrast_quantile(profiles, pairs[k], upper, tail, ratio) - ratio
+    return found
 
 
 def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
@@ -90,6 +81,7 @@ def difference_quantile(arms: Arms, pair: Array, p: float) -> float:
 
 
 def _parts(waiting: Array, arms_each: int) -> list[Array]:
-    lines = np.flatnonzero(waiting)
+    if not (lines := np.flatnonzero(waiting)).size:
+        return []
     size = _ARMS_AT_A_TIME // arms_each + 1
-    return [lines[block] for block in blocks(len(lines), size)] if lines.size else []
+    return [lines[block] for block in blocks(len(lines), size)]

@@ -47,7 +47,7 @@ class Lineup:
         library: str,
     ) -> "Lineup":
         experiments = distinct_rows(keys.select(within))[1] if within else np.zeros(len(keys), int)
-        if not 2 <= (most := np.bincount(experiments, minlength=1).max()) <= MOST_ARMS:
+        if not 2 <= (most := int(np.bincount(experiments, minlength=1).max())) <= MOST_ARMS:
             raise ModelError(
                 f"the largest experiment has {most:,} arm{'s' * (most != 1)}; a comparison takes "
                 f"from 2 to {MOST_ARMS:,}. Check the column that names the arms, and name the "

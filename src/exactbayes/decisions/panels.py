@@ -28,11 +28,6 @@ _VALUES_AT_A_TIME = 1 << 16
 Integrand: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def slope(values: Array) -> Array:
-    """The derivative at the nodes, for a panel that runs from −1 to 1."""
-    return (values - values[..., :1]) @ DIFFERENTIATE
-
-
 def roughness(values: Array, rounding: Array) -> Array:
     """How far a polynomial is from the values, beyond what their relative `rounding` explains."""
     last_terms = np.abs(values @ TO_SERIES[:, -2:]).sum(axis=-1)
@@ -42,7 +37,7 @@ def roughness(values: Array, rounding: Array) -> Array:
 def stieltjes(g: Array, below: Array, above: Array, rounding: Array) -> tuple[Array, Array, Array]:
     """The mass at each node of a law with these tails, and each panel's ∫ g dF and its error."""
     f = np.where(below[..., DEGREE // 2, None] < 0.5, below, -above)
-    mass = slope(f) * WEIGHTS
+    mass = (f - f[..., :1]) @ DIFFERENTIATE * WEIGHTS
     error = roughness(f, rounding) * np.ptp(g, axis=-1)
     error += roughness(g, rounding) * np.abs(f[..., -1] - f[..., 0])
     return mass, (mass * g).sum(axis=-1), error

@@ -7,8 +7,8 @@ from exactbayes.decisions.panels import uncertified
 from exactbayes.decisions.scales import Points, Scale
 from exactbayes.numerics.arrays import Array
 
-# Beyond the first there is nothing that a float could hold. Panels start from the others.
-_TAILS = (1e-290, 1e-18, 1e-9, 2e-3, 0.5)
+# Panels start from these quantiles. Beyond the last tail there is nothing that a float could hold.
+_TAILS, _LAST_TAIL = (1e-15, 1e-9, 2e-3), 1e-290
 _SMALLEST_GAP = 1e-290
 # Within this share of an end's size, rounding a value changes its distance from the end.
 _NEAR_END = 1e-6
@@ -20,10 +20,16 @@ class Profiles:
 
     def __init__(self, arms: Arms, used: Array) -> None:
         self.arms, used = arms, np.unique(used)
-        self.marks = np.full((arms.count, 2 * len(_TAILS) - 1), np.nan)
-        self.marks[used, : len(_TAILS)] = arms.quantiles(False, used, _TAILS)
-        self.marks[used, len(_TAILS) :] = arms.quantiles(True, used, _TAILS[-2::-1])
-        self.median = self.marks[:, len(_TAILS) - 1]
+        self.marks = np.full((arms.count, 2 * len(_TAILS) + 3), np.nan)
+        self.marks[used] = np.column_stack(
+            [
+                arms.reach(False, used, _LAST_TAIL),
+                arms.quantiles(False, used, (*_TAILS, 0.5)),
+                arms.quantiles(True, used, _TAILS[::-1]),
+                arms.reach(True, used, _LAST_TAIL),
+            ]
+        )
+        self.median = self.marks[:, len(_TAILS) + 1]
         self.width = (self.marks[:, -4] - self.marks[:, 3]) / 6
         # The relative error in a tail that comes from rounding its argument.
         reach = np.minimum(self.marks[:, -3] - self.marks[:, 2], 1e300)
@@ -59,6 +65,8 @@ class Profiles:
         beyond = 50 / np.where(self._powers > 0, self._powers, np.inf)[:, rows]
         z[..., 0] -= np.where(z[..., 0] <= limits[0][..., 0], beyond[0], 0)
         z[..., -1] += np.where(z[..., -1] >= -limits[1][..., 0], beyond[1], 0)
+        # A pole at an end of one arm's own support must be inside, however z rounds.
+        z[..., [0, -1]] += np.array([-1e-12, 1e-12]) * (1 + np.abs(z[..., [0, -1]]))
         return z
 
     def tails(self, arms: Array, at: Points) -> tuple[Array, Array]:

@@ -15,62 +15,64 @@ from exactbayes.numerics.arrays import Array, blocks, in_threads
 _ATTEMPTS = ((64, 8.5), (256, 16.0), (4096, 36.0))
 _VALUES_IN_CACHE = 1 << 15
 _MOST_STEPS = 6
-# The series has an absolute error, which further out would move a quantile.
+# The series has an absolute error, which further out would cost a probability its digits.
 _SMALLEST_TAIL = 1e-4
 
 
-def smooth_interval(arms: Arms, pairs: Array, tail: float, ratio: bool) -> Array:
-    """The two quantiles of first − second, or of first / second − 1, for each line of `pairs`."""
-    ends = np.full(pairs.shape, np.nan)
+def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) -> Array:
+    """For each pair X, Y: P(X − Y < threshold), and two quantiles each of X − Y and X / Y − 1."""
     mean, sd = arms.mean[pairs], arms.sd[pairs]
-    spread = np.hypot(*(sd / mean if ratio else sd).T)
-    possible = np.isfinite(spread) & (tail >= _SMALLEST_TAIL)
-    if ratio:
-        possible &= mean[:, 0] / mean[:, 1] > 0
-    for size, reach in _ATTEMPTS:
-        waiting = np.flatnonzero(possible & np.isnan(ends[:, 0]))
-        if not waiting.size:
-            break
+    gap, quotient = mean[:, :1] - mean[:, 1:], mean[:, :1] / mean[:, 1:]
+    # A line for each difference, and then one for each ratio, which is a difference of logs.
+    spread = np.hypot(*np.concatenate([sd, np.where(quotient > 0, sd / mean, np.nan)]).T)[:, None]
+    found = np.full((len(spread), 3), np.nan)
 
-        def solve(k: Array, size: int = size, reach: float = reach) -> None:
-            window = reach * spread[k, None]
-            grid = (window * np.fft.fftfreq(size, 0.5))[:, None]
-            if ratio:
-                growth = np.expm1(grid)
-                masses = checked_masses(arms, pairs[k], mean[k, :, None] * growth, np.exp(grid))
-            else:
-                masses = checked_masses(arms, pairs[k], grid.repeat(2, axis=1), np.ones(1))
-            ends[k] = _angles(*masses, tail, np.pi / reach) * (window / np.pi)
+    def solve(job: tuple[Array, int, float]) -> None:
+        lines, size, reach = job
+        k, window = lines % len(pairs), reach * spread[lines]
+        grid = window * np.fft.fftfreq(size, 0.5)
+        offset, width, ratio = grid[:, None].repeat(2, axis=1), np.ones(grid.shape), lines > k
+        width[ratio] = np.exp(grid[ratio])
+        offset[ratio] = mean[k[ratio], :, None] * np.expm1(grid[ratio, None])
+        masses = checked_masses(arms, pairs[k], offset, width[:, None])
+        unit = window / np.pi
+        found[lines] = _inverted(*masses, (threshold - gap[k]) / unit, tail, np.pi / reach)
+        found[lines, 1:] *= unit
 
-        step = _VALUES_IN_CACHE // (2 * size)
-        list(in_threads(solve, [waiting[block] for block in blocks(len(waiting), step)]))
-    gap = mean[:, :1] - mean[:, 1:]
-    return gap / mean[:, 1:] + mean[:, :1] / mean[:, 1:] * np.expm1(ends) if ratio else gap + ends
+    for size, reach in _ATTEMPTS if tail >= _SMALLEST_TAIL else ():
+        if (waiting := np.flatnonzero(np.isfinite(spread[:, 0]) & np.isnan(found[:, 1]))).size:
+            parts = blocks(len(waiting), _VALUES_IN_CACHE // (2 * size))
+            list(in_threads(solve, [(waiting[part], size, reach) for part in parts]))
+    difference, log_ratio = found[: len(pairs)], found[len(pairs) :, 1:]
+    lift = gap / mean[:, 1:] + quotient * np.expm1(log_ratio)
+    return np.concatenate([difference[:, :1], gap + difference[:, 1:], lift], axis=1)
 
 
-def _angles(mass: Array, trusted: Array, tail: float, spread: float) -> Array:
-    """The quantiles, in a window that runs from −π to π."""
+def _inverted(mass: Array, trusted: Array, at: Array, tail: float, spread: float) -> Array:
+    """The probability below `at`, and the two quantiles, in a window that runs from −π to π."""
     transform = np.fft.rfft(mass)[..., 1:]
     series = transform[:, 0] * transform[:, 1].conj()
     order = np.arange(1, series.shape[1] + 1)
     at_edge = series * (1 - 2 * (order % 2))
     residue = np.abs(0.5 + at_edge.real.sum(axis=1)) + np.abs(series[:, -2:]).sum(axis=1)
     trusted = trusted.all(axis=1) & (residue < CHECKSUM_TOLERANCE)
-    result = np.full((len(mass), 2), np.nan)
+    result = np.full((len(mass), 3), np.nan)
     if not trusted.any():
         return result
-    terms = np.stack([series[trusted] / order, series[trusted]], axis=-1)
+    terms = series[trusted, :, None] / order[:, None] ** np.array([1, 0])
     start = np.pi / 2 - at_edge.imag[trusted] @ (1 / order)[:, None]
     target = ndtri(tail) * np.array([1, -1])
-    angle = np.zeros((len(terms), 2)) + spread * target
+    angle = at[trusted].clip(-np.pi, np.pi).repeat(3, axis=1)
+    angle[:, 1:] = spread * target
     for _ in range(_MOST_STEPS):
-        waves = np.exp(1j * angle)[..., None].repeat(len(order), axis=-1).cumprod(axis=-1)
-        sums = waves @ terms
+        sums = np.exp(1j * angle)[..., None].repeat(len(order), axis=-1).cumprod(axis=-1) @ terms
+        below = (start + angle / 2 + sums[..., 0].imag) / np.pi
         # Newton's method on the normal score, which is nearly a straight line.
-        score = ndtri((start + angle / 2 + sums[..., 0].imag) / np.pi)
-        slope = (0.5 + sums[..., 1].real) * np.exp(score * score / 2) * np.sqrt(2 / np.pi)
-        angle -= (step := (score - target) / slope)
+        score = ndtri(below[:, 1:])
+        slope = (0.5 + sums[:, 1:, 1].real) * np.exp(score * score / 2) * np.sqrt(2 / np.pi)
+        angle[:, 1:] -= (step := (score - target) / slope)
         if (settled := np.abs(step) < 1e-6 * spread).all():
             break
+    angle[:, 0] = np.where(np.abs(below[:, 0] - 0.5) < 0.5 - _SMALLEST_TAIL, below[:, 0], np.nan)
     result[trusted] = np.where(settled.all(axis=1, keepdims=True), angle, np.nan)
     return result

@@ -39,7 +39,9 @@ class Batch:
     def _set_parameters(self, values: list[Array]) -> None:
         shape = joint_shape(f"the parameters of {type(self).__name__}", [x.shape for x in values])
         if shape:
-            values = [np.broadcast_to(x, shape) for x in values]
+            values = [x.view() if x.shape == shape else np.broadcast_to(x, shape) for x in values]
+            for x in values:
+                x.flags.writeable = False
         vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape)
 
     @property
@@ -112,8 +114,10 @@ class Batch:
 
 def joint_shape(what: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
     """The shape that all of `shapes` broadcast to."""
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return max(distinct, default=())
     try:
-        return np.broadcast_shapes(*shapes) if any(shapes) else ()
+        return np.broadcast_shapes(*shapes)
     except ValueError:
         raise ModelError(
             f"{what} have shapes {', '.join(map(str, shapes))}, which do not broadcast. "
