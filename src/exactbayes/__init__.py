@@ -53,6 +53,8 @@ from exactbayes.model.design import regression
 from exactbayes.model.fitting import fit
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors import ImproperPrior
+from exactbayes.priors.elicitation import elicit
+from exactbayes.priors.strength import effective_sample_size
 from exactbayes.sampling.building import from_cdf, from_density
 
 __version__ = "0.1.0"
@@ -105,6 +107,8 @@ __all__ = [
     "Wishart",
     "compare",
     "derive",
+    "effective_sample_size",
+    "elicit",
     "fit",
     "from_cdf",
     "from_density",

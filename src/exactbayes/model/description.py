@@ -10,6 +10,7 @@ from exactbayes.families.base import role_name
 from exactbayes.formulas.tree import ONE, Expression, Name, names_in, substitute
 from exactbayes.priors import Prior
 from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.specification import EMPIRICAL
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.job import Job
@@ -26,6 +27,7 @@ def describe(
     totals: Totals,
     table_columns: tuple[str, ...],
     route: str,
+    caution: str,
 ) -> str:
     family = job.family
     unused = [name for name in table_columns if name not in (*job.numeric_columns, *job.by)]
@@ -42,6 +44,7 @@ def describe(
         "Prior": _prior_line(prior, rule_name),
         "Data": _data_line(job, totals),
         "Route": route,
+        **({"Caution": caution} if caution else {}),
     }
     return "\n".join(f"{label + ':':9}{printable(text)}" for label, text in lines.items())
 
@@ -64,6 +67,7 @@ def prior_text(prior: Prior[Any]) -> str:
 
 
 def _prior_line(prior: Prior[Any], rule_name: str) -> str:
+    rule_name += " (fitted to the groups)" * (rule_name == EMPIRICAL)
     return f"{rule_name}, {prior_text(prior)}" if rule_name else prior_text(prior)
 
 

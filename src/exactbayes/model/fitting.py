@@ -7,10 +7,11 @@ from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
 from exactbayes.interop.scipy_laws import without_scipy
+from exactbayes.model.empirical import require_groups
 from exactbayes.model.notation import bind_model
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import PriorLike, resolve_prior
+from exactbayes.priors.specification import EMPIRICAL, PriorLike, resolve_prior
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
 
@@ -34,8 +35,9 @@ def fit(
         data: a mapping of columns, a pandas, Polars or PyArrow table, a DuckDB relation, or the
             path of a CSV or Parquet file.
         prior: a distribution, its text, a formula in the parameters, a mapping from parameter to
-            one of those, or `"jeffreys"`, `"independence-jeffreys"` or `"flat"`. The default is
-            Jeffreys's prior, taken separately for a location and a scale.
+            one of those, or `"jeffreys"`, `"independence-jeffreys"`, `"flat"` or `"empirical"`,
+            which is fitted to the groups. The default is Jeffreys's prior, taken separately for
+            a location and a scale.
         by: the column or columns whose values split the rows into groups, each fitted on its own.
         weights: a column that says how many times each row counts.
         observed: a column that is 1 where the event was seen, and 0 where the row is
@@ -67,7 +69,11 @@ def fit(
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
     job = Job(family, _key_columns(by), weights, missing, form)
     job.require_columns(columns)
-    return Posterior(job, resolved, source.reduce(job), rule_name, source.library, columns)
+    if rule_name == EMPIRICAL:
+        require_groups(job, columns)
+    totals = source.reduce(job)
+    posterior = Posterior(job, resolved, totals, rule_name, source.library, columns)
+    return posterior._with_totals(totals) if rule_name == EMPIRICAL else posterior
 
 
 def _bound(family: Family, known: Mapping[str, float | str]) -> Family:

@@ -1,6 +1,6 @@
 """The posterior: a family, the original prior, and the statistics of all rows so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -17,7 +17,7 @@ from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
-from exactbayes.model import description, summary
+from exactbayes.model import changing_prior, description, empirical, prior_checks, summary
 from exactbayes.model.integrated_predictive import integrated_predictive
 from exactbayes.model.prediction import known_values, named_predictive
 from exactbayes.model.summary import IntervalKind
@@ -26,7 +26,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import PriorLike
+from exactbayes.priors.specification import EMPIRICAL, PriorLike
 from exactbayes.tables.job import Job
 from exactbayes.tables.results import in_library
 from exactbayes.tables.sources import open_source
@@ -49,10 +49,18 @@ class Posterior:
     _rule_name: str
     _library: str
     _table_columns: tuple[str, ...]
+    # Under the rule "empirical", this and `_prior` follow from the totals: see `_with_totals`.
+    _caution: str = ""
 
     def __post_init__(self) -> None:
         self._totals.require_finite()
         self._prior.require_match(self._totals.statistics)
+
+    def _with_totals(self, totals: Totals) -> "Posterior":
+        if self._rule_name != EMPIRICAL:
+            return replace(self, _totals=totals)
+        prior, caution = empirical.refitted(self._job, self._prior, totals)
+        return replace(self, _prior=prior, _totals=totals, _caution=caution)
 
     @cached_property
     def _updated(self) -> Prior[Any]:
@@ -147,7 +155,9 @@ class Posterior:
 
     def _table(self, level: float, interval: IntervalKind, library: str) -> Any:
         posterior = self._updated if self.by else self._proper()
-        columns = summary.summarise(self.family, posterior, self._totals, level, interval)
+        columns = summary.summarise(
+            self.family, posterior, self._totals, level, interval, self._caution
+        )
         return in_library(columns, library)
 
     def compare(
@@ -212,7 +222,10 @@ class Posterior:
             )
 
     def log_evidence(self) -> Floats:
-        """The log marginal likelihood of the rows, for each group. It needs a proper prior."""
+        """The log marginal likelihood of the rows, for each group. It needs a proper prior.
+
+        An empirical prior is taken as given, so the sum is the maximum that fitting it reached.
+        """
         if not self._prior.is_proper():
             raise ImproperPosteriorError(
                 f"the prior {self._prior.formula()} is improper, so its constant is arbitrary and "
@@ -231,7 +244,7 @@ class Posterior:
         """The posterior after these rows too. Names keep their roles, and new groups may appear."""
         source = open_source(data)
         self._job.require_columns(source.names)
-        return replace(self, _totals=self._totals.merge(source.reduce(self._job)))
+        return self._with_totals(self._totals.merge(source.reduce(self._job)))
 
     def discount(self, factor: float) -> "Posterior":
         """The posterior if each row so far counted `factor` times as much, from 0 to 1.
@@ -242,7 +255,7 @@ class Posterior:
         if share.ndim:
             raise ModelError(f"factor = {quote(factor)}; it must be one number, from 0 to 1.")
         statistics = self._totals.statistics.scaled(float(share))
-        return replace(self, _totals=replace(self._totals, statistics=statistics))
+        return self._with_totals(replace(self._totals, statistics=statistics))
 
     def merge(self, other: "Posterior") -> "Posterior":
         """The posterior given both sets of rows, with the shared prior counted once."""
@@ -250,13 +263,11 @@ class Posterior:
             raise ModelError(
                 f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
             )
+        priors = [EMPIRICAL if x._rule_name == EMPIRICAL else x._prior for x in (self, other)]
+        shown = [x if isinstance(x, str) else description.prior_text(x) for x in priors]
         for what, same, here, there in (
             ("models", self.family == other.family, self.family, other.family),
-            (
-                "priors",
-                self._prior == other._prior,
-                *map(description.prior_text, (self._prior, other._prior)),
-            ),
+            ("priors", priors[0] == priors[1], *shown),
             ("by columns", self.by == other.by, list(self.by), list(other.by)),
         ):
             if not same:
@@ -264,7 +275,36 @@ class Posterior:
                     f"cannot merge posteriors with different {what}: {here} and {there}. "
                     "Fit both with the same model, prior and by."
                 )
-        return replace(self, _totals=self._totals.merge(other._totals))
+        return self._with_totals(self._totals.merge(other._totals))
+
+    def with_prior(self, prior: PriorLike, data: Any = None) -> "Posterior":
+        """The posterior of the same rows under another prior.
+
+        `data` is read only to change between a conjugate prior and one that needs quadrature.
+        """
+        return changing_prior.with_prior(self, prior, data)
+
+    def check_prior(self) -> Any:
+        """A table of how many rows the prior is worth, and how surprising it finds the data.
+
+        `tail_probability` is the two-sided prior predictive tail of each group's statistic.
+        """
+        return in_library(prior_checks.check_prior(self), self._library)
+
+    def bayes_factor(self, against: PriorLike, data: Any = None) -> Any:
+        """A table of each group's evidence under this posterior's prior over that under another."""
+        return in_library(prior_checks.bayes_factor(self, against, data), self._library)
+
+    def sensitivity(
+        self,
+        priors: Sequence[PriorLike] | Mapping[str, PriorLike],
+        level: float = 0.95,
+        interval: IntervalKind = "equal-tailed",
+        data: Any = None,
+    ) -> Any:
+        """`summary` under each of a list of priors, or of a mapping from labels to priors."""
+        columns = prior_checks.sensitivity(self, priors, level, interval, data)
+        return in_library(columns, self._library)
 
     def describe(self) -> str:
         """The model, the role of each name, the prior and the amount of data, in a few lines."""
@@ -273,7 +313,13 @@ class Posterior:
     def _describe(self, shown: "Posterior") -> str:
         route = description.route_line(shown._updated)
         return description.describe(
-            self._job, self._prior, self._rule_name, self._totals, self._table_columns, route
+            self._job,
+            self._prior,
+            self._rule_name,
+            self._totals,
+            self._table_columns,
+            route,
+            self._caution,
         )
 
     def __repr__(self) -> str:
@@ -288,7 +334,9 @@ class Posterior:
         hidden = len(self._totals.keys or ()) - _GROUPS_IN_REPR
         totals = self._totals.head(_GROUPS_IN_REPR)
         shown = replace(self, _totals=totals) if hidden > 0 else self
-        columns = summary.summarise(self.family, shown._updated, totals, 0.95, "equal-tailed")
+        columns = summary.summarise(
+            self.family, shown._updated, totals, 0.95, "equal-tailed", self._caution
+        )
         table = summary_text(in_library(columns, "pyarrow"), len(self.by), 0.95, "equal-tailed")
         more = [f"summary() has {hidden:,} more groups."] if hidden > 0 else []
         return self._describe(shown), replace(table, footer=[*table.footer, *more])

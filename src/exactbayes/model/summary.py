@@ -61,7 +61,12 @@ class _Notes:
 
 
 def summarise(
-    family: Family, posterior: Prior[Any], totals: Totals, level: float, interval: IntervalKind
+    family: Family,
+    posterior: Prior[Any],
+    totals: Totals,
+    level: float,
+    interval: IntervalKind,
+    caution: str = "",
 ) -> Columns:
     """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
@@ -75,6 +80,8 @@ def summarise(
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
+    if caution:
+        notes.set(proper, caution)
     split: dict[tuple[int, int], str] = {}
     if not proper.all():
         for fitting, reason in reversed(impropriety(family, posterior, totals.statistics)):
@@ -89,19 +96,13 @@ def summarise(
         notes.set(place, f"the highest-density region is not one interval but {text}")
         no_interval[place] = True
 
-    n = np.atleast_1d(totals.statistics.n)
-    if np.all((n == np.floor(n)) & (n < 2.0**63)):
-        n = n.astype(np.int64)
-    keys = totals.keys if totals.keys is not None else pa.table({})
-    if width > 1:
-        n = np.repeat(n, width)
-        keys = keys.take(np.repeat(np.arange(groups), width)) if keys.columns else keys
-    columns = dict(zip(_key_names(keys.column_names), keys.columns, strict=True))
+    columns = leading_columns(totals, width, _COLUMNS)
+    n = columns.pop("n")
     names = pa.array(posterior.component_names(), pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
-    columns["n"] = pa.array(n)
+    columns["n"] = n
     for name, column in estimates.items():
         blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
         columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
@@ -121,12 +122,27 @@ def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, in
         yield rows, k, law
 
 
-def _key_names(names: list[str]) -> list[str]:
-    """A `by` column that is named like one of the summary's own gets a suffix."""
+def leading_columns(totals: Totals, width: int, taken: tuple[str, ...]) -> Columns:
+    """The keys and `n`, for a table with `width` rows a group and the columns `taken`."""
+    import pyarrow as pa
+
+    n = np.atleast_1d(totals.statistics.n)
+    if np.all((n == np.floor(n)) & (n < 2.0**63)):
+        n = n.astype(np.int64)
+    keys = totals.keys if totals.keys is not None else pa.table({})
+    if width > 1:
+        keys = keys.take(np.repeat(np.arange(n.size), width)) if keys.columns else keys
+        n = np.repeat(n, width)
+    columns = dict(zip(key_names(keys.column_names, taken), keys.columns, strict=True))
+    return columns | {"n": pa.array(n)}
+
+
+def key_names(names: list[str], taken: tuple[str, ...]) -> list[str]:
+    """A `by` column that is named like one of the table's own gets a suffix."""
     result = []
     for name in names:
-        clashes = name in _COLUMNS
-        while clashes and name in (*_COLUMNS, *names):
+        clashes = name in taken
+        while clashes and name in (*taken, *names):
             name += "_key"
         result.append(name)
     return result

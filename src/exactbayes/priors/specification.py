@@ -22,16 +22,19 @@ from exactbayes.priors.base import ImproperPrior, Prior
 from exactbayes.priors.density import Law, LogFunction, PriorDensity
 from exactbayes.priors.dirichlet import DirichletPrior
 from exactbayes.priors.dirichlet_text import is_haldane, read_dirichlet
+from exactbayes.priors.empirical import Fittable
 from exactbayes.priors.law_terms import law_terms
 from exactbayes.priors.likelihood_kernel import read_likelihood
 from exactbayes.priors.mixture import MixturePrior
+from exactbayes.priors.normal_gamma import NormalGammaPrior
 from exactbayes.priors.numerical import NumericalPrior
 from exactbayes.priors.von_mises import VonMisesPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
 
-_NAMED = ("jeffreys", "independence-jeffreys", "flat")
+EMPIRICAL = "empirical"
+_NAMED = ("jeffreys", "independence-jeffreys", "flat", EMPIRICAL)
 _SPECIAL_CASES = {
     "Cauchy": "Write StudentT(1, loc=..., scale=...)",
     "HalfCauchy": "Write StudentT(1, scale=...); a prior is cut to its parameter's range",
@@ -69,7 +72,10 @@ _Factor: TypeAlias = Expression | LogFunction | tuple[Batch, tuple[str, ...]]
 
 
 def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], str]:
-    """The prior, and the name of the rule that chose it, if any. It is conjugate if it can be."""
+    """The prior, and the name of the rule that chose it, if any. It is conjugate if it can be.
+
+    For the empirical rule it is any member of the family, which is yet to be fitted.
+    """
     if isinstance(given, Mapping) and all(isinstance(x, SinglePrior) for x in given.values()):
         return _resolve(_Entries(given.items()), model)
     return (_resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__)(
@@ -87,6 +93,9 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
     rule = "independence-jeffreys" if given is None else _rule_name(given) or ""
     factors: list[_Factor]
+    entries = given if isinstance(given, Mapping) and given.keys() == set(names) else {}
+    if EMPIRICAL in (rule, *map(_rule_name, entries.values())):
+        return _to_be_fitted(model), EMPIRICAL
     if rule.endswith("jeffreys"):
         joint = rule == "jeffreys" or len(names) == 1
         chosen, rule = (given is None and model.default_prior()) or (
@@ -108,6 +117,17 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
             f"the prior {quote(given)} has a coefficient outside 1e-308 to 1e308. Change the units."
         ) from None
     return member or _numerical(factors, model), rule
+
+
+def _to_be_fitted(model: Model) -> Prior[Any]:
+    # An unknown normal spread is refused later, when the rows can suggest a value for it.
+    if not isinstance(rule := model.conjugate, Fittable | NormalGammaPrior):
+        raise ModelError(
+            f"there is no empirical prior for {model}. It needs one unknown with a beta, gamma or "
+            "normal conjugate prior, as in Binomial(n, p), Poisson(rate * hours) or "
+            "Normal(mu, se). Give a prior, or leave it out for the default."
+        )
+    return rule
 
 
 def _rule_name(given: object) -> str | None:
