@@ -1,0 +1,1 @@
+"""Pictures of distributions and comparisons. Importing a module here loads Matplotlib."""

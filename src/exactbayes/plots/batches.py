@@ -1,0 +1,57 @@
+"""Batches of distributions: overlaid if they are few, and otherwise as a forest."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from exactbayes.distributions.base import Distribution
+from exactbayes.numerics.arrays import Array
+from exactbayes.plots.curves import Estimate
+from exactbayes.plots.figures import Picture, finished, grid_shape, picture
+from exactbayes.plots.forest import forest
+from exactbayes.plots.labels import percent, short
+from exactbayes.plots.overlays import (
+    MOST_OVERLAID,
+    axes_pair,
+    curves_of,
+    draw_overlay,
+    heights,
+    listing,
+)
+
+
+def interval_name(level: float, densest: bool = False) -> str:
+    return f"{percent(level)} {'highest-density' if densest else 'equal-tailed'} interval"
+
+
+def key_to_rows(level: float, densest: bool = False) -> str:
+    return f"Each dot is a median, and its line the {interval_name(level, densest)}."
+
+
+def plot_batches(
+    laws: Mapping[str, Distribution],
+    label: Callable[[Array], list[str]],
+    noun: str,
+    level: float,
+    densest: bool = False,
+    notes: tuple[str, ...] = (),
+) -> Picture:
+    """A panel for each of several flat batches of one length. `label` names positions in them."""
+    (count,) = next(iter(laws.values())).batch_shape
+    if count > MOST_OVERLAID:
+        figure, description, more = forest(laws, label, noun, level, densest)
+        return finished(figure, description, [key_to_rows(level, densest), *more, *notes])
+    labels, more, words = label(np.arange(count)), [], []
+    # The rows' labels and figures take so much width that panels go side by side only in pairs.
+    columns = min(grid_shape(len(laws))[1], 1 + (len(laws) > 3))
+    lines = -(-len(laws) // columns)
+    figure = picture(lines * (sum(heights(count)) + 0.7))
+    figure.set_figwidth(columns * figure.get_figwidth())
+    grid = figure.add_gridspec(2 * lines, columns, height_ratios=heights(count) * lines)
+    for k, (name, law) in enumerate(laws.items()):
+        rows = Estimate.each(law, level, densest)
+        view, curves = curves_of([law[j] for j in range(count)], rows, level)
+        pair = axes_pair(figure, grid, *divmod(k, columns))
+        more += draw_overlay(pair, view, curves, rows, labels, short(name, 40))
+        words.append(f"Curves of the likely values of {short(name)}. {listing(labels, rows)}.")
+    return finished(figure, " ".join(words), [key_to_rows(level, densest), *more, *notes])

@@ -1,0 +1,199 @@
+"""The arms of a comparison, and their differences from the baseline or chances of being best."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from exactbayes.display.digits import probability
+from exactbayes.distributions.base import Counting, Distribution
+from exactbayes.numerics.arrays import Array
+from exactbayes.plots.batches import key_to_rows
+from exactbayes.plots.curves import Curve, Estimate, traced
+from exactbayes.plots.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    Picture,
+    finished,
+    name_axes,
+    picture,
+    tidy,
+)
+from exactbayes.plots.forest import (
+    ROW_HEIGHT,
+    draw_rows,
+    name_rows,
+    view_of_rows,
+    write_beside,
+)
+from exactbayes.plots.labels import short
+from exactbayes.plots.overlays import (
+    MOST_OVERLAID,
+    axes_pair,
+    curves_of,
+    draw_overlay,
+    heights,
+    listing,
+)
+from exactbayes.plots.views import View
+
+_MOST_ARMS = 24
+
+
+class Compared(Protocol):
+    """What the picture needs of a comparison, which has a row for each arm."""
+
+    @property
+    def parameter(self) -> str: ...
+
+    @property
+    def better(self) -> str: ...
+
+    @property
+    def level(self) -> float: ...
+
+    @property
+    def margin(self) -> float: ...
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    @property
+    def experiments(self) -> Array: ...
+
+    @property
+    def baselines(self) -> Array | None: ...
+
+    @property
+    def estimates(self) -> Mapping[str, Array]: ...
+
+    def arm(self, row: int) -> Distribution: ...
+
+    def difference_density(self, row: int, x: Array) -> Array: ...
+
+    def difference_quantile(self, row: int, p: float) -> float: ...
+
+
+def plot_comparison(compared: Compared) -> Picture:
+    shown, cut = _shown_rows(compared)
+    name, labels = short(compared.parameter), compared.labels
+    names, laws = [labels[k] for k in shown], [compared.arm(k) for k in shown]
+    arms = [Estimate.each(law, compared.level)[0] for law in laws]
+    is_few = len(shown) <= MOST_OVERLAID and len(set(compared.experiments[shown])) == 1
+    baselines = compared.baselines
+    others = shown if baselines is None else [k for k in shown if baselines[k] != k]
+    if is_few:
+        colours = dict(zip(shown, COLOURS, strict=False))
+    else:
+        colours = {k: BLUE if k in others else GREY for k in shown}
+    has_curves = is_few and baselines is not None and not isinstance(laws[0], Counting)
+    # Each part takes two lines of the grid, and a part with no curves fills both.
+    sizes = [*_heights(len(shown), is_few), *_heights(len(others), has_curves)]
+    figure = picture(sum(sizes) + 1.8)
+    grid = figure.add_gridspec(4, 1, height_ratios=sizes)
+    notes = [key_to_rows(compared.level)]
+
+    if is_few:
+        first, below = axes_pair(figure, grid, 0)
+        view, curves = curves_of(laws, arms, compared.level)
+        notes += draw_overlay((first, below), view, curves, arms, names, name)
+    else:
+        first = tidy(figure.add_subplot(grid[:2, 0]))
+        notes.append(_forest(first, arms, names, view_of_rows(arms), [*colours.values()], name))
+    name_axes(first, title=f"Likely values ({compared.better} is better)")
+    words = f"Likely values of {name}. {listing(names[:8], arms[:8])}."
+
+    names, tints = [labels[k] for k in others], [colours[k] for k in others]
+    if baselines is None:
+        chances = compared.estimates["prob_best"][others]
+        _draw_chances(tidy(figure.add_subplot(grid[2:, 0])), chances, names, tints)
+        pairs = zip(names[:8], chances.tolist(), strict=False)
+        listed = "; ".join(f"{short(x)}: {probability(p)}" for x, p in pairs)
+        return finished(figure, f"{words} Chance of being best. {listed}.", [*notes, cut])
+
+    rows = [_difference(compared, k, isinstance(laws[0], Counting)) for k in others]
+    goal = compared.margin if compared.better == "higher" else -compared.margin
+    view = _view_of_differences(rows, goal, 0.4 * has_curves)
+    axis = f"difference in {name}"
+    if has_curves:
+        pair = axes_pair(figure, grid, 1)
+        curves = [_curve(compared, k, row, view) for k, row in zip(others, rows, strict=True)]
+        notes += draw_overlay(pair, view, curves, rows, names, axis, tints)
+        panels = list(pair)
+    else:
+        panels = [tidy(figure.add_subplot(grid[2:, 0]))]
+        notes.append(_forest(panels[0], rows, names, view, tints, axis))
+    for axes in panels:
+        axes.axvline(0, color=INK, linewidth=1, gid="zero")
+        if goal:
+            axes.axvline(goal, color=INK, linewidth=1, linestyle="--", gid="margin")
+    bases = set(baselines[shown].tolist())
+    base = short(labels[bases.pop()], 20) if len(bases) == 1 else "the baseline"
+    name_axes(panels[0], title=f"Difference from {base}")
+    side = "right" if compared.better == "higher" else "left"
+    notes.append(f"The black line is no difference, and to its {side} is better.")
+    notes.append("The dashed line is the margin." * bool(goal))
+    words += f" Difference from {base}. {listing(names[:8], rows[:8])}."
+    return finished(figure, words, [*notes, cut])
+
+
+def _heights(rows: int, has_curves: bool) -> list[float]:
+    return [1.5, heights(rows)[1]] if has_curves else [0.1, ROW_HEIGHT * rows]
+
+
+def _shown_rows(compared: Compared) -> tuple[list[int], str]:
+    """Whole experiments while they fit, or the likeliest arms of the first. Also a note."""
+    experiments, total = compared.experiments, len(compared.experiments)
+    order = np.argsort(experiments, kind="stable")
+    ends = np.append(np.flatnonzero(np.diff(experiments[order])) + 1, total)
+    if ends[0] <= _MOST_ARMS and (ends.size > 1 or total <= MOST_OVERLAID):
+        fitting = ends[ends <= _MOST_ARMS]
+        note = f"These are the first {fitting.size} of {ends.size:,} experiments."
+        return order[: fitting[-1]].tolist(), note * (fitting.size < ends.size)
+    rows = order[: ends[0]]
+    shown = rows[np.argsort(-compared.estimates["prob_best"][rows], kind="stable")][:_MOST_ARMS]
+    note = f"These are the {_MOST_ARMS} of {rows.size:,} arms that are likeliest to be best"
+    note += f", in the first of {ends.size:,} experiments" * (ends.size > 1)
+    if compared.baselines is not None and (base := compared.baselines[rows[0]]) not in shown:
+        shown, note = np.append(shown, base), note + ", and the baseline"
+    return shown.tolist(), f"{note}." * (shown.size < total)
+
+
+def _forest(
+    axes: Axes, rows: list[Estimate], names: list[str], view: View, colours: list[str], axis: str
+) -> str:
+    view.apply(axes, rows[0].whole)
+    note = draw_rows(axes, rows, names, view, colours)
+    write_beside(axes, [str(row) for row in rows])
+    name_axes(axes, view.named(axis))
+    return note
+
+
+def _draw_chances(axes: Axes, chances: Array, names: list[str], colours: list[str]) -> None:
+    axes.barh(range(len(names)), chances, 0.7, color=colours, gid="prob_best")
+    name_rows(axes, names, len(names))
+    axes.set_xlim(0, 1)
+    write_beside(axes, [probability(p) for p in chances.tolist()])
+    name_axes(axes, "probability", title="Chance of being best")
+
+
+def _difference(compared: Compared, row: int, whole: bool) -> Estimate:
+    lower, upper = (float(compared.estimates[x][row]) for x in ("diff_lower", "diff_upper"))
+    return Estimate(compared.difference_quantile(row, 0.5), [(lower, upper)], whole)
+
+
+def _view_of_differences(rows: list[Estimate], goal: float, tails: float) -> View:
+    """Linear, and with zero in sight. `tails` is how much to show beyond the intervals."""
+    view = view_of_rows(rows, may_be_log=False).widened(tails)
+    return view.including(min(0, goal), max(0, goal)).widened(0.03)
+
+
+def _curve(compared: Compared, row: int, found: Estimate, view: View) -> Curve:
+    lower, upper = found.ends
+    own = View(lower, upper)
+    bulk = np.r_[np.linspace(lower, found.median, 20), np.linspace(found.median, upper, 20)]
+    x = np.r_[view.grid(121), own.widened(0.7).grid(81), bulk].clip(view.low, view.high)
+    return traced(lambda x: np.log(compared.difference_density(row, x)), view, np.unique(x), bulk)

@@ -1,0 +1,145 @@
+"""A distribution's density, its CDF, and the construction of its draws."""
+
+import math
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from exactbayes.distributions.base import Counting, Distribution
+from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.numerics.arrays import Array
+from exactbayes.plots.batches import interval_name, plot_batches
+from exactbayes.plots.curves import Estimate, draw_curve, frame, points_of, require_level
+from exactbayes.plots.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    Picture,
+    add_legend,
+    finished,
+    grid_shape,
+    name_axes,
+    picture,
+    tidy,
+)
+from exactbayes.plots.forest import ranked
+from exactbayes.plots.labels import percent, short
+from exactbayes.plots.overlays import MOST_OVERLAID, curves_of
+from exactbayes.plots.views import View, view_of
+
+_KINDS = ("density", "cdf", "inversion")
+_MOST_CONSTRUCTIONS = 6
+_UNIFORMS = (np.arange(10) + 0.5) / 10
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
+
+
+def plot_distribution(law: Distribution, kind: str, level: float) -> Picture:
+    if kind not in _KINDS:
+        advice = suggest(str(kind), _KINDS, "kinds")
+        raise ModelError(f"there is no kind of plot {quote(kind)}. {advice}")
+    level, shape = require_level(level), law.batch_shape
+    if not (count := math.prod(shape)):
+        raise ModelError(f"the batch has shape {shape}, so there is no distribution to plot.")
+    if not shape:
+        if kind == "inversion":
+            return _constructions({short(repr(law), 56): law})
+        return (_density if kind == "density" else _cdf)(law, level)
+    flat = law[np.unravel_index(np.arange(count), shape)] if len(shape) > 1 else law
+
+    def label(positions: Array) -> list[str]:
+        return [str(x) for x in np.transpose(np.unravel_index(positions, shape)).tolist()]
+
+    if kind == "density":
+        return plot_batches({"x": flat}, label, "distributions", level)
+    if kind == "cdf":
+        few = count <= MOST_OVERLAID
+        shown = np.arange(count) if few else ranked(np.asarray(flat.median()))
+        return _cdfs({x: flat[k] for x, k in zip(label(shown), shown, strict=True)}, count, level)
+    if count > _MOST_CONSTRUCTIONS:
+        raise ModelError(
+            f"the batch has {count:,} distributions, and the inversion plot takes at most "
+            f"{_MOST_CONSTRUCTIONS}. Pick one, as in law[0].plot('inversion')."
+        )
+    return _constructions({x: flat[k] for k, x in enumerate(label(np.arange(count)))})
+
+
+def _summary(found: Estimate, level: float) -> str:
+    return "median {}, {level} interval {}".format(*found.words(), level=percent(level))
+
+
+def _density(law: Distribution, level: float) -> Picture:
+    (found,) = Estimate.each(law, level)
+    view, (curve,) = curves_of([law], [found], level)
+    figure = picture(3.6)
+    axes = tidy(figure.add_subplot())
+    draw_curve(axes, curve, found, BLUE, 0.25)
+    title = f"{short(repr(law), 56)}\n{_summary(found, level)}"
+    name_axes(axes, view.named("x"), frame(axes, view, [curve], curve.top), title)
+    marked = "The dark bars are" if curve.has_bars else "The shaded part is"
+    notes = [f"{marked} the {interval_name(level)}.", curve.note]
+    return finished(figure, title.replace("\n", ": ") + ".", notes)
+
+
+def _draw_cdf(axes: Axes, law: Distribution, view: View, marks: Array, **style: object) -> Artist:
+    x, whole = points_of(law, view, marks), isinstance(law, Counting)
+    if whole:
+        # The count before each one makes its jump the right height, however coarse the grid.
+        x = np.unique(np.r_[x - 1, x, x[-1] + 1])
+        view = view.including(view.low - 0.5, view.high + 0.5)
+    view.apply(axes, whole)
+    axes.set_ylim(0, 1.02)
+    (line,) = axes.plot(x, law.cdf(x), drawstyle="steps-post" if whole else "default", gid="cdf")
+    line.set(**{"color": BLUE, "linewidth": 2, **style})
+    name_axes(axes, view.named("x"), "P(X ≤ x)")
+    return line
+
+
+def _cdf(law: Distribution, level: float) -> Picture:
+    (found,), view = Estimate.each(law, level), view_of([law], level)
+    figure = picture(3.6)
+    axes = tidy(figure.add_subplot())
+    _draw_cdf(axes, law, view, found.ends)
+    lower, upper = found.ends.clip(view.low, view.high)
+    axes.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, gid="interval")
+    title = f"{short(repr(law), 56)}\n{_summary(found, level)}"
+    name_axes(axes, title=title)
+    description = "The CDF of " + title.replace("\n", ": ") + "."
+    return finished(figure, description, [f"The band is the {interval_name(level)}."])
+
+
+def _cdfs(laws: dict[str, Distribution], count: int, level: float) -> Picture:
+    figure, view = picture(3.8), view_of(list(laws.values()), level)
+    axes = tidy(figure.add_subplot())
+    lines = {name: _draw_cdf(axes, law, view, np.empty(0)) for name, law in laws.items()}
+    if count <= MOST_OVERLAID:
+        for line, colour, dashes in zip(lines.values(), COLOURS, _DASHES, strict=False):
+            line.set(color=colour, linestyle=dashes)
+        add_legend(figure, lines)
+    else:
+        for line in lines.values():
+            line.set(linewidth=1, alpha=0.55)
+    note = f"These are {len(laws)} of {count:,}, at evenly spaced ranks of the median."
+    return finished(figure, f"The CDFs of {count:,} distributions.", [note * (len(laws) < count)])
+
+
+def _constructions(laws: dict[str, Distribution]) -> Picture:
+    lines, columns = grid_shape(len(laws))
+    figure = picture(3.8 * lines, columns)
+    for k, (title, law) in enumerate(laws.items()):
+        axes = tidy(figure.add_subplot(lines, columns, k + 1))
+        view = view_of([law], 0.95)
+        draws = law.icdf(_UNIFORMS).clip(view.low, view.high)
+        _draw_cdf(axes, law, view, draws, zorder=3)
+        left = np.full(draws.size, axes.get_xlim()[0])
+        for start, u, x in zip(left, _UNIFORMS, draws, strict=True):
+            axes.plot([start, x, x], [u, u, 0], color=GREY, linewidth=0.7, gid="path")
+        axes.plot(left, _UNIFORMS, "o", color=GREY, ms=5, clip_on=False, zorder=4, gid="uniforms")
+        axes.plot(draws, 0 * draws, "^", color=ORANGE, ms=7, clip_on=False, zorder=4, gid="draws")
+        name_axes(axes, view.named("draw x"), "uniform u", title)
+    note = (
+        "Each uniform number (a dot) goes across to the CDF and down to its draw (a triangle). "
+        "The ten shown are evenly spaced, so the draws crowd where the CDF is steep."
+    )
+    return finished(figure, f"Sampling by inversion from {', '.join(laws)}.", [note])

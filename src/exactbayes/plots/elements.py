@@ -1,0 +1,31 @@
+"""More parameters than have room for a panel each, such as many shares or coefficients."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from exactbayes.distributions.base import Distribution
+from exactbayes.plots.batches import key_to_rows
+from exactbayes.plots.curves import Estimate
+from exactbayes.plots.figures import Picture, finished, picture, tidy
+from exactbayes.plots.forest import MOST_ROWS, ROW_HEIGHT, draw_rows, view_of_rows, write_beside
+from exactbayes.plots.overlays import listing
+
+
+def plot_elements(
+    laws: Mapping[str, Distribution], level: float, densest: bool, notes: tuple[str, ...]
+) -> Picture:
+    names = list(laws)
+    if len(names) > MOST_ROWS:
+        sizes = np.abs([law.median() for law in laws.values()])
+        names = [names[k] for k in np.argsort(-sizes, kind="stable")[:MOST_ROWS]]
+        notes += (f"These are the {MOST_ROWS} of {len(laws):,} with medians furthest from 0.",)
+    rows = [Estimate.each(laws[name], level, densest)[0] for name in names]
+    figure, view = picture(ROW_HEIGHT * len(rows) + 0.6), view_of_rows(rows)
+    axes = tidy(figure.add_subplot())
+    view.apply(axes)
+    cut = draw_rows(axes, rows, names, view)
+    write_beside(axes, [str(row) for row in rows])
+    description = f"A forest plot of {len(rows)} parameters, from {listing(names[:3], rows[:3])}."
+    advice = "Name one parameter to see its prior and likelihood."
+    return finished(figure, description, [key_to_rows(level, densest), cut, *notes, advice])

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages for readers who did not run the analysis."""

@@ -1,0 +1,51 @@
+"""A fit's conclusion in words."""
+
+import numpy as np
+
+from exactbayes.model.pictures import group_labels, proper_marginals
+from exactbayes.model.posterior import Posterior
+from exactbayes.plots.curves import Estimate
+from exactbayes.plots.labels import percent
+
+MOST_PARAMETERS = 6
+
+
+def findings(post: Posterior, level: float, densest: bool) -> list[str]:
+    """Some group must be proper."""
+    groups, laws = proper_marginals(post)
+    sentences, chance = [], percent(level)
+    for name, law in list(laws.items())[:MOST_PARAMETERS]:
+        if groups.size == 1:
+            median, span = Estimate.each(law, level, densest)[0].words()
+            where = f"For {group_labels(post, groups, np.zeros(1, int))[0]}, " if post.by else ""
+            sentences.append(
+                f"{where}{name} is about {median}. With probability {chance}, it is in the range "
+                f"{span}."
+            )
+            continue
+        medians = law.median()
+        extremes = np.array([medians.argmax(), medians.argmin()])
+        top, bottom = group_labels(post, groups, extremes)
+        high, low = (
+            f"{median} ({chance} interval {span})"
+            for median, span in (x.words() for x in Estimate.each(law[extremes], level, densest))
+        )
+        sentences.append(
+            f"The estimate of {name} is the same in all {groups.size:,} groups, {high}."
+            if extremes[0] == extremes[1]
+            else f"Of {groups.size:,} groups, the estimate of {name} is highest for {top}, at "
+            f"{high}, and lowest for {bottom}, at {low}."
+        )
+    if len(laws) > MOST_PARAMETERS:
+        sentences.append(f"These are the first {MOST_PARAMETERS} of {len(laws):,} parameters.")
+    if groups.size > 1:
+        sentences.append(
+            "The order of the estimates may be chance, above all for groups with little data. "
+            "A comparison gives the probability that each group is truly the best."
+        )
+    if improper := np.size(post.is_proper) - groups.size:
+        sentences.append(
+            f"There is no estimate for {improper:,} other group{'s' * (improper > 1)}, where the "
+            "data and the prior say too little."
+        )
+    return sentences
