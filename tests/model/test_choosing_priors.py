@@ -47,6 +47,7 @@ def test_a_mean_and_a_strength_are_met(family, unit):
         ("Beta", {"mean": 1.2, "strength": 3}, "between 0 and 1"),
         ("Beta", {"mean": 0.2, "strength": 0}, "strength = 0"),
         ("Beta", {"mean": 0.2}, "either"),
+        ("Beta", {"mean": [0.1, 0.2], "strength": [1, 2, 3]}, "do not broadcast"),
         ("beta", {"mean": 0.2, "strength": 3}, "Did you mean 'Beta'"),
         ("Normal", {"mean": 0, "strength": 3}, "sigma="),
         ("InverseGamma", {"mean": 1, "strength": 2}, "no mean"),

@@ -143,6 +143,13 @@ def test_data_without_an_answer_are_refused(model, y, n, cause):
         fit(model, y, n)
 
 
+def test_rare_successes_reach_the_poisson_limit_or_are_refused():
+    y = [1, 20, 300]
+    assert_allclose(numbers(fit(BINOMIAL, y, 1e12)), numbers(fit(POISSON, y, 1e12)), rtol=1e-4)
+    with pytest.raises(eb.AccuracyError, match="Use Poisson"):
+        fit(BINOMIAL, y, 1e15)
+
+
 def test_a_poorly_determined_spread_is_flagged():
     post = fit(NORMAL, [-1.3, 1.3] * 4, 1)
     assert_allclose(numbers(post), [0, np.sqrt(1.3**2 - 1)], atol=1e-10)

@@ -15,6 +15,7 @@ from exactbayes.distributions import (
     Normal,
     RootInverseGamma,
 )
+from exactbayes.distributions.batch import joint_shape
 from exactbayes.errors import AccuracyError, ModelError, quote, show_number, suggest
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL, POSITIVE, REAL, Domain
@@ -62,7 +63,11 @@ def elicit(
     with np.errstate(all="ignore"):
         if quantiles is None and mean is not None and strength is not None:
             centre = _RANGES[law].require(f"the mean of a {law.__name__}", mean)
-            return _from_strength(law, centre, POSITIVE.require("strength", strength), sigma, unit)
+            size = POSITIVE.require("strength", strength)
+            joint_shape(
+                "mean, strength and sigma", [centre.shape, size.shape, np.shape(np.asarray(sigma))]
+            )
+            return _from_strength(law, centre, size, sigma, unit)
         if quantiles is not None and mean is None and strength is None:
             return _from_quantiles(law, quantiles)
     raise ModelError(

@@ -45,10 +45,7 @@ def fitted_prior(rule: Fittable, statistics: Any) -> FittedPrior:
             strengths = _peaks(likelihood)
             locations = likelihood.best_location(strengths) if strengths.size else strengths
         except AccuracyError:
-            raise AccuracyError(
-                "the empirical prior could not be found to full accuracy; the groups' values or "
-                f"sizes are too extreme. Rescale them, or give a prior: {rule.example()}."
-            ) from None
+            raise _too_extreme(rule) from None
         gains = likelihood.gain(locations, strengths)
     if not np.any(gains > 0):
         _refuse(
@@ -65,6 +62,8 @@ def fitted_prior(rule: Fittable, statistics: Any) -> FittedPrior:
             "no spread and outweighs all of the data together, so its intervals would be far too "
             "narrow",
         )
+    if strengths[best] > likelihood.strongest_certified:
+        raise _too_extreme(rule)
     fields = likelihood.hyperparameters(locations[best], strengths[best])
     numbers: dict[str, Any] = {name: float(x) for name, x in fields.items()}
     return FittedPrior(replace(rule, **numbers), bool(gains[best] > _CLEAR_GAIN))
@@ -131,6 +130,14 @@ def _with_data(rule: Fittable, has_data: Array, *terms: Array) -> list[Array]:
             rule, f"it is fitted to the differences between groups, and {found} data", "Add groups"
         )
     return [x if groups == x.size else x[has_data] for x in arrays]
+
+
+def _too_extreme(rule: Fittable) -> AccuracyError:
+    return AccuracyError(
+        "the empirical prior could not be found to full accuracy; the groups' values or sizes are "
+        "too extreme. Use Poisson for very rare successes, or give a prior: "
+        f"{rule.example()}."
+    )
 
 
 def _refuse_one_sided(rule: Fittable, noun: str) -> NoReturn:

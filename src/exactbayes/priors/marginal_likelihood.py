@@ -24,6 +24,9 @@ class MarginalLikelihood(ABC):
     # The strength of all of the data together, and one that is surely below every peak.
     total: float
     weakest: float
+    # The slope for counts is a difference of terms as large as the strength. Up to here, their
+    # rounding moves the peak by less than a thousandth.
+    strongest_certified = 1e11
 
     @abstractmethod
     def best_location(self, strength: Array) -> Array: ...
@@ -147,6 +150,7 @@ class NormalLikelihood(MarginalLikelihood):
     """The strength is the precision. The origin and unit are the pooled mean and its error."""
 
     total = 1.0
+    strongest_certified = np.inf
 
     def __init__(self, centre: Array, offset: Array, precision: Array) -> None:
         self.precision = precision.sum()

@@ -93,7 +93,7 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
     rule = "independence-jeffreys" if given is None else _rule_name(given) or ""
     factors: list[_Factor]
-    entries = given if isinstance(given, Mapping) and given.keys() == set(names) else {}
+    entries = given if isinstance(given, Mapping) and given.keys() <= set(names) else {}
     if EMPIRICAL in (rule, *map(_rule_name, entries.values())):
         return _to_be_fitted(model), EMPIRICAL
     if rule.endswith("jeffreys"):
