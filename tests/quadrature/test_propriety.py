@@ -101,3 +101,23 @@ def test_ties_in_a_cauchy_sample(x, proper):
     """Under 1/s, the mass is infinite once a value makes up (n + 1) / 2 of the n rows."""
     family = eb.derive("s/(pi*(s**2+(x-m)**2))", x=LINE, params={"m": LINE, "s": POSITIVE})
     assert eb.fit(family, {"x": x}, "1/s").is_proper is proper
+
+
+@pytest.mark.parametrize("prior", ["(m > -1e6)", "(m > -1e6) * (m < 1e6)", "(abs(m) < 1e12)"])
+def test_a_prior_that_ends_far_from_the_rows_is_as_good_as_flat(prior):
+    found = eb.fit("y ~ Normal(m, 2)", {"y": [1, 2, 5, 3]}, prior)["m"]
+    assert found.interval() == pytest.approx(eb.Normal(2.75, 1).interval(), rel=1e-8)
+
+
+def test_a_pole_far_from_the_rows_is_not_taken_for_an_end():
+    with pytest.raises((eb.AccuracyError, eb.ImproperPosteriorError)):
+        eb.fit("y ~ Normal(m, 2)", {"y": [1, 2, 5, 3]}, "(m > -1e7) / (m + 1e7)")["m"]
+
+
+def test_a_kink_far_from_the_rows_changes_nothing():
+    near = "1/(1 + s**2)", "(abs(m) < 900)"
+    kinked, smooth = (
+        eb.fit("y ~ Normal(m, s)", {"y": [1, 2, 5, 3]}, {"m": prior, "s": near[0]})["m"].median()
+        for prior in ("exp(-abs(m - 1000)/500)", f"exp(m/500) * {near[1]}")
+    )
+    assert kinked == pytest.approx(smooth, rel=1e-8)

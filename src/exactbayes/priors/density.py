@@ -140,9 +140,26 @@ class PriorDensity:
             for x in creases(substitute(self.formula, self._constants))
             if {name} < set(names_in(x))
         )
-        return Axis(float(low), float(high), tuple(sorted(set(cuts))), shared), np.concatenate(
-            hints
-        )
+        places = inside(np.array([low, high, *cuts]), *support[:2])
+        gentle = tuple(places[self._is_bounded_near(name, places)].tolist())
+        axis = Axis(float(low), float(high), tuple(sorted(set(cuts))), shared, gentle)
+        return axis, np.concatenate(hints)
+
+    def _is_bounded_near(self, name: str, places: Array) -> Array:
+        """Whether no factor of the prior rises as it nears each place from either side."""
+        x = places[:, None, None] * (1 + np.outer([-1, 1], [1e-13, 1e-10]))
+        logs = [
+            evaluate_in_logs(substitute(part, {name: Name("x")}), {"x": x}).log
+            for part in _parts_in(self.formula, name, dict(self.ranges))
+        ]
+        # A part inside a larger formula may be a divisor, so it must not fall either.
+        steady = [
+            (log[..., 0] == log[..., 1]) | (np.abs(np.diff(log)[..., 0]) < 0.01) for log in logs
+        ]
+        if name in self.laws:
+            log = self.laws[name].logpdf(x)
+            steady.append(log[..., 0] <= log[..., 1] + 0.01)
+        return np.all([np.ones(x.shape[:2], bool), *steady], axis=(0, 2)) & (places != 0)
 
     def _refuse_unless_positive(self) -> None:
         u = np.sinh(np.linspace(-4, 4, 81 if len(self.ranges) < 3 else 15) + 0.013)

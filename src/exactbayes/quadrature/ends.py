@@ -28,6 +28,10 @@ class End(NamedTuple):
     error: Array
 
 
+# A finite end beside which the density is bounded, though its value there is only roughly known.
+BOUNDED = End(Verdict.FINITE, -1.0, True, 1.0, 1.0)
+
+
 def judge(distance: Array, level: Array, noise: Array) -> End:
     """Each argument's first axis runs outward over three points; distances are from the peak."""
     rises = np.diff(level, axis=0)

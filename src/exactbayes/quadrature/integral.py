@@ -13,7 +13,6 @@ from numpy.polynomial import legendre
 from exactbayes.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.numerics.arrays import Array
 from exactbayes.quadrature.ends import Verdict
-from exactbayes.quadrature.lines import Lines
 from exactbayes.quadrature.samples import LogDensity, by_line, evaluate
 from exactbayes.quadrature.scan import DEPTH, Scan
 
@@ -68,15 +67,14 @@ class Integral:
     def __init__(
         self,
         density: LogDensity,
-        lines: Lines,
-        hints: Array,
+        scan: Scan,
         owners: int,
         outermost: bool,
         nearest_kink: NearestKink | None,
     ) -> None:
         self._nearest_kink = nearest_kink
-        self.lines, self.owners, self._outermost = lines, owners, outermost
-        self.scan = scan = Scan(density, lines, hints, outermost)
+        self.scan, self.owners, self._outermost = scan, owners, outermost
+        self.lines = lines = scan.lines
         self._accepted: list[tuple[Intervals, Array]] = []
         # For each order of moment and each line, in units of exp(scan.tops).
         self._mass, self._error, self._noise = np.zeros((3, *scan.tops.shape))

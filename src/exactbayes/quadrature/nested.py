@@ -17,6 +17,7 @@ from exactbayes.quadrature.integral import Integral
 from exactbayes.quadrature.kernels import At, FormulaKernel, Kernel
 from exactbayes.quadrature.lines import Point, split
 from exactbayes.quadrature.ordered_rows import OrderedRows
+from exactbayes.quadrature.scan import Scan
 
 _INNER_INTEGRALS = 2000
 # An inner integral can look infinite only because its scale has left the floats, as that of log s
@@ -32,6 +33,8 @@ class Axis(NamedTuple):
     cuts: tuple[float, ...] = ()
     # Formulas of this parameter and others, at whose zeros it has one too.
     creases: tuple[Expression, ...] = ()
+    # The cuts and ends that only the prior makes, and beside which it stays bounded.
+    gentle: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,8 @@ class Problem:
             cuts = np.hstack([cuts, poles])
         nearest = None if kinks is None else partial(_nearest_row, kinks, group)
         lines = split(low, high, cuts, centre, unit)
-        return Integral(density, lines, np.hstack(offered), group.size, outermost, nearest)
+        scan = Scan(density, lines, np.hstack(offered), outermost, axis.gentle)
+        return Integral(density, scan, group.size, outermost, nearest)
 
     def _along(
         self, name: str, rest: Sequence[str], fixed: At, group: Array, point: Point, owner: Array

@@ -3,7 +3,7 @@
 import numpy as np
 
 from exactbayes.numerics.arrays import Array
-from exactbayes.quadrature.ends import End, Verdict, judge
+from exactbayes.quadrature.ends import BOUNDED, End, Verdict, judge
 from exactbayes.quadrature.lines import Lines
 from exactbayes.quadrature.samples import LogDensity, Samples, by_line, evaluate, first_points
 
@@ -11,14 +11,22 @@ from exactbayes.quadrature.samples import LogDensity, Samples, by_line, evaluate
 DEPTH = 42.0
 # Peaks are followed until the integrand changes by less than this from one point to the next.
 _STEEP = 70.0
+_FAR_OUT = 1e6
 _MOST_ROUNDS, _MOST_SAMPLES = 24, 3000
 
 
 class Scan:
     """Samples that resolve every peak seen, and a verdict on each end for each order of moment."""
 
-    def __init__(self, density: LogDensity, lines: Lines, hints: Array, outermost: bool) -> None:
-        self.lines, self.count = lines, lines.owner.size
+    def __init__(
+        self,
+        density: LogDensity,
+        lines: Lines,
+        hints: Array,
+        outermost: bool,
+        gentle: tuple[float, ...],
+    ) -> None:
+        self.lines, self.count, self._gentle = lines, lines.owner.size, gentle
         self.orders = range(3 if outermost else 1)
         self.samples = evaluate(density, lines, *first_points(lines, hints, outermost))
         # What the integrand cannot exceed, even where rounding hides its value.
@@ -146,6 +154,11 @@ class Scan:
         own = (line[k] == np.arange(self.count)) & np.isfinite(g[k])
         level = np.where(own, g[k] + order * self._growth(line[k], u[k]), np.nan)
         end = judge(side * (u[k] - self.peak), level, noise[k])
+        if self._gentle:
+            # Far from the rows a likelihood is too steep to settle before floats run out.
+            at_cut = np.isin(self.lines.high if side > 0 else self.lines.low, self._gentle)
+            known = at_cut & (g[k[2]] < -_FAR_OUT) & (end.verdict != Verdict.FINITE)
+            end = End(*(np.where(known, *pair) for pair in zip(BOUNDED, end, strict=True)))
         if order == 0:
             sinks = (end.verdict == Verdict.INFINITE) & self._sinks_past(k[2], side)
             end.verdict[sinks] = Verdict.UNDECIDED
