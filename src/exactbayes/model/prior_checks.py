@@ -15,7 +15,7 @@ from exactbayes.priors.conflict import Prediction, predictions, tail_probability
 from exactbayes.priors.mixture import MixturePrior
 from exactbayes.priors.population import PopulationPrior
 from exactbayes.priors.specification import EMPIRICAL, PriorLike
-from exactbayes.tables.results import Columns
+from exactbayes.tables.results import Columns, key_names
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
@@ -139,7 +139,7 @@ def sensitivity(
     table = table.add_column(
         keys + 1, "prior", pa.array(labels, pa.large_string()).take(order // max(length, 1))
     )
-    names = [*summary.key_names(list(posterior.by), taken), *table.column_names[keys:]]
+    names = [*key_names(list(posterior.by), taken), *table.column_names[keys:]]
     return {name: x.combine_chunks() for name, x in zip(names, table.columns, strict=True)}
 
 

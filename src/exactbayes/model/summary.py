@@ -14,7 +14,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.priors import Prior
 from exactbayes.statistics import Statistics
-from exactbayes.tables.results import Columns
+from exactbayes.tables.results import Columns, key_names
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
@@ -135,17 +135,6 @@ def leading_columns(totals: Totals, width: int, taken: tuple[str, ...]) -> Colum
         n = np.repeat(n, width)
     columns = dict(zip(key_names(keys.column_names, taken), keys.columns, strict=True))
     return columns | {"n": pa.array(n)}
-
-
-def key_names(names: list[str], taken: tuple[str, ...]) -> list[str]:
-    """A `by` column that is named like one of the table's own gets a suffix."""
-    result = []
-    for name in names:
-        clashes = name in taken
-        while clashes and name in (*taken, *names):
-            name += "_key"
-        result.append(name)
-    return result
 
 
 def _estimates(
