@@ -1,6 +1,6 @@
 """Bayesian inference without MCMC: a table in, exact posteriors out."""
 
-from exactbayes.decisions.comparison import Comparison, compare
+from exactbayes.decisions.comparison import Comparison, compare, comparison
 from exactbayes.derivation.building import derive
 from exactbayes.distributions import (
     Beta,
@@ -106,6 +106,7 @@ __all__ = [
     "VonMises",
     "Wishart",
     "compare",
+    "comparison",
     "derive",
     "effective_sample_size",
     "elicit",

@@ -185,7 +185,7 @@ class Posterior:
         ).table()
 
     def comparison(self, parameter: str | None = None, **options: Any) -> Comparison:
-        """What `compare` tabulates, as an object that prints and plots. It takes the same options."""
+        """What `compare` tabulates, with the same options, as an object that prints and plots."""
         from exactbayes.model.arms import comparison_of
 
         return comparison_of(self, parameter, **options)
