@@ -41,6 +41,8 @@ from exactbayes.plots.overlays import (
 from exactbayes.plots.views import View
 
 _MOST_ARMS = 24
+# How far beyond the intervals a difference's curve goes, as a share of their span.
+_TAILS = 0.4
 
 
 class Compared(Protocol):
@@ -89,7 +91,11 @@ def plot_comparison(compared: Compared) -> Picture:
         colours = dict(zip(shown, COLOURS, strict=False))
     else:
         colours = {k: BLUE if k in others else GREY for k in shown}
-    has_curves = is_few and baselines is not None and not isinstance(laws[0], Counting)
+    whole = isinstance(laws[0], Counting)
+    goal = compared.margin if compared.better == "higher" else -compared.margin
+    rows = [] if baselines is None else [_difference(compared, k, whole) for k in others]
+    differences = _curves(compared, others, rows, goal) if is_few and rows and not whole else []
+    has_curves = bool(differences)
     # Each part takes two lines of the grid, and a part with no curves fills both.
     sizes = [*_heights(len(shown), is_few), *_heights(len(others), has_curves)]
     figure = picture(sum(sizes) + 1.8)
@@ -114,14 +120,11 @@ def plot_comparison(compared: Compared) -> Picture:
         listed = "; ".join(f"{short(x)}: {probability(p)}" for x, p in pairs)
         return finished(figure, f"{words} Chance of being best. {listed}.", [*notes, cut])
 
-    rows = [_difference(compared, k, isinstance(laws[0], Counting)) for k in others]
-    goal = compared.margin if compared.better == "higher" else -compared.margin
-    view = _view_of_differences(rows, goal, 0.4 * has_curves)
+    view = _view_of_differences(rows, goal, _TAILS * has_curves)
     axis = f"difference in {name}"
     if has_curves:
         pair = axes_pair(figure, grid, 1)
-        curves = [_curve(compared, k, row, view) for k, row in zip(others, rows, strict=True)]
-        notes += draw_overlay(pair, view, curves, rows, names, axis, tints)
+        notes += draw_overlay(pair, view, differences, rows, names, axis, tints)
         panels = list(pair)
     else:
         panels = [tidy(figure.add_subplot(grid[2:, 0]))]
@@ -189,6 +192,17 @@ def _view_of_differences(rows: list[Estimate], goal: float, tails: float) -> Vie
     """Linear, and with zero in sight. `tails` is how much to show beyond the intervals."""
     view = view_of_rows(rows, may_be_log=False).widened(tails)
     return view.including(min(0, goal), max(0, goal)).widened(0.03)
+
+
+def _curves(compared: Compared, arms: list[int], rows: list[Estimate], goal: float) -> list[Curve]:
+    """Empty unless each shaded area is the level, since a pole can defeat a convolution."""
+    for arm, found in zip(arms, rows, strict=True):
+        inside = View(*found.pieces[0])
+        area = compared.difference_density(arm, inside.grid(401)[1::2]).mean() * inside.width
+        if not abs(area - compared.level) < 0.02:
+            return []
+    view = _view_of_differences(rows, goal, _TAILS)
+    return [_curve(compared, arm, found, view) for arm, found in zip(arms, rows, strict=True)]
 
 
 def _curve(compared: Compared, row: int, found: Estimate, view: View) -> Curve:

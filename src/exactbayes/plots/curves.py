@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -41,7 +41,7 @@ class Estimate:
     def each(cls, law: Distribution, level: float, densest: bool = False) -> list[Self]:
         """One for each element of the batch."""
         found = law.highest_density_region(level) if densest else [law.interval(level)]
-        ends = np.reshape(found, (len(found), 2, -1)).transpose(2, 0, 1).tolist()
+        ends: list[Any] = np.reshape(found, (len(found), 2, -1)).transpose(2, 0, 1).tolist()
         return [
             cls(median, [(a, b) for a, b in pieces if not np.isnan(a)], isinstance(law, Counting))
             for median, pieces in zip(np.ravel(law.median()).tolist(), ends, strict=True)
@@ -136,7 +136,8 @@ def draw_curve(axes: Axes, curve: Curve, found: Estimate, colour: str, shade: fl
         bars = axes.bar(x, y, 0.8, color=colour, linewidth=0, gid="mass")
         for bar, is_within in zip(bars, within, strict=True):
             bar.set_alpha(min(3 * shade, 1) if is_within else shade)
-        return bars[int(within.argmax())]
+        sample: Artist = bars[int(within.argmax())]
+        return sample
     for piece in inside:
         axes.fill_between(x[piece], y[piece], color=colour, alpha=shade, lw=0, gid="interval")
     return axes.plot(x, y, color=colour, linewidth=2, gid="density")[0]

@@ -133,7 +133,7 @@ def _draw_others(
     with np.errstate(all="ignore"):
         log_prior = prior.log_density(x) + (0 if posterior.whole else view.log_stretch(x))
         if prior.law is None:
-            even = np.interp(view.grid(51), x, log_prior)
+            even = np.asarray(np.interp(view.grid(51), x, log_prior))
             usable = even[np.isfinite(even)]
             log_prior += np.log(0.15 * top) - (np.quantile(usable, 0.75) if usable.size else 0)
         heights = np.exp(log_prior)
