@@ -172,7 +172,7 @@ def test_text_fits_a_terminal_and_labels_stay_text():
     text = repr(comparison)
     assert max(map(len, text.splitlines())) <= 80
     assert "\x1b" not in text
-    assert all(x in text for x in ("2.5e-06", ">0.9999", "+16.1% to +45.6%"))
+    assert all(x in text for x in ("2.6e-06", ">0.9999", "+16.1% to +45.6%"))
     assert "<b>" not in comparison._repr_html_()
     assert comparison.conclusion()[0].startswith(f"{names[1]} very probably has the highest")
 

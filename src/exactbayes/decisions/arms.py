@@ -48,6 +48,15 @@ class Arms:
         law = self._laws[int(self._law[arm])]
         return law[self._member[arm]] if law.batch_shape else law
 
+    def first_alike(self, pairs: Array) -> Array:
+        """For each pair, the first line known to hold the same two distributions."""
+        if not (self.are_analytic and len(self._laws) == 1 and self._laws[0].batch_shape):
+            return np.arange(len(pairs))
+        table = np.column_stack(np.broadcast_arrays(*self._laws[0].parameters.values()))
+        lines = table[self._member[pairs]].reshape(len(pairs), -1)
+        _, first, kind = np.unique(lines, axis=0, return_index=True, return_inverse=True)
+        return first[kind.ravel()]
+
     def apply(self, method: Callable[..., Any], arms: Array, *values: Array) -> Array:
         """`method(law, *values)`. Each value has the shape of `arms`, or one more axis."""
         spare = (None,) * (values[0].ndim - arms.ndim if values else 0)

@@ -11,14 +11,17 @@ from exactbayes.numerics.roots import solve_increasing
 
 # The log of the greatest ratio that is sought.
 _FARTHEST = 700.0
+# Beyond this tail a density adds nothing, and a posterior by quadrature may not know it.
+_FAINTEST = 1e-15
 
 
 def contrast_tail(
-    profiles: Profiles, pairs: Array, upper: Array, threshold: Array, ratio: Array
+    profiles: Profiles, pairs: Array, upper: Array, threshold: Array, ratio: Array, least: float = 0
 ) -> tuple[Array, Array]:
     """P(X − Y > threshold), or of X / Y where `ratio`, and the density there.
 
     Each line of `pairs` is an X and a Y. Where `upper` is false, it is the other tail.
+    A tail below `least` need not have digits of its own.
     """
     first, second = pairs.T
     factor, shift = np.where(ratio, threshold, 1)[:, None], np.where(ratio, 0, threshold)[:, None]
@@ -46,12 +49,14 @@ def contrast_tail(
         g = np.where(upper[owner, None] != negative, above, below)
         tails = profiles.tails(second[owner, None], y)
         mass, value, error = panels.stieltjes(g, *tails, rounding[owner])
-        density = mass * profiles.arms.density(first[owner], x) * np.where(is_ratio, np.abs(y.x), 1)
+        inside, density = np.minimum(below, above) > _FAINTEST, np.zeros(x.shape)
+        density[inside] = profiles.arms.density(first[owner][np.nonzero(inside)[0]], x[inside])
+        density *= mass * np.where(is_ratio, np.abs(y.x), 1)
         density = np.nan_to_num(density, posinf=0, neginf=0)
         values = np.column_stack([value, density.sum(axis=1), mass.sum(axis=1)])
         return values, error[:, None] * np.array([1, 0, 0])
 
-    tail, density, total = panels.integrate(integrand, edges).T
+    tail, density, total = panels.integrate(integrand, edges, least=least).T
     if not np.all(np.abs(total - 1) < 1e-10):
         raise panels.uncertified()
     return np.where(tail < 1e-280, 0, tail), density
@@ -98,7 +103,7 @@ def contrast_quantile(
 
     def mismatch(s: Array, k: Array) -> tuple[Array, Array]:
         value, stretch = value_at(s, k)
-        tail, density = contrast_tail(profiles, pairs[k], upper[k], value, ratio[k])
+        tail, density = contrast_tail(profiles, pairs[k], upper[k], value, ratio[k], p)
         score = ndtri(np.clip(tail, 0, 1))
         slope = density * stretch * np.exp(score * score / 2) * np.sqrt(2 * np.pi)
         gap = np.where(upper[k], -1, 1) * (score - ndtri(p))

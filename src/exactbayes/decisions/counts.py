@@ -5,6 +5,7 @@ from numpy.polynomial.legendre import leggauss
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.rivals import log_of_rivals
+from exactbayes.distributions import Distribution
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 
@@ -23,11 +24,19 @@ def _values(arms: Arms, rows: Array) -> Array:
     return np.arange(low.min(), high.max() + 1)
 
 
+def _tails(law: Distribution, k: Array) -> tuple[Array, Array]:
+    """P(X ≤ k) and P(X > k) at consecutive k. Asking the law would cost a sum for each."""
+    mass = np.exp(law.log_density(k[1:]))
+    below = np.cumsum(np.append(law.cdf(k[0]), mass))
+    above = np.cumsum(np.append(law.ccdf(k[-1]), mass[::-1]))[::-1]
+    return np.where(below < 0.5, below, 1 - above), np.where(below < 0.5, 1 - below, above)
+
+
 def count_contest(arms: Arms, rows: Array, top: int, higher: bool) -> tuple[Array, float]:
     """P(best) for the arms of one experiment, and the loss of the arm at `top`."""
     k = _values(arms, rows)
-    k = np.broadcast_to(np.append(k[0] - 1, k), (len(rows), len(k) + 1))
-    worse, better = arms.tail(not higher, rows, k), arms.tail(higher, rows, k)
+    below, above = np.stack([_tails(arms.one(row), np.append(k[0] - 1, k)) for row in rows], 1)
+    worse, better = (below, above) if higher else (above, below)
     from_worse, from_better = (np.abs(np.diff(x, axis=1)) for x in (worse, better))
     mass = np.where(worse[:, 1:] < 0.5, from_worse, from_better)
     # Spreading each value over a unit interval breaks ties evenly, and leaves a polynomial.
@@ -43,17 +52,26 @@ class CountPair:
     """X and Y, as a sum over the values of Y."""
 
     def __init__(self, arms: Arms, pair: Array) -> None:
-        self._x, y = (arms.one(k) for k in pair)
+        self._x, self._y_law = (arms.one(k) for k in pair)
         self._x_values, self._y = _values(arms, pair[:1]), _values(arms, pair[1:])
-        self._mass = np.exp(y.log_density(self._y))
+        self._mass = np.exp(self._y_law.log_density(self._y))
 
     def contrasts(self, margin: float, higher: bool, tail: float) -> list[float]:
-        x, y = self._x, self._y
-        beats = x.ccdf(y + margin) if higher else x.cdf(np.ceil(y - margin) - 1)
         ends = [
             self.quantile(p, ratio) - ratio for ratio in (False, True) for p in (tail, 1 - tail)
         ]
-        return [min(self._mass @ beats, 1), *ends]
+        return [self._beats(margin, higher), *ends]
+
+    def _beats(self, margin: float, higher: bool) -> float:
+        shift = np.floor(margin) if higher else np.ceil(-margin) - 1
+        # A small chance comes from values between the two arms, far out in the tails of both.
+        ends = self._y[[0, -1]]
+        theirs = (self._x_values[[0, -1]] - shift).clip(
+            ends[0] - MOST_VALUES, ends[1] + MOST_VALUES
+        )
+        y = np.arange(min(ends[0], theirs[0]), max(ends[1], theirs[1]) + 1)
+        chance = np.exp(self._y_law.log_density(y)) @ _tails(self._x, y + shift)[higher]
+        return min(float(chance), 1)
 
     def difference_mass(self, d: Array) -> Array:
         return np.array([self._mass @ np.exp(self._x.log_density(self._y + x)) for x in d])
@@ -65,7 +83,7 @@ class CountPair:
             if mass[y <= 0].sum() > _TIE:
                 return np.nan
             y, mass = y[y > 0], mass[y > 0]
-        below = np.append(0, self._x.cdf(x))
+        below = np.append(0, _tails(self._x, x)[0])
 
         def reached(threshold: float) -> Array:
             return np.searchsorted(x, threshold * y if ratio else threshold + y, side="right")

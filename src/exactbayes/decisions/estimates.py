@@ -52,7 +52,12 @@ def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float
     for k in _parts(np.isnan(chance) & arms.are_analytic, 2):
         best, loss = smooth_contest(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
         chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0].clip(0, 1))
-    for part in _parts(np.isnan(found).any(axis=1), 8):
+    if not (waiting := np.isnan(found).any(axis=1)).any():
+        return found
+    # Small counts need the general route, and many arms share them.
+    source = np.arange(len(pairs))
+    source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
+    for part in _parts(waiting & (source == np.arange(len(pairs))), 8):
         profiles = Profiles(arms, pairs[part])
         if (k := part[np.isnan(chance[part])]).size:
             upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
@@ -61,7 +66,7 @@ def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float
         if (k := part[line]).size:
             upper, ratio = column % 2 == 1, column >= 2
             ends[k, column] = contrast_quantile(profiles, pairs[k], upper, tail, ratio) - ratio
-    return found
+    return found[source]
 
 
 def difference_density(arms: Arms, pair: Array, x: Array) -> Array:

@@ -1,6 +1,7 @@
 """Who is compared with whom: the arms, their keys, their experiments and their baselines."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -71,11 +72,17 @@ class Lineup:
 def rows_with(column: "pa.ChunkedArray", key: Any) -> Array:
     """Where a column holds a key. The command has only its text, so that matches too."""
     values = column.to_pylist()
-    found = np.array([x == key for x in values], bool)
+    # An array or a missing value compares to something that is neither true nor false.
+    found = np.array([(same := x == key) is True or same is np.True_ for x in values], bool)
     if not found.any():
         found = np.array([str(x) == str(key) for x in values], bool)
-    if not found.any() and isinstance(key, str) and values and isinstance(values[0], bool):
-        found = np.array([str(x).lower() == key.lower() for x in values], bool)
+    if not found.any():
+        import pyarrow as pa
+
+        # Read as the column's type, "1" is 1.0, "true" is True and a date is its midnight.
+        with suppress(pa.ArrowException):
+            typed = pa.scalar(str(key)).cast(column.type).as_py()
+            found = np.array([x == typed for x in values], bool)
     return found
 
 
@@ -133,7 +140,8 @@ def lineup_of_mapping(arms: Mapping[Any, Any], baseline: Any) -> Lineup:
         )
     shape = joint_shape("the arms", [law.batch_shape for law in laws])
     count = shape[0] if shape else 1
-    names = list(arms) if {type(x) for x in arms} in ({int}, {float}, {bool}) else [*map(str, arms)]
+    kinds = {str if isinstance(x, int) and abs(x) >= 2**63 else type(x) for x in arms}
+    names = list(arms) if kinds in ({int}, {float}, {bool}) else [*map(str, arms)]
     if len(set(names)) < len(names):
         raise ModelError(f"the names {quote(list(arms))} are not distinct as text. Rename one.")
     group = pa.array(names * count, pa.large_string() if isinstance(names[0], str) else None)

@@ -43,8 +43,11 @@ def stieltjes(g: Array, below: Array, above: Array, rounding: Array) -> tuple[Ar
     return mass, (mass * g).sum(axis=-1), error
 
 
-def integrate(integrand: Integrand, edges: Array, width: int = 1) -> Array:
-    """The integrals over each line of sorted `edges`. `width` is the work for one node."""
+def integrate(integrand: Integrand, edges: Array, width: int = 1, least: float = 0) -> Array:
+    """The integrals over each line of sorted `edges`. `width` is the work for one node.
+
+    An integral below `least` is held only to the absolute accuracy of one of that size.
+    """
     owner, column = np.nonzero(edges[:, 1:] > edges[:, :-1])
     new = owner, edges[owner, column], edges[owner, column + 1]
     kept: tuple[Array, ...] = ()
@@ -55,7 +58,7 @@ def integrate(integrand: Integrand, edges: Array, width: int = 1) -> Array:
         owner, left, right, values, errors = found
         totals = np.zeros((len(edges), values.shape[1]))
         np.add.at(totals, owner, values)
-        size = np.abs(totals)
+        size = np.maximum(np.abs(totals), least)
         allowed = np.minimum(_ABSOLUTE_TOLERANCE * np.maximum(size, 1), _RELATIVE_TOLERANCE * size)
         rough = ~(errors <= allowed[owner] + _SMALLEST).all(axis=1)
         if not rough.any():

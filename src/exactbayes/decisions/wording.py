@@ -11,7 +11,7 @@ from exactbayes.display.table import TextTable
 from exactbayes.numerics.arrays import Array
 
 _MOST_NAMED = 5
-# A lift is not quoted in words if the baseline has more than this chance of being below 0.
+# A lift is not shown if the baseline has more than this chance of being 0 or below.
 _NEGLIGIBLE = 1e-4
 
 
@@ -26,6 +26,10 @@ class Verdict(NamedTuple):
 def text_table(verdict: Verdict, most_rows: int | None) -> TextTable:
     lineup, estimates = verdict.lineup, verdict.estimates
     keys = lineup.keys[:most_rows]
+    if lineup.baselines is not None:
+        has_lift = _is_positive(lineup, lineup.baselines[: len(keys)])
+        lifts = {x: estimates[x][: len(keys)] for x in ("lift_lower", "lift_upper")}
+        estimates = estimates | {name: np.where(has_lift, x, np.nan) for name, x in lifts.items()}
     rows = [
         [*map(str, key.values()), *_cells({name: float(x[k]) for name, x in estimates.items()})]
         for k, key in enumerate(keys.to_pylist())
@@ -38,14 +42,31 @@ def text_table(verdict: Verdict, most_rows: int | None) -> TextTable:
     ]
     if lineup.baselines is not None:
         header += ["P(beats)", "difference", "lift"]
-        lead = f" by more than {verdict.margin:g}" if verdict.margin else ""
+        claim = _lead(verdict.margin, "better than", lineup.baseline, "")
         footer.append(
-            f"P(beats) is the chance of being better than {lineup.baseline}{lead}. The difference "
-            f"from it and the lift over it are {100 * verdict.level:.10g}% equal-tailed intervals."
+            f"P(beats) is the chance of being {claim}. The difference "
+            f"from it and the lift over it are {_percent(verdict.level)} equal-tailed intervals."
         )
+        if not has_lift.all():
+            footer.append("No lift is shown where the baseline may be 0 or negative.")
     if (hidden := len(lineup.keys) - len(keys)) > 0:
         footer.append(f"The table has {hidden:,} more rows.")
     return TextTable(header, rows, keys.num_columns, footer)
+
+
+def _is_positive(lineup: Lineup, rows: Array) -> Array:
+    distinct, where = np.unique(rows, return_inverse=True)
+    return (lineup.arms.tail(False, distinct, np.zeros(len(distinct))) < _NEGLIGIBLE)[where]
+
+
+def _lead(margin: float, beats: str, baseline: object, verb: str) -> str:
+    if margin < 0:
+        return f"{verb}less than {-margin:g} worse than {baseline}, if worse at all"
+    return f"{beats} {baseline}" + f" by more than {margin:g}" * (margin > 0)
+
+
+def _percent(level: float) -> str:
+    return f"{100 * level:.15g}%"
 
 
 def _cells(row: dict[str, float]) -> list[str]:
@@ -90,10 +111,11 @@ def conclusion(verdict: Verdict) -> list[str]:
     count = int(lineup.experiments.max()) + 1
     if count == 1:
         return [*_leader(verdict, np.arange(len(best))), *_against_baseline(verdict)]
-    clear = np.unique(lineup.experiments[(best >= verdict.level) & _has_rival(lineup)])
+    enough = _clear_chance(verdict)
+    clear = np.unique(lineup.experiments[(best >= enough) & _has_rival(lineup)])
     sentences = [
         f"In {len(clear):,} of {count:,} experiments, one group has at least a "
-        f"{100 * verdict.level:.10g}% chance of being the best."
+        f"{_percent(enough)} chance of being the best."
     ]
     for experiment in range(count) if count <= _MOST_NAMED else clear[:_MOST_NAMED]:
         rows = np.flatnonzero(lineup.experiments == experiment)
@@ -102,12 +124,19 @@ def conclusion(verdict: Verdict) -> list[str]:
     return sentences
 
 
+def _clear_chance(verdict: Verdict) -> float:
+    """The level, kept to where "very probably" and "no clear winner" are both fair words."""
+    return min(max(verdict.level, 0.9), 0.9999)
+
+
 def _has_rival(lineup: Lineup) -> Array:
     return np.bincount(lineup.experiments)[lineup.experiments] > 1
 
 
 def _name(lineup: Lineup, row: int) -> str:
-    return lineup.labels([x for x in lineup.keys.column_names if x not in lineup.within], [row])[0]
+    columns = [x for x in lineup.keys.column_names if x not in lineup.within]
+    (label,) = lineup.labels(columns, [row])
+    return f"({label})" if len(columns) > 1 else label
 
 
 def _leader(verdict: Verdict, rows: Array) -> list[str]:
@@ -119,13 +148,16 @@ def _leader(verdict: Verdict, rows: Array) -> list[str]:
     claim = f"has the {verdict.better[:-1]}st {lineup.parameter}"
     first = (
         f"{name} very probably {claim}: the chance is {_chance(chance)}."
-        if chance >= max(verdict.level, 0.9)
+        if chance >= _clear_chance(verdict)
         else f"There is no clear winner. The chance that {name} {claim} is {_chance(chance)}, and "
         "no other group's is greater."
     )
     safest = int(rows[np.argmin(estimates["expected_loss"][rows])])
     if math.isinf(loss := estimates["expected_loss"][safest]):
-        return [first, "The expected loss of every choice is infinite, so more data are needed."]
+        return [
+            first,
+            "Every choice has an infinite expected loss, since a posterior mean is not finite.",
+        ]
     return [
         first,
         f"The safest choice is {_name(lineup, safest)}: on average its {lineup.parameter} falls "
@@ -138,15 +170,16 @@ def _against_baseline(verdict: Verdict) -> list[str]:
     if lineup.baselines is None:
         return []
     base, beats = int(lineup.baselines[0]), estimates["prob_beats_baseline"]
-    is_positive = lineup.arms.one(base).cdf(0) < _NEGLIGIBLE
-    lead = f" by more than {verdict.margin:g}" if verdict.margin else ""
+    (is_positive,) = _is_positive(lineup, lineup.baselines[:1])
     sentences = []
     for row in np.argsort(-beats)[: min(_MOST_NAMED, len(beats) - 1)].tolist():
         difference = _range(estimates["diff_lower"][row], estimates["diff_upper"][row])
         lift = _range(estimates["lift_lower"][row], estimates["lift_upper"][row], percent=True)
+        claim = _lead(verdict.margin, "beats", _name(lineup, base), "is ")
+        change = f", and the relative change {lift}" if is_positive and lift != "-" else ""
         sentences.append(
-            f"The chance that {_name(lineup, row)} beats {_name(lineup, base)}{lead} is "
-            f"{_chance(beats[row])}. With {100 * verdict.level:.10g}% probability the difference "
-            f"is {difference}{f', and the relative change {lift}' * bool(is_positive)}."
+            f"The chance that {_name(lineup, row)} {claim}{',' * (verdict.margin < 0)} is "
+            f"{_chance(beats[row])}. With {_percent(verdict.level)} probability the difference "
+            f"is {difference}{change}."
         )
     return sentences

@@ -58,10 +58,10 @@ def _within(keys: "pa.Table", within: str | Sequence[str] | None, baseline: Any)
         # One value names an arm in every experiment, so the other columns name the experiments.
         holders = [name for name in by if rows_with(keys[name], baseline).any()]
         return [x for x in by if x not in (holders or by[-1:])] if len(holders) <= 1 else []
-    names = list(dict.fromkeys(within)) if isinstance(within, list | tuple) else [within]
-    if any(name not in by for name in names) or len(names) == len(by):
+    names = list(within) if isinstance(within, list | tuple) else [within]
+    if not all(isinstance(x, str) and x in by for x in names) or set(names) == set(by):
         raise ModelError(
             f"within = {quote(within)}; it must name some of the by columns, {by}, and leave at "
             "least one to name the arms."
         )
-    return [str(name) for name in names]
+    return [str(name) for name in dict.fromkeys(names)]
