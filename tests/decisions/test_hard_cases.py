@@ -116,3 +116,12 @@ def test_words_for_an_extreme_level():
     assert "With 99.9999999999% probability" in words[-1]
     batches = {"a": eb.Beta([30, 30], 70), "b": eb.Beta(31, 70)}
     assert comparison(batches, level=0.3).conclusion()[0].startswith("In 0 of 2 experiments")
+
+
+def test_the_density_of_a_difference_of_two_poles():
+    """The difference of two χ²(1) variables has the density K₀(|x|/2)/2π."""
+    chi_square = eb.Gamma(0.5, rate=0.5)
+    comparison = eb.comparison({"A": chi_square, "B": chi_square}, baseline="A")
+    x = np.array([-6, -0.3, 0.3, 2])
+    exact = special.k0(np.abs(x) / 2) / (2 * np.pi)
+    assert comparison.difference_density(1, x) == pytest.approx(exact, rel=1e-5)

@@ -23,13 +23,13 @@ def test_the_difference_of_two_normals():
     assert "its left is better" in figure.description
 
 
-def test_arms_with_poles_never_get_a_wrong_curve():
+def test_arms_with_poles_get_a_curve_of_the_right_area():
     post = eb.fit("k ~ Binomial(4000, p)", {"g": [0, 1], "k": [0, 0]}, by="g")
     axes = post.comparison(baseline=0).plot().axes
     lower, upper = rows(axes[-1])["1"]
     assert lower == pytest.approx(-upper)
-    for curve in parts(axes[2], "density"):
-        assert np.trapezoid(curve.get_ydata(), curve.get_xdata()) == pytest.approx(1, abs=0.02)
+    (curve,) = parts(axes[2], "density")
+    assert np.trapezoid(curve.get_ydata(), curve.get_xdata()) == pytest.approx(1, abs=0.02)
 
 
 def test_zero_stays_in_sight():

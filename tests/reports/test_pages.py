@@ -71,7 +71,7 @@ def test_in_a_browser(browser, tmp_path, kind):
 
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     assert not messages
-    assert page.title().endswith("p by <b>")
+    assert page.title().endswith(("of p by <b>", "rate of k by <b>"))
     assert page.locator("script, svg, b, a, [onload]").count() == 0
     assert page.locator("td:first-child").all_text_contents() == sorted(LABELS)
     assert page.evaluate("[...document.images].map(x => x.naturalWidth > 0)") == [True]

@@ -18,7 +18,7 @@ _FAINTEST = 1e-15
 def contrast_tail(
     profiles: Profiles, pairs: Array, upper: Array, threshold: Array, ratio: Array, least: float = 0
 ) -> tuple[Array, Array]:
-    """P(X − Y > threshold), or of X / Y where `ratio`, and the density there.
+    """P(X − Y > threshold), or of X / Y where `ratio`, and roughly the density there.
 
     Each line of `pairs` is an X and a Y. Where `upper` is false, it is the other tail.
     A tail below `least` need not have digits of its own.
@@ -97,9 +97,8 @@ def contrast_quantile(
     def value_at(s: Array, k: Array) -> tuple[Array, Array]:
         v = low[k] + s * span[k]
         value = np.where(in_logs[k], np.exp(v), centre[k] + unit[k] * np.sinh(v))
-        return value.clip(-1e305, 1e305), np.where(in_logs[k], value, unit[k] * np.cosh(v)) * span[
-            k
-        ]
+        stretch = np.where(in_logs[k], value, unit[k] * np.cosh(v)) * span[k]
+        return value.clip(-1e305, 1e305), stretch
 
     def mismatch(s: Array, k: Array) -> tuple[Array, Array]:
         value, stretch = value_at(s, k)

@@ -13,6 +13,8 @@ from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
 _ARMS_AT_A_TIME = 1 << 11
+# In standard deviations of the wider arm.
+_DENSITY_STEP = 2e-4
 
 
 def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
@@ -72,8 +74,13 @@ def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float
 def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
     if arms.are_counts:
         return CountPair(arms, pair).difference_mass(x)
-    no, pairs = np.zeros(len(x), bool), np.tile(pair, (len(x), 1))
-    return contrast_tail(Profiles(arms, pair), pairs, no, x, no)[1].clip(0)
+    # From the tails, which are certified even where an arm's own density has a pole.
+    profiles = Profiles(arms, pair)
+    step = _DENSITY_STEP * profiles.width[pair].max()
+    at, upper = np.r_[x - step, x + step], np.tile(x > np.subtract(*profiles.median[pair]), 2)
+    pairs = np.tile(pair, (len(at), 1))
+    tails = contrast_tail(profiles, pairs, upper, at, np.zeros(len(at), bool), 1e-6)[0]
+    return np.abs(np.subtract(*tails.reshape(2, -1))) / (2 * step)
 
 
 def difference_quantile(arms: Arms, pair: Array, p: float) -> float:

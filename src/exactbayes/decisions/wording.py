@@ -158,10 +158,11 @@ def _leader(verdict: Verdict, rows: Array) -> list[str]:
             first,
             "Every choice has an infinite expected loss, since a posterior mean is not finite.",
         ]
+    negligible = 1e-3 * np.diff(lineup.arms.one(safest).interval(0.5))[0]
     return [
         first,
         f"The safest choice is {_name(lineup, safest)}: on average its {lineup.parameter} falls "
-        f"short of the best by {_short(loss)}.",
+        f"short of the best by {'next to nothing' if loss < negligible else _short(loss)}.",
     ]
 
 

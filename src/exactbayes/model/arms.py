@@ -9,11 +9,20 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.lineup import Lineup, require_ordered, rows_with
 from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.families import Family
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from exactbayes.model.posterior import Posterior
+
+_MEANINGS: dict[tuple[str, str | None], str] = {
+    ("Bernoulli", "p"): "rate of",
+    ("Binomial", "p"): "rate of",
+    ("Poisson", "rate"): "rate of",
+    ("Normal", "mu"): "mean",
+    ("Revenue", "mean"): "mean",
+}
 
 
 def comparison_of(
@@ -30,10 +39,17 @@ def comparison_of(
         )
     name = _default_parameter(posterior) if parameter is None else parameter
     arms = Arms.of_batch(require_ordered(name, posterior[name]), len(keys))
-    lineup = Lineup.of(
-        arms, keys, _within(keys, within, baseline), baseline, name, posterior._library
-    )
+    experiments, words = _within(keys, within, baseline), _in_words(posterior.family, name)
+    lineup = Lineup.of(arms, keys, experiments, baseline, words, posterior._library)
     return Comparison(lineup, **options)
+
+
+def _in_words(family: Family, name: str) -> str:
+    """What a parameter measures, for a reader who has not seen the model."""
+    keyword = next((x.keyword for x in family.arguments if x.unknown == name), None)
+    if (words := _MEANINGS.get((type(family).__name__, keyword))) is not None:
+        return f"{words} {family.response}"
+    return name
 
 
 def _default_parameter(posterior: "Posterior") -> str:

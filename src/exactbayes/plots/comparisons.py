@@ -195,12 +195,6 @@ def _view_of_differences(rows: list[Estimate], goal: float, tails: float) -> Vie
 
 
 def _curves(compared: Compared, arms: list[int], rows: list[Estimate], goal: float) -> list[Curve]:
-    """Empty unless each shaded area is the level, since a pole can defeat a convolution."""
-    for arm, found in zip(arms, rows, strict=True):
-        inside = View(*found.pieces[0])
-        area = compared.difference_density(arm, inside.grid(401)[1::2]).mean() * inside.width
-        if not abs(area - compared.level) < 0.02:
-            return []
     view = _view_of_differences(rows, goal, _TAILS)
     return [_curve(compared, arm, found, view) for arm, found in zip(arms, rows, strict=True)]
 
