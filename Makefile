@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-engines lint bench
 
 demo: .venv/installed
 	$(BIN)/exactbayes fit examples/experiment.csv "converted ~ Bernoulli(p)" --by variant
 
 test: .venv/installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-engines: .venv/installed-test-engines
+	$(BIN)/pytest -q tests/engines
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -35,16 +35,20 @@ class Moments(Statistics):
     ) -> Self:
         """Rows x with the given relative precisions, of which some may be 0 if there are `gaps`."""
         ops = rows.operations
+
+        def weighted(term: Term) -> Term:
+            return term if isinstance(precision, float) and precision == 1 else precision * term
+
         weight = rows.sum(precision)
         divisor = ops.where(weight > 0, weight, 1.0)
         # Equal rows must have exactly no spread, though their sum over their count may round.
         least = rows.min(ops.where(precision != 0, x, math.inf) if gaps else x)
         most = rows.max(ops.where(precision != 0, x, -math.inf) if gaps else x)
-        rough = ops.where(least == most, least, rows.sum(precision * x) / divisor)
+        rough = ops.where(least == most, least, rows.sum(weighted(x)) / divisor)
         centre_by_row, centre = rows.spread(rough)
         deviation = x - centre_by_row
-        offset = rows.sum(precision * deviation) / divisor
-        squares = rows.sum(precision * deviation * deviation) - weight * offset * offset
+        offset = rows.sum(weighted(deviation)) / divisor
+        squares = rows.sum(weighted(deviation) * deviation) - weight * offset * offset
         squares = unless_underflowed(rows, ops.where(squares < 0, 0.0, squares), least < most)
         return cls(rows.sum(1.0), weight, centre, offset, squares, rows.sum(log_constant))
 

@@ -20,6 +20,10 @@ def _log_factorials() -> Array:
     return gammaln(np.arange(1.0, _SMALL_COUNT + 1))
 
 
+def are_small(counts: Array) -> bool:
+    return bool(np.max(counts, initial=0) < _SMALL_COUNT)
+
+
 class ArrayOperations:
     functions: Functions = ON_FLOATS
 
@@ -107,4 +111,4 @@ class ArrayRows:
         return slots, weights, {name: np.array(x) for name, x in columns.items()}
 
     def are_small(self, counts: Term) -> bool:
-        return bool(np.max(counts, initial=0) < _SMALL_COUNT)
+        return are_small(counts)

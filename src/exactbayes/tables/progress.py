@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Lock
 
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
@@ -20,3 +21,17 @@ def listening(listener: Callable[[float], None]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+class Meter:
+    """Counts rows from any thread, for the listener of the thread that made it."""
+
+    def __init__(self, total: int) -> None:
+        self._listener, self._lock = _listener.get(), Lock()
+        self._done, self._total = 0, total
+
+    def advance(self, rows: int) -> None:
+        if self._listener is not None and rows:
+            with self._lock:
+                self._done += rows
+                self._listener(self._done / self._total)

@@ -1,105 +1,78 @@
-"""The operations and grouped reductions that statistics need, as a Narwhals query."""
+"""The operations and grouped reductions that statistics need, as the aggregates of a query."""
 
-import math
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
-import narwhals.stable.v2 as nw
+import numpy as np
 
-from exactbayes.formulas.evaluation import ARITHMETIC, Functions
+from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.special import LOG_TWO_PI, STIRLING_START, stirling_series
 from exactbayes.statistics import Operations, Term
-from exactbayes.tables.array_rows import ON_ARRAYS
+from exactbayes.tables.array_rows import ArrayOperations, are_small
+from exactbayes.tables.sql_terms import NotInSql, Sql, number
+
+# The start of the name of a column that gives each row its group's value.
+SPREAD = "spread"
 
 
-def expression(term: Term) -> nw.Expr:
-    if isinstance(term, nw.Expr):
-        return term
-    return nw.lit(float(term), nw.Float64)
-
-
-def _arithmetic(symbol: str) -> Any:
-    return lambda *operands: ARITHMETIC[symbol](*map(expression, operands))
-
-
-_FUNCTIONS: Functions = {
-    **{symbol: _arithmetic(symbol) for symbol in ARITHMETIC},
-    "neg": lambda x: x * -1.0,
-    "exp": lambda x: x.exp(),
-    "log": lambda x: x.log(),
-    "sqrt": lambda x: x.sqrt(),
-    "abs": lambda x: x.abs(),
-}
-
-
-class QueryOperations:
-    """Narwhals has no log1p or log-gamma, so they are built from log."""
-
-    functions = _FUNCTIONS
-
-    def log(self, x: Term) -> Term:
-        return x.log() if isinstance(x, nw.Expr) else ON_ARRAYS.log(x)
-
-    def log_gamma(self, x: Term) -> Term:
-        if not isinstance(x, nw.Expr):
-            return ON_ARRAYS.log_gamma(x)
-        return (x - 0.5) * x.log() - x + LOG_TWO_PI / 2 + self._stirling_error(x)
-
+class QueryOperations(ArrayOperations):
     def log_factorial(self, count: Term) -> Term:
         return self.log_gamma(count + 1.0)
 
     def log_poisson(self, count: Term, mean: Term) -> Term:
-        k, mean = expression(count), expression(mean)
-        # log(ratio) belongs to the rounded ratio; the second term puts back what rounding lost.
-        ratio = mean / k
-        log_ratio = ratio.log() + self.where(
-            ratio > 0.5, ((mean - k) / k - (ratio - 1)) / ratio, 0.0
-        )
-        at_peak = (k.log() + LOG_TWO_PI) / -2.0 - self._stirling_error(k)
-        return self.where(k > 0, at_peak + k * log_ratio - (mean - k), mean * -1.0)
+        # SQL has no log1p, so the second term puts back what the rounded ratio lost.
+        k, ratio = count, np.divide(mean, count)
+        lost = self.where(ratio > 0.5, ((mean - k) / k - (ratio - 1)) / ratio, 0.0)
+        far = -(np.log(k) + LOG_TWO_PI) / 2 - stirling_series(k)
+        near = k * np.log(k) - k - self.log_factorial(k)
+        at_peak = self.where(k >= STIRLING_START, far, near)
+        return self.where(k > 0, at_peak + k * (np.log(ratio) + lost) - (mean - k), -mean)
 
     def where(self, condition: Term, then: Term, otherwise: Term) -> Term:
-        if not isinstance(condition, nw.Expr):
-            return then if condition else otherwise
-        return nw.when(condition).then(expression(then)).otherwise(expression(otherwise))
-
-    def _stirling_error(self, x: nw.Expr) -> Term:
-        # Γ(x) = Γ(x + m) / (x (x + 1) ... (x + m − 1)) moves a small x into the series' range.
-        moved = x + float(STIRLING_START)
-        rising = math.prod((x + float(k) for k in range(1, STIRLING_START)), start=x)
-        step = (moved - 0.5) * moved.log() - (x - 0.5) * x.log() - rising.log() - STIRLING_START
-        return self.where(x >= STIRLING_START, stirling_series(x), stirling_series(moved) + step)
+        chosen = np.where(condition, then, otherwise)
+        return chosen if isinstance(chosen, Sql) else chosen[()]
 
 
 IN_QUERY = QueryOperations()
 
 
+class Aggregate(NamedTuple):
+    function: str
+    term: str
+
+    @property
+    def needs_spread(self) -> bool:
+        return SPREAD in self.term
+
+
 class QueryRows:
-    """Gathers the aggregates that a statistic asks for, to run them as one grouped query."""
+    """Answers with the aggregates that a query has returned, and lists all that are asked for.
+
+    Any other gets a stand-in, so the statistics are right once nothing asked for is unknown.
+    """
 
     operations: Operations = IN_QUERY
 
-    def __init__(self, frame: nw.LazyFrame[Any], keys: list[str], weights: nw.Expr | None) -> None:
-        self._frame, self._keys, self._weights = frame, keys, weights
-        self._terms: dict[str, nw.Expr] = {}
-        self._aggregates: list[nw.Expr] = []
-        self._count = self._aggregate("sum", expression(1.0) if weights is None else weights)
+    def __init__(self, known: Mapping[Aggregate, Array], weights: Term, are_large: bool) -> None:
+        self._known, self._weights = known, weights
+        self._stand_in = np.ones_like(next(iter(known.values()), 1.0))[()]
+        self.asked: dict[Aggregate, None] = {}
+        self.spreads: list[Array] = []
+        self.are_large = are_large
 
-    def _aggregate(self, how: str, term: nw.Expr) -> nw.Expr:
-        name = f"term{len(self._terms)}"
-        self._terms[name] = term
-        self._aggregates.append(getattr(nw.col(name), how)())
-        return nw.col(name)
-
-    def query(self, results: dict[str, nw.Expr]) -> nw.LazyFrame[Any]:
-        """The keys and the given group terms."""
-        grouped = self._frame.with_columns(**self._terms).group_by(self._keys).agg(self._aggregates)
-        return grouped.select(*self._keys, **results)
+    def _aggregate(self, function: str, term: Term) -> Array:
+        aggregate = Aggregate(function, number(term))
+        self.asked[aggregate] = None
+        return self._known.get(aggregate, self._stand_in)
 
     def sum(self, term: Term) -> Term:
-        if isinstance(term, float):
-            return self._count * float(term) if term else 0.0
-        return self._aggregate("sum", term if self._weights is None else term * self._weights)
+        if not isinstance(term, float):
+            return self._aggregate("fsum", term if self._weights is None else term * self._weights)
+        if self._weights is None:
+            count = self._aggregate("count", 1.0)
+        else:
+            count = self._aggregate("fsum", self._weights)
+        return term * count if term else 0.0
 
     def min(self, term: Term) -> Term:
         return self._aggregate("min", term)
@@ -108,13 +81,16 @@ class QueryRows:
         return self._aggregate("max", term)
 
     def spread(self, per_group: Term) -> tuple[Term, Term]:
-        name = f"spread{len(self._terms)}"
-        self._frame = self._frame.join(self.query({name: per_group}), on=self._keys)
+        by_row = Sql(f"{SPREAD}{len(self.spreads)}")
+        self.spreads.append(per_group)
         # Read back from the rows: an engine that sums in parallel may not repeat its last digit.
-        return nw.col(name), self.max(nw.col(name))
+        used = self.max(by_row)
+        return by_row, np.where(used == -np.inf, per_group, used)[()]
 
     def keep(self, columns: Mapping[str, Term]) -> NoReturn:
-        raise TypeError("a job that keeps its rows is reduced in memory")
+        raise NotInSql
 
     def are_small(self, counts: Term) -> bool:
-        return isinstance(counts, float) and counts < 1000
+        """Taken to be so until a query shows otherwise."""
+        self.are_large |= not are_small(self.max(counts) if isinstance(counts, Sql) else counts)
+        return not self.are_large

@@ -1,0 +1,102 @@
+"""Reduce a table that arrives in pieces, so that memory does not grow with its rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from exactbayes.errors import DataError
+from exactbayes.tables.columns import Column
+from exactbayes.tables.job import Job
+from exactbayes.tables.memory_engine import reduce_columns
+from exactbayes.tables.totals import Totals
+
+# Long enough to repay sorting each batch's keys, and short enough for one thread to reduce.
+BATCH_ROWS = 1 << 19
+MOST_KEPT_ROWS = 20_000_000
+
+
+def used_columns(job: Job) -> list[str]:
+    return list(dict.fromkeys((*job.numeric_columns, *job.by)))
+
+
+def keeps_rows(job: Job) -> bool:
+    return job.form is not None and bool(job.form.mixed)
+
+
+def require_few_rows(job: Job, rows: int) -> None:
+    if keeps_rows(job) and rows > MOST_KEPT_ROWS:
+        raise DataError(
+            f"{job.family} has no sufficient statistics, so its rows must be kept in memory, and "
+            f"the table has more than the limit of {MOST_KEPT_ROWS:,}. Fit a sample, or round the "
+            "values, count the equal rows and give the counts as weights."
+        )
+
+
+def reduce_frame(job: Job, frame: Any, first_row: int = 0) -> Totals:
+    """An Arrow, Polars or pandas table, which may start at `first_row` of a longer one."""
+    # Once it has freed a block this large, glibc keeps work arrays instead of returning each to
+    # the system, which would take a third of the time. No page of the block is touched.
+    np.empty(30 << 20, np.uint8)
+    table = nw.from_native(frame, eager_only=True)
+    numeric = {name: _as_stored(table[name]) for name in job.numeric_columns}
+    by = {name: table[name] for name in job.by}
+    return reduce_columns(job, numeric, by, first_row)
+
+
+def _as_stored(series: "nw.Series[Any]") -> Column:
+    """Plain numbers as an array, whose blocks cost less to cut than those of a series."""
+    is_plain = series.dtype in (nw.Float64, nw.Int64, nw.Int32) and not series.null_count()
+    return series.to_numpy() if is_plain else series
+
+
+def reduce_nothing(job: Job) -> Totals:
+    return reduce_frame(job, pa.table({name: pa.nulls(0) for name in used_columns(job)}))
+
+
+def reduce_frames(job: Job, frames: Iterable[Any]) -> tuple[Totals, int]:
+    """The totals of consecutive pieces of a table, and its number of rows."""
+    rows = 0
+
+    def parts() -> Iterator[Totals]:
+        nonlocal rows
+        for frame in frames:
+            first_row, rows = rows, rows + len(frame)
+            require_few_rows(job, rows)
+            yield reduce_frame(job, frame, first_row)
+
+    return merged(job, parts()), rows
+
+
+def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """An engine's short batches, joined into longer ones."""
+    pending: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        pending.append(batch)
+        if (rows := rows + len(batch)) >= BATCH_ROWS:
+            yield pa.Table.from_batches(pending)
+            pending, rows = [], 0
+    if pending:
+        yield pa.Table.from_batches(pending)
+
+
+def merged(job: Job, parts: Iterable[Totals]) -> Totals:
+    """Merging costs time in proportion to what is held, so only parts of like size are merged."""
+    stack: list[tuple[Totals, int]] = []
+    for part in parts:
+        count = 1
+        while stack and _size(job, *stack[-1]) <= 2 * _size(job, part, count):
+            earlier, earlier_count = stack.pop()
+            part, count = earlier.merge(part), earlier_count + count
+        stack.append((part, count))
+    total = stack.pop()[0] if stack else reduce_nothing(job)
+    while stack:
+        total = stack.pop()[0].merge(total)
+    return total
+
+
+def _size(job: Job, totals: Totals, parts: int) -> int:
+    return parts if keeps_rows(job) else len(totals.keys or ())
