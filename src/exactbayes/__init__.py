@@ -52,10 +52,12 @@ from exactbayes.families import Family
 from exactbayes.model.design import regression
 from exactbayes.model.fitting import fit
 from exactbayes.model.posterior import Posterior
+from exactbayes.model.saving.state import load, update_saved
 from exactbayes.priors import ImproperPrior
 from exactbayes.priors.elicitation import elicit
 from exactbayes.priors.strength import effective_sample_size
 from exactbayes.sampling.building import from_cdf, from_density
+from exactbayes.tables.sources import File
 
 __version__ = "0.1.0"
 
@@ -75,6 +77,7 @@ __all__ = [
     "DoublePareto",
     "ExactBayesError",
     "Family",
+    "File",
     "Gamma",
     "GammaPoisson",
     "ImproperPosteriorError",
@@ -114,5 +117,7 @@ __all__ = [
     "from_cdf",
     "from_density",
     "gaussian_product",
+    "load",
     "regression",
+    "update_saved",
 ]

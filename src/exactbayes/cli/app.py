@@ -8,6 +8,7 @@ from exactbayes.cli.compare import compare
 from exactbayes.cli.derive import derive
 from exactbayes.cli.fit import fit
 from exactbayes.cli.sample import sample
+from exactbayes.cli.update import update
 
 app = typer.Typer(
     add_completion=False,
@@ -16,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(fit)
+app.command()(update)
 app.command()(compare)
 # A formula may start with a minus sign, which must not be taken for an option.
 app.command(context_settings={"ignore_unknown_options": True})(sample)

@@ -22,6 +22,7 @@ from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, wi
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
+from exactbayes.priors.density import LogFunction
 from exactbayes.statistics import Rows, Statistics, Term
 
 if TYPE_CHECKING:
@@ -142,6 +143,10 @@ class DerivedFamily(Family):
         if self._form is not None and self._form.is_jeffreys:
             return self._form.jeffreys_prior(joint)
         return working.jeffreys_prior(self._shown, joint, self.conjugate)
+
+    def numerical_jeffreys(self, joint: bool) -> LogFunction:
+        """Its log density as a function, whether or not it also has a formula."""
+        return working.numerical_jeffreys(self._shown, joint)
 
     @cached_property
     def _shown(self) -> Likelihood:

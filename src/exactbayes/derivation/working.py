@@ -56,19 +56,22 @@ def jeffreys_prior(
 ) -> JeffreysPrior:
     """A member of the conjugate family if it is one, or else a sound formula, or a function."""
     tree = _jeffreys(likelihood, joint).tree
-    kernels = [
-        _LogKernel(likelihood, joint, tuple(x.items())) for x in settings(likelihood.constants)
-    ]
-    if len(kernels) > 1:
-        kernels = _of_one_shape(likelihood, kernels)
+    kernel = numerical_jeffreys(likelihood, joint)
     if tree is None:
-        return kernels[0]
-    formula = substitute(tree, {name: Number(float(x)) for name, x in kernels[0].constants})
+        return kernel
+    formula = substitute(tree, {name: Number(float(x)) for name, x in kernel.constants})
     if conjugate is not None:
         terms = log_terms(formula, conjugate.names, conjugate.positive_names)
         if terms is not None and (member := conjugate.with_log_density(terms)) is not None:
             return member
-    return kernels[0] if _cancels(formula, kernels[0]) else formula
+    return kernel if _cancels(formula, kernel) else formula
+
+
+def numerical_jeffreys(likelihood: Likelihood, joint: bool) -> _LogKernel:
+    kernels = [
+        _LogKernel(likelihood, joint, tuple(x.items())) for x in settings(likelihood.constants)
+    ]
+    return (_of_one_shape(likelihood, kernels) if kernels[1:] else kernels)[0]
 
 
 def _cancels(formula: Expression, kernel: _LogKernel) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from exactbayes.distributions.base import Continuous, Interval
-from exactbayes.distributions.integrated import Integrated
+from exactbayes.distributions.integrated import Integrated, inheriting
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, REAL, Domain
 from exactbayes.quadrature.marginal import Marginal
@@ -36,7 +36,7 @@ class Direction(Continuous):
     def _with(self, values: Iterable[Array]) -> Self:
         law = self.unchecked(*values)
         vars(law)["_marginal"] = self._marginal
-        return law
+        return inheriting(law, self)
 
     @property
     def _on_line(self) -> Integrated:

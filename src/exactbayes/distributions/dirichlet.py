@@ -53,7 +53,7 @@ class Dirichlet(Labelled):
         """Independent draws, of shape `shape + batch_shape + (categories,)`."""
         source, alpha = generator(rng), self._alpha
         full = self.draw_shape(shape) + alpha.shape[-1:]
-        if (alpha.max(axis=-1) >= 1).all():
+        if (alpha.max(axis=-1, initial=0) >= 1).all():
             gammas = source.standard_gamma(alpha, full)
         else:
             # Every gamma draw could underflow, so take logs: G(a) is G(a + 1) · U^(1/a).

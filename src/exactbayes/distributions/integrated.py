@@ -1,7 +1,7 @@
 """Marginals and predictives that come from quadrature, batched over the groups."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,17 @@ from exactbayes.numerics.arrays import Array, mend
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.quadrature.marginal import Marginal
 
+_Law = TypeVar("_Law", bound=Continuous)
+
 _LARGEST_MOMENT_ERROR = 1e-7
 _HALVINGS = 44
+
+
+def inheriting(part: _Law, whole: Continuous) -> _Law:
+    """A part of a batch keeps its `origin`: the posterior that it came from, and the parameter."""
+    if "origin" in vars(whole):
+        vars(part)["origin"] = vars(whole)["origin"]
+    return part
 
 
 class Integrated(Continuous):
@@ -32,7 +41,7 @@ class Integrated(Continuous):
         return law
 
     def _with(self, values: Iterable[Array]) -> Self:
-        return self.of(self._marginal, *values)
+        return inheriting(self.of(self._marginal, *values), self)
 
     @property
     def _owner(self) -> Array:

@@ -52,6 +52,14 @@ class Mixture(Batch):
             )
         self._assemble(components, given / given.sum(axis=-1, keepdims=True))
 
+    @staticmethod
+    def with_shares(components: Sequence[Batch], shares: ArrayLike) -> "Mixture":
+        """Weights that already sum to 1 are kept to the bit, which rescaling would not do."""
+        mixture = Mixture(components, shares)
+        if np.allclose(mixture.weights, shares, rtol=1e-12, atol=0):
+            mixture._assemble(components, np.asarray(shares, np.float64))
+        return mixture
+
     def _assemble(self, components: Sequence[Batch], weights: Array) -> None:
         shapes = [weights.shape[:-1], *(x.batch_shape for x in components)]
         shape = joint_shape("a Mixture's weights and components", shapes)

@@ -18,16 +18,20 @@ _LARGEST_MOMENT_ERROR = 1e-7
 # Probabilities this close count as tied, so that rounding does not move a count by one.
 _TIE = 4e-15
 
+CutFrom = tuple[Distribution, float, float]
+
 
 class Numerical(Distribution):
     """One distribution, not a batch. `sample` is `icdf` of the generator's uniforms."""
 
     _mass: Mass
     _label: str
+    # If it was made by `truncate`: the whole distribution, and the limits as they were given.
+    cut_from: CutFrom | None
 
-    def __init__(self, mass: Mass, label: str) -> None:
+    def __init__(self, mass: Mass, label: str, cut_from: CutFrom | None = None) -> None:
         super().__init__()
-        vars(self).update(_mass=mass, _label=label)
+        vars(self).update(_mass=mass, _label=label, cut_from=cut_from)
 
     @property
     @abstractmethod

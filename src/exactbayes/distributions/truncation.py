@@ -37,4 +37,5 @@ def truncated(law: Distribution, lower: float, upper: float) -> Numerical:
     with np.errstate(all="ignore"):
         mass = law.restricted_mass(support, points) if isinstance(law, Numerical) else None
         mass = mass or (IntegerMass if integers else DensityMass)(density, support, points)
-    return (NumericalCounts if integers else NumericalContinuous)(mass, label)
+    cut_from = law, float(ends[0]), float(ends[1])
+    return (NumericalCounts if integers else NumericalContinuous)(mass, label, cut_from)

@@ -71,7 +71,7 @@ def _from_newer(given: Any) -> Batch:
         return Mixture([_from_newer(x) for x in given.components], given.weights)
     if any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__):
         raise _no_counterpart(str(given))
-    if (older := _as_frozen(given)) is not None:
+    if (older := as_frozen(given)) is not None:
         return _from_frozen(older[0], (), older[1])
     if np.ndim(given.support()[0]):
         raise ModelError(f"SciPy's {quote(str(given))} is a batch. Pass its members one by one.")
@@ -79,7 +79,7 @@ def _from_newer(given: Any) -> Batch:
     return borrowed
 
 
-def _as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
+def as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
     """The same family and arguments in the older interface. Without them it is still usable."""
     match type(given).__name__:
         case "Normal" | "StandardNormal":
@@ -89,7 +89,7 @@ def _as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
         case "Logistic":
             return stats.logistic, {}
         case "ShiftedScaledDistribution" if np.all(given.scale > 0):
-            if (inner := _as_frozen(getattr(given, "_dist", None))) is not None:
+            if (inner := as_frozen(getattr(given, "_dist", None))) is not None:
                 loc = given.loc + given.scale * inner[1].get("loc", 0.0)
                 scale = given.scale * inner[1].get("scale", 1.0)
                 return inner[0], inner[1] | {"loc": loc, "scale": scale}

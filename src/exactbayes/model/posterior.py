@@ -1,5 +1,6 @@
 """The posterior: a family, the original prior, and the statistics of all rows so far."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from exactbayes.display.table import TextTable
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.direction import Direction
+from exactbayes.distributions.integrated import Integrated
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import changing_prior, description, empirical, prior_checks, summary
@@ -26,7 +29,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import EMPIRICAL, PriorLike
+from exactbayes.priors.specification import EMPIRICAL, Choice, PriorLike
 from exactbayes.tables.job import Job
 from exactbayes.tables.results import in_library
 from exactbayes.tables.sources import open_source
@@ -46,8 +49,8 @@ class Posterior:
     _job: Job
     _prior: Prior[Any]
     _totals: Totals
-    _rule_name: str
-    _library: str
+    _rule_name: Choice
+    _data_library: str
     _table_columns: tuple[str, ...]
     # Under the rule "empirical", this and `_prior` follow from the totals: see `_with_totals`.
     _caution: str = ""
@@ -66,6 +69,16 @@ class Posterior:
     def _updated(self) -> Prior[Any]:
         with np.errstate(all="ignore"):
             return self._prior.update(self._totals.statistics)
+
+    @property
+    def _library(self) -> str:
+        """A posterior may be loaded where the library that its rows came in is not installed."""
+        if self._data_library == "pandas":
+            try:
+                import pandas  # noqa: F401
+            except ImportError:
+                return "polars"
+        return self._data_library
 
     @property
     def family(self) -> Family:
@@ -132,7 +145,10 @@ class Posterior:
     def __getitem__(self, name: str) -> Any:
         """The marginal distribution of a parameter or one element of it, batched over groups."""
         if name in self.family.parameters:
-            return self._proper().marginals()[name]
+            law = self._proper().marginals()[name]
+            if isinstance(law, Integrated | Direction):
+                vars(law)["origin"] = self, name  # for saving it, should it serve as a prior
+            return law
         names = dict.fromkeys((*self.family.parameters, *self._updated.component_names()))
         if name not in names:
             advice = suggest(str(name), names, "parameters")
@@ -242,9 +258,18 @@ class Posterior:
 
     def update(self, data: Any) -> "Posterior":
         """The posterior after these rows too. Names keep their roles, and new groups may appear."""
+        return self._with_totals(self._totals.merge(self._reduced(data)))
+
+    def _reduced(self, data: Any) -> Totals:
         source = open_source(data)
         self._job.require_columns(source.names)
-        return self._with_totals(self._totals.merge(source.reduce(self._job)))
+        return source.reduce(self._job)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file for `load`, whole or not at all. It replaces only a saved posterior."""
+        from exactbayes.model.saving.state import save
+
+        save(self, path)
 
     def discount(self, factor: float) -> "Posterior":
         """The posterior if each row so far counted `factor` times as much, from 0 to 1.
@@ -267,7 +292,7 @@ class Posterior:
         shown = [x if isinstance(x, str) else description.prior_text(x) for x in priors]
         for what, same, here, there in (
             ("models", self.family == other.family, self.family, other.family),
-            ("priors", priors[0] == priors[1], *shown),
+            ("priors", priors[0] == priors[1] or self._has_prior_of(other), *shown),
             ("by columns", self.by == other.by, list(self.by), list(other.by)),
         ):
             if not same:
@@ -276,6 +301,11 @@ class Posterior:
                     "Fit both with the same model, prior and by."
                 )
         return self._with_totals(self._totals.merge(other._totals))
+
+    def _has_prior_of(self, other: "Posterior") -> bool:
+        from exactbayes.model.saving.document import same_prior
+
+        return same_prior(self, other)
 
     def with_prior(self, prior: PriorLike, data: Any = None) -> "Posterior":
         """The posterior of the same rows under another prior.

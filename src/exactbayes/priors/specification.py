@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -71,16 +71,29 @@ class Model(Hashable, Protocol):
 _Factor: TypeAlias = Expression | LogFunction | tuple[Batch, tuple[str, ...]]
 
 
-def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], str]:
+class Choice(str):
+    """The name of the rule that chose a prior, or "", with the prior as it was `given`."""
+
+    given: PriorLike = None
+
+    @classmethod
+    def of(cls, rule: str, given: PriorLike) -> Self:
+        choice = cls(rule)
+        choice.given = dict(given) if isinstance(given, Mapping) else given
+        return choice
+
+
+def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], Choice]:
     """The prior, and the name of the rule that chose it, if any. It is conjugate if it can be.
 
     For the empirical rule it is any member of the family, which is yet to be fitted.
     """
     if isinstance(given, Mapping) and all(isinstance(x, SinglePrior) for x in given.values()):
-        return _resolve(_Entries(given.items()), model)
-    return (_resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__)(
-        given, model
-    )
+        prior, rule = _resolve(_Entries(given.items()), model)
+    else:
+        resolve = _resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__
+        prior, rule = resolve(given, model)
+    return prior, Choice.of(rule, given)
 
 
 class _Entries(tuple[tuple[str, SinglePrior], ...]):
@@ -91,10 +104,10 @@ class _Entries(tuple[tuple[str, SinglePrior], ...]):
 @lru_cache(maxsize=256)
 def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
-    rule = "independence-jeffreys" if given is None else _rule_name(given) or ""
+    rule = "independence-jeffreys" if given is None else rule_in(given) or ""
     factors: list[_Factor]
     entries = given if isinstance(given, Mapping) and given.keys() <= set(names) else {}
-    if EMPIRICAL in (rule, *map(_rule_name, entries.values())):
+    if EMPIRICAL in (rule, *map(rule_in, entries.values())):
         return _to_be_fitted(model), EMPIRICAL
     if rule.endswith("jeffreys"):
         joint = rule == "jeffreys" or len(names) == 1
@@ -108,15 +121,18 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     elif isinstance(given, Mapping):
         factors = _from_mapping(given, model)
     else:
-        density = _read(_with_haldane(given, model), names)
+        density = read_single(_with_haldane(given, model), names)
         factors = [(density, names) if isinstance(density, Batch) else density]
     try:
-        member = _conjugate_member(factors, model.conjugate)
+        return from_factors(factors, model), rule
     except OverflowError:
         raise ModelError(
             f"the prior {quote(given)} has a coefficient outside 1e-308 to 1e308. Change the units."
         ) from None
-    return member or _numerical(factors, model), rule
+
+
+def from_factors(factors: list[_Factor], model: Model) -> Prior[Any]:
+    return _conjugate_member(factors, model.conjugate) or _numerical(factors, model)
 
 
 def _to_be_fitted(model: Model) -> Prior[Any]:
@@ -130,7 +146,7 @@ def _to_be_fitted(model: Model) -> Prior[Any]:
     return rule
 
 
-def _rule_name(given: object) -> str | None:
+def rule_in(given: object) -> str | None:
     name = (
         given.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(given, str) else ""
     )
@@ -150,10 +166,10 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Facto
                 f"the prior has no entry for {quote(name)}; it needs one for each parameter. "
                 f"Add one, such as {{{name!r}: 'jeffreys'}}."
             )
-        if (_rule_name(given[name]) or "").endswith("jeffreys"):
+        if (rule_in(given[name]) or "").endswith("jeffreys"):
             factors += _own_jeffreys(name, model)
         else:
-            density = _read(_with_haldane(given[name], model), names)
+            density = read_single(_with_haldane(given[name], model), names)
             factors.append((density, (name,)) if isinstance(density, Batch) else density)
     return factors
 
@@ -186,11 +202,11 @@ def _with_haldane(given: object, model: Model) -> object:
     return given
 
 
-def _read(given: object, parameters: tuple[str, ...]) -> Batch | Expression:
+def read_single(given: object, parameters: tuple[str, ...]) -> Batch | Expression:
     if isinstance(given, str) and (dirichlet := read_dirichlet(given)) is not None:
         given = dirichlet
     if isinstance(given, str | ImproperPrior):
-        parsed = parse_call_or_formula("1" if _rule_name(given) == "flat" else _text(given))
+        parsed = parse_call_or_formula("1" if rule_in(given) == "flat" else _text(given))
         if isinstance(parsed, Call):
             return _construct(parsed)
         for name in names_in(parsed):

@@ -53,11 +53,10 @@ def from_density(
         source = CallableDensity(given, log)
     else:
         source = FormulaDensity(Apply("exp", (given,)) if log else given)
+    places = _points(points, where)
     with np.errstate(all="ignore"):
-        mass = (IntegerMass if where.integers else DensityMass)(
-            source, where, _points(points, where)
-        )
-    return _distribution(mass, "log density" if log else "density", given)
+        mass = (IntegerMass if where.integers else DensityMass)(source, where, places)
+    return _distribution(mass, "log density" if log else "density", given, places)
 
 
 def from_cdf(
@@ -71,13 +70,14 @@ def from_cdf(
     1.0000
     """
     given, where = _read("cdf", cdf), read_support(support)
+    places = _points(points, where)
     mass: Mass
     with np.errstate(all="ignore"):
         if where.integers:
-            mass = IntegerMass(CdfSteps(Cdf(given), where.lower), where, _points(points, where))
+            mass = IntegerMass(CdfSteps(Cdf(given), where.lower), where, places)
         else:
-            mass = CdfMass(Cdf(given), where, _points(points, where))
-    return _distribution(mass, "cdf", given)
+            mass = CdfMass(Cdf(given), where, places)
+    return _distribution(mass, "cdf", given, places)
 
 
 def _read(name: str, given: object) -> Expression | UserFunction:
@@ -107,7 +107,9 @@ def _points(given: ArrayLike, support: Support) -> Array:
     return points
 
 
-def _distribution(mass: Mass, kind: "Kind", given: Expression | UserFunction) -> Inverted:
+def _distribution(
+    mass: Mass, kind: "Kind", given: Expression | UserFunction, points: Array
+) -> Inverted:
     formula = None if isinstance(given, UserFunction) else given
     shown = "<function>" if formula is None else repr(str(formula))
     call, option = (
@@ -116,5 +118,5 @@ def _distribution(mass: Mass, kind: "Kind", given: Expression | UserFunction) ->
     )
     label = f"{call}({shown}, support='{mass.support}'{option})"
     return (InvertedCounts if mass.support.integers else InvertedContinuous)(
-        mass, label, kind, formula
+        mass, label, kind, formula, points.copy()
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from exactbayes.densities.mass import Mass
 from exactbayes.distributions.numerical import Numerical, NumericalContinuous, NumericalCounts
 from exactbayes.formulas.tree import Expression
+from exactbayes.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from exactbayes.symbolic.inversion import InversionSteps, Kind
@@ -17,10 +18,13 @@ class Inverted(Numerical):
     _kind: "Kind"
     # None for a callable.
     _formula: Expression | None
+    _points: Array
 
-    def __init__(self, mass: Mass, label: str, kind: "Kind", formula: Expression | None) -> None:
+    def __init__(
+        self, mass: Mass, label: str, kind: "Kind", formula: Expression | None, points: Array
+    ) -> None:
         super().__init__(mass, label)
-        vars(self).update(_kind=kind, _formula=formula)
+        vars(self).update(_kind=kind, _formula=formula, _points=points)
 
     @cached_property
     def _steps(self) -> "InversionSteps | None":

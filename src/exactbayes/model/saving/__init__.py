@@ -1,0 +1,1 @@
+"""A posterior as a versioned JSON file. docs/saving.md defines the format."""

@@ -1,0 +1,120 @@
+"""A whole posterior as the fields of a document, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from exactbayes.errors import ExactBayesError, ModelError, quote
+from exactbayes.families import Family
+from exactbayes.families.censored import Censored
+from exactbayes.model.posterior import Posterior
+from exactbayes.model.saving import text
+from exactbayes.model.saving.models import read_model, write_model
+from exactbayes.model.saving.priors import read_prior, write_prior
+from exactbayes.model.saving.statistics import read_statistics, write_statistics
+from exactbayes.model.saving.values import (
+    FormatError,
+    optional_text,
+    read_count,
+    read_texts,
+    require,
+    typed,
+)
+from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.tables.job import Job
+from exactbayes.tables.totals import Totals, distinct_rows
+
+
+def write_posterior(posterior: Posterior) -> dict[str, Any]:
+    job, totals, family = posterior._job, posterior._totals, posterior.family
+    whole, observed = (
+        (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
+    )
+    definition = {
+        "model": write_model(whole),
+        "observed": observed,
+        "prior": write_prior(posterior._prior, posterior._rule_name, family),
+    }
+    _require_readable(definition, family)
+    return {
+        **definition,
+        "weights": job.weights,
+        "missing": job.missing,
+        "dropped": int(totals.dropped),
+        "library": posterior._data_library,
+        "table_columns": list(posterior._table_columns),
+        "groups": _write_groups(totals.keys),
+        "statistics": write_statistics(job, totals.statistics),
+    }
+
+
+def read_posterior(saved: Any) -> Posterior:
+    family = _read_family(saved)
+    prior, choice = read_prior(saved["prior"], family)
+    keys = _read_groups(typed(saved["groups"], list))
+    require(saved["missing"] in ("error", "drop"), "missing is neither 'error' nor 'drop'")
+    job = Job(
+        family,
+        () if keys is None else tuple(keys.column_names),
+        optional_text(saved["weights"]),
+        saved["missing"],
+        prior.form if isinstance(prior, NumericalPrior) else None,
+    )
+    statistics = read_statistics(saved["statistics"], job, () if keys is None else (len(keys),))
+    totals = _in_order(Totals(keys, statistics, read_count(saved["dropped"])))
+    library, columns = typed(saved["library"], str), tuple(read_texts(saved["table_columns"]))
+    return Posterior(job, prior, totals, choice, library, columns)._with_totals(totals)
+
+
+def same_prior(one: Posterior, other: Posterior) -> bool:
+    """Whether two priors were made in the same way. Numerical ones have no other equality."""
+    try:
+        here, there = (write_prior(x._prior, x._rule_name, x.family) for x in (one, other))
+    except ModelError:
+        return False
+    return one.route == other.route and text.checksum(here) == text.checksum(there)
+
+
+def _read_family(saved: Any) -> Family:
+    family = read_model(saved["model"])
+    return family if saved["observed"] is None else Censored.of(family, saved["observed"])
+
+
+def _require_readable(definition: dict[str, Any], family: Family) -> None:
+    """A file that would not open must never replace one that does."""
+    try:
+        saved = text.decoded(b"".join(text.encoded(definition)))
+        require(_read_family(saved) == family, "it would be read as another model")
+        read_prior(saved["prior"], family)
+    except (FormatError, ExactBayesError) as error:
+        raise ModelError(
+            f"the posterior of {quote(family)} cannot be saved, since it would not load: {error}"
+        ) from None
+
+
+def _write_groups(keys: Any) -> list[dict[str, Any]]:
+    if keys is None:
+        return []
+    from exactbayes.model.saving.keys import write_column
+
+    return [{"by": name, **write_column(keys[name])} for name in keys.column_names]
+
+
+def _read_groups(saved: list[Any]) -> Any:
+    if not saved:
+        return None
+    import pyarrow as pa
+
+    from exactbayes.model.saving.keys import read_column
+
+    columns = {typed(x["by"], str): read_column(x) for x in saved}
+    require(len(columns) == len(saved), "a by column is there twice")
+    return pa.table(columns)
+
+
+def _in_order(totals: Totals) -> Totals:
+    if totals.keys is None or not len(totals.keys):
+        return totals
+    distinct, slots = distinct_rows(totals.keys)
+    require(len(distinct) == len(totals.keys), "a group is there twice")
+    return totals if np.all(np.diff(slots) > 0) else totals.sorted_by(totals.keys)
