@@ -1,6 +1,7 @@
 """The engines that run in this process. Those on a cluster are in tests/engines."""
 
 import io
+import itertools
 import uuid
 
 import duckdb
@@ -45,9 +46,11 @@ class TestDuckDB(Agreement):
 
     def test_a_relation_that_can_be_read_only_once(self, lazy):
         assert_agree(MODELS[0], lazy(CLEAN.to_reader()), CLEAN)
-        connection = duckdb.connect().execute("CREATE SEQUENCE s")
+        connection = duckdb.connect()
+        calls = itertools.count()
+        connection.create_function("fresh", lambda: next(calls) < 9, [], bool, side_effects=True)
         with pytest.raises(eb.DataError, match="read again"):
-            eb.fit(NORMAL, connection.sql("SELECT range y FROM range(9) WHERE nextval('s') < 9"))
+            eb.fit(NORMAL, connection.sql("SELECT range y FROM range(9) WHERE fresh()"))
 
     def test_a_random_relation_is_fitted_from_one_reading(self):
         rows = duckdb.connect().sql("SELECT 1e9 + random() y, range % 2 g FROM range(200000)")
@@ -60,12 +63,11 @@ class TestDuckDB(Agreement):
 
 
 EDGES = st.sampled_from([0.0, -1.0, 0.5, 2.0, -2.5, 1e308, np.inf, -np.inf, np.nan])
+OPERATORS = "+ - * / ** < <= > >= == != min max neg exp log sqrt abs sin cos tan atan"
 CONNECTION = duckdb.connect()
 
 
-@pytest.mark.parametrize(
-    "name", "+ - * / ** < <= > >= == != min max neg exp log sqrt abs sin cos tan atan".split(" ")
-)
+@pytest.mark.parametrize("name", OPERATORS.split())
 @given(x=EDGES, y=EDGES)
 def test_sql_follows_numpy_at_the_edges(name, x, y):
     operands = [np.float64(x), np.float64(y)][: 1 if name.isalpha() and name[0] != "m" else 2]
@@ -102,7 +104,7 @@ class TestParquet(Agreement):
         write(tmp_path / "it's.parquet", {"z": ["x"], "g": [2**40], "y": [True], "w": [1]})
         post = eb.fit(BERNOULLI, tmp_path / "*.parquet", by="g")
         assert (post.groups, list(post.statistics["successes"])) == ([1, 2, 2**40], [1, 0, 1])
-        with pytest.raises(eb.DataError, match=r"a\.parquet' has no column 'w'"):
+        with pytest.raises(eb.ExactBayesError, match=r"a\.parquet' has no column 'w'"):
             eb.fit(BERNOULLI, tmp_path / "*.parquet", weights="w")
 
     def test_folders_are_columns(self, tmp_path):
@@ -125,20 +127,22 @@ class TestParquet(Agreement):
             with pytest.raises(eb.DataError, match=r"^cannot read .*b\.parquet"):
                 eb.fit(MODELS[0], tmp_path / "*.parquet")
 
-    def test_many_batches_give_the_same_bits_on_any_threads(self, tmp_path, monkeypatch):
+    @pytest.mark.parametrize("groups", [3, 700])
+    def test_many_batches_give_the_same_bits_on_any_threads(self, tmp_path, monkeypatch, groups):
         monkeypatch.setattr(batches, "BATCH_ROWS", 100)
         rng = np.random.default_rng(0)
-        table = {"y": rng.normal(1e9, 1, 3000), "g": rng.integers(0, 700, 3000).astype(str)}
+        table = {"y": rng.normal(1e9, 1, 3000), "g": rng.integers(0, groups, 3000).astype(str)}
         path = write(tmp_path / "a.parquet", table, row_group_size=250)
         assert_agree(NORMAL, path, table, by="g")
-        shares, squares = [], []
+        squares = []
         for threads in "31":
+            shares = []
             monkeypatch.setenv("EXACTBAYES_THREADS", threads)
             with progress.listening(shares.append):
                 squares.append(eb.fit(NORMAL, path, by="g").statistics["sum_of_squares"])
+            partial = [share for share in shares if share < 1]
+            assert (partial, len(partial), shares[-1]) == (sorted(set(partial)), 35, 1)
         assert_array_equal(*squares)
-        assert shares[:36] == sorted(shares[:36])
-        assert shares[35] == shares[-1] == 1
         table["y"][[2222, 2900]] = np.inf
         with pytest.raises(eb.DataError, match="row 2223: y = inf"):
             eb.fit(NORMAL, write(path, table, row_group_size=250))

@@ -15,6 +15,7 @@ from exactbayes.tables.totals import Totals
 
 # Long enough to repay sorting each batch's keys, and short enough for one thread to reduce.
 BATCH_ROWS = 1 << 19
+_ROWS_A_GROUP, _LONGEST_RUN = 32, 3 << 20
 MOST_KEPT_ROWS = 20_000_000
 
 
@@ -52,20 +53,39 @@ def _as_stored(series: "nw.Series[Any]") -> Column:
     return series.to_numpy() if is_plain else series
 
 
+def has_many_groups(job: Job, batch: pa.Table) -> bool:
+    """Whether a table that starts with this batch is better reduced in longer runs."""
+    return len(reduce_frame(job, batch).keys or ()) * _ROWS_A_GROUP > BATCH_ROWS
+
+
 def reduce_nothing(job: Job) -> Totals:
     return reduce_frame(job, pa.table({name: pa.nulls(0) for name in used_columns(job)}))
 
 
 def reduce_frames(job: Job, frames: Iterable[Any]) -> tuple[Totals, int]:
     """The totals of consecutive pieces of a table, and its number of rows."""
-    rows = 0
+    rows = groups = 0
+
+    def reduced(run: list[Any]) -> Totals:
+        nonlocal groups
+        joined = nw.concat(nw.from_native(frame, eager_only=True) for frame in run)
+        totals = reduce_frame(job, joined, rows - len(joined))
+        groups = len(totals.keys or ())
+        return totals
 
     def parts() -> Iterator[Totals]:
         nonlocal rows
+        run: list[Any] = []
         for frame in frames:
-            first_row, rows = rows, rows + len(frame)
-            require_few_rows(job, rows)
-            yield reduce_frame(job, frame, first_row)
+            # Each run costs time in proportion to its groups, so it takes more rows than that.
+            wanted = min(_ROWS_A_GROUP * groups, _LONGEST_RUN)
+            if run and (sum(map(len, run)) >= wanted or frame.schema != run[0].schema):
+                yield reduced(run)
+                run = []
+            run.append(frame)
+            require_few_rows(job, rows := rows + len(frame))
+        if run:
+            yield reduced(run)
 
     return merged(job, parts()), rows
 

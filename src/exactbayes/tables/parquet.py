@@ -5,8 +5,8 @@ The pieces and the order of their merging depend only on the files, so the sums 
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -57,11 +57,26 @@ class ParquetSet:
             _require_columns(file, batches.used_columns(job))
         pieces = [piece for file in self._files for piece in _pieces(file)]
         whole = {name for name in job.by if self._has_integer_folders(name)}
+        if job.by and self._rows > 4 * batches.BATCH_ROWS:
+            # A run may span files, so a refusal is left to the reading that can name its file.
+            with suppress(DataError):
+                if batches.has_many_groups(job, next(self._stream(job, pieces, whole))):
+                    return batches.reduce_frames(job, self._stream(job, pieces, whole))[0]
+        return self._reduce_pieces(job, pieces, whole)
+
+    def _stream(self, job: Job, pieces: list[_Piece], whole: set[str]) -> Iterator[pa.Table]:
+        meter = progress.Meter(self._rows)
+        for piece in pieces:
+            for table in _tables(job, piece, whole, coded=()):
+                yield table
+                meter.advance(len(table))
+
+    def _reduce_pieces(self, job: Job, pieces: list[_Piece], whole: set[str]) -> Totals:
         meter = progress.Meter(self._rows)
 
         def parts(piece: _Piece) -> Iterator[Totals]:
             first_row = piece.first_row
-            for table in _tables(job, piece, whole):
+            for table in _tables(job, piece, whole, coded=job.by):
                 with self._naming(piece.file):
                     yield batches.reduce_frame(job, table, first_row)
                 first_row += len(table)
@@ -124,12 +139,14 @@ def _pieces(file: _File) -> Iterator[_Piece]:
             run, start = [], end
 
 
-def _tables(job: Job, piece: _Piece, integer_folders: set[str]) -> Iterator[pa.Table]:
+def _tables(
+    job: Job, piece: _Piece, integer_folders: set[str], coded: Sequence[str]
+) -> Iterator[pa.Table]:
+    """Text in `coded` is read as the file's own codes, so that only its labels are hashed."""
     file, used = piece.file, batches.used_columns(job)
     stored = [name for name in used if name in file.schema.names]
-    # Text keys are read as the file's own codes, so that only their labels are hashed.
     texts = (pa.string(), pa.large_string())
-    coded = [name for name in stored if name in job.by and file.schema.field(name).type in texts]
+    coded = [name for name in stored if name in coded and file.schema.field(name).type in texts]
     with _reading(file.path) as source:
         reader = pq.ParquetFile(
             source,

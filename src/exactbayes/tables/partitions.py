@@ -48,8 +48,7 @@ def _joined(job: Job, outcomes: Iterable[_Outcome]) -> _Outcome:
         nonlocal rows
         for outcome in outcomes:
             if outcome.totals is None:
-                place = r"(?<=^row )\d+"
-                raise DataError(re.sub(place, lambda x: str(rows + int(x[0])), outcome.refusal))
+                raise DataError(_counted_after(rows, outcome.refusal))
             rows += outcome.rows
             yield outcome.totals
 
@@ -58,6 +57,10 @@ def _joined(job: Job, outcomes: Iterable[_Outcome]) -> _Outcome:
     except DataError as error:
         return _Outcome(0, None, str(error))
     return _Outcome(rows, totals)
+
+
+def _counted_after(rows: int, refusal: str) -> str:
+    return re.sub(r"(?<=^row )\d+", lambda number: str(rows + int(number[0])), refusal)
 
 
 def reduce_dask(job: Job, frame: Any) -> Totals:

@@ -29,7 +29,7 @@ class QueryOperations(ArrayOperations):
         return self.where(k > 0, at_peak + k * (np.log(ratio) + lost) - (mean - k), -mean)
 
     def where(self, condition: Term, then: Term, otherwise: Term) -> Term:
-        chosen = np.where(condition, then, otherwise)
+        chosen: Term = np.where(condition, then, otherwise)
         return chosen if isinstance(chosen, Sql) else chosen[()]
 
 
@@ -85,7 +85,7 @@ class QueryRows:
         self.spreads.append(per_group)
         # Read back from the rows: an engine that sums in parallel may not repeat its last digit.
         used = self.max(by_row)
-        return by_row, np.where(used == -np.inf, per_group, used)[()]
+        return by_row, self.operations.where(used == -np.inf, per_group, used)
 
     def keep(self, columns: Mapping[str, Term]) -> NoReturn:
         raise NotInSql
