@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import exactbayes as eb
@@ -76,6 +78,35 @@ def test_a_refusal_is_one_line_and_status_2(command, table, arguments, message):
     result = command("fit", table, *arguments)
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
+
+
+@pytest.mark.parametrize("name", ["fit", "compare"])
+@pytest.mark.parametrize(
+    "kind", [pa.string(), pa.binary(), pa.large_binary(), pa.dictionary(pa.int8(), pa.string())]
+)
+def test_labels_of_every_type_stay_text(command, tmp_path, name, kind):
+    labels = pa.array([" =2", "+a", "-1", "-a", "=1+1", "@a"]).cast(kind)
+    pq.write_table(pa.table({"=g": labels, "y": [1] * 6}), tmp_path / "t.parquet")
+    result = command(name, tmp_path / "t.parquet", BERNOULLI, "--by", "=g", "--format", "csv")
+    cells = [row[0] for row in csv.reader(io.StringIO(result.out))]
+    assert cells == ["'=g", "' =2", "'+a", "-1", "'-a", "'=1+1", "'@a"]
+
+
+@pytest.mark.parametrize("name", ["fit", "compare"])
+def test_the_options_for_files(command, tmp_path, name):
+    paths = [tmp_path / "one.csv", tmp_path / "two.csv"]
+    for path in paths:
+        path.write_text("Title\ng:y\né:1.000,0\nb:2\nTotal:1.002\n", encoding="cp1252")
+    flags = (
+        "--encoding cp1252 --delimiter : --decimal , --thousands . --skip-rows 1 --skip-footer 1"
+    )
+    result = command(name, *paths, "y ~ Poisson(r)", "--by", "g", *flags.split())
+    assert (result.status, "4 rows in 2 groups" in result.out, "é" in result.out) == (0, True, True)
+
+
+def test_save(command, table, tmp_path):
+    assert command("fit", table, "w ~ Poisson(r)", "--save", tmp_path / "state.json").status == 0
+    assert eb.load(tmp_path / "state.json")["r"] == eb.Gamma(7.5, rate=4)
 
 
 def test_version(command):

@@ -10,10 +10,12 @@ from exactbayes.cli.output import print_result, write_report
 from exactbayes.decisions.comparison import Better
 from exactbayes.display.table import WIDTH, printable
 from exactbayes.model import fitting
+from exactbayes.tables.sources import File
 
 
+@options.reads_files
 def compare(
-    file: options.File,
+    files: File,
     model: options.Model,
     by: Annotated[
         list[str], typer.Option(metavar="COLUMN", help="The column that names the arms.")
@@ -43,7 +45,7 @@ def compare(
     columns = [*(name for name in within or () if name not in by), *by]
     posterior = fitting.fit(
         model,
-        file,
+        files,
         options.prior_of(prior),
         by=columns,
         weights=weights,

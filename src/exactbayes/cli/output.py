@@ -48,10 +48,24 @@ def write_csv(table: "pa.Table") -> None:
     import pyarrow as pa
     import pyarrow.csv
 
-    columns = [_inert(x) if pa.types.is_large_string(x.type) else x for x in table.columns]
+    columns = [
+        _inert(x) if x.type == pa.large_string() else x for x in map(_decoded, table.columns)
+    ]
     names = _inert(pa.array(table.column_names)).to_pylist()
     sys.stdout.flush()
     pyarrow.csv.write_csv(pa.table(columns, names=names), sys.stdout.buffer)
+
+
+def _decoded(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
+    """Labels of any storage as plain text. Bytes that are not UTF-8 are shown as escapes."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if "binary" in str(column.type):
+        labels = [x and x.decode(errors="backslashreplace") for x in column.to_pylist()]
+        return pa.chunked_array([labels], pa.large_string())
+    return column.cast(pa.large_string()) if "string" in str(column.type) else column
 
 
 def _inert(labels: "pa.Array") -> "pa.Array":
@@ -60,7 +74,9 @@ def _inert(labels: "pa.Array") -> "pa.Array":
 
     is_number = pc.match_substring_regex(labels, r"^[-+]?[0-9]*\.?[0-9]+$")
     return pc.if_else(
-        is_number, labels, pc.replace_substring_regex(labels, r"^([-+=@\t\r])", r"'\1")
+        is_number,
+        labels,
+        pc.replace_substring_regex(labels, r"^(\s*[-+=@＋－＝＠]|[\t\r\n])", r"'\1"),
     )
 
 

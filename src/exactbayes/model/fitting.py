@@ -8,10 +8,11 @@ from exactbayes.families import Family
 from exactbayes.families.censored import Censored
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model.empirical import require_groups
-from exactbayes.model.notation import bind_model
+from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.numerical import NumericalPrior
 from exactbayes.priors.specification import EMPIRICAL, PriorLike, resolve_prior
+from exactbayes.tables.header import Header
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
 
@@ -32,8 +33,8 @@ def fit(
     Args:
         model: text such as `"hits ~ Binomial(at_bats, p)"`, or a `Family`. A name that is a
             column is known; any other is an unknown parameter.
-        data: a mapping of columns, a pandas, Polars or PyArrow table, a DuckDB relation, or the
-            path of a CSV or Parquet file.
+        data: a mapping of columns, a pandas, Polars, PyArrow, DuckDB, Dask or Spark table, or
+            files: a path, a glob, a list of them, or a `File` with options.
         prior: a distribution, its text, a formula in the parameters, a mapping from parameter to
             one of those, or `"jeffreys"`, `"independence-jeffreys"`, `"flat"` or `"empirical"`,
             which is fitted to the groups. The default is Jeffreys's prior, taken separately for
@@ -59,16 +60,22 @@ def fit(
     if not isinstance(weights, str | None):
         raise ModelError(f"weights is a {type(weights).__name__}; it must be a column's name.")
     source = open_source(data)
-    columns = tuple(source.names)
-    family = bind_model(model, columns) if isinstance(model, str) else model
+    columns, keys = tuple(source.names), _key_columns(by)
+    if not isinstance(model, str):
+        family = model
+    elif isinstance(source.names, Header):
+        taken = [name for name in (*keys, weights, observed) if isinstance(name, str)]
+        family = bind_to_header(model, source.names, taken)
+    else:
+        family = bind_model(model, columns)
     if known:
         family = _bound(family, known)
     if observed is not None:
         family = Censored.of(family, observed)
     resolved, rule_name = resolve_prior(without_scipy(prior), family)
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
-    job = Job(family, _key_columns(by), weights, missing, form)
-    job.require_columns(columns)
+    job = Job(family, keys, weights, missing, form)
+    job.require_columns(source.names)
     if rule_name == EMPIRICAL:
         require_groups(job, columns)
     totals = source.reduce(job)

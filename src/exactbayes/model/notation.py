@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from exactbayes.families import CATALOGUE, Argument, Family, Slot
 from exactbayes.formulas.evaluation import ARITHMETIC, evaluate
 from exactbayes.formulas.parser import Call, parse_model
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, walk
+from exactbayes.tables.header import UNDECODED, Header, fold, matches
 from exactbayes.tables.job import require_column
 
 # What every engine can compute from columns.
@@ -37,6 +39,48 @@ def bind_model(text: str, columns: tuple[str, ...]) -> Family:
     family = kind(responses[0], arguments)
     _check_roles(family)
     return family
+
+
+def bind_to_header(text: str, header: Header, taken: Collection[str]) -> Family:
+    """As `bind_model`, where a name may also be a column in another letter case.
+
+    `taken` has the columns that options such as `by` name.
+    """
+    responses, call = parse_model(text)
+    for response in responses:
+        header.require(response)
+    arguments = names_in(*call.positional, *call.keywords.values())
+    names = [x for x in arguments if x not in header]
+    # In t ~ Uniform(0, T), the column t has its role already.
+    claimed = {fold(x) for x in (*responses, *taken, *(x for x in arguments if x in header))}
+    loose = [x for x in names if matches(x, header) and (x in taken or fold(x) not in claimed)]
+    if any(UNDECODED in column for column in header):  # it may hide a column that the model names
+        for name in names:
+            if not name.isascii():
+                header.require(name)
+    keywords = {k for slot in getattr(CATALOGUE.get(call.name), "slots", ()) for k in slot.keywords}
+    refusals = []
+    # As few as possible stay unknown, and for choice those named like the family's arguments.
+    for count in sorted({0, 1, 2, len(loose)}):
+        readings: dict[tuple[str, ...], Family] = {}
+        for unknown in combinations(loose, count):
+            known = [name for name in loose if name not in unknown]
+            try:
+                readings[unknown] = bind_model(
+                    text, tuple(dict.fromkeys((*header, *responses, *known)))
+                )
+            except ModelError as error:
+                refusals.append(error)
+        usual = [x for x in readings if keywords.issuperset(x)] or list(readings)
+        if len(usual) == 1:
+            return readings[usual[0]]
+        if usual:
+            listed = " and ".join(map(quote, dict.fromkeys(x for choice in usual for x in choice)))
+            raise ModelError(
+                f"{listed} match columns in another letter case, and the model needs an unknown. "
+                "Write the columns exactly as the header does, and give each unknown another name."
+            )
+    raise refusals[0]
 
 
 def _match_slots(kind: type[Family], call: Call) -> list[tuple[str, Expression]]:

@@ -15,6 +15,7 @@ from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Statistics, Term
 from exactbayes.statistics.summaries import Summaries, runs_as_query
+from exactbayes.tables.header import Header
 
 Missing = Literal["error", "drop"]
 
@@ -99,7 +100,9 @@ class Job:
 
 
 def require_column(name: str, available: Collection[str]) -> None:
-    if name not in available:
+    if isinstance(available, Header):
+        available.require(name)
+    elif name not in available:
         advice = suggest(name, available, "columns")
         raise ModelError(f"the table has no column {quote(name)}. {advice}")
 

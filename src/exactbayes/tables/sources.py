@@ -1,10 +1,7 @@
 """Whatever the user passed as data, behind one small interface."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
@@ -13,8 +10,11 @@ import numpy as np
 from exactbayes.errors import DataError, quote
 from exactbayes.families.categorical import Categorical
 from exactbayes.tables.columns import Column, as_column
+from exactbayes.tables.files.options import File as File
+from exactbayes.tables.files.options import are_paths
 from exactbayes.tables.job import Job
 from exactbayes.tables.labels import count_labels
+from exactbayes.tables.lazy import open_lazy
 from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
@@ -53,24 +53,24 @@ class _AnyFamily:
 def _open_table(data: Any) -> Source:
     if isinstance(data, Mapping):
         return _Columns(_text_only(data), data.__getitem__, "polars")
-    if isinstance(data, str | os.PathLike):
-        from exactbayes.tables.files import File
+    if isinstance(data, File) or are_paths(data):
+        from exactbayes.tables.files.sets import FileSet
 
-        return File(Path(data))
+        return FileSet(data if isinstance(data, File) else File(data))
     if nw.dependencies.is_pandas_dataframe(data):
         return _pandas_columns(data)
     if nw.dependencies.is_polars_dataframe(data):
         return _Columns(data.columns, data.get_column, "polars")
     if nw.dependencies.is_pyarrow_table(data):
         return _Columns(data.column_names, data.column, "pyarrow")
+    if (lazy := open_lazy(data)) is not None:
+        return lazy
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return _Columns(_text_only(frame.columns), frame.get_column, "polars")
-    if isinstance(frame, nw.LazyFrame) and frame.implementation.value in ("polars", "duckdb"):
-        return _LazyFrame(frame)
     raise DataError(
         f"data is a {type(data).__name__}; it must be a mapping of columns like {{'y': values}}, "
-        "a pandas, Polars or PyArrow table, a DuckDB relation, or a CSV or Parquet path."
+        "a pandas, Polars, PyArrow, DuckDB, Dask or Spark table, or a path or list of paths."
     )
 
 
@@ -111,34 +111,3 @@ class _Columns:
         }
         numeric = {name: full[name] for name in job.numeric_columns}
         return reduce_columns(job, numeric, {name: full[name] for name in job.by})
-
-
-class _LazyFrame:
-    library = "polars"
-
-    def __init__(self, frame: nw.LazyFrame[Any]) -> None:
-        with _running_query():
-            self._frame, self.names = frame, frame.collect_schema().names()
-
-    def reduce(self, job: Job) -> Totals:
-        from exactbayes.tables.query_engine import reduce_lazy
-
-        with _running_query():
-            if job.runs_as_query:
-                return reduce_lazy(job, self._frame)
-            used = dict.fromkeys((*job.numeric_columns, *job.by))
-            frame = self._frame.select(*used).collect()
-        return _open_table(frame.to_native()).reduce(job)
-
-
-@contextmanager
-def _running_query() -> Iterator[None]:
-    """A lazy frame's own steps, such as reading a file, fail only now."""
-    try:
-        yield
-    except Exception as error:
-        package = type(error).__module__.partition(".")[0].lstrip("_")
-        if not (isinstance(error, OSError) or package in ("polars", "duckdb", "narwhals")):
-            raise
-        cause = str(error).partition("\n")[0]
-        raise DataError(f"the query behind the table failed: {cause}. Mend that step.") from error
