@@ -9,7 +9,7 @@ from exactbayes.errors import DataError, ModelError, quote
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model.empirical import require_groups
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import EMPIRICAL, PriorLike, resolve_prior
+from exactbayes.priors.specification import PriorLike, resolve_prior
 from exactbayes.tables.sources import open_source
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 def with_prior(posterior: "Posterior", prior: PriorLike, data: Any) -> "Posterior":
-    resolved, rule_name = resolve_prior(without_scipy(prior), posterior.family)
+    resolved, choice = resolve_prior(without_scipy(prior), posterior.family)
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
     job, totals = replace(posterior._job, form=form), posterior._totals
-    if rule_name == EMPIRICAL:
+    if choice.is_empirical:
         require_groups(job, posterior._table_columns)
     if resolved.route != posterior.route:
         if data is None:
@@ -38,6 +38,6 @@ def with_prior(posterior: "Posterior", prior: PriorLike, data: Any) -> "Posterio
                 "Pass the rows that it was fitted to."
             )
     changed = replace(
-        posterior, _job=job, _prior=resolved, _totals=totals, _rule_name=rule_name, _caution=""
+        posterior, _job=job, _prior=resolved, _totals=totals, _choice=choice, _caution=""
     )
     return changed._with_totals(totals)

@@ -11,7 +11,7 @@ from exactbayes.model.empirical import require_groups
 from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import EMPIRICAL, PriorLike, resolve_prior
+from exactbayes.priors.specification import PriorLike, resolve_prior
 from exactbayes.tables.header import Header
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
@@ -72,15 +72,15 @@ def fit(
         family = _bound(family, known)
     if observed is not None:
         family = Censored.of(family, observed)
-    resolved, rule_name = resolve_prior(without_scipy(prior), family)
+    resolved, choice = resolve_prior(without_scipy(prior), family)
     form = resolved.form if isinstance(resolved, NumericalPrior) else None
     job = Job(family, keys, weights, missing, form)
     job.require_columns(source.names)
-    if rule_name == EMPIRICAL:
+    if choice.is_empirical:
         require_groups(job, columns)
     totals = source.reduce(job)
-    posterior = Posterior(job, resolved, totals, rule_name, source.library, columns)
-    return posterior._with_totals(totals) if rule_name == EMPIRICAL else posterior
+    posterior = Posterior(job, resolved, totals, choice, source.library, columns)
+    return posterior._with_totals(totals) if choice.is_empirical else posterior
 
 
 def _bound(family: Family, known: Mapping[str, float | str]) -> Family:

@@ -49,7 +49,7 @@ class Posterior:
     _job: Job
     _prior: Prior[Any]
     _totals: Totals
-    _rule_name: Choice
+    _choice: Choice
     _data_library: str
     _table_columns: tuple[str, ...]
     # Under the rule "empirical", this and `_prior` follow from the totals: see `_with_totals`.
@@ -60,7 +60,7 @@ class Posterior:
         self._prior.require_match(self._totals.statistics)
 
     def _with_totals(self, totals: Totals) -> "Posterior":
-        if self._rule_name != EMPIRICAL:
+        if not self._choice.is_empirical:
             return replace(self, _totals=totals)
         prior, caution = empirical.refitted(self._job, self._prior, totals)
         return replace(self, _prior=prior, _totals=totals, _caution=caution)
@@ -104,9 +104,9 @@ class Posterior:
         prior = self._prior
         if isinstance(prior, NumericalPrior) and (given := prior.density.as_given()) is not None:
             return given
-        unwritable = self._rule_name and not prior.has_formula
+        unwritable = self._choice.rule and not prior.has_formula
         if unwritable or (isinstance(prior, NumericalPrior) and prior.density.functions):
-            return self._rule_name.lower().replace(" ", "-")
+            return self._choice.rule.lower().replace(" ", "-")
         if not prior.is_proper():
             return ImproperPrior(prior.formula())
         return prior.formula() if isinstance(prior, NumericalPrior) else prior.joint()
@@ -288,7 +288,7 @@ class Posterior:
             raise ModelError(
                 f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
             )
-        priors = [EMPIRICAL if x._rule_name == EMPIRICAL else x._prior for x in (self, other)]
+        priors = [EMPIRICAL if x._choice.is_empirical else x._prior for x in (self, other)]
         shown = [x if isinstance(x, str) else description.prior_text(x) for x in priors]
         for what, same, here, there in (
             ("models", self.family == other.family, self.family, other.family),
@@ -345,7 +345,7 @@ class Posterior:
         return description.describe(
             self._job,
             self._prior,
-            self._rule_name,
+            self._choice.rule,
             self._totals,
             self._table_columns,
             route,

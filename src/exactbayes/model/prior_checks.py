@@ -14,7 +14,7 @@ from exactbayes.model import description, summary
 from exactbayes.priors.conflict import Prediction, predictions, tail_probability
 from exactbayes.priors.mixture import MixturePrior
 from exactbayes.priors.population import PopulationPrior
-from exactbayes.priors.specification import EMPIRICAL, PriorLike
+from exactbayes.priors.specification import PriorLike
 from exactbayes.tables.results import Columns, key_names
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def bayes_factor(posterior: "Posterior", against: PriorLike, data: Any) -> Colum
     import pyarrow as pa
 
     other = posterior.with_prior(against, data)
-    if EMPIRICAL in (posterior._rule_name, other._rule_name):
+    if posterior._choice.is_empirical or other._choice.is_empirical:
         raise ModelError(
             "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
             "twice. Compare priors that were set without them."

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
@@ -71,20 +71,20 @@ class Model(Hashable, Protocol):
 _Factor: TypeAlias = Expression | LogFunction | tuple[Batch, tuple[str, ...]]
 
 
-class Choice(str):
-    """The name of the rule that chose a prior, or "", with the prior as it was `given`."""
+class Choice(NamedTuple):
+    """How a prior came about."""
 
-    given: PriorLike = None
+    # The name of the rule that chose it, or "".
+    rule: str
+    given: PriorLike
 
-    @classmethod
-    def of(cls, rule: str, given: PriorLike) -> Self:
-        choice = cls(rule)
-        choice.given = dict(given) if isinstance(given, Mapping) else given
-        return choice
+    @property
+    def is_empirical(self) -> bool:
+        return self.rule == EMPIRICAL
 
 
 def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], Choice]:
-    """The prior, and the name of the rule that chose it, if any. It is conjugate if it can be.
+    """The prior, and how it was chosen. It is conjugate if it can be.
 
     For the empirical rule it is any member of the family, which is yet to be fitted.
     """
@@ -93,7 +93,7 @@ def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], Choice]:
     else:
         resolve = _resolve if isinstance(given, SinglePrior | None) else _resolve.__wrapped__
         prior, rule = resolve(given, model)
-    return prior, Choice.of(rule, given)
+    return prior, Choice(rule, dict(given) if isinstance(given, Mapping) else given)
 
 
 class _Entries(tuple[tuple[str, SinglePrior], ...]):

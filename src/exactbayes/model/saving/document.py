@@ -33,7 +33,7 @@ def write_posterior(posterior: Posterior) -> dict[str, Any]:
     definition = {
         "model": write_model(whole),
         "observed": observed,
-        "prior": write_prior(posterior._prior, posterior._rule_name, family),
+        "prior": write_prior(posterior._prior, posterior._choice, family),
     }
     _require_readable(definition, family)
     return {
@@ -69,7 +69,7 @@ def read_posterior(saved: Any) -> Posterior:
 def same_prior(one: Posterior, other: Posterior) -> bool:
     """Whether two priors were made in the same way. Numerical ones have no other equality."""
     try:
-        here, there = (write_prior(x._prior, x._rule_name, x.family) for x in (one, other))
+        here, there = (write_prior(x._prior, x._choice, x.family) for x in (one, other))
     except ModelError:
         return False
     return one.route == other.route and text.checksum(here) == text.checksum(there)

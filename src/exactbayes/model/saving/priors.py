@@ -43,18 +43,18 @@ _SAME_LOG_DENSITY = 1e-6
 
 
 def write_prior(prior: Prior[Any], choice: Choice, family: Family) -> dict[str, Any]:
-    given = _write_given(EMPIRICAL if choice == EMPIRICAL else choice.given, family)
-    saved: dict[str, Any] = {"given": given, "title": str(choice)}
+    given = _write_given(EMPIRICAL if choice.is_empirical else choice.given, family)
+    saved: dict[str, Any] = {"given": given, "title": choice.rule}
     entries = given["entries"].values() if given["kind"] == "by parameter" else [given]
-    if choice != EMPIRICAL and any(x["kind"] == "rule" for x in entries):
+    if not choice.is_empirical and any(x["kind"] == "rule" for x in entries):
         saved["outcome"] = _outcome(prior, family)
     return saved
 
 
 def read_prior(saved: Any, family: Family) -> tuple[Prior[Any], Choice]:
     given, outcome = _read_given(saved["given"]), typed(saved.get("outcome", {}), dict)
-    choice = Choice.of(typed(saved["title"], str), given)
-    require((choice == EMPIRICAL) == (rule_in(given) == EMPIRICAL), "the prior has another title")
+    choice = Choice(typed(saved["title"], str), given)
+    require(choice.is_empirical == (rule_in(given) == EMPIRICAL), "the prior has another title")
     if "density" in outcome:
         # The rule is not run again: SymPy may not finish in time on this machine.
         return from_factors([read_formula(outcome["density"])], family), choice
