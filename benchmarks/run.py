@@ -16,6 +16,7 @@ SUITES = (
     "comparisons",
     "empirical",
     "startup",
+    "large",
 )
 
 print("| Work | Beside | exactbayes | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|")

@@ -119,11 +119,10 @@ def test_the_first_row_outside_the_support_is_named(formula, data, message, engi
         eb.fit(eb.derive(*formula), engine(data))
 
 
-def test_a_function_that_queries_lack_is_refused_there_only():
+def test_any_function_of_a_column_serves_on_a_lazy_table():
     family = eb.derive("a*cos(x)*sin(x)**(a-1)", "(0, pi/2)", RATE)
     assert_allclose(eb.fit(family, {"x": [0.5]})["a"].rate, -np.log(np.sin(0.5)))
-    with pytest.raises(eb.ModelError, match=r"applies 'sin' to a column.*Collect"):
-        eb.fit(family, pl.LazyFrame({"x": [0.5]}))
+    assert_allclose(eb.fit(family, pl.LazyFrame({"x": [0.5]}))["a"].rate, -np.log(np.sin(0.5)))
 
 
 def test_a_support_that_depends_on_a_parameter_has_no_jeffreys_prior():

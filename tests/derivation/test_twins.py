@@ -77,7 +77,7 @@ def assert_same_law(ours, theirs):
 
 def test_every_catalogued_family_has_a_twin():
     twinned = {type(eb.fit(model, DATA).family).__name__ for model in TWINS}
-    assert twinned == set(CATALOGUE) - NO_RULE - VECTORS
+    assert twinned == set(CATALOGUE) - NO_RULE - VECTORS - {"Revenue"}  # it has no density
 
 
 @pytest.mark.parametrize("model", TWINS)

@@ -1,24 +1,12 @@
 """The value of a formula of the row, on either engine."""
 
 import math
-import operator
 from collections.abc import Mapping
-from functools import reduce
 
-from exactbayes.errors import ModelError, quote
 from exactbayes.formulas.evaluation import ON_FLOATS, evaluate
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
 from exactbayes.statistics import Operations, Term
-
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 
 
 def row_value(node: Expression, row: Mapping[str, Term], ops: Operations) -> Term:
@@ -32,17 +20,7 @@ def row_value(node: Expression, row: Mapping[str, Term], ops: Operations) -> Ter
     operands = [row_value(operand, row, ops) for operand in node.operands]
     if all(isinstance(operand, float) for operand in operands):
         return float(evaluate(Apply(node.operator, tuple(map(Number, operands))), {}, ON_FLOATS))
-    if node.operator in ops.functions:
-        return ops.functions[node.operator](*operands)
-    if node.operator in _COMPARISONS:
-        return ops.where(_COMPARISONS[node.operator](*operands), 1.0, 0.0)
-    if node.operator in ("min", "max"):
-        least = node.operator == "min"
-        return reduce(lambda a, b: ops.where(a < b if least else a > b, a, b), operands)
-    raise ModelError(
-        f"the density applies {quote(node.operator)} to a column, which a query on a lazy table "
-        "cannot do. Collect the table first, or pass the path of its file."
-    )
+    return ops.functions[node.operator](*operands)
 
 
 def _plain(value: Term) -> Term:

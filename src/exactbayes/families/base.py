@@ -116,8 +116,6 @@ class Family(ABC):
     outcome: ClassVar[Slot]
     slots: ClassVar[tuple[Slot, ...]]
     entries: ClassVar[tuple[Entry, ...]] = ()
-    # Whether `reduce` can be built as a query. If not, a lazy frame's columns are collected.
-    runs_as_query: ClassVar[bool] = True
     # Whether `reduce` also serves right-censored rows, for which `values["observed"]` is 0.
     stays_conjugate_if_censored: ClassVar[bool] = False
 

@@ -102,7 +102,6 @@ class Multinomial(_Shares):
     """`(a, b, c) ~ Multinomial(p)`. The labels are the columns' names, in that order."""
 
     entries = (Entry("Multinomial(p)", "Dirichlet", "alpha + each column's sum", *_SHARED),)
-    runs_as_query = False
 
     responses: tuple[str, ...]
 

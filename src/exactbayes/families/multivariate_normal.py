@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,7 +68,6 @@ class MultivariateNormal(Family):
             "det(C)**(-(d + 1)/2)",
         ),
     )
-    runs_as_query: ClassVar[bool] = False
 
     responses: tuple[str, ...]
     mean_name: str

@@ -1,7 +1,7 @@
 """Linear regression: normal errors about a sum of unknown coefficients times known columns."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -53,7 +53,6 @@ class Regression(Family):
             "1/s",
         ),
     )
-    runs_as_query: ClassVar[bool] = False
 
     @classmethod
     def from_call(

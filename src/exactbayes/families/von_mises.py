@@ -28,8 +28,6 @@ class VonMises(Family):
         Slot("mean", "a VonMises direction", _ANGLE, ("mu", "mean"), "alone"),
         Slot("kappa", "a VonMises concentration", POSITIVE, ("kappa",), "alone"),
     )
-    # A query has no Bessel function.
-    runs_as_query = False
     entries = (
         Entry("VonMises(mu, 2)", "VonMises", "kappa·exp(i·mu) + 2 Σ exp(ix)", "", "1"),
         Entry("VonMises(0, k), VonMises(mu, k)", jeffreys="sqrt(A′(k)), where A = I₁/I₀"),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 from exactbayes.formulas.evaluation import Functions
 
-# A value for each row or each group: a NumPy array, a Narwhals expression, or one float for all.
+# A value for each row or each group: a NumPy array, an SQL expression, or one float for all.
 Term: TypeAlias = Any
 
 

@@ -9,12 +9,10 @@ import numpy as np
 from exactbayes.formulas.evaluation import Functions
 from exactbayes.formulas.log_form import IN_LOGS, value_of
 from exactbayes.formulas.separation import Separated
-from exactbayes.formulas.tree import Apply, Expression, names_in, walk
+from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.numerics.arrays import Array, where
 from exactbayes.statistics.base import Operations, Rows, Statistics, Term
 from exactbayes.statistics.moments import Moments
-
-_IN_ANY_ENGINE = {"+", "-", "*", "/", "**", "neg", "exp", "sqrt", "abs", "logabs", "lgamma"}
 
 
 class KeptRows(NamedTuple):
@@ -137,11 +135,3 @@ def _functions(ops: Operations) -> Functions:
         "*": times,
     }
     return {**IN_LOGS, **ops.functions, **own}
-
-
-def runs_as_query(form: Separated) -> bool:
-    """Whether an engine can reduce it without handing over the rows."""
-    squared = [x.square[0] for x in form.squares if x.square]
-    nodes = [*(x.row for x in form.sums + form.squares), *(x.row for x in form.limits), *squared]
-    operators = {x.operator for node in nodes for x in walk(node) if isinstance(x, Apply)}
-    return not form.mixed and operators <= _IN_ANY_ENGINE

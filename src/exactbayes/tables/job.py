@@ -14,7 +14,7 @@ from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Statistics, Term
-from exactbayes.statistics.summaries import Summaries, runs_as_query
+from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.header import Header
 
 Missing = Literal["error", "drop"]
@@ -33,10 +33,6 @@ class Job:
         if self.form is None:
             return self.family.reduce(rows, values)
         return Summaries.reduce(rows, self.form, {role_name(role): x for role, x in values.items()})
-
-    @property
-    def runs_as_query(self) -> bool:
-        return self.family.runs_as_query if self.form is None else runs_as_query(self.form)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
