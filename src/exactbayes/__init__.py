@@ -1,63 +1,68 @@
 """Bayesian inference without MCMC: a table in, exact posteriors out."""
 
-from exactbayes.decisions.comparison import Comparison, compare, comparison
-from exactbayes.derivation.building import derive
-from exactbayes.distributions import (
-    Beta,
-    BetaBinomial,
-    BetaGeometric,
-    BetaNegativeBinomial,
-    BetaPrime,
-    Dirichlet,
-    DirichletMultinomial,
-    Distribution,
-    DoubleLomax,
-    DoublePareto,
-    Gamma,
-    GammaPoisson,
-    InverseGamma,
-    InverseWishart,
-    LogGamma,
-    LogitBeta,
-    LogNormal,
-    LogStudentT,
-    MultivariateNormal,
-    MultivariateNormalInverseGamma,
-    MultivariateT,
-    Normal,
-    NormalInverseGamma,
-    NormalInverseWishart,
-    Pareto,
-    PowerBetaPrime,
-    PowerGamma,
-    PowerLaw,
-    RootInverseGamma,
-    ShiftedBetaBinomial,
-    StudentT,
-    VonMises,
-    Wishart,
-)
-from exactbayes.distributions.gaussian_product import gaussian_product
-from exactbayes.distributions.mixture import Mixture
-from exactbayes.errors import (
-    AccuracyError,
-    DataError,
-    ExactBayesError,
-    ImproperPosteriorError,
-    InvalidDensityError,
-    ModelError,
-    NotRegularError,
-)
-from exactbayes.families import Family
-from exactbayes.model.design import regression
-from exactbayes.model.fitting import fit
-from exactbayes.model.posterior import Posterior
-from exactbayes.model.saving.state import load, update_saved
-from exactbayes.priors import ImproperPrior
-from exactbayes.priors.elicitation import elicit
-from exactbayes.priors.strength import effective_sample_size
-from exactbayes.sampling.building import from_cdf, from_density
-from exactbayes.tables.sources import File
+from importlib import import_module
+from threading import RLock
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from exactbayes.decisions.comparison import Comparison, compare, comparison
+    from exactbayes.derivation.building import derive
+    from exactbayes.distributions import (
+        Beta,
+        BetaBinomial,
+        BetaGeometric,
+        BetaNegativeBinomial,
+        BetaPrime,
+        Dirichlet,
+        DirichletMultinomial,
+        Distribution,
+        DoubleLomax,
+        DoublePareto,
+        Gamma,
+        GammaPoisson,
+        InverseGamma,
+        InverseWishart,
+        LogGamma,
+        LogitBeta,
+        LogNormal,
+        LogStudentT,
+        MultivariateNormal,
+        MultivariateNormalInverseGamma,
+        MultivariateT,
+        Normal,
+        NormalInverseGamma,
+        NormalInverseWishart,
+        Pareto,
+        PowerBetaPrime,
+        PowerGamma,
+        PowerLaw,
+        RootInverseGamma,
+        ShiftedBetaBinomial,
+        StudentT,
+        VonMises,
+        Wishart,
+    )
+    from exactbayes.distributions.gaussian_product import gaussian_product
+    from exactbayes.distributions.mixture import Mixture
+    from exactbayes.errors import (
+        AccuracyError,
+        DataError,
+        ExactBayesError,
+        ImproperPosteriorError,
+        InvalidDensityError,
+        ModelError,
+        NotRegularError,
+    )
+    from exactbayes.families import Family
+    from exactbayes.model.design import regression
+    from exactbayes.model.fitting import fit
+    from exactbayes.model.posterior import Posterior
+    from exactbayes.model.saving.state import load, update_saved
+    from exactbayes.priors import ImproperPrior
+    from exactbayes.priors.elicitation import elicit
+    from exactbayes.priors.strength import effective_sample_size
+    from exactbayes.sampling.building import from_cdf, from_density
+    from exactbayes.tables.files.options import File
 
 __version__ = "0.1.0"
 
@@ -121,3 +126,43 @@ __all__ = [
     "regression",
     "update_saved",
 ]
+
+# Where each name is defined, unless it is one of the errors or the distributions.
+_HOMES = {
+    "Comparison": "decisions.comparison",
+    "Family": "families",
+    "File": "tables.files.options",
+    "ImproperPrior": "priors",
+    "Mixture": "distributions.mixture",
+    "Posterior": "model.posterior",
+    "compare": "decisions.comparison",
+    "comparison": "decisions.comparison",
+    "derive": "derivation.building",
+    "effective_sample_size": "priors.strength",
+    "elicit": "priors.elicitation",
+    "fit": "model.fitting",
+    "from_cdf": "sampling.building",
+    "from_density": "sampling.building",
+    "gaussian_product": "distributions.gaussian_product",
+    "load": "model.saving.state",
+    "regression": "model.design",
+    "update_saved": "model.saving.state",
+}
+# Threads that enter a package by different modules could each see the other's half loaded.
+_loading = RLock()
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Load a name on first use, so that a program waits only for what it needs."""
+        if name not in __all__:
+            raise AttributeError(f"module 'exactbayes' has no attribute {name!r}")
+        home = _HOMES.get(name, "errors" if name.endswith("Error") else "distributions")
+        with _loading:
+            globals()[name] = found = getattr(import_module(f"exactbayes.{home}"), name)
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

@@ -1,61 +1,57 @@
 """`exactbayes compare`."""
 
 import textwrap
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import print_result, write_report
-from exactbayes.decisions.comparison import Better
+from exactbayes.cli.output import Format, print_result, write_report
 from exactbayes.display.table import WIDTH, printable
-from exactbayes.model import fitting
-from exactbayes.tables.sources import File
 
 
-@options.reads_files
+@click.command(short_help="Find each group's chance of being best, its loss and its lift.")
+@options.files
+@options.model
+@click.option(
+    "--by", multiple=True, required=True, metavar="COLUMN", help="The column that names the arms."
+)
+@click.option(
+    "--baseline",
+    multiple=True,
+    metavar="KEY",
+    help="The arm to measure against. Repeat for each --by.",
+)
+@click.option(
+    "--within", multiple=True, metavar="COLUMN", help="A column that names separate experiments."
+)
+@click.option("--parameter", metavar="NAME", help="What to compare, if there is a choice.")
+@options.choice("--better", among=("higher", "lower"), help="Which way is better.")
+@click.option("--margin", default=0.0, help="The lead needed to beat the baseline.")
+@options.fitting
+@options.level
+@options.output
+@options.report
+@options.reading
 def compare(
-    files: File,
-    model: options.Model,
-    by: Annotated[
-        list[str], typer.Option(metavar="COLUMN", help="The column that names the arms.")
-    ],
-    baseline: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY", help="The arm to measure against. Repeat for each --by."),
-    ] = None,
-    within: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column that names separate experiments."),
-    ] = None,
-    parameter: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What to compare, if there is a choice.")
-    ] = None,
-    better: Annotated[Better, typer.Option(help="Which way is better.")] = "higher",
-    margin: Annotated[float, typer.Option(help="The lead needed to beat the baseline.")] = 0.0,
-    prior: options.Prior = None,
-    weights: options.Weights = None,
-    observed: options.Observed = None,
-    missing: options.MissingRule = "error",
-    level: options.Level = 0.95,
-    output: options.Output = "table",
-    report: options.Report = None,
+    by: tuple[str, ...],
+    baseline: tuple[str, ...],
+    within: tuple[str, ...],
+    parameter: str | None,
+    better: str,
+    margin: float,
+    level: float,
+    output: Format,
+    report: Path | None,
+    **fitting: Any,
 ) -> None:
     """Find each group's chance of being best, its expected loss and its lift."""
-    columns = [*(name for name in within or () if name not in by), *by]
-    posterior = fitting.fit(
-        model,
-        files,
-        options.prior_of(prior),
-        by=columns,
-        weights=weights,
-        observed=observed,
-        missing=missing,
-    )
+    posterior = options.fitted(by=[*(name for name in within if name not in by), *by], **fitting)
     comparison = posterior.comparison(
         parameter,
-        baseline=baseline[0] if baseline and len(baseline) == 1 else baseline and tuple(baseline),
-        within=within,
+        baseline=baseline[0] if len(baseline) == 1 else baseline or None,
+        within=list(within) or None,
         better=better,
         level=level,
         margin=margin,

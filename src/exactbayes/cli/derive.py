@@ -1,38 +1,44 @@
 """`exactbayes derive`."""
 
-from typing import Annotated
+import click
 
-import typer
-
+from exactbayes.cli.options import TAKES_A_FORMULA
 from exactbayes.errors import ModelError, quote
 
 
+@click.command(
+    short_help="Derive a likelihood's statistics and its priors.",
+    context_settings=TAKES_A_FORMULA,
+)
+@click.argument("density", help="A formula in x that integrates to 1.")
+@click.option(
+    "--x", required=True, metavar="SUPPORT", help="An interval such as '(0, inf)', or 0..n."
+)
+@click.option(
+    "--param",
+    multiple=True,
+    required=True,
+    metavar="NAME=RANGE",
+    help="An unknown, such as 'a=(0, inf)'. One to three.",
+)
+@click.option(
+    "--constant",
+    multiple=True,
+    metavar="NAME=RANGE",
+    help="A known value, such as n=1..inf. Repeatable.",
+)
+@click.option("--latex", is_flag=True, help="Write the steps as LaTeX.")
 def derive(
-    density: Annotated[str, typer.Argument(help="A formula in x that integrates to 1.")],
-    x: Annotated[
-        str,
-        typer.Option("--x", metavar="SUPPORT", help="An interval such as '(0, inf)', or 0..n."),
-    ],
-    param: Annotated[
-        list[str],
-        typer.Option(metavar="NAME=RANGE", help="An unknown, such as 'a=(0, inf)'. One to three."),
-    ],
-    constant: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=RANGE", help="A known value, such as n=1..inf. Repeatable."),
-    ] = None,
-    latex: Annotated[bool, typer.Option("--latex", help="Write the steps as LaTeX.")] = False,
+    density: str, x: str, param: tuple[str, ...], constant: tuple[str, ...], latex: bool
 ) -> None:
     """Derive a likelihood's sufficient statistics, conjugate prior and Jeffreys prior."""
     from exactbayes.derivation import building
 
-    family = building.derive(
-        density, x, _ranges("--param", param), _ranges("--constant", constant or [])
-    )
+    family = building.derive(density, x, _ranges("--param", param), _ranges("--constant", constant))
     print(family.latex() if latex else family)
 
 
-def _ranges(option: str, entries: list[str]) -> dict[str, str]:
+def _ranges(option: str, entries: tuple[str, ...]) -> dict[str, str]:
     ranges: dict[str, str] = {}
     for entry in entries:
         name, equals, support = (part.strip() for part in entry.partition("="))

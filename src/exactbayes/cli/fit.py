@@ -2,52 +2,50 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import print_result, write_report
+from exactbayes.cli.output import Format, print_summary, write_report
 from exactbayes.display.table import printable
-from exactbayes.model import fitting
-from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_text
-from exactbayes.numerics.domains import LEVEL
-from exactbayes.tables.sources import File
+
+if TYPE_CHECKING:
+    from exactbayes.model.summary import IntervalKind
 
 
-@options.reads_files
+@click.command()
+@options.files
+@options.model
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Fit each group on its own. Repeat for more columns.",
+)
+@options.fitting
+@options.level
+@options.interval
+@options.output
+@options.report
+@click.option(
+    "--save", type=options.PATH, metavar="STATE", help="Also save the posterior, for update."
+)
+@options.reading
 def fit(
-    files: File,
-    model: options.Model,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Fit each group on its own. Repeat for more columns."),
-    ] = None,
-    prior: options.Prior = None,
-    weights: options.Weights = None,
-    observed: options.Observed = None,
-    missing: options.MissingRule = "error",
-    level: options.Level = 0.95,
-    interval: Annotated[IntervalKind, typer.Option(help="The kind of interval.")] = "equal-tailed",
-    output: options.Output = "table",
-    report: options.Report = None,
-    save: Annotated[
-        Path | None, typer.Option(metavar="STATE", help="Also save the posterior, for update.")
-    ] = None,
+    level: float,
+    interval: "IntervalKind",
+    output: Format,
+    report: Path | None,
+    save: Path | None,
+    **fitting: Any,
 ) -> None:
     """Fit a model to a table and summarise the posterior."""
-    posterior = fitting.fit(
-        model,
-        files,
-        options.prior_of(prior),
-        by=by,
-        weights=weights,
-        observed=observed,
-        missing=missing,
-    )
+    from exactbayes.numerics.domains import LEVEL
+
+    LEVEL.require("level", level)
+    posterior = options.fitted(**fitting)
     if save is not None:
-        LEVEL.require("level", level)
         # An improper posterior has no summary, but later rows may mend it.
         posterior.save(save)
         print(f"Saved {printable(str(save))}", file=sys.stderr)
@@ -56,9 +54,4 @@ def fit(
         from exactbayes.reports.pages import fit_report
 
         write_report(report, fit_report(posterior, level, interval))
-    print_result(
-        posterior.describe(),
-        table,
-        lambda: str(summary_text(table, len(posterior.by), level, interval)),
-        output,
-    )
+    print_summary(posterior, table, level, interval, output)

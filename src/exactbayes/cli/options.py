@@ -1,94 +1,108 @@
-"""The options that several subcommands share."""
+"""The arguments and options that several subcommands share."""
 
-import inspect
 import re
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from functools import reduce, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
-import typer
+import click
 
 from exactbayes.cli.output import Format
 from exactbayes.errors import ModelError
-from exactbayes.priors.specification import PriorLike
 from exactbayes.tables.files.options import File, TotalsRow
-from exactbayes.tables.job import Missing
 
-_PRIOR_HELP = (
-    "jeffreys, independence-jeffreys (the default), flat, empirical, a distribution such as "
-    "'Beta(2, 30)', or a formula such as 1/rate. For one prior per parameter, repeat as NAME=PRIOR."
+if TYPE_CHECKING:
+    from exactbayes.model.posterior import Posterior
+    from exactbayes.priors.specification import PriorLike
+
+_Command: TypeAlias = Callable[..., None]
+_Decorator: TypeAlias = Callable[[_Command], _Command]
+
+# A formula may start with a minus sign, which must not be taken for an option.
+TAKES_A_FORMULA = {"ignore_unknown_options": True}
+PATH = click.Path(readable=False, path_type=Path)
+
+
+def _together(*decorators: _Decorator) -> _Decorator:
+    return lambda command: reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
+
+
+def choice(*names: str, among: Sequence[str], help: str) -> _Decorator:
+    """An option whose default is the first of its choices."""
+    return click.option(*names, type=click.Choice(among), default=among[0], help=help)
+
+
+files = click.argument(
+    "files",
+    nargs=-1,
+    required=True,
+    metavar="FILE...",
+    help="CSV, TSV, Parquet, JSON Lines or xlsx files, globs, or - for standard input.",
 )
-_FILES_HELP = "CSV, TSV, Parquet, JSON Lines or xlsx files, globs, or - for standard input."
-
-Model = Annotated[str, typer.Argument(help="Such as 'hits ~ Binomial(at_bats, p)'.")]
-Prior = Annotated[list[str] | None, typer.Option(metavar="TEXT", help=_PRIOR_HELP)]
-Weights = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
-]
-Observed = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="1 where the event was seen, 0 where it is censored."),
-]
-MissingRule = Annotated[Missing, typer.Option(help="What to do with incomplete rows.")]
-Level = Annotated[float, typer.Option(help="The probability inside the interval.")]
-Output = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-Report = Annotated[
-    Path | None, typer.Option(metavar="OUT.html", help="Also write a self-contained HTML report.")
-]
-
-
-def _file_flags(
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="If not UTF-8: cp1252, utf-16, ...")
-    ] = None,
-    delimiter: Annotated[
-        str | None, typer.Option(metavar="MARK", help="What parts the fields, such as ';' or tab.")
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(metavar="MARK", help="The decimal mark: '.' or ','.")
-    ] = None,
-    thousands: Annotated[
-        str | None, typer.Option(metavar="MARK", help="The thousands separator, such as ','.")
-    ] = None,
-    skip_rows: Annotated[int, typer.Option(metavar="N", help="Lines above the header.")] = 0,
-    skip_footer: Annotated[
-        int, typer.Option(metavar="N", help="Rows of totals or notes at the end.")
-    ] = 0,
-    totals_row: Annotated[
-        TotalsRow | None, typer.Option(help="Which row holds totals, to leave it out.")
-    ] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
-) -> None:
-    """Its signature declares the options of a `File`."""
+model = click.argument("model", help="Such as 'hits ~ Binomial(at_bats, p)'.")
+level = click.option("--level", default=0.95, help="The probability inside the interval.")
+interval = choice("--interval", among=("equal-tailed", "hdi"), help="The kind of interval.")
+output = choice("--format", "output", among=get_args(Format), help="How to print the result.")
+report = click.option(
+    "--report", type=PATH, metavar="OUT.html", help="Also write a self-contained HTML report."
+)
+fitting = _together(
+    click.option(
+        "--prior",
+        multiple=True,
+        help="jeffreys, independence-jeffreys (the default), flat, empirical, a distribution such "
+        "as 'Beta(2, 30)', or a formula such as 1/rate. For one prior per parameter, repeat as "
+        "NAME=PRIOR.",
+    ),
+    click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
+    click.option(
+        "--observed", metavar="COLUMN", help="1 where the event was seen, 0 where it is censored."
+    ),
+    choice("--missing", among=("error", "drop"), help="What to do with incomplete rows."),
+)
+_reading = _together(
+    click.option("--encoding", metavar="NAME", help="If not UTF-8: cp1252, utf-16, ..."),
+    click.option("--delimiter", metavar="MARK", help="What parts the fields, such as ';' or tab."),
+    click.option("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
+    click.option("--thousands", metavar="MARK", help="The thousands separator, such as ','."),
+    click.option("--skip-rows", default=0, metavar="N", help="Lines above the header."),
+    click.option(
+        "--skip-footer", default=0, metavar="N", help="Rows of totals or notes at the end."
+    ),
+    click.option(
+        "--totals-row",
+        type=click.Choice(get_args(TotalsRow)),
+        help="Which row holds totals, to leave it out.",
+    ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet."),
+)
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Fill a command's `files: File` from its FILE... arguments and the options for reading."""
-    flags = inspect.signature(_file_flags).parameters
-    paths = Annotated[list[str], typer.Argument(metavar="FILE", help=_FILES_HELP)]
+def reading(command: _Command) -> _Command:
+    """Add the options of a `File`, and give the command one as its `files`."""
 
     @wraps(command)
-    def with_files(files: list[str], **given: Any) -> None:
-        reading = {name: given.pop(name) for name in flags}
-        command(files=File(files, **reading), **given)
+    def with_file(files: Sequence[str], **given: Any) -> None:
+        flags = {field.name: given.pop(field.name) for field in fields(File) if field.kw_only}
+        command(files=File(files, **flags), **given)
 
-    own = inspect.signature(command).parameters.values()
-    every = [
-        *(x.replace(annotation=paths) if x.name == "files" else x for x in own),
-        *flags.values(),
-    ]
-    vars(with_files)["__signature__"] = inspect.Signature(every)
-    with_files.__annotations__ = {x.name: x.annotation for x in every}
-    return with_files
+    return _reading(with_file)
 
 
-def prior_of(given: list[str] | None) -> PriorLike:
-    options = given or []
-    named = [re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", option, re.DOTALL) for option in options]
-    if len(options) <= 1 and not any(named):
-        return options[0] if options else None
+def fitted(model: str, files: File, prior: Sequence[str], **options: Any) -> "Posterior":
+    """The posterior that `files`, `model`, `fitting` and `by` ask for."""
+    from exactbayes.model.fitting import fit
+
+    return fit(model, files, _prior_of(prior), **options)
+
+
+def _prior_of(given: Sequence[str]) -> "PriorLike":
+    named = [re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", option, re.DOTALL) for option in given]
+    if len(given) <= 1 and not any(named):
+        return given[0] if given else None
     by_name = {match[1]: match[2] for match in named if match}
-    if len(by_name) < len(options):
+    if len(by_name) < len(given):
         raise ModelError("when --prior is repeated, write each as NAME=PRIOR, once per parameter.")
     return by_name

@@ -1,4 +1,4 @@
-"""Result tables for other programs to read."""
+"""Results as text, CSV or JSON on standard output, and reports in a file."""
 
 import json
 import math
@@ -12,6 +12,9 @@ from exactbayes.errors import ModelError, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from exactbayes.model.posterior import Posterior
+    from exactbayes.model.summary import IntervalKind
 
 Format = Literal["table", "csv", "json"]
 
@@ -27,6 +30,17 @@ def print_result(
     else:
         print(description, file=sys.stderr)
         (write_csv if form == "csv" else write_json)(table)
+
+
+def print_summary(
+    posterior: "Posterior", table: "pa.Table", level: float, interval: "IntervalKind", form: Format
+) -> None:
+    from exactbayes.model.text_table import summary_text
+
+    keys = len(posterior.by)
+    print_result(
+        posterior.describe(), table, lambda: str(summary_text(table, keys, level, interval)), form
+    )
 
 
 def write_report(path: Path, page: str) -> None:

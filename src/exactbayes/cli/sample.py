@@ -1,49 +1,67 @@
 """`exactbayes sample`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING
 
-import numpy as np
-import typer
+import click
 
-from exactbayes.distributions.batch import generator
+from exactbayes.cli import options
 from exactbayes.errors import ModelError, quote
-from exactbayes.numerics.arrays import Array
-from exactbayes.sampling.building import from_cdf, from_density
+
+if TYPE_CHECKING:
+    from exactbayes.numerics.arrays import Array
 
 # Below the size at which Numba is loaded: writing the text takes far longer than drawing.
 _TEXT_BLOCK = 1 << 18
 _BINARY_BLOCK = 1 << 22
 
 
+@click.command(context_settings=options.TAKES_A_FORMULA)
+@click.argument("density", help="A formula in x; it need not be normalised.")
+@click.option(
+    "--support",
+    default="(-inf, inf)",
+    help="An interval such as '(0, inf)', or integers such as 1..10.",
+)
+@click.option("-n", "--count", default="10", help="How many draws, such as 1e6.")
+@click.option("--seed", type=int, help="The same seed gives the same draws.")
+@click.option("--log", is_flag=True, help="The formula is the log density.")
+@click.option("--cdf", is_flag=True, help="The formula is the CDF.")
+@click.option(
+    "--point",
+    "points",
+    type=float,
+    multiple=True,
+    metavar="X",
+    help="A place to look for mass. Repeatable.",
+)
+@click.option("--explain", is_flag=True, help="Show the inversion's steps on standard error.")
+@options.choice(
+    "--format",
+    "output",
+    among=("text", "binary"),
+    help="One draw a line, or little-endian 64-bit floats.",
+)
 def sample(
-    density: Annotated[str, typer.Argument(help="A formula in x; it need not be normalised.")],
-    support: Annotated[
-        str, typer.Option(help="An interval such as '(0, inf)', or integers such as 1..10.")
-    ] = "(-inf, inf)",
-    count: Annotated[
-        str, typer.Option("-n", "--count", help="How many draws, such as 1e6.")
-    ] = "10",
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same draws.")] = None,
-    log: Annotated[bool, typer.Option("--log", help="The formula is the log density.")] = False,
-    cdf: Annotated[bool, typer.Option("--cdf", help="The formula is the CDF.")] = False,
-    point: Annotated[
-        list[float] | None, typer.Option(metavar="X", help="A place to look for mass. Repeatable.")
-    ] = None,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Show the inversion's steps on standard error.")
-    ] = False,
-    output: Annotated[
-        Literal["text", "binary"],
-        typer.Option("--format", help="One draw a line, or little-endian 64-bit floats."),
-    ] = "text",
+    density: str,
+    support: str,
+    count: str,
+    seed: int | None,
+    log: bool,
+    cdf: bool,
+    points: tuple[float, ...],
+    explain: bool,
+    output: str,
 ) -> None:
     """Draw from a density by inversion. Draws are streamed, in constant memory."""
+    from exactbayes.distributions.batch import generator
+    from exactbayes.sampling.building import from_cdf, from_density
+
     if log and cdf:
         raise ModelError(
             "--log and --cdf cannot be used together; the formula is one or the other."
         )
-    remaining, rng, points = _count(count), generator(seed), point or ()
+    remaining, rng = _count(count), generator(seed)
     law = (
         from_cdf(density, support, points=points)
         if cdf
@@ -72,11 +90,11 @@ def _count(text: str) -> int:
     return int(number)
 
 
-def _write_binary(draws: Array) -> None:
-    sys.stdout.buffer.write(draws.astype(np.dtype("<f8"), copy=False).data)
+def _write_binary(draws: "Array") -> None:
+    sys.stdout.buffer.write(draws.astype("<f8", copy=False).data)
 
 
-def _write_text(draws: Array) -> None:
+def _write_text(draws: "Array") -> None:
     if draws.size < _TEXT_BLOCK:
         text = "".join(f"{x!r}\n" for x in draws.tolist())
     else:

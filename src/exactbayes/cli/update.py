@@ -4,54 +4,45 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, TextIO
 
-import typer
+import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, print_result
+from exactbayes.cli.output import Format, print_summary
 from exactbayes.display.table import printable
-from exactbayes.model.posterior import Posterior
-from exactbayes.model.saving.state import update_saved
-from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_text
-from exactbayes.numerics.domains import LEVEL
-from exactbayes.tables.sources import File
+from exactbayes.tables.files.options import File
+
+if TYPE_CHECKING:
+    from exactbayes.model.summary import IntervalKind
 
 
-@options.reads_files
+@click.command()
+@click.argument("state", type=options.PATH, help="A posterior that fit --save wrote.")
+@options.files
+@options.level
+@options.interval
+@options.output
+@options.reading
 def update(
-    state: Annotated[
-        Path, typer.Argument(metavar="STATE", help="A posterior that fit --save wrote.")
-    ],
-    files: File,
-    level: options.Level = 0.95,
-    interval: Annotated[IntervalKind, typer.Option(help="The kind of interval.")] = "equal-tailed",
-    output: options.Output = "table",
+    state: Path, files: File, level: float, interval: "IntervalKind", output: Format
 ) -> None:
     """Add rows to a saved posterior and summarise it. Exit status 0 means that they count."""
+    from exactbayes.model.saving.state import update_saved
+    from exactbayes.numerics.domains import LEVEL
+
     LEVEL.require("level", level)
     posterior = update_saved(state, files)
     # From here on, a failing status would invite a retry that counts the rows twice.
     _tell(f"Counted the new rows and saved {str(state)!r}.")
     try:
-        _show(posterior, level, interval, output)
+        print_summary(posterior, posterior.to_arrow(level, interval), level, interval, output)
+        sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):
             _discard(sys.stdout)
         cause = str(error) or type(error).__name__
         _tell(f"warning: the rows are counted, so do not add them again. No summary: {cause}")
-
-
-def _show(posterior: Posterior, level: float, interval: IntervalKind, output: Format) -> None:
-    table = posterior.to_arrow(level, interval)
-    print_result(
-        posterior.describe(),
-        table,
-        lambda: str(summary_text(table, len(posterior.by), level, interval)),
-        output,
-    )
-    sys.stdout.flush()
 
 
 def _tell(message: str) -> None:

@@ -15,6 +15,15 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def cell_width(text: str) -> int:
+    """How many columns of a terminal printable text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
 @dataclass(frozen=True)
 class TextTable:
     """The first `labels` columns name a row and align left. `footer` holds sentences."""
@@ -29,15 +38,13 @@ class TextTable:
 
     def _lines(self) -> Iterator[str]:
         """Columns that do not fit in the terminal go in a further block, with the labels again."""
-        from rich.cells import cell_len
-
         rows = [[*map(printable, row)] for row in (self.header, *self.rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(cell_width, column)) for column in zip(*rows, strict=True)]
         for block in self._blocks(widths):
             used = sum(widths[k] + 2 for k in block if widths[k]) - 2
             gap = "  " if used <= WIDTH else " "
             for row in rows:
-                pads = [" " * (widths[k] - cell_len(row[k])) for k in block]
+                pads = [" " * (widths[k] - cell_width(row[k])) for k in block]
                 cells = [
                     row[k] + pad if k < self.labels else pad + row[k]
                     for k, pad in zip(block, pads, strict=True)
