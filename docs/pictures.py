@@ -1,13 +1,29 @@
-"""Writes the pictures in plots.md, from generated data: `python docs/pictures.py`."""
+"""Writes the manual's pictures, from generated data: `python docs/pictures.py`."""
 
 from pathlib import Path
 
 import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
 
 import exactbayes as eb
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
 
-def figures():
+
+def new_axes(**labels):
+    axes = Figure(figsize=(6.4, 3.8), layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(**labels)
+    return axes
+
+
+def posterior():
+    return eb.fit("wins ~ Binomial(20, p)", {"wins": [12]}, "Beta(6, 14)").plot()
+
+
+def forest():
     rng = np.random.default_rng(1)
     visits = rng.integers(40, 600, 14)
     shops = {
@@ -15,19 +31,73 @@ def figures():
         "visits": visits,
         "sales": rng.binomial(visits, rng.beta(8, 40, 14)),
     }
-    arms = {
-        "arm": ["control", "banner", "video"],
-        "sales": rng.binomial(4000, [0.05, 0.054, 0.064]),
-    }
-    by_arm = eb.fit("sales ~ Binomial(4000, p)", arms, by="arm")
-    return {
-        "posterior": eb.fit("wins ~ Binomial(20, p)", {"wins": [12]}, "Beta(6, 14)").plot(),
-        "forest": eb.fit("sales ~ Binomial(visits, p)", shops, by="shop").plot(),
-        "comparison": by_arm.comparison(baseline="control").plot(),
-        "inversion": eb.Gamma(3, rate=1).plot("inversion"),
-    }
+    return eb.fit("sales ~ Binomial(visits, p)", shops, by="shop").plot()
 
+
+def inversion():
+    return eb.Gamma(3, rate=1).plot("inversion")
+
+
+def ab_test():
+    post = eb.fit("revenue ~ Revenue(m)", EXAMPLES / "shop.csv", by="variant")
+    return post.comparison(baseline="control").plot()
+
+
+def segments():
+    table = pl.read_csv(EXAMPLES / "segments.csv").sort("segment")
+    post = eb.fit("clicks ~ Binomial(views, p)", table, "empirical", by="segment")
+    axes = new_axes(xscale="log", xlabel="views", ylabel="click rate")
+    views = table["views"]
+    axes.scatter(views, table["clicks"] / views, 6, ORANGE, linewidths=0, label="clicks / views")
+    axes.scatter(views, post["p"].mean(), 4, BLUE, linewidths=0, label="posterior mean")
+    axes.legend(frameon=False, markerscale=3)
+    return axes.figure
+
+
+def lifetimes():
+    post = eb.fit("months ~ Weibull(shape=k, scale=s)", EXAMPLES / "pumps.csv", observed="failed")
+    draws, months = post.sample(4000, rng=1), np.arange(61)
+    curves = np.exp(-((months[:, None] / draws["s"]) ** draws["k"]))
+    band = np.quantile(curves, [0.025, 0.975], axis=1)
+    axes = new_axes(xlabel="months", ylabel="share still running", xlim=(0, 60), ylim=(0, 1.02))
+    axes.plot(months, curves.mean(axis=1), color=BLUE, label="posterior mean")
+    axes.fill_between(months, *band, color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
+    axes.plot(months, np.exp(-((months / 30) ** 2)), "k:", label="the curve that made the data")
+    axes.legend(frameon=False)
+    return axes.figure
+
+
+def formula():
+    density = "sqrt(2/pi) * x**2 * exp(-x**2 / (2*a**2)) / a**3"
+    family = eb.derive(density, x="(0, inf)", params={"a": "(0, inf)"})
+    return eb.fit(family, EXAMPLES / "speeds.csv", prior="jeffreys").plot()
+
+
+def sensors():
+    means = [[1.0, 2.0], [2.0, 1.2]]
+    covs = [[[1.0, 0.8], [0.8, 1.0]], [[1.0, -0.6], [-0.6, 0.5]]]
+    fused, _ = eb.gaussian_product(means, covs)
+    angles = np.linspace(0, 2 * np.pi, 200)
+    # A standard normal pair lies within this circle with probability 0.95.
+    circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])
+    axes = new_axes(xlabel="east", ylabel="north", aspect="equal")
+    for label, colour, mean, cov in [
+        ("first station", ORANGE, means[0], covs[0]),
+        ("second station", GREEN, means[1], covs[1]),
+        ("fused", BLUE, fused.mu, fused.cov),
+    ]:
+        outline = (np.linalg.cholesky(cov) @ circle).T + mean
+        axes.fill(*outline.T, facecolor=(colour, 0.2), edgecolor=colour, label=label)
+        axes.plot(*mean, "o", color=colour)
+    axes.legend(title="95% regions", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return axes.figure
+
+
+PICTURES = {
+    draw.__name__.replace("_", "-") + ".png": draw
+    for draw in (posterior, forest, inversion, ab_test, segments, lifetimes, formula, sensors)
+}
 
 if __name__ == "__main__":
-    for name, figure in figures().items():
-        figure.savefig(Path(__file__).with_name("pictures") / f"{name}.png", dpi=90)
+    for name, draw in PICTURES.items():
+        draw().savefig(Path(__file__).with_name("pictures") / name, dpi=90)

@@ -1,0 +1,74 @@
+"""Writes the tables in this folder: `python examples/generate.py`.
+
+They are all generated. No real visitor, machine or sensor is in them.
+"""
+
+import csv
+import random
+from pathlib import Path
+
+import numpy as np
+
+
+def experiment():
+    rates = {"control": 0.10, "new_button": 0.12, "free_shipping": 0.16}
+    rng = random.Random(1)
+    yield "variant", "converted", "minutes"
+    for _ in range(1200):
+        variant = rng.choice(list(rates))
+        converted = rng.random() < rates[variant]
+        yield variant, int(converted), round(rng.gauss(6 + 2 * converted, 1.5), 1)
+
+
+def shop():
+    """The coupon brings more buyers who spend less, and the bundle brings larger orders."""
+    arms = {"control": (0.10, 40), "coupon": (0.14, 27), "bundle": (0.10, 58)}
+    rng = np.random.default_rng(1)
+    yield "variant", "revenue"
+    for variant in rng.choice(list(arms), 6000):
+        rate, median = arms[variant]
+        amount = round(rng.lognormal(np.log(median), 0.6), 2)
+        yield variant, amount if rng.random() < rate else 0
+
+
+def segments():
+    """The true rates are Beta(4, 76), and most segments are small."""
+    rng = np.random.default_rng(1)
+    views = np.ceil(rng.lognormal(3.5, 1.3, 10_000)).astype(int)
+    clicks = rng.binomial(views, rng.beta(4, 76, len(views)))
+    yield "segment", "views", "clicks"
+    yield from zip(range(1, len(views) + 1), views, clicks, strict=True)
+
+
+def pumps():
+    """Lifetimes are Weibull with shape 2 and scale 30, and each is watched for 12 to 36 months."""
+    rng = np.random.default_rng(1)
+    yield "months", "failed"
+    for life, watched in zip(30 * rng.weibull(2, 60), rng.uniform(12, 36, 60), strict=True):
+        yield round(min(life, watched), 1), int(life <= watched)
+
+
+def speeds():
+    """Speeds of particles whose three velocity components are Normal(0, 2)."""
+    rng = np.random.default_rng(1)
+    yield ("x",)
+    for velocity in rng.normal(0, 2, (25, 3)):
+        yield (round(np.linalg.norm(velocity), 2),)
+
+
+def sensors():
+    """Three kinds of thermometer, each read twice in each of three tanks."""
+    rng = np.random.default_rng(1)
+    yield "tank", "sensor", "celsius", "error"
+    for tank, truth in {"east": 21.0, "north": 21.6, "west": 20.2}.items():
+        for sensor, error in {"infrared": 1.0, "thermocouple": 0.5, "platinum": 0.2}.items():
+            for reading in rng.normal(truth, error, 2):
+                yield tank, sensor, round(reading, 2), error
+
+
+TABLES = [experiment, shop, segments, pumps, speeds, sensors]
+
+if __name__ == "__main__":
+    for table in TABLES:
+        with Path(__file__).with_name(f"{table.__name__}.csv").open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(table())

@@ -1,0 +1,63 @@
+site_name: exactbayes
+site_description: Bayesian inference without MCMC
+
+# The site makes no requests, and its links also work when it is opened from the disk.
+theme:
+  name: readthedocs
+  highlightjs: false
+use_directory_urls: false
+extra_css: [style.css]
+
+exclude_docs: |
+  *.py
+  __pycache__/
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start: index.md
+  - The ideas: ideas.md
+  - Guides:
+      - An A/B/C test with revenue: guides/ab-test.md
+      - Rates for 10,000 segments: guides/segments.md
+      - Censored lifetimes: guides/lifetimes.md
+      - From a formula to draws: guides/formula.md
+      - Fusing sensor readings: guides/sensors.md
+  - Models:
+      - Notation and priors: models.md
+      - The catalogue: catalogue.md
+      - Revenue per visitor: revenue.md
+      - Censoring: censoring.md
+      - Categories: categories.md
+      - Regression and vectors: multivariate.md
+      - Deriving a family: deriving.md
+  - Priors:
+      - Choosing and checking: choosing-priors.md
+      - Earlier studies: earlier-studies.md
+      - Priors that are not conjugate: quadrature.md
+  - Data:
+      - Tables and engines: data.md
+      - Files: files.md
+      - Saving a posterior: saving.md
+  - Results:
+      - Posteriors: posteriors.md
+      - Comparing groups: comparing.md
+      - Plots and reports: plots.md
+      - Distributions: distributions.md
+      - Sampling from a density: sampling.md
+      - SciPy and ArviZ: interop.md
+  - Reference:
+      - The command: command.md
+      - The Python API: api.md
+      - The saved format: saved-format.md
+      - Limits: limits.md
+  - Measurements:
+      - Accuracy: accuracy.md
+      - Calibration: calibration.md
+      - Speed: speed.md
+  - Contributing:
+      - Architecture: architecture.md
