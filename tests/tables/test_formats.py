@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 import exactbayes as eb
-from exactbayes.tables.sources import File
+from exactbayes.tables.files.options import File
 
 BERNOULLI = "y ~ Bernoulli(p)"
 FORMATS = ["csv", "parquet", "ndjson", "excel"]

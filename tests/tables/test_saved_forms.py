@@ -10,7 +10,7 @@ import pytest
 
 import exactbayes as eb
 from exactbayes.tables.files import locating
-from exactbayes.tables.sources import File
+from exactbayes.tables.files.options import File
 
 COUNTS = "y ~ Poisson(rate)"
 

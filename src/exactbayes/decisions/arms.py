@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Counting
-from exactbayes.distributions.powered import SharedPower
+from exactbayes.distributions.stacking import can_stack, interleaved
 from exactbayes.distributions.symmetric import Symmetric
 from exactbayes.distributions.transformed import Transformed
 from exactbayes.errors import AccuracyError
@@ -31,15 +31,9 @@ class Arms:
     @classmethod
     def side_by_side(cls, laws: Sequence[Distribution], experiments: int) -> "Arms":
         """The first experiment's arm from each law, then the second's, and so on."""
-        first, count = laws[0], len(laws)
-        stackable = isinstance(first, Transformed | Symmetric) and not isinstance(
-            first, SharedPower
-        )
-        if stackable and all(type(law) is type(first) for law in laws):
-            table = np.empty((len(first.domains), experiments, count))
-            for k, law in enumerate(laws):
-                table[:, :, k] = np.reshape(list(law.parameters.values()), (len(table), -1))
-            return cls.of_batch(first.unchecked(*table.reshape(len(table), -1)), table[0].size)
+        count = len(laws)
+        if can_stack(laws[0]) and len(set(map(type, laws))) == 1:
+            return cls.of_batch(interleaved(laws, experiments), experiments * count)
         laws = [law[0] if law.batch_shape == (1,) else law for law in laws]
         member, which = np.divmod(np.arange(experiments * count), count)
         return cls(laws, which, member)

@@ -1,4 +1,4 @@
-"""The same rows under another prior."""
+"""Giving a model its prior, and the same rows another."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -6,19 +6,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.errors import DataError, ModelError, quote
+from exactbayes.families import Family
+from exactbayes.formulas.separation import Separated
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model.empirical import require_groups
+from exactbayes.priors import Prior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import PriorLike, resolve_prior
+from exactbayes.priors.specification import Choice, PriorLike, resolve_prior
 from exactbayes.tables.sources import open_source
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
 
 
+def resolved_for(family: Family, prior: PriorLike) -> tuple[Prior[Any], Choice, Separated | None]:
+    """The update rule, how it was chosen, and the terms that quadrature needs of the rows."""
+    resolved, choice = resolve_prior(without_scipy(prior), family)
+    return resolved, choice, resolved.form if isinstance(resolved, NumericalPrior) else None
+
+
 def with_prior(posterior: "Posterior", prior: PriorLike, data: Any) -> "Posterior":
-    resolved, choice = resolve_prior(without_scipy(prior), posterior.family)
-    form = resolved.form if isinstance(resolved, NumericalPrior) else None
+    resolved, choice, form = resolved_for(posterior.family, prior)
     job, totals = replace(posterior._job, form=form), posterior._totals
     if choice.is_empirical:
         require_groups(job, posterior._table_columns)

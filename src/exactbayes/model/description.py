@@ -1,6 +1,6 @@
 """The lines that say what was fitted."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,21 +16,17 @@ from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals
 
+if TYPE_CHECKING:
+    from exactbayes.model.posterior import Posterior
+
 # Close enough to be a slip of the keyboard, though not as close as "rate" is to "date".
 _NEAR_MISS = 0.8
 
 
-def describe(
-    job: Job,
-    prior: Prior[Any],
-    rule_name: str,
-    totals: Totals,
-    table_columns: tuple[str, ...],
-    route: str,
-    caution: str,
-) -> str:
-    family = job.family
-    unused = [name for name in table_columns if name not in (*job.numeric_columns, *job.by)]
+def describe(post: "Posterior", solved: Prior[Any]) -> str:
+    """`solved` is the posterior of the groups whose estimated error is given."""
+    job, family = post._job, post.family
+    unused = [name for name in post._table_columns if name not in (*job.numeric_columns, *job.by)]
     unknowns = [
         f"{Name(name)} (did you mean the column {Name(match)}?)"
         if (match := closest(name, unused, _NEAR_MISS))
@@ -41,10 +37,10 @@ def describe(
         "Model": repr(family),
         "Columns": _listed(family.columns),
         "Unknown": ", ".join(unknowns),
-        "Prior": _prior_line(prior, rule_name),
-        "Data": _data_line(job, totals),
-        "Route": route,
-        **({"Caution": caution} if caution else {}),
+        "Prior": _prior_line(post._prior, post._choice.rule),
+        "Data": _data_line(job, post._totals),
+        "Route": _route_line(solved),
+        **({"Caution": post._caution} if post._caution else {}),
     }
     return "\n".join(f"{label + ':':9}{printable(text)}" for label, text in lines.items())
 
@@ -71,7 +67,7 @@ def _prior_line(prior: Prior[Any], rule_name: str) -> str:
     return f"{rule_name}, {prior_text(prior)}" if rule_name else prior_text(prior)
 
 
-def route_line(posterior: Prior[Any]) -> str:
+def _route_line(posterior: Prior[Any]) -> str:
     if not isinstance(posterior, NumericalPrior) or not np.any(posterior.is_proper()):
         return posterior.route
     return f"{posterior.route}, estimated error {np.nanmax(posterior.error()):.0e}"

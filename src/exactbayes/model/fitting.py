@@ -6,12 +6,11 @@ from typing import Any
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
-from exactbayes.interop.scipy_laws import without_scipy
+from exactbayes.model.changing_prior import resolved_for
 from exactbayes.model.empirical import require_groups
 from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import PriorLike, resolve_prior
+from exactbayes.priors.specification import PriorLike
 from exactbayes.tables.header import Header
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
@@ -72,8 +71,7 @@ def fit(
         family = _bound(family, known)
     if observed is not None:
         family = Censored.of(family, observed)
-    resolved, choice = resolve_prior(without_scipy(prior), family)
-    form = resolved.form if isinstance(resolved, NumericalPrior) else None
+    resolved, choice, form = resolved_for(family, prior)
     job = Job(family, keys, weights, missing, form)
     job.require_columns(source.names)
     if choice.is_empirical:

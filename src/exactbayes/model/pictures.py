@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.errors import DataError, ModelError, quote, suggest
-from exactbayes.model.summary import IntervalKind
+from exactbayes.model.summary import IntervalKind, require_kind
 from exactbayes.numerics.arrays import Array
 from exactbayes.plots.batches import plot_batches
 from exactbayes.plots.curves import require_level
@@ -28,8 +28,7 @@ _MOST_GROUPED_PANELS = 6
 def plot_posterior(
     post: "Posterior", parameter: str | None, level: float, interval: IntervalKind
 ) -> Picture:
-    if interval not in get_args(IntervalKind):
-        raise ModelError(f"interval = {quote(interval)}; it must be 'equal-tailed' or 'hdi'.")
+    require_kind(interval)
     level, densest = require_level(level), interval == "hdi"
     groups, laws = proper_marginals(post)
     names = _chosen(post, parameter, list(laws))

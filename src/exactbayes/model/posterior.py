@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.decisions.comparison import Better, Comparison
-from exactbayes.display.table import TextTable
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
@@ -20,16 +18,15 @@ from exactbayes.distributions.direction import Direction
 from exactbayes.distributions.integrated import Integrated
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
-from exactbayes.model import changing_prior, description, empirical, prior_checks, summary
-from exactbayes.model.integrated_predictive import integrated_predictive
-from exactbayes.model.prediction import known_values, named_predictive
-from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_text
+from exactbayes.model import changing_prior, description, empirical, prediction, propriety
+from exactbayes.model.merging import require_mergeable
+from exactbayes.model.summary import IntervalKind, summarise
+from exactbayes.model.text_table import preview
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
 from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import EMPIRICAL, Choice, PriorLike
+from exactbayes.priors.specification import Choice, PriorLike
 from exactbayes.tables.job import Job
 from exactbayes.tables.results import in_library
 from exactbayes.tables.sources import open_source
@@ -39,7 +36,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.figure import Figure
 
-_GROUPS_IN_REPR = 10
+    from exactbayes.decisions.comparison import Better, Comparison
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,9 +87,16 @@ class Posterior:
         """The columns that define the groups."""
         return self._job.by
 
-    @cached_property
+    @property
     def groups(self) -> list[Any]:
-        """The sorted keys, in batch order: tuples for several `by` columns, none without `by`."""
+        """The sorted keys, in batch order: tuples for several `by` columns, none without `by`.
+
+        Each reading gives a new list.
+        """
+        return self._groups.copy()
+
+    @cached_property
+    def _groups(self) -> list[Any]:
         if self._totals.keys is None:
             return []
         columns = [column.to_pylist() for column in self._totals.keys.columns]
@@ -170,18 +174,16 @@ class Posterior:
         return self._table(level, interval, "pyarrow")
 
     def _table(self, level: float, interval: IntervalKind, library: str) -> Any:
-        posterior = self._updated if self.by else self._proper()
-        columns = summary.summarise(
-            self.family, posterior, self._totals, level, interval, self._caution
-        )
-        return in_library(columns, library)
+        if not self.by:
+            self._proper()
+        return in_library(summarise(self, level, interval), library)
 
     def compare(
         self,
         parameter: str | None = None,
         *,
         baseline: Any = None,
-        better: Better = "higher",
+        better: "Better" = "higher",
         level: float = 0.95,
         margin: float = 0.0,
         within: str | Sequence[str] | None = None,
@@ -200,7 +202,7 @@ class Posterior:
             parameter, baseline=baseline, better=better, level=level, margin=margin, within=within
         ).table()
 
-    def comparison(self, parameter: str | None = None, **options: Any) -> Comparison:
+    def comparison(self, parameter: str | None = None, **options: Any) -> "Comparison":
         """What `compare` tabulates, with the same options, as an object that prints and plots."""
         from exactbayes.model.arms import comparison_of
 
@@ -226,16 +228,7 @@ class Posterior:
 
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
-        family = self.family.for_new_rows
-        values = known_values(family, known, np.shape(self._totals.statistics.n))
-        with np.errstate(all="ignore"):
-            posterior = self._proper()
-            named = named_predictive(family, posterior, values) if self._job.form is None else None
-            if named is not None:
-                return named
-            return integrated_predictive(
-                family, self._prior, posterior, self._totals.statistics, values
-            )
+        return prediction.predictive(self, known)
 
     def log_evidence(self) -> Floats:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior.
@@ -288,24 +281,8 @@ class Posterior:
             raise ModelError(
                 f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
             )
-        priors = [EMPIRICAL if x._choice.is_empirical else x._prior for x in (self, other)]
-        shown = [x if isinstance(x, str) else description.prior_text(x) for x in priors]
-        for what, same, here, there in (
-            ("models", self.family == other.family, self.family, other.family),
-            ("priors", priors[0] == priors[1] or self._has_prior_of(other), *shown),
-            ("by columns", self.by == other.by, list(self.by), list(other.by)),
-        ):
-            if not same:
-                raise ModelError(
-                    f"cannot merge posteriors with different {what}: {here} and {there}. "
-                    "Fit both with the same model, prior and by."
-                )
+        require_mergeable(self, other)
         return self._with_totals(self._totals.merge(other._totals))
-
-    def _has_prior_of(self, other: "Posterior") -> bool:
-        from exactbayes.model.saving.document import same_prior
-
-        return same_prior(self, other)
 
     def with_prior(self, prior: PriorLike, data: Any = None) -> "Posterior":
         """The posterior of the same rows under another prior.
@@ -319,11 +296,15 @@ class Posterior:
 
         `tail_probability` is the two-sided prior predictive tail of each group's statistic.
         """
-        return in_library(prior_checks.check_prior(self), self._library)
+        from exactbayes.model.prior_checks import check_prior
+
+        return in_library(check_prior(self), self._library)
 
     def bayes_factor(self, against: PriorLike, data: Any = None) -> Any:
         """A table of each group's evidence under this posterior's prior over that under another."""
-        return in_library(prior_checks.bayes_factor(self, against, data), self._library)
+        from exactbayes.model.prior_checks import bayes_factor
+
+        return in_library(bayes_factor(self, against, data), self._library)
 
     def sensitivity(
         self,
@@ -333,60 +314,23 @@ class Posterior:
         data: Any = None,
     ) -> Any:
         """`summary` under each of a list of priors, or of a mapping from labels to priors."""
-        columns = prior_checks.sensitivity(self, priors, level, interval, data)
-        return in_library(columns, self._library)
+        from exactbayes.model.prior_checks import sensitivity
+
+        return in_library(sensitivity(self, priors, level, interval, data), self._library)
 
     def describe(self) -> str:
         """The model, the role of each name, the prior and the amount of data, in a few lines."""
-        return self._describe(self)
-
-    def _describe(self, shown: "Posterior") -> str:
-        route = description.route_line(shown._updated)
-        return description.describe(
-            self._job,
-            self._prior,
-            self._choice.rule,
-            self._totals,
-            self._table_columns,
-            route,
-            self._caution,
-        )
+        return description.describe(self, self._updated)
 
     def __repr__(self) -> str:
-        described, table = self._preview()
+        described, table = preview(self)
         return f"{described}\n\n{table}"
 
     def _repr_html_(self) -> str:
-        described, table = self._preview()
+        described, table = preview(self)
         return f"<pre>{escape(described)}</pre>{table.html()}"
 
-    def _preview(self) -> tuple[str, TextTable]:
-        hidden = len(self._totals.keys or ()) - _GROUPS_IN_REPR
-        totals = self._totals.head(_GROUPS_IN_REPR)
-        shown = replace(self, _totals=totals) if hidden > 0 else self
-        columns = summary.summarise(
-            self.family, shown._updated, totals, 0.95, "equal-tailed", self._caution
-        )
-        table = summary_text(in_library(columns, "pyarrow"), len(self.by), 0.95, "equal-tailed")
-        more = [f"summary() has {hidden:,} more groups."] if hidden > 0 else []
-        return self._describe(shown), replace(table, footer=[*table.footer, *more])
-
     def _proper(self) -> Prior[Any]:
-        posterior = self._updated
-        proper = posterior.is_proper()
-        if proper.all():
-            return posterior
-        first = int(np.argmin(proper))
-        reasons = summary.impropriety(self.family, posterior, self._totals.statistics)
-        reason = next(text for groups, text in reasons if groups[first])
-        remedy = f"Add rows, or use a proper prior: {self._prior.example()}."
-        subject = "the posterior"
-        if self.by:
-            others = proper.size - np.count_nonzero(proper) - 1
-            subject += f" of group {quote(self.groups[first])}" + f" (and {others:,} more)" * bool(
-                others
-            )
-            remedy += " summary() still gives the other groups."
-        raise ImproperPosteriorError(
-            f"{subject} is improper under the prior {self._prior.formula()}: {reason}. {remedy}"
-        )
+        if not self._updated.is_proper().all():
+            raise propriety.refusal(self)
+        return self._updated

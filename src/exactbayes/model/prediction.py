@@ -1,7 +1,7 @@
-"""A new row: its known values, and its distribution where that has a name."""
+"""A new row: its known values, and its distribution."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,22 @@ from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
 from exactbayes.priors.mixture import MixturePrior
+
+if TYPE_CHECKING:
+    from exactbayes.model.posterior import Posterior
+
+
+@np.errstate(all="ignore")
+def predictive(post: "Posterior", known: Mapping[str, ArrayLike]) -> Distribution:
+    family, statistics = post.family.for_new_rows, post._totals.statistics
+    values = known_values(family, known, np.shape(statistics.n))
+    posterior = post._proper()
+    named = named_predictive(family, posterior, values) if post._job.form is None else None
+    if named is not None:
+        return named
+    from exactbayes.model.integrated_predictive import integrated_predictive
+
+    return integrated_predictive(family, post._prior, posterior, statistics, values)
 
 
 def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[int, ...]) -> Values:
@@ -49,8 +65,7 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
                 f"a new row of {family} needs its {quote(name)}. Pass it, as in predictive({call})."
             )
         else:
-            with np.errstate(all="ignore"):
-                values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
+            values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
     return values
 
 

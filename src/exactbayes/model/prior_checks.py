@@ -126,10 +126,7 @@ def sensitivity(
     tables = []
     for prior in priors.values() if isinstance(priors, Mapping) else priors:
         other = posterior.with_prior(prior, data)
-        columns = summary.summarise(
-            other.family, other._updated, other._totals, level, interval, other._caution
-        )
-        tables.append(pa.table(columns))
+        tables.append(pa.table(summary.summarise(other, level, interval)))
     # The rows of one group and parameter go together, so that the eye can run down them.
     count, length = len(tables), len(tables[0])
     order = np.arange(count * length).reshape(count, length).T.ravel()

@@ -1,5 +1,6 @@
 """The summary table: a row per group and parameter."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -8,38 +9,31 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import show_pieces
+from exactbayes.distributions.stacking import can_stack, interleaved
 from exactbayes.errors import ModelError, quote
-from exactbayes.families import Family
-from exactbayes.numerics.arrays import Array
+from exactbayes.model.propriety import impropriety
+from exactbayes.numerics.arrays import Array, blocks
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.priors import Prior
-from exactbayes.statistics import Statistics
 from exactbayes.tables.results import Columns, key_names
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from exactbayes.model.posterior import Posterior
+
 IntervalKind = Literal["equal-tailed", "hdi"]
 
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
+# Enough to share the cost of a call, and below the size for which Numba is loaded.
+_LARGEST_STACK = 1 << 17
 
 
-def impropriety(
-    family: Family, posterior: Prior[Any], statistics: Statistics
-) -> list[tuple[Array, str]]:
-    """Reasons for infinite mass, each with the groups that it fits. The first that fits is best."""
-    if posterior.route == "quadrature" or not any(fault.short for fault in posterior.faults()):
-        return [(np.atleast_1d(fault.where), fault.symptom) for fault in posterior.faults()]
-    return [
-        (np.atleast_1d(fault.where & fits), f"with {lack}, its mass is infinite as {fault.symptom}")
-        for fault in posterior.faults()
-        for lack, fits in {
-            "no rows": statistics.n == 0,
-            **family.shortfalls(fault.short, statistics),
-        }.items()
-    ]
+def require_kind(interval: IntervalKind) -> None:
+    if interval not in get_args(IntervalKind):
+        raise ModelError(f"interval = {quote(interval)}; it must be 'equal-tailed' or 'hdi'.")
 
 
 class _Notes:
@@ -60,37 +54,30 @@ class _Notes:
         return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
 
 
-def summarise(
-    family: Family,
-    posterior: Prior[Any],
-    totals: Totals,
-    level: float,
-    interval: IntervalKind,
-    caution: str = "",
-) -> Columns:
+def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Columns:
     """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
 
-    if interval not in get_args(IntervalKind):
-        raise ModelError(f"interval = {quote(interval)}; it must be 'equal-tailed' or 'hdi'.")
+    require_kind(interval)
     if LEVEL.require("level", level).ndim:
         raise ModelError(f"level = {quote(level)}; a summary takes one level.")
+    posterior, totals = post._updated, post._totals
     proper = np.atleast_1d(posterior.is_proper())
     groups, width = proper.size, len(posterior.component_names())
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
-    if caution:
-        notes.set(proper, caution)
+    if post._caution:
+        notes.set(proper, post._caution)
     split: dict[tuple[int, int], str] = {}
     if not proper.all():
-        for fitting, reason in reversed(impropriety(family, posterior, totals.statistics)):
+        for fitting, reason in reversed(impropriety(post.family, posterior, totals.statistics)):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
-    for rows, k, law in _marginals(posterior, proper):
+    for rows, parameters, law in _marginals(posterior, proper):
         values, pieces = _estimates(law, level, interval)
         for column in estimates.values():
-            column[rows, k] = next(values)
-        split |= {(rows[position], k): text for position, text in pieces.items()}
+            column[rows, parameters] = next(values)
+        split |= {(rows[k], parameters[k]): text for k, text in pieces.items()}
     _note_moments(notes, estimates["mean"], estimates["sd"])
     for place, text in split.items():
         notes.set(place, f"the highest-density region is not one interval but {text}")
@@ -109,17 +96,28 @@ def summarise(
     return columns | {"note": notes.encoded()}
 
 
-def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, int, Distribution]]:
-    """The proper groups, with each parameter's position and its marginal for just those groups."""
+def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+    """Batches of the proper groups' marginals, with the group and the parameter of each member."""
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
     with np.errstate(all="ignore"):
-        laws = list(posterior.components().values())
-    for k in range(len(laws)):
-        law = laws.pop(0)
-        law = law if proper.all() else law[rows]
-        yield rows, k, law
+        laws = dict(enumerate(posterior.components().values()))
+    alike: dict[object, list[int]] = defaultdict(list)
+    for k in laws:
+        alike[type(laws[k]) if can_stack(laws[k]) else k].append(k)
+    for positions in alike.values():
+        for block in blocks(len(positions), max(_LARGEST_STACK // rows.size, 1)):
+            part = positions[block]
+            stack = [laws.pop(k) if proper.all() else laws.pop(k)[rows] for k in part]
+            if len(part) == 1:
+                yield rows, np.broadcast_to(part[0], rows.shape), stack.pop()
+            else:
+                yield (
+                    rows.repeat(len(part)),
+                    np.tile(part, rows.size),
+                    interleaved(stack, rows.size),
+                )
 
 
 def leading_columns(totals: Totals, width: int, taken: tuple[str, ...]) -> Columns:

@@ -1,13 +1,30 @@
 """A summary as text."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from exactbayes.display.digits import rounded, uncertainty_of
 from exactbayes.display.table import TextTable
-from exactbayes.model.summary import IntervalKind
+from exactbayes.model.description import describe
+from exactbayes.model.summary import IntervalKind, summarise
+from exactbayes.tables.results import in_library
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from exactbayes.model.posterior import Posterior
+
+_GROUPS_IN_PREVIEW = 10
+
+
+def preview(post: "Posterior") -> tuple[str, TextTable]:
+    """The description, and the summary of the first few groups. Only those are solved."""
+    hidden = len(post._totals.keys or ()) - _GROUPS_IN_PREVIEW
+    shown = replace(post, _totals=post._totals.head(_GROUPS_IN_PREVIEW)) if hidden > 0 else post
+    summary = in_library(summarise(shown, 0.95, "equal-tailed"), "pyarrow")
+    table = summary_text(summary, len(post.by), 0.95, "equal-tailed")
+    more = [f"summary() has {hidden:,} more groups."] if hidden > 0 else []
+    return describe(post, shown._updated), replace(table, footer=[*table.footer, *more])
 
 
 def summary_text(table: "pa.Table", keys: int, level: float, interval: IntervalKind) -> TextTable:

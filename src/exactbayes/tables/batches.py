@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
 from exactbayes.errors import DataError
-from exactbayes.tables.columns import Column
+from exactbayes.tables.columns import Column, as_column
 from exactbayes.tables.job import Job
 from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
@@ -41,16 +40,33 @@ def reduce_frame(job: Job, frame: Any, first_row: int = 0) -> Totals:
     # Once it has freed a block this large, glibc keeps work arrays instead of returning each to
     # the system, which would take a third of the time. No page of the block is touched.
     np.empty(30 << 20, np.uint8)
-    table = nw.from_native(frame, eager_only=True)
-    numeric = {name: _as_stored(table[name]) for name in job.numeric_columns}
-    by = {name: table[name] for name in job.by}
+    numeric = {name: _as_stored(name, frame) for name in job.numeric_columns}
+    is_arrow = isinstance(frame, pa.Table)
+    by = {name: frame[name] if is_arrow else as_column(name, frame[name]) for name in job.by}
     return reduce_columns(job, numeric, by, first_row)
 
 
-def _as_stored(series: "nw.Series[Any]") -> Column:
+def _as_stored(name: str, frame: Any) -> Column:
     """Plain numbers as an array, whose blocks cost less to cut than those of a series."""
-    is_plain = series.dtype in (nw.Float64, nw.Int64, nw.Int32) and not series.null_count()
-    return series.to_numpy() if is_plain else series
+    series = frame[name]
+    if isinstance(frame, pa.Table):
+        kind = series.type
+        is_plain = kind == pa.bool_() or pa.types.is_integer(kind) or pa.types.is_floating(kind)
+        return series.to_numpy() if is_plain and not series.null_count else as_column(name, series)
+    column = as_column(name, series)
+    if isinstance(column, np.ndarray) or str(column.dtype) not in ("Float64", "Int64", "Int32"):
+        return column
+    return column if column.null_count() else column.to_numpy()
+
+
+def _joined(frames: list[Any]) -> Any:
+    if len(frames) == 1:
+        return frames[0]
+    if isinstance(frames[0], pa.Table):
+        return pa.concat_tables(frames)
+    import narwhals.stable.v2 as nw
+
+    return nw.concat(nw.from_native(frame, eager_only=True) for frame in frames).to_native()
 
 
 def has_many_groups(job: Job, batch: pa.Table) -> bool:
@@ -68,7 +84,7 @@ def reduce_frames(job: Job, frames: Iterable[Any]) -> tuple[Totals, int]:
 
     def reduced(run: list[Any]) -> Totals:
         nonlocal groups
-        joined = nw.concat(nw.from_native(frame, eager_only=True) for frame in run)
+        joined = _joined(run)
         totals = reduce_frame(job, joined, rows - len(joined))
         groups = len(totals.keys or ())
         return totals

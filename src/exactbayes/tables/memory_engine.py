@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 from exactbayes.tables.array_rows import ON_ARRAYS, ArrayRows
-from exactbayes.tables.columns import Column, as_keys, as_numbers
+from exactbayes.tables.columns import Column, as_numbers
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals
 
@@ -26,15 +26,17 @@ _SMALLEST_COMPILED_TABLE = 3_000_000
 def reduce_columns(
     job: Job, numeric: Mapping[str, Column], by: Mapping[str, Column], first_row: int = 0
 ) -> Totals:
-    """`first_row` is the position of these rows in a longer table, for messages."""
+    """Keys may also be in Arrow. `first_row` is where these rows are in a longer table."""
     length = len(next(iter({**numeric, **by}.values())))
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
-    keys = {name: as_keys(name, column) for name, column in by.items()}
-    compiled = bool(keys) and length >= _SMALLEST_COMPILED_TABLE
+    compiled = bool(by) and length >= _SMALLEST_COMPILED_TABLE
     grouping: Grouping | None = None
-    if keys:
+    keys = {}
+    if by:
         from exactbayes.tables.grouping import group_rows
+        from exactbayes.tables.keys import as_keys
 
+        keys = {name: as_keys(name, column) for name, column in by.items()}
         grouping = group_rows(list(keys.values()), compiled)
     size = grouping.size if grouping else 1
 

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import TYPE_CHECKING
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
 from exactbayes.errors import DataError
 from exactbayes.numerics.arrays import Array
 from exactbayes.tables import batches
-from exactbayes.tables.columns import as_keys
 from exactbayes.tables.job import Job
+from exactbayes.tables.keys import as_keys
 from exactbayes.tables.query_rows import IN_QUERY, SPREAD, Aggregate, QueryRows
 from exactbayes.tables.sql_terms import NotInSql, Sql, condition
 from exactbayes.tables.totals import Totals
@@ -77,7 +76,7 @@ class _Query:
         if not job.by:
             return Totals(None, statistics, dropped)
         used = np.flatnonzero(statistics.n)
-        groups = nw.from_native(self._groups.take(used), eager_only=True)
+        groups = self._groups.take(used)
         keys = pa.table({name: as_keys(name, groups[self._cells[name]]) for name in job.by})
         return Totals(None, statistics.map(lambda x: x[used]), dropped).sorted_by(keys)
 

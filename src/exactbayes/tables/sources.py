@@ -4,17 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from exactbayes.errors import DataError, quote
 from exactbayes.families.categorical import Categorical
 from exactbayes.tables.columns import Column, as_column
-from exactbayes.tables.files.options import File as File
-from exactbayes.tables.files.options import are_paths
+from exactbayes.tables.files.options import File, are_paths
 from exactbayes.tables.job import Job
 from exactbayes.tables.labels import count_labels
-from exactbayes.tables.lazy import open_lazy
 from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
@@ -57,12 +54,20 @@ def _open_table(data: Any) -> Source:
         from exactbayes.tables.files.sets import FileSet
 
         return FileSet(data if isinstance(data, File) else File(data))
+    return _open_frame(data)
+
+
+def _open_frame(data: Any) -> Source:
+    import narwhals.stable.v2 as nw
+
     if nw.dependencies.is_pandas_dataframe(data):
         return _pandas_columns(data)
     if nw.dependencies.is_polars_dataframe(data):
         return _Columns(data.columns, data.get_column, "polars")
     if nw.dependencies.is_pyarrow_table(data):
         return _Columns(data.column_names, data.column, "pyarrow")
+    from exactbayes.tables.lazy import open_lazy
+
     if (lazy := open_lazy(data)) is not None:
         return lazy
     frame = nw.from_native(data, pass_through=True)

@@ -1,15 +1,17 @@
 """What every reader gives: runs of rows whose cells are still text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exactbayes.errors import DataError
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, thread_count
 from exactbayes.tables.files.locating import Located
 
 # A string array for each column. An empty cell may be null.
@@ -17,6 +19,9 @@ Cells: TypeAlias = list[pa.Array]
 
 SPACES = " \t\n\r\xa0\u2009\u202f\u3000\u200b\ufeff"
 TOP_ROWS = 100
+_MOST_THREADS = 4
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,18 @@ class Reader(Protocol):
 
     def blocks(self, columns: Sequence[int], keys: int) -> Iterator[Callable[[], Block]]:
         """Jobs that may run on any thread. The last `keys` of the columns hold labels."""
+
+
+def ahead(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """The results in order, with a few more under way on other threads."""
+    running: deque[Future[_Result]] = deque()
+    with ThreadPoolExecutor(threads := min(thread_count(), _MOST_THREADS)) as pool:
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 def row_error(reader: Reader, row: int, line: int, complaint: str) -> DataError:

@@ -1,21 +1,17 @@
 """Stream one file's rows into statistics, so that memory does not grow with the rows."""
 
-import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exactbayes.errors import DataError
 from exactbayes.numerics.arrays import Array
-from exactbayes.tables.files.blocks import Block, Reader, row_error
+from exactbayes.tables.files.blocks import Block, Reader, ahead, row_error
 from exactbayes.tables.files.numerals import NumberColumn
 from exactbayes.tables.files.options import option
 from exactbayes.tables.files.tidying import tidied, without_ends
@@ -24,7 +20,6 @@ from exactbayes.tables.job import Job
 from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
-_THREADS = min(os.cpu_count() or 1, 4)
 _LONGEST_FOOTER = 5
 _FEWEST_ROWS = 1 << 17
 
@@ -73,7 +68,11 @@ def _batches(job: Job, reader: Reader, columns: Sequence[int]) -> Iterator[_Batc
     numeric = [NumberColumn(name, reader) for name in job.numeric_columns]
     has_layout = options.totals_row != "none" and reader.file.kind != "jsonl"
     watch = TotalsWatch(reader, len(numeric), job.missing == "drop") if has_layout else None
-    blocks = _ahead(reader.blocks(columns, len(job.by)), lambda x: tidied(x, reader, columns))
+
+    def tidy(read: Callable[[], Block]) -> Block:
+        return tidied(read(), reader, columns)
+
+    blocks = ahead(partial(tidy, read) for read in reader.blocks(columns, len(job.by)))
     head, tail = options.totals_row == "first", options.skip_footer + (options.totals_row == "last")
     for count, (block, is_last) in enumerate(without_ends(blocks, head, tail)):
         keys = list(map(_empty_as_null, block.cells[len(numeric) :]))
@@ -95,18 +94,6 @@ def _batches(job: Job, reader: Reader, columns: Sequence[int]) -> Iterator[_Batc
         yield batch
 
 
-def _ahead(jobs: Iterator[Callable[[], Block]], then: Callable[[Block], Block]) -> Iterator[Block]:
-    """The results in order, with a few more under way on other threads."""
-    running: deque[Future[Block]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for job in jobs:
-            running.append(pool.submit(lambda job: then(job()), job))
-            if len(running) > _THREADS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-
-
 def _empty_as_null(cells: pa.Array) -> pa.Array:
     is_empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
@@ -118,9 +105,7 @@ def _reduce_batches(job: Job, reader: Reader, batches: list[_Batch]) -> Totals:
         for k, name in enumerate(job.numeric_columns)
     }
     by = {
-        name: nw.from_native(
-            pa.chunked_array([x.keys[k] for x in batches], pa.string()), series_only=True
-        )
+        name: pa.chunked_array([x.keys[k] for x in batches], pa.string())
         for k, name in enumerate(job.by)
     }
     try:

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from exactbayes.errors import DataError, ExactBayesError, ModelError, quote, suggest
 from exactbayes.tables.files.blocks import Reader
 from exactbayes.tables.files.delimited import DelimitedText
-from exactbayes.tables.files.json_lines import JsonLines
 from exactbayes.tables.files.locating import ENCODING_ADVICE, Located, locate
 from exactbayes.tables.files.options import File, option
 from exactbayes.tables.files.reducing import reduce_file
@@ -50,9 +49,14 @@ class FileSet:
             from exactbayes.tables.files.workbook import Workbook
 
             self._readers.append(Workbook(file))
+        elif file.kind == "jsonl":
+            from exactbayes.tables.files.json_lines import JsonLines
+
+            with file.reading():
+                self._readers.append(JsonLines(file))
         else:
             with file.reading():
-                self._readers.append((JsonLines if file.kind == "jsonl" else DelimitedText)(file))
+                self._readers.append(DelimitedText(file))
 
     def reduce(self, job: Job) -> Totals:
         used, totals = (*job.numeric_columns, *job.by), None
