@@ -8,6 +8,7 @@ from exactbayes.numerics.arrays import Array
 _RUNGS = 4.0 ** np.arange(-498, 499)
 # A search that finds no mass is repeated more finely.
 FINENESSES = (1, 20, 400)
+_EVERYDAY_LOGS = (-7, 12)
 _EVEN = np.linspace(0, 1, 1022)[1:-1]
 
 
@@ -25,8 +26,13 @@ def around(points: Array) -> Array:
 
 def _distances(fineness: int) -> Array:
     """Steps of 1% over everyday scales and of 10% around them, or `fineness` times finer."""
-    bands = [(-28, -7, 0.1), (-7, 12, 0.01), (12, 28, 0.1)]
+    bands = [(-28, -7, 0.1), (*_EVERYDAY_LOGS, 0.01), (12, 28, 0.1)]
     return np.exp(np.concatenate([np.arange(a, b, step / fineness) for a, b, step in bands]))
+
+
+def is_finely_swept(x: Array) -> Array:
+    """Whether each point is on an everyday scale."""
+    return np.abs(x).clip(*np.exp(_EVERYDAY_LOGS)) == np.abs(x)
 
 
 def sweep(lower: float, upper: float, fineness: int = 1) -> Array:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.densities.grids import around, inside, sweep
+from exactbayes.densities.grids import around, inside, is_finely_swept, sweep
+from exactbayes.formulas.creases import is_kinked
 from exactbayes.formulas.log_evaluation import evaluate_in_logs, signum
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in
 from exactbayes.numerics.arrays import Array
@@ -17,6 +18,10 @@ from exactbayes.numerics.zoom import climb, first_change, local_peaks
 
 # A periodic part has zeros without end. Those nearest 0 are kept, and the rest left to refinement.
 _MOST_PER_PART = 48
+# Each landmark costs an evaluation of every term, so a long sum keeps only those that it needs.
+_MOST_ANCHORED_TERMS = 8
+# As a share of x. It spans a dozen points of a survey.
+_BROAD = 0.07
 _SUMS, _PRODUCTS = ("+", "-"), ("*", "/")
 _MAY_CHANGE_SIGN = (*_SUMS, "log", "sin", "cos", "polygamma")
 _MAY_TURN = (*_SUMS, *_PRODUCTS, "**", "sin", "cos", "gamma", "factorial", "beta", "binomial")
@@ -30,7 +35,7 @@ class Landmarks(NamedTuple):
 
 
 def find_landmarks(formula: Expression, lower: float, upper: float) -> Landmarks:
-    return _Search(lower, upper).of(formula, "")
+    return _Search(lower, upper).outermost(formula)
 
 
 class _Search:
@@ -39,6 +44,30 @@ class _Search:
         # Parts are smooth between their own landmarks, so a quarter of the usual grid is enough.
         self.grid = np.unique(sweep(lower, upper))[::4]
         self.known: dict[Expression, Landmarks] = {}
+
+    def outermost(self, node: Expression) -> Landmarks:
+        """For the whole formula or a factor of it, where nothing can magnify a broad term."""
+        match node:
+            case Apply("*" | "/", (a, b)):
+                second = self.outermost(b) if node.operator == "*" else self.of(b, "/")
+                return self._with_own(node, "", _joined([self.outermost(a), second]))
+            case Apply("+" | "-") if len(terms := _terms(node)) > _MOST_ANCHORED_TERMS:
+                sharp, broad = zip(*map(self._sharp_and_broad, terms), strict=True)
+                hints = Landmarks(np.empty(0), _thinned(np.concatenate(broad)))
+                return self._with_own(node, "", _joined([*sharp, hints]))
+        return self.of(node, "")
+
+    def _sharp_and_broad(self, term: Expression) -> tuple[Landmarks, Array]:
+        """A term's landmarks, less those across which it changes so slowly that any survey sees it."""
+        found = self.of(term, "+")
+        x = np.concatenate(found)
+        if is_kinked(term) or not x.size:
+            return found, x[:0]
+        nearby = around(x).reshape(x.size, -1)
+        nearby = np.where(np.abs(nearby / x[:, None] - 1) < _BROAD, nearby, x[:, None])
+        change = np.ptp(evaluate_in_logs(term, {"x": nearby}).log, axis=1)
+        broad = x[(change < 1) & is_finely_swept(x)]
+        return Landmarks(*(np.setdiff1d(points, broad) for points in found)), broad
 
     def of(self, node: Expression, parent: str) -> Landmarks:
         if not isinstance(node, Apply) or "x" not in names_in(node):
@@ -54,7 +83,11 @@ class _Search:
             return _joined([self.of(Apply("-", pair), operator) for pair in pairs])
         if operator == "tan":
             return _joined([self.of(Apply(name, operands), "/") for name in ("sin", "cos")])
-        found = _joined([self.of(operand, operator) for operand in operands])
+        return self._with_own(node, parent, _joined([self.of(x, operator) for x in operands]))
+
+    def _with_own(self, node: Apply, parent: str, found: Landmarks) -> Landmarks:
+        """What its operands showed, with the node's own zeros and extremes."""
+        operator, operands = node.operator, node.operands
         varying = [operand for operand in operands if "x" in names_in(operand)]
         # A link in a chain of sums or products is searched as part of the whole chain.
         in_chain = operator in _SUMS and parent in _SUMS
@@ -62,7 +95,7 @@ class _Search:
             len(varying) > 1 or operator not in (*_PRODUCTS, "**")
         )
         may_turn &= not (operator in _SUMS and varying == [Name("x")])
-        if in_chain or not (may_turn or operator in _MAY_CHANGE_SIGN):
+        if in_chain or not varying or not (may_turn or operator in _MAY_CHANGE_SIGN):
             return found
         nearby = inside(around(np.concatenate(found)), self.lower, self.upper)
         x = np.unique(np.concatenate([self.grid, nearby]))
@@ -74,6 +107,18 @@ class _Search:
 
 def _joined(parts: list[Landmarks]) -> Landmarks:
     return Landmarks(*(np.unique(np.concatenate(points)) for points in zip(*parts, strict=True)))
+
+
+def _terms(node: Expression) -> list[Expression]:
+    if isinstance(node, Apply) and node.operator in _SUMS:
+        return [term for operand in node.operands for term in _terms(operand)]
+    return [node]
+
+
+def _thinned(x: Array) -> Array:
+    """One of each cluster of nearly equal points."""
+    cell = np.round(np.log(np.abs(x)) / (2 * _BROAD)) + 1j * np.sign(x)
+    return x[np.unique(cell, return_index=True)[1]]
 
 
 def _nearest_zero(x: Array, positions: Array) -> Array:

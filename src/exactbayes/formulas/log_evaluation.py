@@ -35,6 +35,11 @@ def evaluate_in_logs(expression: Expression, values: dict[str, Array]) -> Signed
         return _plain(_WIDE(expression.value))
     if isinstance(expression, Name):
         return _plain(np.asarray({**CONSTANTS, **values}[expression.name], _WIDE))
+    if (
+        expression.operator == "exp"
+        and (power := _rational(expression.operands[0], values)) is not None
+    ):
+        return _exp(power, _sign(power))
     operands = [evaluate_in_logs(operand, values) for operand in expression.operands]
     if expression.operator in COMPARISONS:
         gap = _add(operands[0], _negate(operands[1]))
@@ -49,6 +54,35 @@ def evaluate_in_logs(expression: Expression, values: dict[str, Array]) -> Signed
             if any(isinstance(x, Apply) and x.operator in COMPARISONS for x in walk(node)):
                 result = _select(factor.log == -np.inf, factor, result)
     return result
+
+
+def _rational(node: Expression, values: dict[str, Array]) -> Array | None:
+    """The value without the costly logs of its parts, if it is plain arithmetic that stays in range."""
+    try:
+        with np.errstate(all="raise"):
+            return _directly(node, values) if _is_rational(node) else None
+    except FloatingPointError:
+        return None
+
+
+def _is_rational(node: Expression) -> bool:
+    match node:
+        case Apply("**", (base, Number(2))):
+            return _is_rational(base)
+        case Apply(operator, operands):
+            return operator in ("+", "-", "*", "/", "neg") and all(map(_is_rational, operands))
+    return True
+
+
+def _directly(node: Expression, values: dict[str, Array]) -> Array:
+    match node:
+        case Number(value):
+            return _WIDE(value)
+        case Name(name):
+            return np.asarray({**CONSTANTS, **values}[name], _WIDE)
+        case Apply("**", (base, _)):
+            return np.square(_directly(base, values))
+    return ON_FLOATS[node.operator](*(_directly(operand, values) for operand in node.operands))
 
 
 def signum(x: Signed) -> Array:
@@ -152,8 +186,8 @@ def _log_sum_by_logs(_: Array, large: Array, __: Array, small: Array, agree: Arr
     )
 
 
-def _exp(x: Signed) -> Signed:
-    return Signed(_exp_of(x.value), np.abs(x.sign), x.value, np.abs(x.value))
+def _exp(value: Array, sign: Array) -> Signed:
+    return Signed(_exp_of(value), np.abs(sign), value, np.abs(value))
 
 
 def _log(x: Signed) -> Signed:
@@ -215,7 +249,7 @@ def _besseli(order: Signed, x: Signed) -> Signed:
         np.asarray(order.value, np.float64),
         narrow,
     )
-    return _multiply(_plain(np.asarray(scaled, _WIDE)), _exp(_plain(np.abs(x.value))))
+    return _multiply(_plain(np.asarray(scaled, _WIDE)), _exp(np.abs(x.value), _sign(x.value)))
 
 
 def _polygamma(order: Signed, x: Signed) -> Signed:
@@ -230,7 +264,7 @@ _RULES: dict[str, Callable[..., Signed]] = {
     "/": _divide,
     "**": _power,
     "neg": _negate,
-    "exp": _exp,
+    "exp": lambda x: _exp(x.value, x.sign),
     "log": _log,
     "sqrt": lambda x: _power(x, _plain(_WIDE(0.5))),
     "abs": lambda x: x._replace(value=np.abs(x.value), sign=np.abs(x.sign)),
