@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from exactbayes.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, blocks
 from exactbayes.quadrature.ends import Verdict
 from exactbayes.quadrature.samples import LogDensity, by_line, evaluate
 from exactbayes.quadrature.scan import DEPTH, Scan
@@ -20,6 +20,8 @@ _TOLERANCE = 2e-10
 # In a marginal, even a panel with little mass is this accurate, so that far quantiles are too.
 _TAIL_TOLERANCE = 1e-4
 _PARTS = 8
+# Few enough that their parts' values stay in cache.
+_PANELS_AT_A_TIME = 256
 # A log this large is mostly rounding, however the formula was arranged.
 _HOPELESS = 1e13
 _MOST_ROUNDS, _MOST_PANELS, _STRIKES = 30, 3000, 3
@@ -39,7 +41,7 @@ class Intervals(NamedTuple):
     low: Array
     high: Array
 
-    def take(self, index: Array) -> "Intervals":
+    def take(self, index: Array | slice) -> "Intervals":
         return Intervals(*(field[index] for field in self))
 
     def nodes(self, s: Array = NODES) -> Array:
@@ -75,7 +77,7 @@ class Integral:
         self._nearest_kink = nearest_kink
         self.scan, self.owners, self._outermost = scan, owners, outermost
         self.lines = lines = scan.lines
-        self._accepted: list[tuple[Intervals, Array]] = []
+        self._accepted: list[tuple[Intervals, Array, Array]] = []
         # For each order of moment and each line, in units of exp(scan.tops).
         self._mass, self._error, self._noise = np.zeros((3, *scan.tops.shape))
         self._refine(density, Intervals(*scan.panels()))
@@ -100,12 +102,11 @@ class Integral:
 
     def parts(self) -> tuple[Intervals, Array]:
         """In order along each line, with the log integrand at each one's nodes."""
-        intervals, values = zip(*self._accepted, strict=True)
+        intervals, *rest = zip(*self._accepted, strict=True)
         panels = Intervals(*map(np.concatenate, zip(*intervals, strict=True)))
         order = np.lexsort((panels.low, panels.line))
-        return panels.take(order).divided(_PARTS), np.concatenate(values)[order].reshape(
-            -1, NODES.size
-        )
+        fine = _at_part_nodes(*(np.concatenate(x)[order] for x in rest))
+        return panels.take(order).divided(_PARTS), fine.reshape(-1, NODES.size)
 
     def _by_line(self, values: Array, line: Array) -> Array:
         return np.array([np.bincount(line, x, self.scan.count) for x in values])
@@ -123,13 +124,7 @@ class Integral:
                 # Roughness that splitting does not lessen in any part is noise.
                 stalled = (roughness.reshape(-1, 3) > inherited[:, None] / 4).all(axis=1)
                 strikes = np.repeat(np.where(stalled, strikes + 1, 0), 3)
-            fine = np.minimum(g @ _TO_PARTS, (g.max(axis=1) + 20 * smooth)[:, None])
-            heights = np.exp(self._levels(panels, fine))
-            measures = np.abs(heights.reshape(-1, NODES.size) @ _MEASURES).reshape(
-                len(heights), -1, _PARTS, 3
-            )
-            masses, *tails = np.moveaxis(measures.sum(axis=2), -1, 0) * (width / (2 * _PARTS))
-            unresolved, highest = (tails[0] + tails[1]) / 4, heights.max(axis=2)
+            masses, unresolved, highest = self._measured(panels, g, smooth)
             errors = np.where(smooth, masses, highest * width) * np.where(
                 blank, 1, np.minimum(roughness / 4, 1)
             )
@@ -164,7 +159,7 @@ class Integral:
             ):
                 total += self._by_line(np.where(failing, 0, part), line)
             if self._outermost:
-                self._accepted.append((panels.take(~failing), fine[~failing]))
+                self._accepted.append((panels.take(~failing), g[~failing], smooth[~failing]))
             if not failing.any():
                 return
             panels = self._in_three(panels.take(failing))
@@ -181,21 +176,31 @@ class Integral:
         usable[:, 1] &= kinks[:, 1] != kinks[:, 0]
         return panels.cut_at(np.sort(np.where(usable, kinks, thirds), axis=1))
 
-    def _levels(self, panels: Intervals, fine: Array) -> Array:
-        """The moments' log integrands, rescaling the sums if they pass the scan's highest point."""
-        scan, line = self.scan, panels.line
-        levels = scan.levels(
-            line[:, None], panels.nodes(_PART_NODES) if self._outermost else fine, fine
-        )
-        if levels.max(initial=0) > 30:
-            excess = np.array(
-                [by_line(np.maximum, x, line, scan.count, 0) for x in levels.max(axis=2)]
-            )
-            scan.tops += excess
-            levels -= excess[:, line, None]
-            for total in (self._mass, self._error, self._noise):
-                total *= np.exp(-excess)
-        return levels
+    def _measured(self, panels: Intervals, g: Array, smooth: Array) -> tuple[Array, Array, Array]:
+        """By order of moment and panel: the mass, what the parts miss of it, and the top height."""
+        tops = np.empty((len(self.scan.orders), smooth.size))
+        measures = np.empty((*tops.shape, 3))
+        for block in blocks(smooth.size, _PANELS_AT_A_TIME):
+            some, fine = panels.take(block), _at_part_nodes(g[block], smooth[block])
+            u = some.nodes(_PART_NODES) if self._outermost else fine
+            levels = self.scan.levels(some.line[:, None], u, fine)
+            tops[:, block] = levels.max(axis=2)
+            levels -= np.maximum(tops[:, block, None], -1e308)
+            of_parts = np.abs(np.exp(levels, out=levels).reshape(-1, NODES.size) @ _MEASURES)
+            measures[:, block] = np.einsum("mpkc->mpc", of_parts.reshape(len(tops), -1, _PARTS, 3))
+        highest = np.exp(self._rescaled(tops, panels.line))
+        scale = highest * (panels.high - panels.low) / (2 * _PARTS)
+        return measures[..., 0] * scale, (measures[..., 1] + measures[..., 2]) * scale / 4, highest
+
+    def _rescaled(self, tops: Array, line: Array) -> Array:
+        """Where panels rise far above the scan's highest point, move the units of every sum."""
+        if not tops.max(initial=0) > 30:
+            return tops
+        excess = np.array([by_line(np.maximum, x, line, self.scan.count, 0) for x in tops])
+        self.scan.tops += excess
+        for total in (self._mass, self._error, self._noise):
+            total *= np.exp(-excess)
+        return tops - excess[:, line]
 
     def _sample(self, density: LogDensity, panels: Intervals) -> _Sampled:
         """The log integrand at the nodes, as (panel, node)."""
@@ -216,6 +221,12 @@ class Integral:
             g[k], left_over = _moved_to_nodes(g[k], u[k], nominal[k])
             noise[k] += left_over
         return _Sampled(g, noise, ~known.all(axis=1))
+
+
+def _at_part_nodes(g: Array, smooth: Array) -> Array:
+    """Each panel's interpolant. A rough one may not rise above its own values."""
+    fine = g @ _TO_PARTS
+    return np.minimum(fine, (g.max(axis=1) + 20 * smooth)[:, None], out=fine)
 
 
 def _moved_to_nodes(g: Array, u: Array, nominal: Array) -> tuple[Array, Array]:

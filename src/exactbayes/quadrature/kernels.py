@@ -1,5 +1,6 @@
 """A separated log density, bound to each group's statistics, as a function of the parameters."""
 
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -111,6 +112,11 @@ class FormulaKernel:
             for x in (t.parameter, t.mixed)
         }
 
+    def with_rows(self, rows: RowTable) -> "FormulaKernel":
+        other = copy.copy(self)
+        other.rows = rows
+        return other
+
     def limits(self, names: Collection[str]) -> list[Gap]:
         known = {*names, *map(log_name, names)}
         return [gap for gap in self._gaps if known.issuperset(names_in(gap.formula))]
@@ -179,7 +185,8 @@ class FormulaKernel:
     def _terms(self, values: dict[str, Array], group: Array, wide: bool) -> list[Array]:
         def times(term: Product, statistic: Array) -> Array:
             factor = value_of(self._wide[term.parameter] if wide else term.parameter, values)
-            return np.where(statistic == 0, 0.0, statistic * factor)
+            product = statistic * factor
+            return product if statistic.all() else np.where(statistic == 0, 0.0, product)
 
         terms = [
             times(x, total.take(group, mode="clip"))

@@ -31,8 +31,7 @@ class RowTable:
         """The rows are sorted by group."""
         sizes = np.bincount(group, minlength=groups)
         starts = np.cumsum(sizes) - sizes
-        self._names = set(columns)
-        self._group, self._weight, self._columns = group, weight, columns
+        self.group, self.weight, self.columns = group, weight, columns
         self._ordered: dict[tuple[Expression, Expression], OrderedRows] = {}
         self._shelf_of, self._place = np.frexp(sizes)[1], np.zeros(groups, np.intp)
         self._sizes, self._shelves = sizes, {}
@@ -55,15 +54,15 @@ class RowTable:
     def ordered(self, formula: Expression, factor: Expression = ONE) -> OrderedRows:
         """By a formula of the columns, with the weights multiplied by another."""
         if (formula, factor) not in self._ordered:
-            x, weight = (value_of(part, self._columns) for part in (formula, factor))
+            x, weight = (value_of(part, self.columns) for part in (formula, factor))
             self._ordered[formula, factor] = OrderedRows(
-                self._group, x, self._weight * weight, self._sizes.size
+                self.group, x, self.weight * weight, self._sizes.size
             )
         return self._ordered[formula, factor]
 
     def _lift(self, node: Expression, found: dict[str, Expression]) -> Expression:
         """Put a name in the place of each largest part that is of the rows alone."""
-        if (names := set(names_in(node))) and names <= self._names:
+        if (names := set(names_in(node))) and names <= self.columns.keys():
             found[name := f"`part {len(found)}"] = node
             return Name(name)
         if isinstance(node, Apply):
@@ -81,7 +80,7 @@ class RowTable:
             self._lifted[mixed] = self._lift(mixed, parts), parts
         formula, parts = self._lifted[mixed]
         match formula:
-            case Apply("abs", (Apply("-", (Name(a), Name(b))),)) if parts and self._group.size:
+            case Apply("abs", (Apply("-", (Name(a), Name(b))),)) if parts and self.group.size:
                 row, place = (a, b) if a in parts else (b, a)
                 return self.ordered(parts[row], factor).distance(group, values[place])
         used = [name for name in names_in(formula) if name in values]

@@ -44,8 +44,10 @@ def evaluate(density: LogDensity, lines: Lines, line: Array, u: Array) -> Sample
 
 
 def by_line(function: np.ufunc, values: Array, line: Array, count: int, start: float) -> Array:
-    result = np.full(count, start)
-    function.at(result, line, values.astype(np.float64, copy=False))
+    """Reduce `start` with each line's values, which are sorted by line."""
+    result, edges = np.full(count, start, float), np.searchsorted(line, np.arange(count + 1))
+    held = np.flatnonzero(edges[1:] > edges[:-1])
+    result[held] = function(function.reduceat(values, edges[held], dtype=float), start)
     return result
 
 

@@ -47,7 +47,8 @@ class Scan:
             self._subdivide(density, steep, 8 if steep.size < 100 else 5)
         self._find_peaks()
         self._stop_at_blanks()
-        self.ends = [[self._end(side, order) for order in self.orders] for side in (-1, 1)]
+        trusted = self._trusted()
+        self.ends = [[self._end(trusted, side, m) for m in self.orders] for side in (-1, 1)]
         self._exists = np.array(
             [[end.verdict == Verdict.FINITE for _, end in x] for x in self.ends]
         )
@@ -62,10 +63,11 @@ class Scan:
         """Set each line's highest point, and blank the samples that are mostly rounding."""
         line, u, g, noise = self.samples
         assured = g - 10 * noise
-        at_top = np.flatnonzero(assured == self._top(assured)[line])
+        highest = self._top(assured)[line]
+        at_top = np.flatnonzero(assured == highest)
         self.peak, top_noise = np.zeros(self.count), np.zeros(self.count)
         self.peak[line[at_top]], top_noise[line[at_top]] = u[at_top], noise[at_top]
-        depth = self._top(assured)[line] - g
+        depth = highest - g
         g[(noise > 1e-3 * np.maximum(np.abs(depth), 1) + 100 * top_noise[line]) | (g == np.inf)] = (
             np.nan
         )
@@ -74,15 +76,12 @@ class Scan:
     def _stop_at_blanks(self) -> None:
         """Past a point that could not be evaluated, nothing is trusted, so nothing may be there."""
         line, u, g, _ = self.samples
-        blank, offset = np.isnan(g), u - self.peak[line]
-        right = by_line(
-            np.minimum, np.where(blank & (offset > 0), offset, np.inf), line, self.count, np.inf
-        )
-        left = by_line(
-            np.maximum, np.where(blank & (offset < 0), offset, -np.inf), line, self.count, -np.inf
-        )
-        beyond = (offset > right[line]) | (offset < left[line])
-        self._cut_off |= np.bincount(line, beyond & (g > self.top[line] - DEPTH), self.count) > 0
+        offset, blank = u - self.peak[line], np.flatnonzero(np.isnan(g))
+        above, below = blank[offset[blank] > 0], blank[offset[blank] < 0]
+        right = by_line(np.minimum, offset[above], line[above], self.count, np.inf)
+        left = by_line(np.maximum, offset[below], line[below], self.count, -np.inf)
+        beyond = np.flatnonzero((offset > right[line]) | (offset < left[line]))
+        self._cut_off[line[beyond][g[beyond] > self.top[line[beyond]] - DEPTH]] = True
         g[beyond] = np.nan
 
     @property
@@ -135,20 +134,28 @@ class Scan:
             return np.zeros(())
         left, right = np.isinf(self.lines.low)[line], np.isinf(self.lines.high)[line]
         start = np.where(left & right, np.abs(self.peak[line]), self.peak[line])
-        return right * np.logaddexp(0, u - start) + left * np.logaddexp(
-            0, np.where(right, -start, start) - u
-        )
+        growth = np.zeros(np.shape(u))
+        for endless, outward in ((right, u - start), (left, np.where(right, -start, start) - u)):
+            if endless.any():
+                growth += endless * (np.maximum(outward, 0) + np.log1p(np.exp(-np.abs(outward))))
+        return growth
 
-    def _end(self, side: int, order: int) -> tuple[Samples, End]:
-        """The last trusted point on that side, and the verdict on the integrand times θ^order."""
-        line, u, g, noise = self.samples
+    def _trusted(self) -> Array:
+        """The positions of the samples that are accurate enough to judge an end by."""
+        line, _, g, noise = self.samples
         least_noise = by_line(
             np.minimum, np.where(np.isfinite(g), noise, np.inf), line, self.count, np.inf
         )
-        trusted = noise <= 1e-5 * np.maximum(self.top[line] - g, 1) + 100 * least_noise[line]
-        finite = np.flatnonzero(np.isfinite(g) & trusted)
-        edge = np.searchsorted(line[finite], np.arange(self.count), "right" if side > 0 else "left")
-        k = np.append(finite, 0).take(
+        quiet = noise <= 1e-5 * np.maximum(self.top[line] - g, 1) + 100 * least_noise[line]
+        return np.flatnonzero(np.isfinite(g) & quiet)
+
+    def _end(self, trusted: Array, side: int, order: int) -> tuple[Samples, End]:
+        """The last trusted point on that side, and the verdict on the integrand times θ^order."""
+        line, u, g, noise = self.samples
+        edge = np.searchsorted(
+            line[trusted], np.arange(self.count), "right" if side > 0 else "left"
+        )
+        k = np.append(trusted, 0).take(
             edge - (side > 0) - side * np.arange(3)[::-1, None], mode="clip"
         )
         own = (line[k] == np.arange(self.count)) & np.isfinite(g[k])
@@ -159,8 +166,8 @@ class Scan:
             at_cut = np.isin(self.lines.high if side > 0 else self.lines.low, self._gentle)
             known = at_cut & (g[k[2]] < -_FAR_OUT) & (end.verdict != Verdict.FINITE)
             end = End(*(np.where(known, *pair) for pair in zip(BOUNDED, end, strict=True)))
-        if order == 0:
-            sinks = (end.verdict == Verdict.INFINITE) & self._sinks_past(k[2], side)
+        if order == 0 and (infinite := end.verdict == Verdict.INFINITE).any():
+            sinks = infinite & self._sinks_past(k[2], side)
             end.verdict[sinks] = Verdict.UNDECIDED
             self.hides_peak |= sinks
         beyond = (k[2] + side).clip(0, line.size - 1)

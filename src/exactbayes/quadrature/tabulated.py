@@ -1,11 +1,13 @@
 """Distribution functions from an `Integral`: one for each of its owners."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial import legendre
 
 from exactbayes.densities.panels import DEGREE, INTEGRATE, TO_SERIES, WEIGHTS
 from exactbayes.errors import AccuracyError
-from exactbayes.numerics.arrays import Array, choose
+from exactbayes.numerics.arrays import Array, blocks, choose
 from exactbayes.numerics.roots import solve_increasing
 from exactbayes.quadrature.ends import Verdict
 from exactbayes.quadrature.integral import Integral
@@ -13,6 +15,7 @@ from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.ordered_rows import keys
 
 SMALLEST_TAIL = 1e-16
+_PARTS_AT_A_TIME = 2048
 
 
 class Tabulated:
@@ -22,9 +25,10 @@ class Tabulated:
         self.lines, self.owners, self._scan = integral.lines, integral.owners, integral.scan
         self.log_mass, self._log_total = integral.log_mass, integral.log_mass[self.lines.owner]
         parts, g = integral.parts()
-        self.parts, self._g = parts, g - self._log_total[parts.line, None]
+        g -= self._log_total[parts.line, None]
+        self.parts, self._g = parts, g
         self._half = (parts.high - parts.low) / 2
-        self._series = (np.exp(self._g) * self._half[:, None]) @ TO_SERIES
+        masses = self._by_part(lambda k: np.exp(g[k]))
         caps, every = [side[0] for side in self._scan.ends], np.arange(self.lines.owner.size)
         cap_mass = [
             np.where(end.length > 0, np.exp(last.g - self._log_total) * end.length, 0)
@@ -46,7 +50,7 @@ class Tabulated:
 
         self._line, self._mass = (
             line[order],
-            np.nan_to_num(items(cap_mass[0], 2 * self._series[:, 0], cap_mass[1])),
+            np.nan_to_num(items(cap_mass[0], masses, cap_mass[1])),
         )
         self._part, self._side = items(0, np.arange(parts.line.size), 0), items(-1, 0, 1)
         self._edge, self._length = (
@@ -60,6 +64,14 @@ class Tabulated:
         )
         self._last -= 1
         self._before, self._after = self._sums_within_owners()
+
+    def _by_part(self, integrand: Callable[[slice], Array]) -> Array:
+        """Each part's integral over u, from values at the nodes of a block of parts at a time."""
+        sums = [integrand(k) @ WEIGHTS for k in blocks(self._half.size, _PARTS_AT_A_TIME)]
+        return np.concatenate(sums) * self._half
+
+    def _by_owner(self, integrand: Callable[[slice], Array]) -> Array:
+        return np.bincount(self.lines.owner[self.parts.line], self._by_part(integrand), self.owners)
 
     def _sums_within_owners(self) -> tuple[Array, Array]:
         """Doubling steps, since one running sum over all owners would swamp the small tails."""
@@ -89,7 +101,7 @@ class Tabulated:
 
     def _left_of(self, s: Array, part: Array) -> tuple[Array, Array]:
         """The part's mass to the left of s, and its slope."""
-        series = self._series[part]
+        series = (np.exp(self._g[part]) * self._half[part][..., None]) @ TO_SERIES
         basis = legendre.legvander(s, DEGREE + 1).reshape(*np.shape(s), DEGREE + 2)
         return ((series @ INTEGRATE) * basis).sum(axis=-1), (series * basis[..., :-1]).sum(axis=-1)
 
@@ -156,10 +168,11 @@ class Tabulated:
             self._side[item] == 0, self._part[item], -1
         )
 
-    def nodes(self) -> tuple[Array, Point, Array]:
+    def nodes(self, which: slice = slice(None)) -> tuple[Array, Point, Array]:
         """For each part: its owner, then θ and the log density at its nodes."""
-        each, u = self.lines.take(self.parts.line[:, None]), self.parts.nodes()
-        return each.owner[:, 0], each.point(u), self._g - each.log_stretch(u)
+        parts = self.parts.take(which)
+        each, u = self.lines.take(parts.line[:, None]), parts.nodes()
+        return each.owner[:, 0], each.point(u), self._g[which] - each.log_stretch(u)
 
     def moment(self, order: int, centre: Array) -> tuple[Array, Array]:
         """E (θ − centre)^order for each owner, and the error that its caps may add."""
@@ -169,9 +182,11 @@ class Tabulated:
             log_gap = np.where(np.isinf(gap), point.log, np.log(np.abs(gap)))
             return np.sign(gap) ** order * np.exp(log_mass + order * log_gap)
 
-        owner, point, _ = self.nodes()
-        within = terms(point, owner[:, None], self._g) @ WEIGHTS * self._half
-        total, error = np.bincount(owner, within, self.owners), np.zeros(self.owners)
+        def at_nodes(which: slice) -> Array:
+            owner, point, _ = self.nodes(which)
+            return terms(point, owner[:, None], self._g[which])
+
+        total, error = self._by_owner(at_nodes), np.zeros(self.owners)
         for side, ends in zip((-1, 1), self._scan.ends, strict=True):
             last, end = ends[order]
             at_edge = terms(self.lines.point(last.u), self.lines.owner, last.g - self._log_total)
@@ -190,10 +205,7 @@ class Tabulated:
         return total, error
 
     def entropy(self) -> Array:
-        owner, _, log_density = self.nodes()
-        total = np.bincount(
-            owner, (np.exp(self._g) * log_density) @ WEIGHTS * self._half, self.owners
-        )
+        total = self._by_owner(lambda k: np.exp(self._g[k]) * self.nodes(k)[2])
         cap = np.flatnonzero((self._side != 0) & (self._mass > 0))
         mean_u = self._edge[cap] + self._side[cap] * self._length[cap]
         mean_log = (
