@@ -1,18 +1,21 @@
 """The Fisher information: in closed form where one is found and checks out, else by quadrature."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 import sympy as sp
 
 from exactbayes.errors import AccuracyError
+from exactbayes.formulas.tree import Number
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic import closed_information as closed
 from exactbayes.symbolic.algebra import SymbolicLikelihood, values_at
 from exactbayes.symbolic.closed_information import ClosedForm
 from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.exponential_family import Separation
+from exactbayes.symbolic.exponential_family import Separation, separate
 from exactbayes.symbolic.integrand import Integrand
 from exactbayes.symbolic.location_scale import LocationScale
 from exactbayes.symbolic.precise import settled_value
@@ -41,12 +44,15 @@ class Information:
         """A matrix for each element of the arrays, of NaN where none can be certified."""
         shape = np.broadcast_shapes(*map(np.shape, at.values()))
         columns = [np.broadcast_to(at[name], shape).ravel() for name in self.shapes]
-        table = np.column_stack([*columns, np.zeros(int(np.prod(shape)))])
-        if not table.size:
+        if not (count := math.prod(shape)):
             return np.empty((*shape, self.size, self.size))
-        distinct, position = np.unique(table, axis=0, return_inverse=True)
-        values = {name: np.full(len(distinct), value) for name, value in self.standard.items()}
-        values |= dict(zip(self.shapes, distinct.T, strict=False))
+        # Ranks in one column at a time, since finding distinct rows directly is far slower.
+        first, position = np.zeros(1, np.intp), np.zeros(count, np.intp)
+        for column in columns:
+            keys = position * count + np.unique(column, return_inverse=True)[1]
+            _, first, position = np.unique(keys, return_index=True, return_inverse=True)
+        values = {name: np.full(first.size, value) for name, value in self.standard.items()}
+        values |= {name: x[first] for name, x in zip(self.shapes, columns, strict=True)}
         matrices = self._by_quadrature(values, tolerance)[position.reshape(shape)]
         factors = np.stack([values_at(factor, at) for factor in self.factors], axis=-1)
         return matrices * factors[..., :, None] * factors[..., None, :]
@@ -95,6 +101,28 @@ class Information:
 
         matrix = sp.ImmutableMatrix(self.size, self.size, entry)
         return None if matrix.has(sp.nan) else ClosedForm(matrix, "structure")
+
+    def own_diagonal(self) -> list[sp.Expr] | None:
+        """Each I_jj up to a factor that is free of its own parameter, if all have formulas."""
+        if self.closed_form:
+            return list(self.closed_form.matrix.diagonal())
+        diagonal = [factor**2 for factor in self.factors]
+        shapes = [name for name in self.model.likelihood.names if name in self.shapes]
+        if not shapes:
+            return diagonal
+        if len(shapes) > 1 or not (closed := self._of_standard_member().closed_form):
+            return None
+        diagonal[self.model.likelihood.names.index(shapes[0])] = closed.matrix[0]
+        return diagonal
+
+    def _of_standard_member(self) -> "Information":
+        """The information about the shapes alone, which no location or scale changes."""
+        whole = self.model.likelihood
+        standard = whole.replacing({name: Number(x) for name, x in self.standard.items()})
+        shapes = tuple(pair for pair in whole.parameters if pair[0] in self.shapes)
+        model = SymbolicLikelihood(replace(standard, parameters=shapes))
+        form = within(_IDENTITY_SECONDS, lambda: separate(model))
+        return Information(model, form if isinstance(form, Separation) else None, None)
 
     def _agrees(self, matrix: sp.Matrix) -> bool:
         """Whether quadrature confirms it wherever quadrature succeeds, which must be somewhere."""

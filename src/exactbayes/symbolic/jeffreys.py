@@ -149,10 +149,6 @@ def _prior(
     return JeffreysPrior(kernel, shape, *ranges, samples, settled)
 
 
-def _only_constants_are_shapes(information: Information) -> bool:
-    return not set(information.shapes) & set(information.model.likelihood.names)
-
-
 def joint_prior(information: Information) -> JeffreysPrior:
     matrices, model = information.at_check_points, information.model
     known = ~np.isnan(matrices).any(axis=(1, 2))
@@ -173,17 +169,14 @@ def joint_prior(information: Information) -> JeffreysPrior:
         root = within(_SECONDS, lambda: model.root(tidy(closed.matrix.det(method="berkowitz"))))
         if root is not None:
             return _prior(information, FormulaKernel(root), root, settled)
-    shape = sp.Mul(*information.factors) if _only_constants_are_shapes(information) else None
+    has_shape = not set(information.shapes).isdisjoint(model.likelihood.names)
+    shape = None if has_shape else sp.Mul(*information.factors)
     return _prior(information, JointKernel(information), shape, settled)
 
 
 def independence_prior(information: Information) -> JeffreysPrior:
     model = information.model
-    if closed := information.closed_form:
-        diagonal = list(closed.matrix.diagonal())
-    elif _only_constants_are_shapes(information):
-        diagonal = [factor**2 for factor in information.factors]
-    else:
+    if (diagonal := information.own_diagonal()) is None:
         return _prior(information, IndependenceKernel(information), None)
 
     def own_root(entry: sp.Expr, parameter: sp.Symbol) -> sp.Expr:

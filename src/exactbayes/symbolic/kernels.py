@@ -13,6 +13,7 @@ from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.conversion import from_sympy
 from exactbayes.symbolic.information import Information
+from exactbayes.symbolic.lazy_table import LazyTable
 from exactbayes.symbolic.precise import Real, settled_value
 from exactbayes.symbolic.probes import Point, Points, log_of, point, probes
 from exactbayes.symbolic.score_moments import TOLERANCE
@@ -23,6 +24,7 @@ _NUDGE, _NOISE = 2.0**-30, 1e-10
 _SINGULAR = 1e-9
 # Quadrature always aims for 1e-9. Far out, where rounding denies that, a fit can use this much.
 _TAIL_TOLERANCE = 1e-6
+_FEWEST_TO_TABULATE = 200
 
 
 class Kernel(ABC):
@@ -111,12 +113,39 @@ class JointKernel(Kernel):
         return tuple(self.information.model.ranges)
 
     def value(self, at: Point) -> float:
-        return float(
-            np.exp(self.log({name: np.array([x]) for name, x in at.items()}, TOLERANCE)[0])
-        )
+        log = self._integrated({name: np.array([x]) for name, x in at.items()}, TOLERANCE)
+        return float(np.exp(log[0]))
 
-    def log(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
+    def log(self, at: Points) -> Array:
+        shapes, count = self.information.shapes, len(next(iter(at.values())))
+        if len(shapes) != 1 or count < _FEWEST_TO_TABULATE or self._usual is None:
+            return self._integrated(at)
+        # The log is a function of the one shape plus a function of the locations and scales.
+        shape, log = self._usual
+        rest = self._integrated({**at, shapes[0]: np.full(count, shape)}) - log
+        return self._by_shape(at[shapes[0]]) + rest
+
+    def _integrated(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
         return log_root_determinant(self.information.numerical(at, tolerance))
+
+    def _of_standard(self, shape: Array) -> Array:
+        distinct, position = np.unique(shape, return_inverse=True)
+        at = {name: np.full(distinct.size, x) for name, x in self.information.standard.items()}
+        return self._integrated(at | {self.information.shapes[0]: distinct})[position]
+
+    @cached_property
+    def _by_shape(self) -> LazyTable:
+        information = self.information
+        return LazyTable(self._of_standard, information.model.ranges[information.shapes[0]])
+
+    @cached_property
+    def _usual(self) -> tuple[float, float] | None:
+        """A value of the one shape and the log there, if it is a parameter and the log is known."""
+        (name,) = self.information.shapes
+        shape = self.information.check_points[name][:1]
+        log = self._of_standard(shape)
+        usable = np.isfinite(log[0]) and name in self.information.model.likelihood.names
+        return (shape[0], log[0]) if usable else None
 
 
 @dataclass(frozen=True)
@@ -145,7 +174,7 @@ class IndependenceKernel(JointKernel):
             for j, own in enumerate(likelihood.names)
         ]
 
-    def log(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
+    def _integrated(self, at: Points, tolerance: float = _TAIL_TOLERANCE) -> Array:
         shape = np.shape(next(iter(at.values())))
         # In one call, so that values which recur are integrated once.
         stacked = {

@@ -66,6 +66,8 @@ def _candidates(model: SymbolicLikelihood) -> Iterator[LocationScale]:
         logs = [sign * sp.log(s) for sign in (1, -1) for s in positive]
         options = [(False, [sp.S.Zero]), (True, [*sp.ordered(units), *logs, *spans])]
     elif model.lower.is_finite and model.upper.is_finite:
+        if model.lower == 0 and model.upper == 1:
+            yield from (LocationScale(True, sp.S.Zero, scale) for scale in scales)
         # A direction: the density can keep its mass under a shift only by being periodic.
         options, scales = [(False, list(spans))], [sp.S.One]
     for in_logs, locations in options:

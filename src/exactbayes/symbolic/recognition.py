@@ -16,7 +16,7 @@ _BASES = (
     ((sp.S.One, sp.EulerGamma, sp.EulerGamma**2, sp.pi**2), 25),
 )
 _MATCH = 2e-13
-_HIGHEST_DEGREE = 3
+_HIGHEST_DEGREE, _LARGEST_COEFFICIENT = 3, 1e4
 
 
 def recognised_number(value: float, size: float) -> sp.Expr:
@@ -45,6 +45,9 @@ def recognised_ratio(symbol: sp.Symbol, x: Array, values: Array, size: Array) ->
         system = np.column_stack([above, -values[:, None] * below[:, 1:]])
         solution = np.linalg.lstsq(system, values * below[:, 0], rcond=None)[0]
         fractions = [Fraction(weight).limit_denominator(100) for weight in solution]
+        # Huge coefficients can mimic any ratio on the range tried, and differ from it elsewhere.
+        if np.abs(solution).max() > _LARGEST_COEFFICIENT:
+            continue
         upper, lower = fractions[: top + 1], [Fraction(1), *fractions[top + 1 :]]
         divisor = below @ np.array(lower, float)
         error = above @ np.array(upper, float) - values * divisor
