@@ -108,3 +108,21 @@ def test_the_evidence_survives_a_huge_gamma_shape(wrap, shape):
     data = wrap({"y": y, "k": [1e12] * 2})
     post = eb.fit(f"y ~ Gamma(shape={shape}, rate=r)", data, eb.Gamma(a, rate=b))
     assert_allclose(post.log_evidence(), float(exact), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("family", "size"),
+    [
+        ("Weibull(40, scale=s{})", 1e-8),
+        ("Weibull(40, scale=s{})", 1e-9),
+        ("Rayleigh(s{})", 1e-161),
+        ("HalfNormal(s{})", 1e-170),
+    ],
+)
+@eager_and_lazy
+def test_powers_that_underflow_are_refused_and_a_unit_mends_them(wrap, family, size):
+    x, plain = np.array([1, 1.01, 0.99]), "x ~ " + family.format("")
+    with pytest.raises(eb.DataError, match="Rescale"):
+        eb.fit(plain, wrap({"x": x * size}))
+    in_units = eb.fit("x ~ " + family.format(f" * {size}"), wrap({"x": x * size}))
+    assert_allclose(in_units["s"].median(), eb.fit(plain, {"x": x})["s"].median(), rtol=1e-12)

@@ -1,12 +1,14 @@
 """What the families share whose likelihood has the shape of a gamma density in one parameter."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
 from exactbayes.distributions import Distribution
 from exactbayes.families.base import Family, JeffreysPrior, Values
 from exactbayes.priors import GammaPrior, Prior
 from exactbayes.statistics import Events, Operations, Rows, Term
+from exactbayes.statistics.moments import unless_underflowed
 
 
 class GammaRule(Family):
@@ -21,6 +23,8 @@ class GammaRule(Family):
     jeffreys_shape: ClassVar[float] = 0.0
     # What a total exposure of 0 means for the rows.
     no_exposure: ClassVar[str] = "a total of 0"
+    # Whether the exposure is a power of x, which can underflow though x is above 0.
+    may_underflow: ClassVar[bool] = False
 
     @property
     def power(self) -> float | None:
@@ -45,7 +49,10 @@ class GammaRule(Family):
         count, log_constant = self.count(values), self.log_constant(ops, values)
         if (seen := values.get("observed")) is not None:
             count, log_constant = seen * count, seen * log_constant
-        return Events.reduce(rows, count, self.exposure(ops, values), log_constant)
+        events = Events.reduce(rows, count, self.exposure(ops, values), log_constant)
+        if not self.may_underflow:
+            return events
+        return replace(events, b=unless_underflowed(rows, events.b, rows.sum(values["x"]) > 0))
 
     @property
     def conjugate(self) -> Prior[Events] | None:

@@ -20,6 +20,7 @@ class _Length(GammaRule):
     # The density's factor other than exp(−x² / (2 scale²)).
     prefactor: ClassVar[str]
     slots = (Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled"),)
+    may_underflow = True
 
     @property
     def likelihood(self) -> Likelihood:

@@ -20,6 +20,7 @@ class Weibull(GammaRule):
         Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled"),
     )
     stays_conjugate_if_censored = True
+    may_underflow = True
     entries = (
         Entry(
             "Weibull(3, scale=s)", "PowerGamma", "shape + n, rate + Σx³", "PowerBetaPrime", "1/s"

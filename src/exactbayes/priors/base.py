@@ -1,6 +1,7 @@
 """What every update rule offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Batch, Shape
+from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import show_number
 from exactbayes.formulas.log_terms import Term, Terms
 from exactbayes.formulas.tree import Name
@@ -75,6 +77,14 @@ class Prior(ABC, Generic[_Statistics]):
     def with_law(self, law: Batch) -> Self | None:
         """The member that is this distribution, for a rule that its log density cannot identify."""
         return None
+
+    def mixture_of(self, laws: Sequence[Batch], weights: Array) -> Mixture:
+        """A mixture of distributions that come from members of this family."""
+        return Mixture(laws, weights)
+
+    def remedy(self) -> str:
+        """What would mend this posterior where it is improper."""
+        return f"Add rows, or use a proper prior: {self.example()}."
 
     def components(self) -> dict[str, Distribution]:
         """The scalar marginals that a summary lists: each parameter, or each element of one."""

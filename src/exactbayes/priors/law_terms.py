@@ -24,7 +24,9 @@ def law_terms(law: Batch, name: str, family: Prior[Any]) -> Terms | None:
     # The supports must agree too: Beta(1, 1) on a rate is not the flat prior.
     with np.errstate(all="ignore"):
         marginal = family.marginals()[name]
-    if not isinstance(law, laws.Distribution) or law.support() != marginal.support():
+    if not (isinstance(law, laws.Distribution) and isinstance(marginal, laws.Distribution)):
+        return None
+    if law.support() != marginal.support():
         return None
     values = [Fraction(float(x)) for x in law.parameters.values()]
     match law, values:

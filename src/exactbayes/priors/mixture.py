@@ -1,6 +1,6 @@
 """The rule for a mixture of conjugate priors: update each, and reweight it by its evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,6 @@ from scipy.special import logsumexp, softmax
 
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.mixture import Mixture, pick, picked
-from exactbayes.distributions.von_mises import VonMises
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior
@@ -45,10 +44,10 @@ class MixturePrior(Prior[Statistics]):
 
     def mixed(self, laws: Iterable[Batch]) -> Any:
         """A mixture of one distribution for each member."""
-        components, weights = list(laws), np.stack(self.weights, axis=-1)
-        if angles := [law for law in components if isinstance(law, VonMises)]:
-            return Mixture(_on_one_turn(angles, weights), weights)
-        return Mixture(components, weights)
+        return self.mixture_of(list(laws), np.stack(self.weights, axis=-1))
+
+    def mixture_of(self, laws: Sequence[Batch], weights: Array) -> Mixture:
+        return self.members[0].mixture_of(laws, weights)
 
     def _log_shares(self, statistics: Statistics) -> Array:
         pairs = zip(self.weights, self.members, strict=True)
@@ -94,9 +93,10 @@ class MixturePrior(Prior[Statistics]):
         return self.members[0].example()
 
 
-def _on_one_turn(laws: list[VonMises], weights: Array) -> list[VonMises]:
-    """Move each centre by whole turns to lie near the heaviest, so that 3.1 and −3.1 are close."""
-    centres = np.stack(np.broadcast_arrays(*(law.mu for law in laws)), axis=-1)
-    heaviest = np.take_along_axis(centres, weights.argmax(axis=-1, keepdims=True), axis=-1)
-    centres = centres + 2 * np.pi * np.round((heaviest - centres) / (2 * np.pi))
-    return [VonMises.unchecked(centres[..., k][()], law.kappa) for k, law in enumerate(laws)]
+def flattened(law: Any, weight: Array = 1.0) -> tuple[list[Any], list[Array]]:
+    """The components and their weights, through any nesting. Any other law is its only one."""
+    if not isinstance(law, Mixture):
+        return [law], [weight]
+    pairs = zip(law.components, np.moveaxis(law.weights, -1, 0), strict=True)
+    inner = [flattened(part, weight * share) for part, share in pairs]
+    return [x for parts, _ in inner for x in parts], [x for _, shares in inner for x in shares]

@@ -1,16 +1,17 @@
-"""The rule for any prior with any likelihood: keep the statistics, and integrate when asked."""
+"""The rule for any prior with any likelihood: keep the statistics, and integrate when asked.
+
+Every fit imports this module, so the integrator is imported only where it is used.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Shape
-from exactbayes.distributions.direction import Direction
-from exactbayes.distributions.integrated import Integrated
 from exactbayes.errors import ModelError
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_terms import Terms
@@ -18,12 +19,12 @@ from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import Fault, Prior
-from exactbayes.priors.density import PriorDensity
-from exactbayes.priors.likelihood_kernel import Reading, read_likelihood
-from exactbayes.quadrature.draws import joint_draws
-from exactbayes.quadrature.nested import Problem
-from exactbayes.quadrature.solution import Solution
 from exactbayes.statistics.summaries import Summaries
+
+if TYPE_CHECKING:
+    from exactbayes.priors.density import PriorDensity
+    from exactbayes.priors.likelihood_kernel import Reading
+    from exactbayes.quadrature.solution import Solution
 
 MOST_GROUPS = 20_000
 
@@ -31,7 +32,7 @@ MOST_GROUPS = 20_000
 @dataclass(frozen=True)
 class NumericalPrior(Prior[Summaries]):
     likelihood: Likelihood
-    density: PriorDensity
+    density: "PriorDensity"
     # The prior as the user would write it.
     text: str = field(compare=False)
     # None for the prior itself.
@@ -44,7 +45,9 @@ class NumericalPrior(Prior[Summaries]):
         return self.likelihood.names
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> "Reading":
+        from exactbayes.priors.likelihood_kernel import read_likelihood
+
         return read_likelihood(self.likelihood)
 
     @property
@@ -60,7 +63,10 @@ class NumericalPrior(Prior[Summaries]):
         return replace(self, statistics=statistics)
 
     @cached_property
-    def solution(self) -> Solution:
+    def solution(self) -> "Solution":
+        from exactbayes.quadrature.nested import Problem
+        from exactbayes.quadrature.solution import Solution
+
         axes, kernels, innermost = self.density.axes, self.density.kernels(), self.reading.innermost
         if self.statistics is None:
             return Solution(Problem(axes, kernels), 1, innermost)
@@ -94,6 +100,9 @@ class NumericalPrior(Prior[Summaries]):
         return self._shaped(self.solution.error)
 
     def marginals(self) -> dict[str, Distribution]:
+        from exactbayes.distributions.direction import Direction
+        from exactbayes.distributions.integrated import Integrated
+
         member = self._shaped(self.solution.member)
         return {
             name: (Direction if name == self._free_direction else Integrated).of(
@@ -109,6 +118,9 @@ class NumericalPrior(Prior[Summaries]):
         return None if name in (*self.density.laws, *names_in(self.density.formula)) else name
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        from exactbayes.distributions.direction import Direction
+        from exactbayes.quadrature.draws import joint_draws
+
         first = self.solution.best_marginal()
         marginals = self.marginals()
         full = marginals[first.names[0]].draw_shape(shape)

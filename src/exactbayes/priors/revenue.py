@@ -82,5 +82,8 @@ class RevenuePrior(Prior[Moments]):
     def factors(self) -> list[str]:
         return ["rate**-0.5", "(1 - rate)**-0.5", "amount**-1"]
 
+    def remedy(self) -> str:
+        return "Add rows until there are two buyers, or fit who bought with Bernoulli."
+
     def example(self) -> str:
         return "Revenue takes none, but a Bernoulli model of who bought does"

@@ -1,74 +1,29 @@
-"""From a prior as the user gave it to its update rule: a conjugate one, or else quadrature."""
+"""From a prior as the user gave it, by name, formula, distribution or mapping, to its factors."""
 
-import inspect
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-import numpy as np
-
-from exactbayes import distributions
-from exactbayes.distributions import Continuous, VonMises
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ModelError, closest, quote, suggest
-from exactbayes.formulas.evaluation import CONSTANTS, FUNCTIONS, evaluate
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.log_terms import add, log_terms
-from exactbayes.formulas.parser import Call, parse_call_or_formula, parse_formula
+from exactbayes.formulas.evaluation import CONSTANTS
+from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import factors_of
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, without_ones
+from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.priors.base import ImproperPrior, Prior
-from exactbayes.priors.density import Law, LogFunction, PriorDensity
+from exactbayes.priors.beta import BetaPrior
 from exactbayes.priors.dirichlet import DirichletPrior
-from exactbayes.priors.dirichlet_text import is_haldane, read_dirichlet
+from exactbayes.priors.dirichlet_text import is_haldane
 from exactbayes.priors.empirical import Fittable
-from exactbayes.priors.law_terms import law_terms
-from exactbayes.priors.likelihood_kernel import read_likelihood
-from exactbayes.priors.mixture import MixturePrior
+from exactbayes.priors.factors import Factor, Model, conjugate_member, numerical_prior
+from exactbayes.priors.law_text import read_law_or_formula
 from exactbayes.priors.normal_gamma import NormalGammaPrior
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.von_mises import VonMisesPrior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
 
 EMPIRICAL = "empirical"
 _NAMED = ("jeffreys", "independence-jeffreys", "flat", EMPIRICAL)
-_SPECIAL_CASES = {
-    "Cauchy": "Write StudentT(1, loc=..., scale=...)",
-    "HalfCauchy": "Write StudentT(1, scale=...); a prior is cut to its parameter's range",
-    "HalfNormal": "Write Normal(0, ...); a prior is cut to its parameter's range",
-    "Exponential": "Write Gamma(1, rate=...)",
-    "Uniform": "Write 'flat', or a formula such as '(a > 0) * (a < 10)'",
-    "Mixture": "Build one in Python with exactbayes.Mixture(components, weights)",
-}
-_DISTRIBUTIONS = {
-    name: law
-    for name in distributions.__all__
-    if not inspect.isabstract(law := getattr(distributions, name))
-}
-
-
-class Model(Hashable, Protocol):
-    """What choosing a prior needs to know of a family."""
-
-    @property
-    def parameters(self) -> tuple[str, ...]: ...
-
-    @property
-    def conjugate(self) -> Prior[Any] | None: ...
-
-    @property
-    def bound_likelihood(self) -> Likelihood: ...
-
-    def default_prior(self) -> tuple[Prior[Any] | Expression | LogFunction, str] | None: ...
-
-    def jeffreys_prior(self, joint: bool) -> Prior[Any] | Expression | LogFunction: ...
-
-
-# A formula, a function that gives a log density, or a distribution and the parameters it is for.
-_Factor: TypeAlias = Expression | LogFunction | tuple[Batch, tuple[str, ...]]
 
 
 class Choice(NamedTuple):
@@ -105,7 +60,7 @@ class _Entries(tuple[tuple[str, SinglePrior], ...]):
 def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
     given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
     rule = "independence-jeffreys" if given is None else rule_in(given) or ""
-    factors: list[_Factor]
+    factors: list[Factor]
     entries = given if isinstance(given, Mapping) and given.keys() <= set(names) else {}
     if EMPIRICAL in (rule, *map(rule_in, entries.values())):
         return _to_be_fitted(model), EMPIRICAL
@@ -131,8 +86,8 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
         ) from None
 
 
-def from_factors(factors: list[_Factor], model: Model) -> Prior[Any]:
-    return _conjugate_member(factors, model.conjugate) or _numerical(factors, model)
+def from_factors(factors: list[Factor], model: Model) -> Prior[Any]:
+    return conjugate_member(factors, model.conjugate) or numerical_prior(factors, model)
 
 
 def _to_be_fitted(model: Model) -> Prior[Any]:
@@ -153,13 +108,13 @@ def rule_in(given: object) -> str | None:
     return name if name in _NAMED else None
 
 
-def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Factor]:
+def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[Factor]:
     names = model.parameters
     for name in given:
         if name not in names:
             advice = suggest(str(name), names, "parameters")
             raise ModelError(f"the prior names {quote(name)}, which is not a parameter. {advice}")
-    factors: list[_Factor] = []
+    factors: list[Factor] = []
     for name in names:
         if name not in given:
             raise ModelError(
@@ -174,7 +129,7 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[_Facto
     return factors
 
 
-def _own_jeffreys(name: str, model: Model) -> list[_Factor]:
+def _own_jeffreys(name: str, model: Model) -> list[Factor]:
     """One parameter's part of the independence Jeffreys prior."""
     whole = model.jeffreys_prior(False)
     if isinstance(whole, Prior) and not whole.has_formula:
@@ -197,22 +152,24 @@ def _own_jeffreys(name: str, model: Model) -> list[_Factor]:
 
 def _with_haldane(given: object, model: Model) -> object:
     """Haldane's prior for shares is improper, so it is a formula and not a distribution."""
-    if isinstance(given, str) and is_haldane(given) and isinstance(model.conjugate, DirichletPrior):
-        return f"1/{Name(model.parameters[0])}"
+    if isinstance(given, str) and is_haldane(given) and given.strip() not in model.parameters:
+        match model.for_new_rows.conjugate:
+            case DirichletPrior(name=name):
+                return f"1/{Name(name)}"
+            case BetaPrior(name=name, link="probability"):
+                return f"1/({Name(name)} * (1 - {Name(name)}))"
     return given
 
 
 def read_single(given: object, parameters: tuple[str, ...]) -> Batch | Expression:
-    if isinstance(given, str) and (dirichlet := read_dirichlet(given)) is not None:
-        given = dirichlet
     if isinstance(given, str | ImproperPrior):
-        parsed = parse_call_or_formula("1" if rule_in(given) == "flat" else _text(given))
-        if isinstance(parsed, Call):
-            return _construct(parsed)
-        for name in names_in(parsed):
-            if name not in parameters and name not in CONSTANTS:
-                _refuse_name(str(given), name, parameters)
-        return parsed
+        parsed = read_law_or_formula("1" if rule_in(given) == "flat" else _text(given))
+        if not isinstance(parsed, Batch):
+            for name in names_in(parsed):
+                if name not in parameters and name not in CONSTANTS:
+                    _refuse_name(str(given), name, parameters)
+            return parsed
+        given = parsed
     if not isinstance(given, Batch):
         raise ModelError(
             f"prior = {quote(given)}; it must be an exactbayes distribution, its text such as "
@@ -249,93 +206,3 @@ def _refuse_name(text: str, name: str, parameters: tuple[str, ...]) -> NoReturn:
     raise ModelError(
         f"the prior {quote(text)} uses {quote(name)}, which is not a parameter. {advice}"
     )
-
-
-def _construct(call: Call) -> Batch:
-    if call.name in _SPECIAL_CASES:
-        raise ModelError(f"there is no prior {call.name} as text. {_SPECIAL_CASES[call.name]}.")
-    if call.name not in _DISTRIBUTIONS:
-        advice = suggest(call.name, [*FUNCTIONS, *_DISTRIBUTIONS], "distributions")
-        if closest(call.name, [*FUNCTIONS, *_DISTRIBUTIONS]) is None:
-            advice = suggest(call.name, _DISTRIBUTIONS, "distributions")
-        raise ModelError(f"there is no distribution {quote(call.name)} to use as a prior. {advice}")
-    law = _DISTRIBUTIONS[call.name]
-    for name in names_in(*call.positional, *call.keywords.values()):
-        if name not in CONSTANTS:
-            raise ModelError(
-                f"the prior {call.name} uses {quote(name)}; its arguments must be numbers."
-            )
-    with np.errstate(all="ignore"):
-        positional = [evaluate(x, {}) for x in call.positional]
-        keywords = {name: evaluate(x, {}) for name, x in call.keywords.items()}
-    try:
-        result: Batch = law(*positional, **keywords)
-    except TypeError:
-        usage = [
-            f"{name}=..." if k >= law.positional else name for k, name in enumerate(law.domains)
-        ]
-        raise ModelError(
-            f"the prior {call.name} has the wrong arguments. Write {call.name}({', '.join(usage)})."
-        ) from None
-    return result
-
-
-def _conjugate_member(factors: list[_Factor], family: Prior[Any] | None) -> Prior[Any] | None:
-    if family is None:
-        return None
-    parts = []
-    for k, factor in enumerate(factors):
-        match factor:
-            case (Mixture() as law, names):
-                others = factors[:k] + factors[k + 1 :]
-                each = [_conjugate_member([(x, names), *others], family) for x in law.components]
-                return MixturePrior.of(each, law.weights)
-            case (Batch() as law, names) if set(names) == set(family.names) and (
-                member := family.with_law(law)
-            ):
-                return member
-            case (Batch(), _) if isinstance(family, DirichletPrior):
-                return None
-            case (Batch() as law, (name,)) if family.component_names() == family.names:
-                parts.append(law_terms(law, name, family))
-            case Number() | Name() | Apply():
-                parts.append(log_terms(factor, family.names, family.positive_names))
-            case _:
-                return None
-    return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
-
-
-def _is_angle(name: str, model: Model) -> bool:
-    support = dict(model.bound_likelihood.parameters)[name]
-    return support.upper - support.lower == 2 * np.pi
-
-
-def _numerical(factors: list[_Factor], model: Model) -> NumericalPrior:
-    likelihood = model.bound_likelihood  # a family with no numerical route names its priors here
-    parts: list[Expression | LogFunction] = []
-    shown = []
-    for factor in factors:
-        if not isinstance(factor, tuple):
-            parts.append(factor)
-            shown.append("a density that has no formula" if callable(factor) else str(factor))
-            continue
-        law, names = factor
-        if len(names) > 1 or not isinstance(law, Continuous):
-            raise ModelError(
-                f"the prior {law!r} cannot be a density for {' and '.join(names)}. Give each "
-                f"parameter its own continuous distribution, as in {{{names[0]!r}: ...}}."
-            )
-        if isinstance(law, VonMises) and _is_angle(names[0], model):
-            # As a formula it wraps around the circle, where its own support would be cut short.
-            parts.append(parse_formula(VonMisesPrior(names[0], law.mu, law.kappa).formula()))
-        else:
-            parts.append(Law(names[0], law))
-        shown.append(f"{Name(names[0])} ~ {law!r}")
-    read_likelihood(likelihood)  # refuses too many parameters before any rows are read
-    density = PriorDensity.of(likelihood.parameters, parts)
-    text = (
-        "; ".join(x for x in shown if x != "1")
-        if density.functions
-        else str(without_ones(density.formula))
-    )
-    return NumericalPrior(likelihood, density, text)

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from exactbayes import distributions as laws
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE
+from exactbayes.priors.mixture import flattened
 
 # What a gamma prior's strength counts: its rate is an exposure, and its shape a number of events.
 Unit: TypeAlias = Literal["exposure", "events"]
@@ -30,7 +30,7 @@ def effective_sample_size(
     >>> print(effective_sample_size(laws.Beta(2, 30)))
     32.0
     """
-    parts, weights = _flattened(prior, np.ones(()))
+    parts, weights = flattened(prior)
 
     def all_are(*kinds: type) -> bool:
         return any(all(isinstance(part, kind) for part in parts) for kind in kinds)
@@ -72,14 +72,6 @@ def counts_events(unit: Unit) -> bool:
     if unit not in get_args(Unit):
         raise ModelError(f"unit = {quote(unit)}; it must be 'exposure' or 'events'.")
     return unit == "events"
-
-
-def _flattened(law: Any, weight: Array) -> tuple[list[Any], list[Array]]:
-    if not isinstance(law, Mixture):
-        return [law], [weight]
-    pairs = zip(law.components, np.moveaxis(law.weights, -1, 0), strict=True)
-    inner = [_flattened(part, weight * share) for part, share in pairs]
-    return [x for parts, _ in inner for x in parts], [x for _, shares in inner for x in shares]
 
 
 def mixed_moments(

@@ -23,6 +23,14 @@ class VectorPrior(Prior[VectorMoments]):
     def with_law(self, law: Batch) -> Self | None:
         """The member that is this joint distribution of all the parameters, if there is one."""
 
+    def remedy(self) -> str:
+        if any(np.any(x.where) and dependent_names(x.short)[1:] for x in self.faults()):
+            return (
+                "Drop one of any collinear columns, add rows, or use a proper prior: "
+                f"{self.example()}."
+            )
+        return super().remedy()
+
     def _values(self: Any) -> list[Any]:
         values = (getattr(self, field.name) for field in fields(self))
         return [(x.shape, (x + 0.0).tobytes()) if isinstance(x, np.ndarray) else x for x in values]
