@@ -1,4 +1,6 @@
-"""Textbook densities in mpmath, written without reference to the product's formulas."""
+"""Textbook densities and tails in mpmath, written without reference to the product's formulas."""
+
+import itertools
 
 import mpmath as mp
 
@@ -81,14 +83,39 @@ LOG_DENSITIES = {
 }
 
 
+def _parameters(law):
+    return [mp.mpf(float(x)) for x in law.parameters.values()]
+
+
+def _mixed(mixture, values):
+    return mp.fdot(mixture.weights.tolist(), values) / mp.fsum(mixture.weights.tolist())
+
+
 def log_density(law):
-    parameters = [mp.mpf(float(x)) for x in law.parameters.values()]
+    if isinstance(law, eb.Mixture):
+        return lambda x: mp.log(_mixed(law, [density(part)(x) for part in law.components]))
+    parameters = _parameters(law)
     return lambda x: LOG_DENSITIES[type(law)](mp.mpf(x), *parameters)
 
 
 def density(law):
     log = log_density(law)
     return lambda x: mp.exp(log(x))
+
+
+def _integral(log_integrand, edges):
+    """The integrand keeps the working precision, since its terms cancel. The sum needs less."""
+    digits = mp.mp.dps
+
+    def integrand(u):
+        with mp.workdps(digits):
+            return mp.exp(log_integrand(edges[0] + u * unit))
+
+    unit = edges[1] - edges[0]
+    places = [(edge - edges[0]) / unit for edge in edges]
+    with mp.workdps(18):
+        area = mp.quad(integrand, places, method="gauss-legendre", maxdegree=8)
+    return area * unit
 
 
 def tail_by_quadrature(log_density, slope, start, direction):
@@ -98,33 +125,101 @@ def tail_by_quadrature(log_density, slope, start, direction):
     while log_density(edges[-1]) > top - 70:
         edges.append(start + direction * step * 2 ** len(edges) / 2)
         top = max(top, log_density(edges[-1]))
-    area = mp.quad(lambda t: mp.exp(log_density(t) - top), edges, method="gauss-legendre")
-    return abs(area) * mp.exp(top)
+    return abs(_integral(lambda t: log_density(t) - top, edges)) * mp.exp(top)
+
+
+def _sides(outer, is_upper):
+    return (1 - outer, outer) if is_upper else (outer, 1 - outer)
+
+
+def _both_tails(log_f, slope, t):
+    is_upper = slope(t) < 0
+    return _sides(tail_by_quadrature(log_f, slope, t, 1 if is_upper else -1), is_upper)
+
+
+def _gamma_tails(log_x, a, rising=True):
+    constant = mp.loggamma(a)
+    both = _both_tails(lambda t: a * t - mp.exp(t) - constant, lambda t: a - mp.exp(t), log_x)
+    return both if rising else both[::-1]
+
+
+def _beta_tails(log_odds, a, b):
+    constant = log_beta(a, b)
+    return _both_tails(
+        lambda t: a * t - (a + b) * mp.log(1 + mp.exp(t)) - constant,
+        lambda t: a - (a + b) / (1 + mp.exp(-t)),
+        log_odds,
+    )
+
+
+def _t_tails(x, df, loc, scale):
+    z = (x - loc) / scale
+    return _sides(_beta_tails(mp.log(z * z / df), mp.mpf(0.5), df / 2)[1] / 2, z > 0)
+
+
+def _von_mises_tails(x, mu, kappa):
+    start = abs(x - mu)
+    step = min(1, 1 / (kappa * mp.sin(start) + mp.sqrt(kappa)))
+    edges = sorted({min(start + step * k, +mp.pi) for k in (0, 1, 3, 8, 20, 70)})
+    area = _integral(lambda t: kappa * (mp.cos(t) - mp.cos(start)), edges)
+    return _sides(area * mp.exp(LOG_DENSITIES[eb.VonMises](x, mu, kappa)), x > mu)
+
+
+def _double_pareto_tails(x, below, above, s):
+    if x > s:
+        return _sides(below / (below + above) * (s / x) ** above, True)
+    return _sides(above / (below + above) * (x / s) ** below, False)
+
+
+TAILS = {
+    eb.Beta: lambda x, a, b: _beta_tails(mp.log(x / (1 - x)), a, b),
+    eb.BetaPrime: lambda x, a, b, s: _beta_tails(mp.log(x / s), a, b),
+    eb.PowerBetaPrime: lambda x, a, b, s, p: _beta_tails(mp.log(x / s) / p, a, b),
+    eb.LogitBeta: lambda x, a, b: _beta_tails(x, a, b),
+    eb.Gamma: lambda x, a, r: _gamma_tails(mp.log(r * x), a),
+    eb.InverseGamma: lambda x, a, s: _gamma_tails(mp.log(s / x), a, False),
+    eb.RootInverseGamma: lambda x, a, s: _gamma_tails(mp.log(s / x**2), a, False),
+    eb.PowerGamma: lambda x, a, r, p: _gamma_tails(mp.log(r) + mp.log(x) / p, a, p > 0),
+    eb.LogGamma: lambda x, a, r, p: _gamma_tails(mp.log(r) + x / p, a, p > 0),
+    eb.Normal: lambda x, mu, s: _sides(mp.ncdf(-abs(x - mu) / s), x > mu),
+    eb.LogNormal: lambda x, *rest: TAILS[eb.Normal](mp.log(x), *rest),
+    eb.StudentT: _t_tails,
+    eb.LogStudentT: lambda x, *rest: _t_tails(mp.log(x), *rest),
+    eb.DoubleLomax: lambda x, a, mu, s: _sides((1 + abs(x - mu) / s) ** -a / 2, x > mu),
+    eb.DoublePareto: _double_pareto_tails,
+    eb.Pareto: lambda x, a, m: _sides((m / x) ** a, True),
+    eb.PowerLaw: lambda x, a, m: _sides((x / m) ** a, False),
+    eb.VonMises: _von_mises_tails,
+}
+
+
+def tails(law, x):
+    """P(X ≤ x) and P(X > x) for a continuous distribution."""
+    if isinstance(law, eb.Mixture):
+        return tuple(
+            _mixed(law, x) for x in zip(*(tails(part, x) for part in law.components), strict=True)
+        )
+    return TAILS[type(law)](mp.mpf(float(x)), *_parameters(law))
 
 
 def quantile_error(law, x, p, upper):
-    """The relative error of x as a quantile of a Beta or a unit-rate Gamma, to first order."""
-    x = mp.mpf(float(x))
-    if isinstance(law, eb.Beta):
-        a, b = mp.mpf(float(law.a)), mp.mpf(float(law.b))
-        constant, t, stretch = log_beta(a, b), mp.log(x / (1 - x)), 1 - x
+    """The relative error of x as a quantile, to first order."""
+    return float(abs(tails(law, x)[upper] - p) / density(law)(float(x)) / abs(x))
 
-        def log_f(t):
-            return a * t - (a + b) * mp.log1p(mp.exp(t)) - constant
 
-        def slope(t):
-            return a - (a + b) / (1 + mp.exp(-t))
-    else:
-        a = mp.mpf(float(law.shape))
-        constant, t, stretch = mp.loggamma(a), mp.log(x), 1
+# The ratio of the mass at k + 1 to that at k, counting from the start of the support.
+_RATIOS = {
+    eb.BetaBinomial: lambda k, n, a, b: (a + k) * (n - k) / ((k + 1) * (b + (n - k - 1))),
+    eb.ShiftedBetaBinomial: lambda k, n, a, b, _: _RATIOS[eb.BetaBinomial](k, n, a, b),
+    eb.GammaPoisson: lambda k, a, r: (a + k) / ((k + 1) * (1 + r)),
+    eb.BetaNegativeBinomial: lambda k, r, a, b: (r + k) * (b + k) / ((k + 1) * (a + b + r + k)),
+    eb.BetaGeometric: lambda k, a, b: (b + k) / (a + b + k + 1),
+}
 
-        def log_f(t):
-            return a * t - mp.exp(t) - constant
 
-        def slope(t):
-            return a - mp.exp(t)
-
-    outward = 1 if slope(t) < 0 else -1
-    outer = tail_by_quadrature(log_f, slope, t, outward)
-    tail = outer if (outward > 0) == upper else 1 - outer
-    return float(abs(tail - p) / mp.exp(log_f(t)) * stretch)
+def masses(law):
+    """The mass of each count in turn."""
+    mass, parameters = density(law)(float(law.support()[0])), _parameters(law)
+    for k in itertools.count():
+        yield mass
+        mass *= _RATIOS[type(law)](k, *parameters)

@@ -52,3 +52,58 @@ def test_a_heavy_tail_keeps_its_entropy():
     # The masses are 1 / (k (k + 1)).
     exact = mp.nsum(lambda k: mp.log(k * (k + 1)) / (k * (k + 1)), [1, mp.inf], method="e")
     assert_allclose(eb.BetaGeometric(1, 1).entropy(), float(exact), rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_beta_binomials_agree_with_searching_their_tails(seed):
+    rng = np.random.default_rng(seed)
+    a, b = 10 ** rng.uniform(-1, 3.5, (2, 60))
+    law = eb.BetaBinomial(np.round((a + b + 1) * 10 ** rng.uniform(2.4, 7, 60)), a, b)
+    p = [0.5, 0.025, 1e-4, 1e-12][seed]
+    assert_array_equal(law.icdf(p), law.icdf(np.full(60, p)))
+    assert_array_equal(law.iccdf(p), law.iccdf(np.full(60, p)))
+
+
+def test_a_flat_beta_binomial_of_a_huge_population():
+    law = eb.BetaBinomial(10**12 + 6, 1, 1)
+    assert law.interval(0.5) == (250_000_000_001, 750_000_000_005)
+    assert eb.BetaBinomial(10**6 - 1, 1, 1).median() == 499_999
+
+
+@pytest.mark.parametrize(
+    "law",
+    [eb.GammaPoisson(3, rate=0.2), eb.BetaBinomial(40, 0.5, 0.5), eb.BetaNegativeBinomial(2, 1, 9)],
+    ids=repr,
+)
+def test_many_values_of_one_distribution_agree_with_a_few_at_a_time(law):
+    k = np.arange(-2.0, 398) % 43 - 1
+    p = np.r_[0, 1, 1e-9, law.cdf(k[5:35]), law.ccdf(k[5:35]), np.random.default_rng(0).random(337)]
+    for method, x in (
+        (law.pmf, k),
+        (law.cdf, k),
+        (law.ccdf, k + 0.5),
+        (law.icdf, p),
+        (law.iccdf, p),
+    ):
+        assert_allclose(method(x), np.r_[method(x[:200]), method(x[200:])], rtol=1e-14)
+
+
+def test_a_small_tail_of_a_beta_binomial_whose_peak_is_its_top():
+    law = eb.BetaBinomial(30_000, 5.5, 0.95)
+    with mp.workdps(30):
+        expected = float(mp.fsum(oracles.density(law)(k) for k in range(29_990, 30_001)))
+    assert_allclose(law.ccdf(29_989), expected, rtol=1e-12)
+    assert law.iccdf(expected * 1.001) == 29_989
+
+
+@pytest.mark.parametrize("n", [10**9, 10**15])
+@pytest.mark.parametrize("a", [0.04, 0.7, 6.5])
+def test_tails_of_a_huge_beta_binomial(n, a):
+    # With b = 1 the sum telescopes.
+    for k in (5000, n // 3, n - 5000):
+        with mp.workdps(50):
+            below = mp.rf(k + 1, mp.mpf(a)) / mp.rf(n + 1, mp.mpf(a))
+            expected = float(below), float(1 - below)
+        law, mirrored = eb.BetaBinomial(n, a, 1), eb.BetaBinomial(n, 1, a)
+        assert_allclose([law.cdf(k), law.ccdf(k)], expected, rtol=1e-12)
+        assert_allclose([mirrored.ccdf(n - k - 1), mirrored.cdf(n - k - 1)], expected, rtol=1e-12)

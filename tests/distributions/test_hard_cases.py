@@ -143,3 +143,20 @@ def test_normal_inverse_gamma():
     nearby = law.mode() + 1e-5 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
     assert np.all(law.logpdf(nearby) < law.logpdf(law.mode()))
     assert_array_equal(law.support(), [[-np.inf, 0], [np.inf, np.inf]])
+
+
+@pytest.mark.parametrize("gap", [1e-15, 1e-10])
+def test_a_von_mises_tail_beside_the_cut(gap):
+    law, x = eb.VonMises(0, 2.3), np.pi - gap
+    with mp.workdps(45):
+        expected = float(oracles.tails(law, x)[1])
+    assert_allclose([law.ccdf(x), law.cdf(-x)], expected, rtol=1e-13)
+
+
+def test_tails_down_to_underflow():
+    for law, x in ((eb.Beta(3000, 10000), 0.1165), (eb.Gamma(1e6), 963_400.0)):
+        with mp.workdps(45):
+            expected = float(oracles.tails(law, x)[0])
+        assert 0 < expected < 1e-280
+        assert_allclose(law.cdf([x, x / 2]), [expected, 0], rtol=1e-10)
+        assert law.ccdf(x / 2) == 1

@@ -1,13 +1,15 @@
 """What every distribution has: named, checked, read-only parameters that share a batch shape."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.errors import ModelError, quote
-from exactbayes.numerics.arrays import Array, blockwise
+from exactbayes.numerics.arrays import BLOCK, Array, blockwise
 from exactbayes.numerics.domains import Domain
 
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
@@ -55,11 +57,13 @@ class Batch:
     def _map(self, method: Callable[..., Any], *arguments: Array) -> Any:
         """`method(self, *arguments)`, elementwise: quietly, and in threads on a large batch."""
         count = len(arguments)
-        if not joint_shape(
-            "the argument and the batch", [self.batch_shape, *map(np.shape, arguments)]
-        ):
+        shapes = [np.shape(x) for x in arguments]
+        shape = joint_shape("the argument and the batch", [self.batch_shape, *shapes])
+        if math.prod(shape) <= BLOCK and {self.batch_shape, *shapes} == {shape}:
             with np.errstate(all="ignore"):
                 return np.asarray(method(self, *arguments))[()]
+        if not self.batch_shape:  # What depends only on the parameters is then found once.
+            return blockwise(partial(method, self), *np.broadcast_arrays(*arguments))
         return blockwise(
             lambda *x: method(self._with(x[count:]), *x[:count]),
             *np.broadcast_arrays(*arguments, *self.parameters.values()),

@@ -5,9 +5,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.beta import Beta
 from exactbayes.distributions.recurrent import Recurrent
-from exactbayes.numerics.arrays import Array, choose, mend
+from exactbayes.numerics.arrays import Array, Elementwise, choose, mend
 from exactbayes.numerics.domains import EXACT_COUNT, POSITIVE, Domain
+from exactbayes.numerics.integer_sums import sum_in_steps
 from exactbayes.numerics.quantiles import quantile
 from exactbayes.numerics.special import log_binomial
 from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
@@ -46,6 +48,12 @@ class BetaBinomial(Recurrent):
     def _log_mass(self, k: Array) -> Array:
         return log_mixed_binomial(k, self.n - k, self.a, self.b)
 
+    def _sum(self, term: Elementwise, start: Array, stop: Array) -> Array:
+        def summand(k: Array, step: Array, n: Array, a: Array, b: Array) -> Array:
+            return term(log_mixed_binomial(k + step, (n - k) - step, a, b))
+
+        return sum_in_steps(summand, start, stop, self.n, self.a, self.b)
+
     def _ratio(self) -> tuple[Array, Array, Array, Array]:
         return self.a, self.n, self.b + (self.n - 1), 1.0
 
@@ -62,9 +70,9 @@ class BetaBinomial(Recurrent):
         def across_peak(part: BetaBinomial, k: Array) -> Array:
             peak = part._turning_point()
             inner = part._sum(np.exp, peak, k + upper)
-            return inner + summed(upper, part, peak if upper else np.maximum(peak - 1, 0)) * (
-                peak < part.n if upper else peak > 0
-            )
+            last = peak if upper else peak - 1
+            beyond = summed(upper, part, np.clip(last, 0, part.n - 1))
+            return inner + np.where((last >= 0) & (last < part.n), beyond, 0)
 
         peak = self._turning_point()
         return choose(
@@ -75,11 +83,38 @@ class BetaBinomial(Recurrent):
             *self.parameters.values(),
         )
 
-    def _rough_quantile(self, upper: bool, p: Array) -> Array:
-        # The beta distribution of k / n that has the same mean and about the same variance.
+    def _rough_share(self) -> Beta:
+        """The beta distribution of k / n that has the same mean and about the same variance."""
         shrink = (self.n + 1) / (self.n + 1 + self.a + self.b)
-        a, b = self.a * shrink, self.b * shrink
-        return (self.n + 1) * beta_value(quantile(LOGIT_BETA, upper, p, a, b), a, b)
+        return Beta.unchecked(self.a * shrink, self.b * shrink)
+
+    def _rough_quantile(self, upper: bool, p: Array) -> Array:
+        return (self.n + 1) * self._rough_share()._quantile(upper, p)
+
+    def _rough_run(self, level: Array) -> tuple[Array, Array]:
+        share = self._rough_share()
+        if not np.any(self._is_wide()) or np.any(share.a + share.b < 2):
+            return super()._rough_run(level)
+        lower, upper = share._densest(level)[0]
+        return (self.n + 1) * (lower + upper) / 2, (self.n + 1) * (upper - lower)
+
+    def _is_wide(self) -> Array:
+        return self.n > 200 * (self.a + self.b + 1)
+
+    def _wide_quantile(self, upper: bool, p: Array) -> Array:
+        """P(X ≤ k) is the mean of the beta's CDF at a Beta(k + 1, n − k) variable.
+
+        That variable is much the narrower, so the mean is expanded in its moments. The first
+        correction is applied, and the doubt is several times the size of the next.
+        """
+        n, a, b = self.n, self.a, self.b
+        t = quantile(LOGIT_BETA, upper, p, a, b)
+        x, y = beta_value(t, a, b), beta_value(-t, b, a)
+        slope, bend = (a - 1) * y - (b - 1) * x, (a + 1) * y * y + (b + 1) * x * x
+        above = (n + 1) * x - slope / 2
+        doubt = (2 + np.abs(slope)) * (2 + slope * slope + bend) / (n * x * y)
+        doubt += 2e-13 * above * (1 + 1 / a + 1 / b)
+        return np.where(np.abs(above - np.round(above)) > doubt, np.floor(above), np.nan)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.binomial(self.n.astype(np.int64), rng.beta(self.a, self.b, shape), shape)

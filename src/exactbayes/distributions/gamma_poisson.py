@@ -12,7 +12,7 @@ from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.patches import interpolated
 from exactbayes.numerics.quantiles import quantile, quantiles
 from exactbayes.numerics.special import log_binomial
-from exactbayes.numerics.tails import log_tail
+from exactbayes.numerics.tails import tail
 from exactbayes.numerics.variates import LOG_GAMMA, LOGIT_BETA, beta_variate
 
 
@@ -48,12 +48,15 @@ class GammaPoisson(Recurrent):
 
     def _inner_tail(self, upper: bool, k: Array) -> Array:
         t = beta_variate(self.rate, np.ones(()), self.shape, k + 1)
-        return np.exp(log_tail(LOGIT_BETA, upper, t, self.shape, k + 1))
+        return tail(LOGIT_BETA, upper, t, self.shape, k + 1)
 
     def _rough_quantile(self, upper: bool, p: Array) -> Array:
         # The gamma distribution that has the same mean and variance.
         t = quantile(LOG_GAMMA, upper, p, self.shape / (1 + self.rate))
         return self._mean() * np.exp(t) + 0.5
+
+    def _is_wide(self) -> Array:
+        return self._is_large & (self._standard_deviation() >= self.widest_to_walk)
 
     def _wide_quantile(self, upper: bool, p: Array) -> Array:
         """The tail at k is that of Beta(shape, k + 1), so k + 1 solves b = mean · exp(t(shape, b)).

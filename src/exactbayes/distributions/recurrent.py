@@ -16,7 +16,7 @@ _GREATEST_REACH = 32
 
 
 class Recurrent(Discrete):
-    """A large batch finds its quantiles by walking out from each peak, in compiled code."""
+    """Quantiles by an expansion if wide, or in a large batch by a compiled walk from each peak."""
 
     # The batch that repays loading the compiled walk, and the spread up to which it beats a search.
     fewest_to_walk: ClassVar[int]
@@ -26,26 +26,44 @@ class Recurrent(Discrete):
     def _ratio(self) -> tuple[Array, Array, Array, Array]:
         """The coefficients that `walk_quantiles` describes."""
 
-    def _wide_quantile(self, upper: bool, p: Array) -> Array:
-        """A shortcut for those too wide to walk, with NaN wherever it is not certain."""
-        return np.full(self.batch_shape, np.nan)
+    @abstractmethod
+    def _is_wide(self) -> Array:
+        """Where `_wide_quantile` is worth trying."""
 
-    def _searched_quantile(self, upper: bool, p: Array) -> Array:
-        return super()._quantiles([(upper, p)])[0]
+    @abstractmethod
+    def _wide_quantile(self, upper: bool, p: Array) -> Array:
+        """A shortcut for the smaller tail, with NaN wherever it is not certain."""
+
+    @property
+    def _is_large(self) -> bool:
+        return math.prod(self.batch_shape) >= self.fewest_to_walk
 
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         is_plain = all(not p.ndim and 1e-200 < p <= 0.5 for _, p in tails)
-        if not is_plain or math.prod(self.batch_shape) < self.fewest_to_walk:
+        wide = np.ravel(self._map(type(self)._is_wide)) > 0
+        if not (is_plain and (self._is_large or wide.any())):
             return super()._quantiles(tails)
-        walked = blockwise(
-            lambda *x: self._with(x)._walked(tails), *self.parameters.values(), size=1 << 13
-        )
-        for (upper, p), found in zip(tails, walked, strict=True):
-            for method in (type(self)._wide_quantile, Recurrent._searched_quantile):
-                if (unsure := np.isnan(found)).any():
-                    with np.errstate(all="ignore"):
-                        found[unsure] = method(self[unsure], upper, p)
-        return tuple(walked)
+        flat = self._with(np.ravel(x) for x in self.parameters.values())
+        found = np.full((len(tails), wide.size), np.nan)
+
+        def among(members: Array) -> tuple[Array, Recurrent]:
+            index = slice(None) if members.all() else np.flatnonzero(members)
+            return index, flat[index]
+
+        if wide.any():
+            index, part = among(wide)
+            with np.errstate(all="ignore"):
+                found[:, index] = [part._wide_quantile(*tail) for tail in tails]
+        if self._is_large and (unsure := np.isnan(found).any(axis=0)).any():
+            index, part = among(unsure)
+            walked = blockwise(
+                lambda *x: self._with(x)._walked(tails), *part.parameters.values(), size=1 << 13
+            )
+            found[:, index] = np.fmax(found[:, index], walked)
+        for tail, row in zip(tails, found, strict=True):
+            if (unsure := np.isnan(row)).any():
+                (row[unsure],) = Discrete._quantiles(flat[unsure], [tail])
+        return tuple(row.reshape(self.batch_shape)[()] for row in found)
 
     def _walked(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         from exactbayes.numerics.mass_walk import walk_quantiles

@@ -12,7 +12,7 @@ from exactbayes.numerics.domains import POSITIVE, REAL, Domain
 from exactbayes.numerics.patches import interpolated
 from exactbayes.numerics.quantiles import quantile
 from exactbayes.numerics.special import LOG_TWO_PI, digamma_gap, log_gamma_ratio
-from exactbayes.numerics.tails import log_tail
+from exactbayes.numerics.tails import tail
 from exactbayes.numerics.variates import LOGIT_BETA
 
 # log T² is the beta variate with shapes ½ and df / 2.
@@ -50,7 +50,7 @@ class StudentT(Symmetric):
         return -(self.df + 1) / 2 * np.log1p((offset / self.scale) ** 2 / self.df)
 
     def _beyond(self, distance: Array) -> Array:
-        return np.exp(log_tail(LOGIT_BETA, True, 2 * np.log(distance), _HALF, self.df / 2)) / 2
+        return tail(LOGIT_BETA, True, 2 * np.log(distance), _HALF, self.df / 2) / 2
 
     def _distance(self, p: Array) -> Array:
         if p.ndim:

@@ -12,7 +12,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.density_intervals import Tilt, around_peak, around_trough
 from exactbayes.numerics.patches import interpolated
 from exactbayes.numerics.quantiles import quantile, quantiles
-from exactbayes.numerics.tails import log_tail
+from exactbayes.numerics.tails import tail
 from exactbayes.numerics.variates import Variate
 
 
@@ -44,14 +44,17 @@ class Transformed(Continuous):
     def _log_density(self, x: Array) -> Array:
         lower, upper = self._support()
         inside = self.variate.log_density(self._to_variate(x), *self._shapes())
-        inside = np.where(np.isnan(inside), -np.inf, inside - self._log_stretch(x))
+        inside = inside - self._log_stretch(x)
+        if np.isfinite(inside).all():  # The ends of the support, and all beyond, give no number.
+            return inside
+        inside = np.where(np.isnan(inside), -np.inf, inside)
         at_end = ((x == lower) | (x == upper)) & np.isfinite(x)
         outside = np.where(at_end, self._log_density_at_end(x), -np.inf)
         return np.where((x > lower) & (x < upper), inside, outside)
 
     def _tail(self, upper: bool, x: Array) -> Array:
         t = self._to_variate(np.clip(x, *self._support()))
-        return np.exp(log_tail(self.variate, upper != self.decreasing, t, *self._shapes()))
+        return tail(self.variate, upper != self.decreasing, t, *self._shapes())
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         return self._from_variate(

@@ -14,6 +14,8 @@ from exactbayes.numerics.roots import solve_increasing
 
 # Integrals stop where the density has fallen by e⁻⁴⁵. This rule is exact to rounding over that.
 _LONGEST_FALL = 45.0
+# π less its float, which matters to a tail beside the cut.
+_REST_OF_PI = np.sin(np.pi)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 
@@ -92,7 +94,8 @@ def _log_height(angle: Array, kappa: Array) -> Array:
 def _rule(start: Array, kappa: Array) -> tuple[Array, Array]:
     """Angles and weights, on a new last axis, from `start` out to where the density is spent."""
     reach = np.sin(start / 2) ** 2 + _LONGEST_FALL / (2 * kappa)
-    half = (np.maximum(2 * np.arcsin(np.sqrt(np.minimum(reach, 1))) - start, 0) / 2)[..., None]
+    length = np.maximum(2 * np.arcsin(np.sqrt(np.minimum(reach, 1))) - start, 0)
+    half = (length + _REST_OF_PI * ((reach >= 1) & (length > 0)))[..., None] / 2
     return np.asarray(start)[..., None] + half * (1 + _NODES), half * _WEIGHTS
 
 

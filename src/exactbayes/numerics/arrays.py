@@ -110,4 +110,12 @@ def choose(mask: Any, if_true: Elementwise, if_false: Elementwise, *arguments: A
 
 def mend(value: Array, wrong: Any, function: Elementwise, *arguments: Any) -> Array:
     """`value`, recomputed by `function(*arguments)` wherever `wrong` is set."""
-    return choose(wrong, lambda _, *rest: function(*rest), lambda kept, *_: kept, value, *arguments)
+    count = np.count_nonzero(wrong) if wrong.ndim else int(wrong)
+    if count in (0, wrong.size):
+        return function(*arguments) if count else value
+    wrong, value, *arrays = np.broadcast_arrays(wrong, value, *arguments)
+    index = np.nonzero(wrong)
+    mended = function(*(array[index] for array in arrays))
+    result = np.array(value, np.result_type(value, mended, np.float64), order="C")
+    result[index] = mended
+    return result

@@ -16,6 +16,14 @@ def sum_outward(function: Elementwise, start: Array, stop: Array, *rest: Array) 
     Panels double in length away from both ends, and each takes the Gauss rule for sums. That is
     exact to rounding if the function has no peak or pole except at the ends of the range.
     """
+    return sum_in_steps(lambda k, step, *rest: function(k + step, *rest), start, stop, *rest)
+
+
+def sum_in_steps(function: Elementwise, start: Array, stop: Array, *rest: Array) -> Array:
+    """The same, but each point is given as a whole number and a step from it.
+
+    A function can then find the point's distance from a huge top without rounding it.
+    """
     total: Array = blockwise(lambda *x: _sum_block(function, *x), start, stop, *rest, size=1 << 10)
     return total
 
@@ -51,6 +59,7 @@ def _sum_block(function: Elementwise, start: Array, stop: Array, *rest: Array) -
     offsets, weights = _rules()
     panel, node = np.nonzero(offsets[power] < length[:, None])
     owner, rule = index[panel], power[panel]
-    k = start[owner] + np.sign(stop - start)[owner] * (done[panel] + offsets[rule, node])
-    terms = function(k, *(array[owner] for array in others)) * weights[rule, node]
+    sign = np.sign(stop - start)[owner]
+    k, step = start[owner] + sign * done[panel], sign * offsets[rule, node]
+    terms = function(k, step, *(array[owner] for array in others)) * weights[rule, node]
     return np.bincount(owner, terms, start.size).reshape(shape)[()]

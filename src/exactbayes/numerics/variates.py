@@ -20,6 +20,8 @@ from exactbayes.numerics.special import (
 
 # Below this, arguments and results of SciPy's functions lose digits to underflow.
 TINY = 1e-280
+# Terms of a log density up to this size may cancel: that costs it only a few roundings.
+_HARMLESS_TERM = 32.0
 
 
 class Variate(ABC):
@@ -80,7 +82,9 @@ class _LogGamma(Variate):
         return log_gamma_peak(shapes[0])
 
     def fall(self, t: Array, *shapes: Array) -> Array:
-        return shapes[0] * exp_excess(t)
+        (a,) = shapes
+        cancels = (np.abs(t) < 0.1) & (a * np.abs(t) > _HARMLESS_TERM)
+        return a * mend(np.expm1(t) - t, cancels, exp_excess, t)
 
     def slope(self, t: Array, *shapes: Array) -> Array:
         return -shapes[0] * np.expm1(t)
@@ -116,7 +120,16 @@ class _LogitBeta(Variate):
     def fall(self, t: Array, *shapes: Array) -> Array:
         a, b = shapes
         log_x, log_y = _log_share(t, a, b), _log_share(-t, b, a)
-        return a * exp_excess(log_x) + b * exp_excess(log_y)
+        first = a * log_x
+        return mend(
+            -first - b * log_y,
+            np.abs(first) > _HARMLESS_TERM,
+            lambda a, b, log_x, log_y: a * exp_excess(log_x) + b * exp_excess(log_y),
+            a,
+            b,
+            log_x,
+            log_y,
+        )
 
     def slope(self, t: Array, *shapes: Array) -> Array:
         a, b = shapes
