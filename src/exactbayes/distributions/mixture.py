@@ -1,26 +1,21 @@
 """Finite mixtures."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
 
 from exactbayes.distributions.base import (
     Continuous,
     Counting,
-    Distribution,
     Floats,
-    Interval,
-    side_by_side,
 )
 from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
-from exactbayes.distributions.discrete import tail_reaches
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import NON_NEGATIVE
-from exactbayes.numerics.roots import first_integer, solve_increasing
 
 MOST_COMPONENTS = 200
 
@@ -72,15 +67,22 @@ class Mixture(Batch):
     @property
     def parameters(self) -> dict[str, Array]:
         """Each element's position in the batch, by which parts of a large batch are picked."""
-        return {"position": np.arange(self.weights[..., 0].size).reshape(self.batch_shape)[()]}
+        return {"position": self._positions}
+
+    @property
+    def _positions(self) -> Array:
+        return np.arange(self.weights[..., 0].size).reshape(self.batch_shape)[()]
 
     def _with(self, values: Iterable[Array]) -> Self:
         (position,) = values
         if not self.batch_shape:
             return self
-        place = np.unravel_index(position, self.batch_shape)
+        is_flat = len(self.batch_shape) == 1
+        place = (position,) if is_flat else np.unravel_index(position, self.batch_shape)
 
         def part_of(law: Batch) -> Batch:
+            if law.batch_shape == self.batch_shape:
+                return law[place]
             own = zip(place[::-1], law.batch_shape[::-1], strict=False)
             return law[tuple(k % length for k, length in own)[::-1]] if law.batch_shape else law
 
@@ -94,10 +96,8 @@ class Mixture(Batch):
         return sum(np.where(w > 0, w * x, 0) for w, x in zip(weights, values, strict=True))
 
     def _log_weighted(self, logs: Iterable[Array]) -> Array:
-        stacked = np.stack(np.broadcast_arrays(*logs, self.weights[..., 0])[:-1], axis=-1)
-        return logsumexp(
-            np.where(self.weights > 0, stacked + np.log(self.weights), -np.inf), axis=-1
-        )
+        pairs = zip(np.moveaxis(self.weights, -1, 0), logs, strict=True)
+        return reduce(np.logaddexp, (np.where(w > 0, x + np.log(w), -np.inf) for w, x in pairs))[()]
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -137,7 +137,9 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
             f"Mixture components = {quote(components)}; give a list of 1 to {MOST_COMPONENTS} "
             "distributions."
         )
-    for base, kind in ((Continuous, _ContinuousMixture), (Counting, _CountMixture)):
+    from exactbayes.distributions.scalar_mixture import ContinuousMixture, CountMixture
+
+    for base, kind in ((Continuous, ContinuousMixture), (Counting, CountMixture)):
         if all(isinstance(law, base) for law in components):
             return kind
     if isinstance(components[0], Batch) and len(set(map(type, components))) == 1:
@@ -183,109 +185,3 @@ class _JointMixture(Mixture):
             x.sample(full[: len(full) - len(x.batch_shape)], rng=source) for x in self.components
         ]
         return picked(pick(self.weights, source, full), draws)
-
-
-class _ScalarMixture(Mixture, Distribution):
-    def _support(self) -> tuple[Array, Array]:
-        return self._extremes([law.support() for law in self.components])
-
-    def _extremes(self, ranges: list[Interval]) -> tuple[Array, Array]:
-        """The least and greatest ends among the components that have weight."""
-        lows, highs = (
-            np.where(
-                self.weights > 0,
-                np.stack(np.broadcast_arrays(*ends, self.weights[..., 0])[:-1], -1),
-                np.nan,
-            )
-            for ends in zip(*ranges, strict=True)
-        )
-        return np.nanmin(lows, axis=-1), np.nanmax(highs, axis=-1)
-
-    def _log_density(self, x: Array) -> Array:
-        return self._log_weighted(law.log_density(x) for law in self.components)
-
-    def _tail(self, upper: bool, x: Array) -> Array:
-        tails = [law.ccdf(x) if upper else law.cdf(x) for law in self.components]
-        return self._weighted(tails) / self._weighted([1.0] * len(tails))
-
-    def _quantile(self, upper: bool, p: Array) -> Array:
-        """The quantile lies between those of the components."""
-        own = [law.iccdf(p) if upper else law.icdf(p) for law in self.components]
-        low, high, p = np.broadcast_arrays(*self._extremes([(x, x) for x in own]), p)
-        sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
-        result = np.where(sides, high, low)
-        position = np.broadcast_to(self.parameters["position"], p.shape)
-        for side in (False, True):
-            if (k := (sides == side) & (tail > 0) & (low < high)).any():
-                result[k] = self._between(side, tail[k], low[k], high[k], position[k])
-        return result
-
-    def _between(self, upper: bool, p: Array, low: Array, high: Array, position: Array) -> Array:
-        def reached(k: Array, p: Array, position: Array) -> Array:
-            return tail_reaches(upper, self._with([position])._tail(upper, k), p)
-
-        return first_integer(reached, (low + high) / 2, low, high, p, position)
-
-    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        own = [law._draw(rng, shape) for law in self.components]
-        return picked(pick(self.weights, rng, shape), own)
-
-    def _mean(self) -> Array:
-        return self._weighted(law.mean() for law in self.components)
-
-    def _standard_deviation(self) -> Array:
-        mean = self._mean()
-        variance = self._weighted(x.variance() + (x.mean() - mean) ** 2 for x in self.components)
-        return np.where(np.isfinite(mean), np.sqrt(variance), np.abs(mean))
-
-    def landmarks(self) -> Array:
-        points = np.concatenate([np.append(x.landmarks(), x.median()) for x in self.components])
-        return points[np.isfinite(points)]
-
-    def _integrated(self) -> list[Distribution]:
-        """Each element as a numerical distribution, for what has no formula in a mixture."""
-        return [self._with([k]).truncate() for k in np.ravel(self.parameters["position"])]
-
-    def _mode(self) -> Array:
-        return np.reshape([law.mode() for law in self._integrated()], self.batch_shape)
-
-    def _entropy(self) -> Array:
-        return np.reshape([law.entropy() for law in self._integrated()], self.batch_shape)
-
-    def _densest(self, level: Array) -> list[Interval]:
-        laws = self._integrated()
-        position, level = np.broadcast_arrays(self.parameters["position"], level)
-        found = [
-            laws[k].highest_density_region(x)
-            for k, x in zip(position.flat, level.flat, strict=True)
-        ]
-        return side_by_side(found, level.shape)
-
-
-class _CountMixture(_ScalarMixture, Counting):
-    pass
-
-
-class _ContinuousMixture(_ScalarMixture, Continuous):
-    def _between(self, upper: bool, p: Array, low: Array, high: Array, position: Array) -> Array:
-        # On a log scale where the bracket is positive, since it may span many powers of ten.
-        in_logs = low >= 0
-        low, high = np.where(in_logs, np.log([np.maximum(low, 5e-324), high]), [low, high]).clip(
-            -1e307, 1e307
-        )
-        width = np.where(in_logs, np.minimum(high, 709.7), high) - low
-
-        def place(s: Array, k: Array) -> Array:
-            return np.where(in_logs[k], np.exp(low[k] + s * width[k]), low[k] + s * width[k])
-
-        def mismatch(s: Array, k: Array) -> tuple[Array, Array]:
-            law, x = self._with([position[k]]), place(s, k)
-            tail = law._tail(upper, x)
-            slope = np.exp(law._log_density(x)) * width[k] * np.where(in_logs[k], x, 1) / tail
-            return np.log(p[k] / tail if upper else tail / p[k]), slope
-
-        k = np.arange(p.size)
-        s = solve_increasing(
-            mismatch, np.full(p.size, 0.5), np.full((), 1e-5), k, bounds=(0.0, 1.0)
-        )
-        return place(s, k)

@@ -17,12 +17,12 @@ def solve_increasing(
     start: Array,
     scale: Array,
     *rest: Array,
-    bounds: tuple[float, float] = (-np.inf, np.inf),
+    bounds: tuple[Array, Array] = (-np.inf, np.inf),
 ) -> Array:
     """The root of an increasing `function(x, *rest) -> (value, derivative)`.
 
     Newton's method, falling back on bisection when it stalls or leaves the bracket. `scale` is
-    the distance over which the derivative changes appreciably.
+    the distance over which the derivative changes appreciably. `bounds` are numbers or flat arrays.
     """
     shape = np.broadcast(start, scale, *rest).shape
     x, scale, *others = (array.ravel() for array in np.broadcast_arrays(start, scale, *rest))

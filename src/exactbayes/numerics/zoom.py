@@ -10,6 +10,7 @@ _MOST_ROUNDS = 40
 # A few brackets are cut finely, to save calls. Many are cut coarsely, to save points.
 _FINE_SECTIONS, _COARSE_SECTIONS, _MANY_BRACKETS = np.linspace(0, 1, 65), np.linspace(0, 1, 5), 50
 _HALF_SECTIONS = np.linspace(0, 1, 9)
+_GOLDEN_SHARE = (3 - 5**0.5) / 2
 
 
 def first_change(test: Elementwise, low: Array, high: Array) -> tuple[Array, Array]:
@@ -56,6 +57,18 @@ def climb(height: Elementwise, left: Array, top: Array, right: Array, flat: floa
         sharp.append(top[done & ~settled])
         left, top, right = left[~done], top[~done], right[~done]
     return Peaks(np.concatenate([*tops, top]), np.concatenate(sharp), np.concatenate(visited))
+
+
+def golden_climb(height: Elementwise, left: Array, top: Array, right: Array) -> tuple[Array, Array]:
+    """The top of each of many smooth peaks and its height, for one point a peak in each round."""
+    best = height(top)
+    for _ in range(_MOST_ROUNDS):
+        trial = top + _GOLDEN_SHARE * (np.where(right - top > top - left, right, left) - top)
+        is_higher = (value := height(trial)) > best
+        top, beaten = np.where(is_higher, trial, top), np.where(is_higher, top, trial)
+        left, right = np.where(beaten < top, beaten, left), np.where(beaten > top, beaten, right)
+        best = np.where(is_higher, value, best)
+    return top, best
 
 
 def local_peaks(values: Array, rise: float) -> Array:
