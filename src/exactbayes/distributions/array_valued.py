@@ -1,24 +1,23 @@
-"""What distributions of vectors and matrices share: parameters with axes of their own."""
+"""What distributions of vectors and matrices share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Batch, joint_shape
+from exactbayes.distributions.batch import joint_shape
+from exactbayes.distributions.own_axes import OwnAxes
 from exactbayes.errors import ModelError
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_few_columns
 from exactbayes.numerics.domains import REAL
 
 
-class ArrayValued(Batch, ABC):
-    """The batch axes come first. A vector has one more axis and a matrix two, all of one length."""
+class ArrayValued(OwnAxes, ABC):
+    """A vector has one axis of its own and a matrix two, all of one length."""
 
-    # How many axes of its own each parameter has.
-    ranks: ClassVar[tuple[int, ...]]
     dimension: int
 
     def _set_parameters(self, values: list[Array]) -> None:
@@ -26,20 +25,12 @@ class ArrayValued(Batch, ABC):
         size = next((x.shape[-1] for x, rank in pairs if rank and x.ndim), 0) or 1
         for name, (x, rank) in zip(self.domains, pairs, strict=True):
             require_axes(f"{kind} parameter {name}", x, size, rank)
-        shape = joint_shape(f"the batches of {kind}", [x.shape[: x.ndim - r] for x, r in pairs])
-        values = [np.broadcast_to(x, shape + (size,) * rank)[()] for x, rank in pairs]
-        vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape, dimension=size)
+        super()._set_parameters(values)
+        vars(self)["dimension"] = size
 
     def __init__(self, *values: ArrayLike) -> None:
         super().__init__(*values)
         require_few_columns(type(self).__name__, self.dimension)
-
-    def __getitem__(self, index: Any) -> Self:
-        """The distributions at `index` in the batch."""
-        if not self.batch_shape:
-            return super().__getitem__(index)
-        chosen = tuple(axis[index] for axis in np.indices(self.batch_shape))
-        return self._with(x[chosen] for x in self.parameters.values())
 
     def __repr__(self) -> str:
         return " ".join(super().__repr__().split())

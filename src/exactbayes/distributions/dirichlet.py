@@ -10,6 +10,7 @@ from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
 from exactbayes.distributions.beta import Beta
 from exactbayes.distributions.labelled import Concentrations, Labelled
+from exactbayes.distributions.powered import log_gamma_draws
 from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.simplex import log_dirichlet, sum_of_others, total_of
 from exactbayes.numerics.special import digamma_gap, log_gamma_peak
@@ -29,7 +30,7 @@ class Dirichlet(Labelled):
     """
 
     domains: ClassVar[dict[str, Domain]] = {"alpha": POSITIVE}
-    positional = 1
+    positional, ranks = 1, (1,)
 
     def __init__(self, alpha: Concentrations, labels: Iterable[Any] | None = None) -> None:
         super().__init__(alpha=alpha, labels=labels)
@@ -56,9 +57,7 @@ class Dirichlet(Labelled):
         if (alpha.max(axis=-1, initial=0) >= 1).all():
             gammas = source.standard_gamma(alpha, full)
         else:
-            # Every gamma draw could underflow, so take logs: G(a) is G(a + 1) · U^(1/a).
-            logs = np.log(source.standard_gamma(alpha + 1, full))
-            logs -= source.standard_exponential(full) / alpha
+            logs = log_gamma_draws(alpha, source, full)  # Every gamma draw could underflow.
             gammas = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return gammas / total_of(gammas)
 

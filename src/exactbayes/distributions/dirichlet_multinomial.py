@@ -24,7 +24,7 @@ class DirichletMultinomial(Labelled):
     """
 
     domains: ClassVar[dict[str, Domain]] = {"n": EXACT_COUNT, "alpha": POSITIVE}
-    positional = 2
+    positional, ranks = 2, (0, 1)
     n: Array
 
     def __init__(

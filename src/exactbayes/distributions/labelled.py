@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Batch, _show, joint_shape
+from exactbayes.distributions.batch import _show, joint_shape
+from exactbayes.distributions.own_axes import OwnAxes
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL, NUMBER, POSITIVE
@@ -18,7 +19,7 @@ Labels: TypeAlias = tuple[Any, ...]
 Concentrations: TypeAlias = ArrayLike | Mapping[Any, float]
 
 
-class Labelled(Batch, ABC):
+class Labelled(OwnAxes, ABC):
     """The last parameter is `alpha`. Its last axis is the categories, and no part of the batch."""
 
     alpha: Array
@@ -55,13 +56,8 @@ class Labelled(Batch, ABC):
         vars(instance)["labels"] = labels
         return instance
 
-    def _set_parameters(self, values: list[Array]) -> None:
-        *leading, alpha = values
-        shapes = [*(x.shape for x in leading), alpha.shape[:-1]]
-        shape = joint_shape(f"the parameters of {type(self).__name__}", shapes)
-        values = [np.broadcast_to(x, shape)[()] for x in leading]
-        values.append(np.broadcast_to(alpha, shape + alpha.shape[-1:])[()])
-        vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape)
+    def _with(self, values: Iterable[Array]) -> Self:
+        return self.over(self.labels, *values)
 
     @property
     def _alpha(self) -> Array:
@@ -146,9 +142,7 @@ class Labelled(Batch, ABC):
         """The distributions at `index` in the batch."""
         if not self.batch_shape:
             raise TypeError(f"{self!r} is not a batch; for one category, call marginal(label)")
-        *leading, alpha = self.parameters.values()
-        whole = (*index, slice(None)) if isinstance(index, tuple) else (index, slice(None))
-        return self.over(self.labels, *(x[index] for x in leading), alpha[whole])
+        return super().__getitem__(index)
 
     def __eq__(self, other: object) -> bool:
         return super().__eq__(other) and self.labels == getattr(other, "labels", None)

@@ -1,0 +1,31 @@
+"""Batches in which a parameter, such as a vector or a matrix, has axes of its own."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from exactbayes.distributions.batch import Batch, joint_shape
+from exactbayes.numerics.arrays import Array
+
+
+class OwnAxes(Batch):
+    """The batch axes come first."""
+
+    # How many axes of its own each parameter has.
+    ranks: ClassVar[tuple[int, ...]]
+
+    def _set_parameters(self, values: list[Array]) -> None:
+        cuts = [max(x.ndim - rank, 0) for x, rank in zip(values, self.ranks, strict=True)]
+        pairs = list(zip(values, cuts, strict=True))
+        shapes = [x.shape[:cut] for x, cut in pairs]
+        shape = joint_shape(f"the batches of {type(self).__name__}", shapes)
+        values = [np.broadcast_to(x, shape + x.shape[cut:])[()] for x, cut in pairs]
+        vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape)
+
+    def __getitem__(self, index: Any) -> Self:
+        """The distributions at `index` in the batch."""
+        if not self.batch_shape:
+            return super().__getitem__(index)
+        leading = index if isinstance(index, tuple) else (index,)
+        pairs = zip(self.parameters.values(), self.ranks, strict=True)
+        return self._with(x[(*leading, *[slice(None)] * rank)] for x, rank in pairs)
