@@ -214,6 +214,34 @@ def test_a_borrowed_batch_has_the_whole_interface():
     assert law[1].mean() == 6
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (stats.poisson(3), stats.poisson(4.5, loc=-1)),
+        (stats.binom(20, 0.3), stats.poisson(5)),
+        (stats.bernoulli(0.2), stats.bernoulli(0.7)),
+        (stats.bernoulli(1), stats.poisson(0)),
+        (stats.Binomial(n=9, p=0.5), stats.geom(0.3)),
+    ],
+)
+def test_scipys_counts_are_arms(first, second):
+    k = np.arange(-1, 200)
+    joint = np.outer(first.pmf(k), second.pmf(k))
+    best = np.tril(joint, -1).sum() + np.trace(joint) / 2
+    table = eb.compare({"a": first, "b": second})
+    assert_allclose(table["prob_best"], [best, 1 - best], atol=1e-12)
+
+
+def test_borrowed_counts_have_the_whole_interface():
+    law, k = without_scipy(stats.poisson([2.5, 40.5])), np.arange(400)[:, None]
+    beyond = np.cumsum(stats.poisson.pmf(k, [2.5, 40.5])[::-1], axis=0)[::-1]
+    assert_allclose(law.iccdf(1e-40), (beyond > 1e-40).sum(axis=0) - 1)
+    assert_allclose(law.interval(0.9), stats.poisson.interval(0.9, [2.5, 40.5]))
+    assert_allclose(law.icdf([[0], [1]]), [[0, 0], [np.inf, np.inf]])
+    assert_allclose(law.mode(), [2, 40])
+    assert_allclose(law[0].hdi(0.6), (1, 3))
+
+
 def test_a_namesake_is_not_taken_for_scipys_own():
     class Ramp(stats.rv_continuous):
         def _pdf(self, x):
@@ -226,9 +254,10 @@ def test_a_namesake_is_not_taken_for_scipys_own():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: without_scipy(stats.poisson(3)), "no counterpart"),
-        (lambda: without_scipy(stats.Binomial(n=3, p=0.5)), "no counterpart"),
+        (lambda: without_scipy(stats.poisson(3, loc=0.5)), "no counterpart"),
+        (lambda: without_scipy(stats.zipf(3)), "no counterpart"),
         (lambda: without_scipy(stats.matrix_normal(np.eye(2))), "no counterpart"),
+        (lambda: eb.fit("y ~ Poisson(r)", {"y": [1]}, stats.poisson(3)), "poisson"),
         (lambda: without_scipy(stats.beta), "Freeze it"),
         (lambda: without_scipy(stats.beta(-1, 2)), "does not allow"),
         (lambda: without_scipy(stats.Normal(sigma=-1)), "does not allow"),

@@ -1,23 +1,26 @@
-"""A continuous distribution of SciPy's that has no twin here, behind our interface."""
+"""A scalar distribution of SciPy's that has no twin here, behind our interface."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from exactbayes.distributions.base import Continuous, Distribution, Interval, side_by_side
+from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval, side_by_side
 from exactbayes.distributions.batch import _show
+from exactbayes.distributions.discrete import tail_reaches
 from exactbayes.distributions.numerical import Numerical
 from exactbayes.distributions.truncation import truncated
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 
 # The names that SciPy's frozen distributions have for the methods of its newer ones.
 _OLDER = {"ccdf": "sf", "icdf": "ppf", "iccdf": "isf", "standard_deviation": "std"}
 _LANDMARK_PROBABILITIES = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
 
 
-class Borrowed(Continuous):
-    """An `rv_continuous` and its arguments, or one of the newer objects and None."""
+class _Asking(Distribution):
+    """One of SciPy's families and its arguments, or one of the newer objects and None."""
 
     _source: Any
     _arguments: dict[str, Array] | None
@@ -48,17 +51,11 @@ class Borrowed(Continuous):
         return getattr(self._source, _OLDER.get(method, method))(*x, **self._arguments)
 
     def _log_density(self, x: Array) -> Array:
-        return np.where(np.isinf(x), -np.inf, self._ask("logpdf", x))
+        name = "logpmf" if isinstance(self, Counting) else "logpdf"
+        return np.where(np.isinf(x), -np.inf, self._ask(name, x))
 
     def _tail(self, upper: bool, x: Array) -> Array:
         return np.asarray(self._ask("ccdf" if upper else "cdf", x))
-
-    def _quantile(self, upper: bool, p: Array) -> Array:
-        try:
-            return np.asarray(self._ask("iccdf" if upper else "icdf", p))
-        except (ValueError, RuntimeError):  # SciPy's generic root search can fail far in a tail
-            found = [law._quantile(upper, x) for law, x in self._integrated(p)]
-            return np.reshape(found, np.broadcast_shapes(p.shape, self.batch_shape))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return self._quantile(False, rng.random(shape))
@@ -75,16 +72,6 @@ class Borrowed(Continuous):
 
     def _entropy(self) -> Array:
         return np.asarray(self._ask("entropy"))
-
-    def landmarks(self) -> Array:
-        """Only poles. Quadrature cuts a prior at each landmark, and needless cuts spoil it."""
-        with np.errstate(all="ignore"):
-            places = (self._arguments or {}).get("loc", 0.0), self.median()
-            points = np.array([np.broadcast_to(x, self.batch_shape) for x in places])
-            return np.unique(points[self._log_density(points) == np.inf])
-
-    def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> Numerical:
-        return truncated(_Signposted(self._source, self._arguments), lower, upper)
 
     def _integrated(self, argument: Array) -> Iterator[tuple[Distribution, Array]]:
         """Each element of the argument, with its member of the batch as a numerical law."""
@@ -113,7 +100,7 @@ class Borrowed(Continuous):
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Borrowed) and self._identity() == other._identity()
+        return isinstance(other, _Asking) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
         return hash(self._identity())
@@ -123,6 +110,46 @@ class Borrowed(Continuous):
             return " ".join(str(self._source).split())
         name = self._source.name if is_catalogued(self._source) else type(self._source).__name__
         return f"{name}({', '.join(f'{k}={_show(x)}' for k, x in self._arguments.items())})"
+
+
+class Borrowed(_Asking, Continuous):
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        try:
+            return np.asarray(self._ask("iccdf" if upper else "icdf", p))
+        except (ValueError, RuntimeError):  # SciPy's generic root search can fail far in a tail
+            found = [law._quantile(upper, x) for law, x in self._integrated(p)]
+            return np.reshape(found, np.broadcast_shapes(p.shape, self.batch_shape))
+
+    def landmarks(self) -> Array:
+        """Only poles. Quadrature cuts a prior at each landmark, and needless cuts spoil it."""
+        with np.errstate(all="ignore"):
+            places = (self._arguments or {}).get("loc", 0.0), self.median()
+            points = np.array([np.broadcast_to(x, self.batch_shape) for x in places])
+            return np.unique(points[self._log_density(points) == np.inf])
+
+    def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> Numerical:
+        return truncated(_Signposted(self._source, self._arguments), lower, upper)
+
+
+class BorrowedCounts(_Asking, Counting):
+    def landmarks(self) -> Array:
+        return np.ravel(self.median())
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        """Searched for with the tails, since SciPy's own fails below about 1e-16."""
+
+        def reached(k: Array, side: Array, tail: Array, *values: Array) -> Array:
+            law = self._with(values)
+            above, below = (tail_reaches(up, law._tail(up, k), tail) for up in (True, False))
+            return np.where(side, above, below)
+
+        side, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
+        least, most = self._support()
+        guess = self._mean() + np.where(side, -1, 1) * ndtri(tail) * self._standard_deviation()
+        low = np.maximum(least, 1 - LARGEST_EXACT_INTEGER)
+        high = np.where(tail > 0, most, low)
+        found = first_integer(reached, guess, low, high, side, tail, *self.parameters.values())
+        return np.where(tail > 0, found, np.where(side, most, least))
 
 
 class _Signposted(Borrowed):

@@ -8,11 +8,13 @@ from scipy import stats
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ModelError, quote
-from exactbayes.interop.borrowed import Borrowed, is_catalogued
+from exactbayes.interop.borrowed import Borrowed, BorrowedCounts, is_catalogued
 from exactbayes.interop.lent import Lent
 from exactbayes.interop.pairings import JOINT, SCALAR, Parameters
 
 _FAMILIES = stats.rv_continuous | stats.rv_discrete
+# Those with both tails accurate far out. SciPy's generic upper tail is 1 − cdf.
+_COUNTS = ("bernoulli", "binom", "geom", "poisson")
 
 
 def converted(given: Any) -> Any:
@@ -45,19 +47,24 @@ def _from_frozen(family: Any, positional: tuple[Any, ...], keywords: Parameters)
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, positional, strict=False)), **keywords}
     is_continuous = isinstance(family, stats.rv_continuous)
     arguments = {k: np.array(given[k], float) for k in (names if is_continuous else names[:-1])}
-    borrowed = Borrowed(family, arguments)
+    borrowed = (Borrowed if is_continuous else BorrowedCounts)(family, arguments)
     _require_valid(borrowed)
     if isinstance(family, Lent) and np.all((given["loc"] == 0) & (given["scale"] == 1)):
         lent: Batch = family.at(given["position"])
         return lent
     if (twin := _twin(family, arguments)) is not None:
         return twin
-    if not is_continuous:
+    if not (is_continuous or _is_trusted_count(family, arguments)):
         raise _no_counterpart(repr(borrowed))
     return borrowed
 
 
-def _require_valid(law: Borrowed) -> None:
+def _is_trusted_count(family: Any, arguments: Parameters) -> bool:
+    is_known = family.name in _COUNTS and is_catalogued(family)
+    return is_known and bool(np.all(arguments["loc"] % 1 == 0))
+
+
+def _require_valid(law: Borrowed | BorrowedCounts) -> None:
     with np.errstate(all="ignore"):
         if np.isnan(law.support()).any():
             raise ModelError(
@@ -69,10 +76,10 @@ def _require_valid(law: Borrowed) -> None:
 def _from_newer(given: Any) -> Batch:
     if type(given).__name__ == "Mixture":
         return Mixture([_from_newer(x) for x in given.components], given.weights)
-    if any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__):
-        raise _no_counterpart(str(given))
     if (older := as_frozen(given)) is not None:
         return _from_frozen(older[0], (), older[1])
+    if any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__):
+        raise _no_counterpart(str(given))
     if np.ndim(given.support()[0]):
         raise ModelError(f"SciPy's {quote(str(given))} is a batch. Pass its members one by one.")
     _require_valid(borrowed := Borrowed(given, None))
@@ -86,6 +93,8 @@ def as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
             return stats.norm, {"loc": given.mu, "scale": given.sigma}
         case "Uniform":
             return stats.uniform, {"loc": given.a, "scale": given.b - given.a}
+        case "Binomial":
+            return stats.binom, {"n": given.n, "p": given.p}
         case "Logistic":
             return stats.logistic, {}
         case "ShiftedScaledDistribution" if np.all(given.scale > 0):
@@ -118,5 +127,6 @@ def _from_joint(given: Any) -> Batch:
 def _no_counterpart(shown: str) -> ModelError:
     return ModelError(
         f"SciPy's {shown} has no counterpart here. Use any continuous scalar distribution, or "
-        f"one of betabinom, betanbinom, nbinom, {', '.join(x.scipy_name for x in JOINT)}."
+        f"one of {', '.join(_COUNTS)}, betabinom, betanbinom, nbinom, "
+        f"{', '.join(x.scipy_name for x in JOINT)}."
     )
