@@ -1,7 +1,7 @@
 """An angle found by quadrature on (−π, π), with the circle cut opposite its centre instead."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from exactbayes.distributions.base import Continuous, Interval
 from exactbayes.distributions.integrated import Integrated, inheriting
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, REAL, Domain
-from exactbayes.quadrature.marginal import Marginal
+
+if TYPE_CHECKING:
+    from exactbayes.quadrature.marginal import Marginal
 
 _TURN = 2 * np.pi
 # The tanh-sinh rule for probabilities from 1e-14 to ½.
@@ -24,10 +26,10 @@ class Direction(Continuous):
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT, "centre": REAL}
     member: Array
     centre: Array
-    _marginal: Marginal
+    _marginal: "Marginal"
 
     @classmethod
-    def of(cls, marginal: Marginal, member: Array) -> Self:
+    def of(cls, marginal: "Marginal", member: Array) -> Self:
         rough = cls.unchecked(member, np.nan_to_num(Integrated.of(marginal, member).mode()))
         vars(rough)["_marginal"] = marginal
         # A peak is flat, so the median places it better than the mode does.

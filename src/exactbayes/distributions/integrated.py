@@ -1,18 +1,18 @@
 """Marginals and predictives that come from quadrature, batched over the groups."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from exactbayes.densities import regions
-from exactbayes.densities.mass import Mass
 from exactbayes.distributions.base import Continuous, Interval
 from exactbayes.errors import AccuracyError
-from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array, mend
 from exactbayes.numerics.domains import COUNT, Domain
-from exactbayes.quadrature.marginal import Marginal
+
+if TYPE_CHECKING:  # Conjugate fits import this module, and must not load quadrature.
+    from exactbayes.distributions.integrated_member import Member
+    from exactbayes.quadrature.marginal import Marginal
 
 _Law = TypeVar("_Law", bound=Continuous)
 
@@ -32,10 +32,10 @@ class Integrated(Continuous):
 
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT}
     member: Array
-    _marginal: Marginal
+    _marginal: "Marginal"
 
     @classmethod
-    def of(cls, marginal: Marginal, member: Array) -> Self:
+    def of(cls, marginal: "Marginal", member: Array) -> Self:
         law = cls.unchecked(member)
         vars(law)["_marginal"] = marginal
         return law
@@ -46,6 +46,11 @@ class Integrated(Continuous):
     @property
     def _owner(self) -> Array:
         return self.member.astype(np.intp)
+
+    def _alone(self, owner: int) -> "Member":
+        from exactbayes.distributions.integrated_member import Member
+
+        return Member(Integrated.of(self._marginal, np.float64(owner)), self._marginal, owner)
 
     def _support(self) -> tuple[Array, Array]:
         return self._marginal.table.support(self._owner)
@@ -95,14 +100,14 @@ class Integrated(Continuous):
         return self._marginal.table.entropy()[self._owner]
 
     def _mode(self) -> Array:
-        modes = [regions.mode(_Member(self._marginal, k)) for k in np.ravel(self._owner)]
+        modes = [self._alone(k).mode() for k in np.ravel(self._owner)]
         return np.reshape(modes, self.batch_shape)
 
     def _densest(self, level: Array) -> list[Interval]:
         owner, level = np.broadcast_arrays(self._owner, level)
         simple = self._marginal.has_one_peak[owner]
         others = {
-            place: regions.densest(_Member(self._marginal, owner[place]), level[place])
+            place: self._alone(owner[place]).densest(level[place])
             for place in map(tuple, np.argwhere(~simple))
         }
         ends = np.full((max(map(len, others.values()), default=1), 2, *owner.shape), np.nan)
@@ -128,7 +133,7 @@ class Integrated(Continuous):
 
     def landmarks(self) -> Array:
         with np.errstate(all="ignore"):
-            return _Member(self._marginal, int(self._owner)).landmarks()
+            return self._alone(int(self._owner)).landmarks()
 
     def __eq__(self, other: object) -> bool:
         return super().__eq__(other) and self._marginal is getattr(other, "_marginal", None)
@@ -139,38 +144,3 @@ class Integrated(Continuous):
     def __repr__(self) -> str:
         batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""
         return f"<the distribution of {self._marginal.label}, by quadrature{batch}>"
-
-
-class _Member(Mass):
-    """One integral of a marginal, for the searches that work on one density at a time."""
-
-    def __init__(self, marginal: Marginal, owner: int) -> None:
-        self._law = Integrated.of(marginal, np.float64(owner))
-        self._marginal, self._owner = marginal, owner
-        self.support = Support(*self._law.support())
-
-    def log_density(self, x: Array) -> Array:
-        return self._law._log_density(x)
-
-    def tail(self, upper: bool, x: Array) -> Array:
-        return self._law._tail(upper, x)
-
-    def quantile(self, upper: Array, p: Array) -> Array:
-        return self._marginal.quantile(upper, np.full(p.shape, self._owner), p)
-
-    def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
-        total, error = self._marginal.table.moment(
-            order, np.full(self._marginal.table.owners, centre)
-        )
-        return total[self._owner] / scale**order, error[self._owner] / scale**order
-
-    def entropy(self) -> float:
-        return float(self._law._entropy())
-
-    def nodes(self) -> Array:
-        owner, point, _ = self._marginal.nodes
-        x = np.unique(point.value[owner == self._owner])
-        return x[(x > self.support.lower) & (x < self.support.upper) & (np.abs(x) < 1e290)]
-
-    def poles(self) -> list[float]:
-        return self._marginal.poles(self._owner)
