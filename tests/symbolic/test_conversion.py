@@ -9,9 +9,9 @@ import sympy as sp
 
 from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.symbolic.conversion import exact_number, from_sympy, to_sympy
-from exactbayes.symbolic.held_numbers import release
-from exactbayes.symbolic.precise import value_of
+from exactbayes.symbolic.expressions.conversion import exact_number, from_sympy, to_sympy
+from exactbayes.symbolic.expressions.held_numbers import release
+from exactbayes.symbolic.expressions.precise import value_of
 
 x = sp.Symbol("x", real=True)
 TWO_OPERANDS = {"min", "max", "beta", "binomial", "besseli", "polygamma"}

@@ -11,7 +11,7 @@ import mpmath
 import pytest
 import sympy as sp
 
-from exactbayes.symbolic.deadline import within
+from exactbayes.symbolic.expressions.deadline import within
 
 x = sp.Symbol("x")
 

@@ -16,9 +16,9 @@ from symbolic.literature import BINOMIAL, LITERATURE, MIXTURE, NORMAL, STUDENT, 
 from exactbayes.errors import AccuracyError, ModelError, NotRegularError
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.symbolic.conversion import to_sympy
-from exactbayes.symbolic.precise import value_of
-from exactbayes.symbolic.probes import ends_at, observations, point, probes
+from exactbayes.symbolic.expressions.conversion import to_sympy
+from exactbayes.symbolic.expressions.precise import value_of
+from exactbayes.symbolic.likelihood.probes import ends_at, observations, point, probes
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "likelihoods.json").read_text())
 
@@ -148,8 +148,8 @@ def test_results_are_in_plain_symbols_and_constants_drop_out_of_the_tree():
 
 def test_the_joint_and_independence_priors_differ_for_a_normal():
     normal, s = derived(NORMAL, R, {"mu": R, "s": P}), sp.Symbol("s")
-    assert normal.is_location_scale
-    assert not known("inverse gamma").is_location_scale
+    assert set(normal.information.standard) == set(normal.likelihood.names)
+    assert len(known("inverse gamma").information.standard) == 1
     assert normal.jeffreys.formula == sp.sqrt(2) / s**2
     assert normal.independence_jeffreys.formula == 1 / s
     assert "differs from the joint prior: 1/s here, against 1/s**2 there" in normal.text(200)

@@ -11,7 +11,7 @@ import sympy as sp
 from scipy import stats
 
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.symbolic.inversion import invert_symbolically
+from exactbayes.symbolic.inversion.working import invert_symbolically
 
 INF, PI = math.inf, math.pi
 x, u = sp.symbols("x u")

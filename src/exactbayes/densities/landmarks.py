@@ -58,7 +58,7 @@ class _Search:
         return self.of(node, "")
 
     def _sharp_and_broad(self, term: Expression) -> tuple[Landmarks, Array]:
-        """A term's landmarks, less those across which it changes so slowly that any survey sees it."""
+        """A term's landmarks: those it needs, and those across which it is too broad to miss."""
         found = self.of(term, "+")
         x = np.concatenate(found)
         if is_kinked(term) or not x.size:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
 
+from exactbayes.derivation.agreement import agrees_with_density
 from exactbayes.derivation.closed_form import OBSERVATION, ClosedForm
 from exactbayes.derivation.expansion import Coefficients, Expansion
-from exactbayes.derivation.probes import agrees_with_density
 from exactbayes.families import Argument, Family
 from exactbayes.families.binomial import Bernoulli, Binomial
 from exactbayes.families.gamma import Exponential, Gamma

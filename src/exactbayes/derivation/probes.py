@@ -7,21 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.derivation.closed_form import ClosedForm
-from exactbayes.families.base import role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Number, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
-from exactbayes.tables.array_rows import ArrayRows
 
 _SHARES = (0.58, 0.23, 0.81, 0.04)
 _DISTANCES = (1.6, 0.37, 4.3, 11.2)
 _STEPS = (7, 2, 1, 0, 19)
-_TOLERANCE = 1e-11
 
 
 def points_in(support: Support) -> list[float]:
@@ -59,7 +54,7 @@ def settings(ranges: Iterable[tuple[str, Support]]) -> list[dict[str, float]]:
     ]
 
 
-def _log_density(likelihood: Likelihood, values: dict[str, Any]) -> tuple[Array, Array]:
+def log_density_at(likelihood: Likelihood, values: dict[str, Any]) -> tuple[Array, Array]:
     """The log density, NaN where it is negative, and the size of the terms that it came from."""
     density = evaluate_in_logs(likelihood.density, values)
     return np.where(density.sign > 0, density.log, np.nan), density.bulk
@@ -70,13 +65,13 @@ def includes_end(likelihood: Likelihood, end: Expression) -> bool:
     with np.errstate(all="ignore"):
         for values in settings((*likelihood.constants, *likelihood.parameters)):
             x = evaluate(end, {**LIMITS, **values})
-            log_density, _ = _log_density(likelihood, {**values, likelihood.variable: x})
+            log_density, _ = log_density_at(likelihood, {**values, likelihood.variable: x})
             if not (np.isfinite(x) and np.isfinite(log_density)):
                 return False
     return True
 
 
-def _probe_rows(likelihood: Likelihood) -> dict[str, Array]:
+def probe_rows(likelihood: Likelihood) -> dict[str, Array]:
     ends = likelihood.lower, likelihood.upper
     included = [end for end in ends if includes_end(likelihood, end)]
     rows = []
@@ -93,7 +88,7 @@ def vanishing_factors(likelihood: Likelihood) -> list[Expression]:
     """The factors without a parameter that can be 0 inside the support, such as indicators."""
     found = []
     with np.errstate(all="ignore"):
-        row = None if likelihood.support_depends_on else _probe_rows(likelihood)
+        row = None if likelihood.support_depends_on else probe_rows(likelihood)
         for factor in _numerators(likelihood.density):
             names = names_in(factor)
             if likelihood.variable in names and not set(names) & set(likelihood.names):
@@ -115,44 +110,3 @@ def _numerators(node: Expression) -> list[Expression]:
         case Apply("**" | "exp"):
             return []
     return [node]
-
-
-def agrees_with_density(form: ClosedForm, likelihood: Likelihood) -> bool:
-    """Whether the statistics of single rows give back the density, wherever it is above 0."""
-    with np.errstate(all="ignore"):
-        row = _probe_rows(likelihood)
-        count = len(row[likelihood.variable])
-        values = {name.removeprefix(role_name("")): x for name, x in row.items()}
-        statistics = form.reduce(ArrayRows(count, np.arange(count), count, None, False), values)
-        compared = 0
-        for at in settings(likelihood.parameters):
-            expected, bulk = _log_density(likelihood, {**row, **at})
-            error = np.abs(_log_likelihood(form.member, statistics, at) - expected)
-            if not np.all((error <= _TOLERANCE * (1 + bulk)) | ~np.isfinite(expected)):
-                return False
-            compared += int(np.count_nonzero(np.isfinite(expected)))
-    return compared >= max(count, 1)
-
-
-def _log_likelihood(rule: Prior[Any], statistics: Any, at: dict[str, float]) -> Any:
-    if isinstance(rule, BetaPrior | GammaPrior):
-        return statistics.log_likelihood(_rule_variable(rule, at))
-    parts = (rule.mean, rule.spread) if isinstance(rule, NormalGammaPrior) else (rule, None)
-    mean, precision = (1.0 if part is None else _rule_variable(part, at) for part in parts)
-    squares = statistics.squares + statistics.weight * statistics.mean_less(mean) ** 2
-    return statistics.log_constant + (statistics.n * np.log(precision) - precision * squares) / 2
-
-
-def _rule_variable(rule: Prior[Any], at: dict[str, float]) -> Any:
-    """The p, λ or μ that the rule is written in, at this value of its parameter."""
-    theta = np.float64(at[rule.names[0]])
-    match rule:
-        case GammaPrior(power=power, logged=logged):
-            return np.exp(theta / power) if logged else theta ** (1 / power)
-        case BetaPrior(link="odds"):
-            return theta / (1 + theta)
-        case BetaPrior(link="log-odds"):
-            return 1 / (1 + np.exp(-theta))
-        case NormalPrior(exponentiated=True):
-            return np.log(theta)
-    return theta

@@ -57,7 +57,7 @@ def evaluate_in_logs(expression: Expression, values: dict[str, Array]) -> Signed
 
 
 def _rational(node: Expression, values: dict[str, Array]) -> Array | None:
-    """The value without the costly logs of its parts, if it is plain arithmetic that stays in range."""
+    """The value without the costly logs of its parts, if it is arithmetic that stays in range."""
     try:
         with np.errstate(all="raise"):
             return _directly(node, values) if _is_rational(node) else None

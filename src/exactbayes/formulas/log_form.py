@@ -22,10 +22,10 @@ from exactbayes.formulas.tree import (
     walk,
 )
 from exactbayes.numerics.log_tails import log_gamma_tail
+from exactbayes.numerics.special import stirling_series
 
 _NEVER_NEGATIVE = ("exp", "sqrt", "abs", "cosh", *COMPARISONS)
 _KEEP_SIGN = ("+", "*", "/", "min", "max", "gamma", "factorial", "beta")
-_STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 
 def _log_bessel(order: Any, x: Any) -> Any:
@@ -44,12 +44,8 @@ def _log_gap(a: Any, b: Any) -> Any:
 
 def _log_rising(a: Any, step: Any, log_a: Any) -> Any:
     """log Γ(a + step) − log Γ(a), also where only the log of a is within the floats."""
-
-    def correction(x: Any) -> Any:
-        return np.polyval(_STIRLING, 1 / (x * x)) / x
-
     b = a + step
-    large = (b - 0.5) * np.log1p(step / a) - step + correction(b) - correction(a)
+    large = (b - 0.5) * np.log1p(step / a) - step + stirling_series(b) - stirling_series(a)
     large = step * log_a + np.where(np.isinf(a), 0, large)
     small = special.gammaln(b) - special.gammaln(a + 1) + log_a
     return np.where(step == 0, 0.0, np.where(np.minimum(a, b) > 15, large, small))

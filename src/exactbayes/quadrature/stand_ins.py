@@ -1,6 +1,6 @@
 """Solve with the fewest stand-in rows that give the same likelihood as the rows themselves."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +57,7 @@ def _stand_ins(exact: FormulaKernel, groups: int) -> Iterator[FormulaKernel]:
         yield kernel(*_in_runs(*distinct, runs))
 
 
-def _flag(columns: dict[str, Array]) -> str | None:
+def _flag(columns: Mapping[str, Array]) -> str | None:
     """Of two columns, one that is only ever 0 or 1, as censoring makes."""
     flags = (name for name, x in columns.items() if ((x == 0) | (x == 1)).all())
     return next(flags, None) if len(columns) == 2 else None

@@ -21,7 +21,7 @@ from exactbayes.numerics.domains import REAL
 from exactbayes.sampling.inverted import Inverted, InvertedContinuous, InvertedCounts
 
 if TYPE_CHECKING:
-    from exactbayes.symbolic.inversion import Kind
+    from exactbayes.symbolic.inversion.working import Kind
 
 Function: TypeAlias = str | Callable[[Array], Any]
 SupportLike: TypeAlias = str | tuple[float, float] | range

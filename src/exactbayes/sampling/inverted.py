@@ -9,7 +9,7 @@ from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 
 if TYPE_CHECKING:
-    from exactbayes.symbolic.inversion import InversionSteps, Kind
+    from exactbayes.symbolic.inversion.working import InversionSteps, Kind
 
 
 class Inverted(Numerical):
@@ -30,7 +30,7 @@ class Inverted(Numerical):
     def _steps(self) -> "InversionSteps | None":
         if self._formula is None or self._mass.support.integers:
             return None
-        from exactbayes.symbolic.inversion import invert_symbolically
+        from exactbayes.symbolic.inversion.working import invert_symbolically
 
         return invert_symbolically(self._formula, self._kind, *self._support(), self.cdf, self.icdf)
 

@@ -8,23 +8,23 @@ import sympy as sp
 from exactbayes.errors import ModelError, NotRegularError, quote
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic import jeffreys_steps, steps
-from exactbayes.symbolic.algebra import SymbolicLikelihood
-from exactbayes.symbolic.conjugacy import ConjugatePrior, conjugate_prior
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.exponential_family import (
+from exactbayes.symbolic.conjugacy.exponential_family import (
     ExponentialFamily,
     Obstruction,
     Separation,
     separate,
 )
-from exactbayes.symbolic.information import Information
-from exactbayes.symbolic.jeffreys import JeffreysPrior, independence_prior, joint_prior
-from exactbayes.symbolic.location_scale import LocationScale, find_location_scale
-from exactbayes.symbolic.normalisation import require_density
-from exactbayes.symbolic.probes import checked_point
-from exactbayes.symbolic.regularity import irregularity, moving_support
-from exactbayes.symbolic.rendering import Step, as_latex, as_markdown, as_text
+from exactbayes.symbolic.conjugacy.prior import ConjugatePrior, conjugate_prior
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.jeffreys.information import Information
+from exactbayes.symbolic.jeffreys.prior import JeffreysPrior, independence_prior, joint_prior
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood
+from exactbayes.symbolic.likelihood.location_scale import LocationScale, find_location_scale
+from exactbayes.symbolic.likelihood.normalisation import require_density
+from exactbayes.symbolic.likelihood.probes import checked_point
+from exactbayes.symbolic.likelihood.regularity import irregularity, moving_support
+from exactbayes.symbolic.steps import conjugate_steps, jeffreys_steps
+from exactbayes.symbolic.steps.rendering import Step, as_latex, as_markdown, as_text
 
 __all__ = [
     "ConjugatePrior",
@@ -90,12 +90,6 @@ class Derivation:
     def _structure(self) -> LocationScale | None:
         return find_location_scale(self.model)
 
-    @property
-    def is_location_scale(self) -> bool:
-        """Whether one parameter is a location and another a scale, of x or of log x."""
-        standard = self._structure.standard if self._structure else {}
-        return len(set(standard) & set(self.likelihood.names)) == 2
-
     @cached_property
     def information(self) -> Information:
         if reason := irregularity(self.likelihood):
@@ -124,12 +118,12 @@ class Derivation:
     @cached_property
     def _steps(self) -> list[Step]:
         model = self.model
-        worked = [steps.likelihood_step(model)]
+        worked = [conjugate_steps.likelihood_step(model)]
         if isinstance(self._separation, Obstruction):
-            worked.append(steps.obstruction_step(self._separation))
+            worked.append(conjugate_steps.obstruction_step(self._separation))
         if self.exponential_family and self.conjugate_prior:
-            worked.append(steps.form_step(model, self.exponential_family))
-            worked.append(steps.conjugate_step(model, self.conjugate_prior))
+            worked.append(conjugate_steps.form_step(model, self.exponential_family))
+            worked.append(conjugate_steps.conjugate_step(model, self.conjugate_prior))
         try:
             worked.append(jeffreys_steps.information_step(self.information))
             worked.append(jeffreys_steps.jeffreys_step(model, self.jeffreys))

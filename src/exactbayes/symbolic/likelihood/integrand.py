@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from exactbayes.formulas.evaluation import ON_FLOATS, evaluate
+from exactbayes.formulas.evaluation import CONSTANTS, ON_FLOATS, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
+from exactbayes.formulas.log_form import value_of
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.probes import Points, ends_at
-from exactbayes.symbolic.scores import ZERO, derivative, log_derivative, log_tree
+from exactbayes.symbolic.likelihood.probes import Points, ends_at
+from exactbayes.symbolic.likelihood.scores import ZERO, derivative, log_derivative, log_tree
 
 
 def _polygamma(order: Any, x: Any) -> Any:
@@ -32,9 +33,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _in_floats(node: Expression, values: Points) -> Any:
-    if not isinstance(node, Apply):
-        return evaluate(node, values)
-    return _FUNCTIONS[node.operator](*(_in_floats(x, values) for x in node.operands))
+    return value_of(node, {**CONSTANTS, **values}, _FUNCTIONS)
 
 
 class Rays(NamedTuple):

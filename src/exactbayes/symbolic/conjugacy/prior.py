@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from exactbayes.symbolic.algebra import SymbolicLikelihood, plain
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.exponential_family import Separation, exponential_of
-from exactbayes.symbolic.naming import Named, name_of
+from exactbayes.symbolic.conjugacy.exponential_family import Separation, exponential_of
+from exactbayes.symbolic.conjugacy.naming import Named, name_of
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, plain
 
 _NAMING_SECONDS = 2.0
 

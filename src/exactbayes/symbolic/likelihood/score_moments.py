@@ -14,8 +14,8 @@ import numpy as np
 from scipy import special
 
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.integrand import Integrand, Rays, rays_between
-from exactbayes.symbolic.probes import Points, taken
+from exactbayes.symbolic.likelihood.integrand import Integrand, Rays, rays_between
+from exactbayes.symbolic.likelihood.probes import Points, taken
 
 TOLERANCE = 3e-10
 _ORDER = 24

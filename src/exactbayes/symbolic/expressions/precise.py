@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import mpmath
 import sympy as sp
 
-from exactbayes.symbolic.held_numbers import HeldNumber
+from exactbayes.symbolic.expressions.held_numbers import HeldNumber
 
 Real: TypeAlias = Any  # an mpmath number
 

@@ -11,12 +11,12 @@ import sympy as sp
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conversion import from_sympy
-from exactbayes.symbolic.information import Information
-from exactbayes.symbolic.lazy_table import LazyTable
-from exactbayes.symbolic.precise import Real, settled_value
-from exactbayes.symbolic.probes import Point, Points, log_of, point, probes
-from exactbayes.symbolic.score_moments import TOLERANCE
+from exactbayes.symbolic.expressions.conversion import from_sympy
+from exactbayes.symbolic.expressions.precise import Real, settled_value
+from exactbayes.symbolic.jeffreys.information import Information
+from exactbayes.symbolic.jeffreys.lazy_table import LazyTable
+from exactbayes.symbolic.likelihood.probes import Point, Points, log_of, point, probes
+from exactbayes.symbolic.likelihood.score_moments import TOLERANCE
 
 # A nudge this small changes a smooth logarithm linearly, so its second difference is rounding.
 _NUDGE, _NOISE = 2.0**-30, 1e-10

@@ -11,10 +11,10 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conversion import from_sympy, to_sympy
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.held_numbers import HeldNumber, release
-from exactbayes.symbolic.probes import (
+from exactbayes.symbolic.expressions.conversion import from_sympy, to_sympy
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.held_numbers import HeldNumber, release
+from exactbayes.symbolic.likelihood.probes import (
     Points,
     ends_at,
     observations,

@@ -8,9 +8,9 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.formulas.support import Support
-from exactbayes.symbolic.algebra import combination, plain, tidy, values_at
-from exactbayes.symbolic.conversion import exact_number
-from exactbayes.symbolic.probes import Points
+from exactbayes.symbolic.expressions.conversion import exact_number
+from exactbayes.symbolic.likelihood.algebra import combination, plain, tidy, values_at
+from exactbayes.symbolic.likelihood.probes import Points
 
 _UNIT, _POSITIVE, _REAL = (0.0, 1.0), (0.0, np.inf), (-np.inf, np.inf)
 

@@ -11,10 +11,10 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conversion import exact_number
-from exactbayes.symbolic.kernels import FormulaKernel, Kernel, real_log
-from exactbayes.symbolic.precise import value_at, value_of
-from exactbayes.symbolic.probes import Point, Points, point, spread_over
+from exactbayes.symbolic.expressions.conversion import exact_number
+from exactbayes.symbolic.expressions.precise import value_at, value_of
+from exactbayes.symbolic.jeffreys.kernels import FormulaKernel, Kernel, real_log
+from exactbayes.symbolic.likelihood.probes import Point, Points, point, spread_over
 
 # Powers of ten by which an end is approached. A formula is followed much further than quadrature,
 # and the second set serves where the first cannot be evaluated.

@@ -11,10 +11,10 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from exactbayes.symbolic.algebra import SymbolicLikelihood, values_at
-from exactbayes.symbolic.conversion import exact_number
-from exactbayes.symbolic.integrand import Integrand
-from exactbayes.symbolic.probes import log_of
+from exactbayes.symbolic.expressions.conversion import exact_number
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, values_at
+from exactbayes.symbolic.likelihood.integrand import Integrand
+from exactbayes.symbolic.likelihood.probes import log_of
 
 _SCALE_POWERS = (sp.S.One, -sp.S.One, sp.S.Half, -sp.S.Half)
 

@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
-from exactbayes.symbolic.precise import Real, value_of
+from exactbayes.symbolic.expressions.precise import Real, value_of
 
 _SWITCHES = (sp.Abs, sp.Min, sp.Max, sp.Piecewise)
 

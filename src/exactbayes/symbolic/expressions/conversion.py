@@ -10,7 +10,7 @@ import sympy as sp
 
 from exactbayes.formulas.evaluation import ARITHMETIC
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number
-from exactbayes.symbolic.held_numbers import MAX_HEIGHT, HeldNumber, hold, power
+from exactbayes.symbolic.expressions.held_numbers import MAX_HEIGHT, HeldNumber, hold, power
 
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
 # These never calculate at length, whatever their arguments.

@@ -9,9 +9,17 @@ from exactbayes.errors import AccuracyError, InvalidDensityError, ModelError
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import checked_support
 from exactbayes.formulas.tree import Expression, Name, Number, substitute
-from exactbayes.symbolic.integrand import Integrand, rays_between
-from exactbayes.symbolic.probes import Point, Points, ends_at, point, probes, show_point, taken
-from exactbayes.symbolic.score_moments import score_moments
+from exactbayes.symbolic.likelihood.integrand import Integrand, rays_between
+from exactbayes.symbolic.likelihood.probes import (
+    Point,
+    Points,
+    ends_at,
+    point,
+    probes,
+    show_point,
+    taken,
+)
+from exactbayes.symbolic.likelihood.score_moments import score_moments
 
 _PROBES = 6
 _TOLERANCE = 1e-7

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import sympy as sp
 
-from exactbayes.symbolic.algebra import (
+from exactbayes.symbolic.likelihood.algebra import (
     SymbolicLikelihood,
     combination,
     plain,
@@ -17,7 +17,7 @@ from exactbayes.symbolic.algebra import (
     tidy,
     values_at,
 )
-from exactbayes.symbolic.probes import log_of
+from exactbayes.symbolic.likelihood.probes import log_of
 
 # A function of the observation, and the function of the parameters that multiplies it.
 Pair: TypeAlias = tuple[sp.Expr, sp.Expr]

@@ -10,7 +10,7 @@ from typing import Literal
 
 import sympy as sp
 
-from exactbayes.symbolic.held_numbers import hold, power
+from exactbayes.symbolic.expressions.held_numbers import hold, power
 
 Method = Callable[[sp.Expr, sp.Symbol], "sp.Expr | None"]
 

@@ -11,13 +11,13 @@ import sympy as sp
 
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conversion import exact_number, to_sympy
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.held_numbers import height, hold, release
-from exactbayes.symbolic.integration import METHODS, Method, limit_at
-from exactbayes.symbolic.pieces import Piece, smooth_pieces
-from exactbayes.symbolic.precise import Real, value_of
-from exactbayes.symbolic.solving import candidate_solutions
+from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.held_numbers import height, hold, release
+from exactbayes.symbolic.expressions.precise import Real, value_of
+from exactbayes.symbolic.inversion.integration import METHODS, Method, limit_at
+from exactbayes.symbolic.inversion.pieces import Piece, smooth_pieces
+from exactbayes.symbolic.inversion.solving import candidate_solutions
 
 Kind = Literal["density", "log density", "cdf"]
 

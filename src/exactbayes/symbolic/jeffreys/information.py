@@ -11,17 +11,17 @@ import sympy as sp
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.tree import Number
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic import closed_information as closed
-from exactbayes.symbolic.algebra import SymbolicLikelihood, values_at
-from exactbayes.symbolic.closed_information import ClosedForm
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.exponential_family import Separation, separate
-from exactbayes.symbolic.integrand import Integrand
-from exactbayes.symbolic.location_scale import LocationScale
-from exactbayes.symbolic.precise import settled_value
-from exactbayes.symbolic.probes import Point, Points, point, probes, show_point
-from exactbayes.symbolic.recognition import recognised_number, recognised_ratio
-from exactbayes.symbolic.score_moments import TOLERANCE, score_moments
+from exactbayes.symbolic.conjugacy.exponential_family import Separation, separate
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.precise import settled_value
+from exactbayes.symbolic.jeffreys import closed_information as closed
+from exactbayes.symbolic.jeffreys.closed_information import ClosedForm
+from exactbayes.symbolic.jeffreys.recognition import recognised_number, recognised_ratio
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, values_at
+from exactbayes.symbolic.likelihood.integrand import Integrand
+from exactbayes.symbolic.likelihood.location_scale import LocationScale
+from exactbayes.symbolic.likelihood.probes import Point, Points, point, probes, show_point
+from exactbayes.symbolic.likelihood.score_moments import TOLERANCE, score_moments
 
 _CHECKS, _SHAPE_VALUES = 4, 16
 _IDENTITY_SECONDS, _INTEGRATION_SECONDS = 4.0, 1.5

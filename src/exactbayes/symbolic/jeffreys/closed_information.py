@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from exactbayes.symbolic.algebra import SymbolicLikelihood, tidy
-from exactbayes.symbolic.exponential_family import Separation
+from exactbayes.symbolic.conjugacy.exponential_family import Separation
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, tidy
 
 _MOST_OUTCOMES = 12
 

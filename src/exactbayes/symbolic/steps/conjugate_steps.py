@@ -3,11 +3,11 @@
 import sympy as sp
 
 from exactbayes.formulas.support import Support
-from exactbayes.symbolic.algebra import SymbolicLikelihood, plain
-from exactbayes.symbolic.conjugacy import ConjugatePrior
-from exactbayes.symbolic.conversion import exact_number
-from exactbayes.symbolic.exponential_family import ExponentialFamily, Obstruction
-from exactbayes.symbolic.rendering import Equation, Line, Math, Step, filled, listed, shown
+from exactbayes.symbolic.conjugacy.exponential_family import ExponentialFamily, Obstruction
+from exactbayes.symbolic.conjugacy.prior import ConjugatePrior
+from exactbayes.symbolic.expressions.conversion import exact_number
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, plain
+from exactbayes.symbolic.steps.rendering import Equation, Line, Math, Step, filled, listed, shown
 
 
 def prior_equation(model: SymbolicLikelihood, kernel: Math) -> Equation:

@@ -5,15 +5,15 @@ from itertools import combinations_with_replacement
 import numpy as np
 import sympy as sp
 
-from exactbayes.symbolic.algebra import SymbolicLikelihood, plain, shortest, tidy
-from exactbayes.symbolic.conversion import to_sympy
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.information import Information
-from exactbayes.symbolic.jeffreys import JeffreysPrior
-from exactbayes.symbolic.probes import point, show_point
-from exactbayes.symbolic.rendering import Equation, Line, Math, Step, filled, listed, shown
-from exactbayes.symbolic.scores import log_derivative
-from exactbayes.symbolic.steps import kernel_of, numbered, prior_equation
+from exactbayes.symbolic.expressions.conversion import to_sympy
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.jeffreys.information import Information
+from exactbayes.symbolic.jeffreys.prior import JeffreysPrior
+from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, plain, shortest, tidy
+from exactbayes.symbolic.likelihood.probes import point, show_point
+from exactbayes.symbolic.likelihood.scores import log_derivative
+from exactbayes.symbolic.steps.conjugate_steps import kernel_of, numbered, prior_equation
+from exactbayes.symbolic.steps.rendering import Equation, Line, Math, Step, filled, listed, shown
 
 _ROOT = Math("sqrt(det I)", r"\sqrt{\det I}")
 _SCORE_SECONDS = 1.0

@@ -12,12 +12,12 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support, read_support
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import symbol_for, tidy, values_at
-from exactbayes.symbolic.conversion import exact_number, to_sympy
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.kernels import FormulaKernel, Kernel
-from exactbayes.symbolic.precise import settled_value
-from exactbayes.symbolic.probes import Point, Points, shares, spread_over, throughout
+from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.precise import settled_value
+from exactbayes.symbolic.jeffreys.kernels import FormulaKernel, Kernel
+from exactbayes.symbolic.likelihood.algebra import symbol_for, tidy, values_at
+from exactbayes.symbolic.likelihood.probes import Point, Points, shares, spread_over, throughout
 
 _SECONDS = 3.0
 _EXAMPLE = "such as theta='log(p/(1-p))' or p='1/(1+exp(-theta))'"

@@ -11,21 +11,26 @@ from exactbayes.errors import NotRegularError
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.algebra import factors_with, plain, tidy
-from exactbayes.symbolic.conversion import from_sympy
-from exactbayes.symbolic.deadline import within
-from exactbayes.symbolic.information import Information, uncertified
-from exactbayes.symbolic.kernels import (
+from exactbayes.symbolic.conjugacy.naming import name_of
+from exactbayes.symbolic.expressions.conversion import from_sympy
+from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.jeffreys.information import Information, uncertified
+from exactbayes.symbolic.jeffreys.kernels import (
     FormulaKernel,
     IndependenceKernel,
     JointKernel,
     Kernel,
     log_root_determinant,
 )
-from exactbayes.symbolic.naming import name_of
-from exactbayes.symbolic.probes import Points, checked_point
-from exactbayes.symbolic.propriety import UNDECIDED, Verdict, from_ends, from_finite_support
-from exactbayes.symbolic.reparametrisation import change_of_variables
+from exactbayes.symbolic.jeffreys.propriety import (
+    UNDECIDED,
+    Verdict,
+    from_ends,
+    from_finite_support,
+)
+from exactbayes.symbolic.jeffreys.reparametrisation import change_of_variables
+from exactbayes.symbolic.likelihood.algebra import factors_with, plain, tidy
+from exactbayes.symbolic.likelihood.probes import Points, checked_point
 
 _SECONDS = 3.0
 

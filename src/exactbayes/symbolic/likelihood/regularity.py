@@ -4,9 +4,9 @@ import numpy as np
 
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import COMPARISONS, Apply, names_in, walk
-from exactbayes.symbolic.integrand import Integrand
-from exactbayes.symbolic.probes import log_of, observations, probes
-from exactbayes.symbolic.score_moments import TOLERANCE, score_moments
+from exactbayes.symbolic.likelihood.integrand import Integrand
+from exactbayes.symbolic.likelihood.probes import log_of, observations, probes
+from exactbayes.symbolic.likelihood.score_moments import TOLERANCE, score_moments
 
 _PROBES = 6
 

@@ -1,0 +1,1 @@
+"""From the exponential-family form to the conjugate prior and its name."""

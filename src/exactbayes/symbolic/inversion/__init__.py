@@ -1,0 +1,1 @@
+"""The closed forms of a CDF and its inverse."""

@@ -1,0 +1,1 @@
+"""From the Fisher information to the Jeffreys priors."""

@@ -1,0 +1,1 @@
+"""The worked steps of a derivation, as a reader sees them."""
