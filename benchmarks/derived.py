@@ -1,7 +1,9 @@
-"""A family derived from its formula, beside its catalogued twin. All data are generated."""
+"""`derive` beside SymPy by hand, and its family beside the catalogued twin. Data are generated."""
 
 import numpy as np
+import sympy as sp
 from harness import Race
+from sympy.core.cache import clear_cache
 
 import exactbayes as eb
 
@@ -25,6 +27,30 @@ TWINS = {
         {"mu": REAL, "sigma": POSITIVE},
     ),
 }
+# Densities on (0, inf) whose information SymPy can integrate. Each round renames the parameter.
+BY_HAND = {
+    "exponential": "{a} * exp(-{a}*x)",
+    "Maxwell": "sqrt(2/pi) * x**2 * exp(-x**2 / (2*{a}**2)) / {a}**3",
+    "Lindley": "{a}**2 / (1 + {a}) * (1 + x) * exp(-{a}*x)",
+}
+
+
+def jeffreys_race(name, density):
+    """Both sides start with SymPy loaded and its cache empty."""
+
+    def ours(k):
+        clear_cache()
+        family = eb.derive(density.format(a=f"a{k}"), POSITIVE, {f"a{k}": POSITIVE})
+        return float(family.jeffreys.formula.subs(f"a{k}", 1.5))
+
+    def theirs(k):
+        clear_cache()
+        x, a = sp.symbols(f"x a{k}", positive=True)
+        f = sp.sympify(density.format(a=a), {"x": x, a.name: a})
+        curvature = sp.simplify(sp.log(f).diff(a, 2))
+        return float(sp.sqrt(sp.simplify(-sp.integrate(curvature * f, (x, 0, sp.oo)))).subs(a, 1.5))
+
+    return Race(f"Jeffreys prior from a formula, {name}", "SymPy by hand", None, ours, theirs)
 
 
 def means(model, data, by):
@@ -36,6 +62,8 @@ def means(model, data, by):
 
 
 def races():
+    for name, density in BY_HAND.items():
+        yield jeffreys_race(name, density)
     rng = np.random.default_rng(1)
     n = rng.integers(1, 50, ROWS)
     data = {"g": rng.integers(0, 1000, ROWS), "n": n, "count": rng.binomial(n, 0.3)}

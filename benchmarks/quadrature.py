@@ -1,4 +1,4 @@
-"""Posteriors with no closed form, beside NumPyro's NUTS. All data are generated."""
+"""Posteriors with no closed form, beside NumPyro's NUTS and SciPy. All data are generated."""
 
 import jax
 import numpy as np
@@ -6,6 +6,7 @@ import numpyro
 from harness import Race
 from numpyro import distributions
 from numpyro.infer import MCMC, NUTS
+from scipy import stats
 
 import exactbayes as eb
 
@@ -33,6 +34,30 @@ def nuts_medians(y, scale_is_known, seed):
 
 def one_parameter(data, **options):
     return eb.fit("y ~ Weibull(k, 3)", data, PRIORS["k"], **options).summary()["median"]
+
+
+def censored(k, rows):
+    """About a third of the rows are cut short, each at its own time."""
+    life, stop = lifetimes(k, rows), np.random.default_rng([k, 1]).uniform(0, 8, rows)
+    return {"y": np.minimum(life, stop), "seen": life < stop, "g": np.arange(rows) % 4}
+
+
+def censored_race(family, peer, rows, by=None):
+    """The whole posterior beside a point estimate, which is near its median for so many rows."""
+
+    def ours(k):
+        post = eb.fit(f"y ~ {family}(k, scale=s)", censored(k, rows), observed="seen", by=by)
+        post.summary()
+        return np.ravel(post["k"].median())
+
+    def theirs(k):
+        data = censored(k, rows)
+        groups = [data["g"] == g for g in range(4)] if by else [slice(None)]
+        parts = (stats.CensoredData.right_censored(data["y"][g], ~data["seen"][g]) for g in groups)
+        return [peer.fit(part, floc=0)[0] for part in parts]
+
+    work = f"Censored {family} shape and scale, {rows:,} rows{' in 4 groups' if by else ''}"
+    return Race(work, "scipy.stats, maximum likelihood only", None, ours, theirs, 1e-2, rounds=3)
 
 
 def races():
@@ -63,3 +88,6 @@ def races():
         lambda k: [one_parameter({"y": y})[0] for y in lifetimes(k, 100 * ROWS).reshape(100, -1)],
         rounds=3,
     )
+    for family, peer in (("Weibull", stats.weibull_min), ("Gamma", stats.gamma)):
+        for rows, by in ((1000, None), (10_000, "g"), (100_000, None)):
+            yield censored_race(family, peer, rows, by)
