@@ -1,10 +1,12 @@
 """Time two ways of doing one job in alternation, and check that they agree."""
 
+import compileall
 import statistics
 import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -52,6 +54,11 @@ def run(race):
                 err_msg=race.work,
             )
     return statistics.median(our_times), statistics.median(their_times)
+
+
+def compile_source():
+    """pip compiled the peers when it installed them, but does not compile an editable install."""
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 
 def command(*words):

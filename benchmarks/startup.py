@@ -1,17 +1,15 @@
 """Whole processes, from start to exit."""
 
-import compileall
 import sys
 from pathlib import Path
 
-from harness import Race, command
+from harness import Race, command, compile_source
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "experiment.csv"
 
 
 def races():
-    # pip compiled the peer when it installed it, but does not compile an editable install.
-    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
+    compile_source()
     peer = "import conjugate.models"
     theirs = command(sys.executable, "-c", peer)
     importing = command(sys.executable, "-c", "from exactbayes import fit")
