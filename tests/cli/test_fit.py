@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import subprocess
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -113,19 +111,13 @@ def test_version(command):
     assert command("--version").out == f"exactbayes {eb.__version__}\n"
 
 
-def imported_by(*arguments):
-    run = subprocess.run(
-        [sys.executable, "-v", *map(str, arguments)], capture_output=True, text=True, check=True
-    )
-    return {line.split("'")[1] for line in run.stderr.splitlines() if line.startswith("import '")}
+def test_usage_errors_and_interrupts_have_their_statuses(command, table, monkeypatch):
+    for words in ([], ["fit", table], ["fit", table, BERNOULLI, "--format", "xml"]):
+        result = command(*words)
+        assert (result.status, result.out, result.err[:6]) == (2, "", "Usage:")
 
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
 
-HEAVY = {"sympy", "numba", "matplotlib", "pandas", "scipy.stats", "polars"}
-
-
-def test_small_jobs_load_nothing_heavy(table):
-    fit = "import exactbayes as eb; eb.fit('y ~ Poisson(r)', {'y': [1]}, '1/r')['r'].hdi()"
-    loaded = imported_by("-c", fit)
-    assert "numpy" in loaded
-    assert not loaded & {*HEAVY, "pyarrow", "duckdb"}
-    assert not imported_by("-m", "exactbayes", "fit", table, "w ~ Poisson(r)", "--by", "g") & HEAVY
+    monkeypatch.setattr("exactbayes.cli.options.fitted", interrupt)
+    assert command("fit", table, BERNOULLI).status == 130

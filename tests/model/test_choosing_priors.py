@@ -189,3 +189,16 @@ def test_rows_are_needed_only_to_change_route():
         post.with_prior("flat")
     with pytest.raises(eb.DataError, match="fitted to"):
         post.with_prior("flat", ROWS[:2])
+
+
+@pytest.mark.parametrize(
+    "prior", [eb.Beta(2, 8), eb.Mixture([eb.Beta(2, 8), eb.Beta(9, 3)], [0.7, 0.3])], ids=repr
+)
+def test_groups_with_equal_counts_get_the_tails_that_they_get_alone(prior):
+    x, n = [3, 9, 3, 3, 0, 9], [10, 10, 20, 10, 10, 10]
+    post = eb.fit("x ~ Binomial(n, p)", {"x": x, "n": n, "g": range(6)}, prior, by="g")
+    alone = [
+        eb.fit(post.family, {"x": [a], "n": [b]}, prior).check_prior()["tail_probability"][0]
+        for a, b in zip(x, n, strict=True)
+    ]
+    assert post.check_prior()["tail_probability"].to_list() == pytest.approx(alone, rel=1e-12)

@@ -191,3 +191,24 @@ def test_predictive_takes_the_known_columns():
 def test_bad_options_are_refused(call, message):
     with pytest.raises(eb.ModelError, match=message):
         call()
+
+
+def test_changing_the_list_of_groups_leaves_the_posterior_alone():
+    post = eb.fit("y ~ Bernoulli(p)", {"y": [1, 0], "g": ["a", "b"]}, by="g")
+    post.groups.reverse()
+    assert post.groups == ["a", "b"]
+
+
+@pytest.mark.parametrize("interval", ["equal-tailed", "hdi"])
+def test_marginals_that_are_solved_together_keep_their_rows(interval):
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=41) for name in ("y", "u", "v")}
+    data["g"] = np.append(np.repeat([0, 2], 20), 1)
+    post = eb.fit("y ~ Normal(a + b*u + c*v, s)", data, by="g")
+    rows = post.to_arrow(0.9, interval).to_pylist()
+    assert [row["lower"] is None for row in rows] == [False] * 4 + [True] * 4 + [False] * 4
+    for row in rows[:4] + rows[8:]:
+        alone = {name: x[data["g"] == row["g"]] for name, x in data.items()}
+        law = eb.fit(post.family, alone)[row["parameter"]]
+        ends = law.hdi(0.9) if interval == "hdi" else law.interval(0.9)
+        assert [row["median"], row["lower"], row["upper"]] == pytest.approx([law.median(), *ends])

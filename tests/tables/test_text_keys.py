@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import exactbayes as eb
 from exactbayes.numerics.text_kernels import fingerprint
+from exactbayes.tables import ranking
 from exactbayes.tables.grouping import group_rows
 
 ENDINGS = st.one_of(st.text("a\0é", max_size=20), st.text(max_size=3))
@@ -30,6 +32,14 @@ def test_every_text_finds_its_sorted_key(start, endings, cut, kind):
     sliced = pa.array(["unused", *texts], kind)[1:]
     by_row, keys = keys_by_row(pa.chunked_array([sliced[:cut], sliced[cut:]]))
     assert (by_row, keys) == (texts, sorted(set(texts)))
+
+
+@given(st.sampled_from(["", "é", "a long common start "]), st.lists(ENDINGS, min_size=1))
+def test_ranks_by_leading_bytes_are_those_of_sorting(start, endings):
+    texts = [start + x for x in (*endings, *endings[::2], *("eight bytes" + x for x in endings))]
+    with patch.object(ranking, "_FEW_TEXTS", 0):
+        ranks = ranking.dense_ranks(pa.array(["unused", *texts], pa.large_string())[1:])
+    assert ranks.tolist() == [*map(sorted(set(texts)).index, texts)]
 
 
 def test_texts_with_one_fingerprint_stay_apart():

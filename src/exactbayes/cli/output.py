@@ -96,18 +96,18 @@ def _inert(labels: "pa.Array") -> "pa.Array":
 
 def write_json(table: "pa.Table") -> None:
     """A list with one object per row. JSON has no infinity or NaN, so those are strings."""
-    separator = "\n"
+    names, separator = table.column_names, "\n"
     sys.stdout.write("[")
     for batch in table.to_batches(_ROWS_AT_A_TIME):
-        columns = [map(_finite_or_text, column.to_pylist()) for column in batch.columns]
-        rows = [
-            dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)
-        ]
+        columns = map(_json_values, batch.columns)
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         if rows:
             sys.stdout.write(separator + json.dumps(rows, default=str)[1:-1])
             separator = ",\n"
     sys.stdout.write("\n]\n")
 
 
-def _finite_or_text(value: Any) -> Any:
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+def _json_values(column: "pa.Array") -> list[Any]:
+    return [
+        str(x) if isinstance(x, float) and not math.isfinite(x) else x for x in column.to_pylist()
+    ]

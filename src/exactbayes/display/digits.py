@@ -25,6 +25,10 @@ def rounded(values: list[float | None], uncertainty: float) -> list[str]:
     return shown
 
 
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
 def probability(value: float | None) -> str:
     """Four decimals, or two digits of a small one. Near-certainty is never rounded to 1."""
     if value is None:

@@ -24,6 +24,12 @@ def cell_width(text: str) -> int:
     return cell_len(text)
 
 
+def _padded(cells: list[str], to_left: bool) -> list[str]:
+    widths = [*map(cell_width, cells)]
+    pad, widest = str.ljust if to_left else str.rjust, max(widths)
+    return [pad(x, len(x) + widest - width) for x, width in zip(cells, widths, strict=True)]
+
+
 @dataclass(frozen=True)
 class TextTable:
     """The first `labels` columns name a row and align left. `footer` holds sentences."""
@@ -38,18 +44,14 @@ class TextTable:
 
     def _lines(self) -> Iterator[str]:
         """Columns that do not fit in the terminal go in a further block, with the labels again."""
-        rows = [[*map(printable, row)] for row in (self.header, *self.rows)]
-        widths = [max(map(cell_width, column)) for column in zip(*rows, strict=True)]
+        columns = [[*map(printable, x)] for x in zip(self.header, *self.rows, strict=True)]
+        columns = [_padded(cells, k < self.labels) for k, cells in enumerate(columns)]
+        widths = [cell_width(cells[0]) for cells in columns]
         for block in self._blocks(widths):
             used = sum(widths[k] + 2 for k in block if widths[k]) - 2
             gap = "  " if used <= WIDTH else " "
-            for row in rows:
-                pads = [" " * (widths[k] - cell_width(row[k])) for k in block]
-                cells = [
-                    row[k] + pad if k < self.labels else pad + row[k]
-                    for k, pad in zip(block, pads, strict=True)
-                ]
-                yield gap.join(cells).rstrip()
+            for row in zip(*(columns[k] for k in block), strict=True):
+                yield gap.join(row).rstrip()
             yield ""
         for sentence in self.footer:
             indent = "    " * sentence.startswith("[")

@@ -1,6 +1,7 @@
 """Distributions of one kind, joined into a batch so that they are solved together."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +9,10 @@ from exactbayes.distributions.base import Distribution
 from exactbayes.distributions.powered import SharedPower
 from exactbayes.distributions.symmetric import Symmetric
 from exactbayes.distributions.transformed import Transformed
+from exactbayes.numerics.arrays import blocks
+
+# Enough to share the cost of a call, and below the size for which Numba is loaded.
+_LARGEST_STACK = 1 << 17
 
 
 def can_stack(law: Distribution) -> bool:
@@ -18,6 +23,19 @@ def can_stack(law: Distribution) -> bool:
 def interleaved(laws: Sequence[Distribution], length: int) -> Distribution:
     """The first member of each law, then the second of each, and so on up to `length`."""
     table = np.empty((len(laws[0].domains), length, len(laws)))
-    for k, law in enumerate(laws):
-        table[:, :, k] = np.reshape(list(law.parameters.values()), (len(table), -1))
+    for row, name in zip(table, laws[0].domains, strict=True):
+        for k, law in enumerate(laws):
+            row[:, k] = getattr(law, name)
     return laws[0].unchecked(*table.reshape(len(table), -1))
+
+
+def stacks(laws: Iterable[Distribution], length: int) -> Iterator[tuple[list[int], Distribution]]:
+    """Laws with `length` members each, interleaved where they are alike, and their positions."""
+    waiting = dict(enumerate(laws))
+    alike: dict[object, list[int]] = defaultdict(list)
+    for k in waiting:
+        alike[type(waiting[k]) if can_stack(waiting[k]) else k].append(k)
+    for positions in alike.values():
+        for block in blocks(len(positions), max(_LARGEST_STACK // length, 1)):
+            stack = [waiting.pop(k) for k in positions[block]]
+            yield positions[block], interleaved(stack, length) if stack[1:] else stack.pop()

@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import Seed, Shape, generator
-from exactbayes.distributions.direction import Direction
-from exactbayes.distributions.integrated import Integrated
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import changing_prior, description, empirical, prediction, propriety
@@ -117,7 +115,7 @@ class Posterior:
 
     @property
     def route(self) -> str:
-        """How the numbers are found: `"closed form"` or `"quadrature"`."""
+        """How the numbers are found: `"closed form"`, `"quadrature"`, or an approximation."""
         return self._prior.route
 
     @property
@@ -150,7 +148,7 @@ class Posterior:
         """The marginal distribution of a parameter or one element of it, batched over groups."""
         if name in self.family.parameters:
             law = self._proper().marginals()[name]
-            if isinstance(law, Integrated | Direction):
+            if self.route == "quadrature":
                 vars(law)["origin"] = self, name  # for saving it, should it serve as a prior
             return law
         names = dict.fromkeys((*self.family.parameters, *self._updated.component_names()))

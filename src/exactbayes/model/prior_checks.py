@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.distributions.mixture import Mixture
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote
 from exactbayes.families.censored import Censored
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model import description, summary
+from exactbayes.numerics.arrays import Array
 from exactbayes.priors.conflict import Prediction, predictions, tail_probability
 from exactbayes.priors.mixture import MixturePrior
 from exactbayes.priors.population import PopulationPrior
@@ -46,7 +48,7 @@ def check_prior(posterior: "Posterior") -> Columns:
                 prediction.strength_ratio * statistics.n,
                 prediction.observed * scale,
                 law.median() * scale,
-                tail_probability(law, prediction.observed),
+                _tails(law, laws[0], prediction.observed),
             )
             rows.append((name, np.broadcast_arrays(*values, ~np.atleast_1d(prediction.has_data))))
     *numbers, blank = np.stack([values for _, values in rows], axis=-1).reshape(5, -1)
@@ -59,6 +61,18 @@ def check_prior(posterior: "Posterior") -> Columns:
     )
     own = parameter, columns.pop("n"), prior_n, statistic, observed, predicted, tail
     return columns | dict(zip(_CHECKED, own, strict=True))
+
+
+def _tails(law: Distribution, member: Distribution, observed: Array) -> Array:
+    """A tail of counts is a long sum, so groups with the same counts share one.
+
+    `member` is the law or one of its components, which all differ between groups in the same way.
+    """
+    if not (isinstance(law, Counting) and law.batch_shape == np.shape(observed) != ()):
+        return tail_probability(law, observed)
+    table = np.column_stack([observed, *member.parameters.values()])
+    _, first, kind = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    return tail_probability(law[first], observed[first])[kind.ravel()]
 
 
 def _predictions(

@@ -1,6 +1,5 @@
 """The summary table: a row per group and parameter."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -9,10 +8,10 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import show_pieces
-from exactbayes.distributions.stacking import can_stack, interleaved
+from exactbayes.distributions.stacking import stacks
 from exactbayes.errors import ModelError, quote
 from exactbayes.model.propriety import impropriety
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.priors import Prior
 from exactbayes.tables.results import Columns, key_names
@@ -27,8 +26,6 @@ IntervalKind = Literal["equal-tailed", "hdi"]
 
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
-# Enough to share the cost of a call, and below the size for which Numba is loaded.
-_LARGEST_STACK = 1 << 17
 
 
 def require_kind(interval: IntervalKind) -> None:
@@ -102,22 +99,9 @@ def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, Ar
         return
     rows = np.flatnonzero(proper)
     with np.errstate(all="ignore"):
-        laws = dict(enumerate(posterior.components().values()))
-    alike: dict[object, list[int]] = defaultdict(list)
-    for k in laws:
-        alike[type(laws[k]) if can_stack(laws[k]) else k].append(k)
-    for positions in alike.values():
-        for block in blocks(len(positions), max(_LARGEST_STACK // rows.size, 1)):
-            part = positions[block]
-            stack = [laws.pop(k) if proper.all() else laws.pop(k)[rows] for k in part]
-            if len(part) == 1:
-                yield rows, np.broadcast_to(part[0], rows.shape), stack.pop()
-            else:
-                yield (
-                    rows.repeat(len(part)),
-                    np.tile(part, rows.size),
-                    interleaved(stack, rows.size),
-                )
+        laws = (x if proper.all() else x[rows] for x in posterior.components().values())
+    for part, law in stacks(laws, rows.size):
+        yield rows.repeat(len(part)), np.tile(part, rows.size), law
 
 
 def leading_columns(totals: Totals, width: int, taken: tuple[str, ...]) -> Columns:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from exactbayes.display.digits import rounded, uncertainty_of
+from exactbayes.display.digits import percent, rounded, uncertainty_of
 from exactbayes.display.table import TextTable
 from exactbayes.model.description import describe
 from exactbayes.model.summary import IntervalKind, summarise
@@ -38,6 +38,6 @@ def summary_text(table: "pa.Table", keys: int, level: float, interval: IntervalK
         estimates = rounded([mean, sd, median, lower, upper], uncertainty_of(sd, lower, upper))
         rows.append([*map(str, labels), f"{n:,.12g}", *estimates, mark])
     kind = "highest-density" if interval == "hdi" else interval
-    footer = [f"lower and upper bound the {100 * level:.10g}% {kind} interval."]
+    footer = [f"lower and upper bound the {percent(level)} {kind} interval."]
     footer += [f"{mark} {note}" for note, mark in notes.items()]
     return TextTable([*table.column_names[:-1], ""], rows, keys + 1, footer)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from exactbayes.display.digits import percent
 from exactbayes.distributions.base import Distribution
 from exactbayes.numerics.arrays import Array
 from exactbayes.plots.curves import Estimate
 from exactbayes.plots.figures import Picture, finished, grid_shape, picture
 from exactbayes.plots.forest import forest
-from exactbayes.plots.labels import percent, short
+from exactbayes.plots.labels import short
 from exactbayes.plots.overlays import (
     MOST_OVERLAID,
     axes_pair,

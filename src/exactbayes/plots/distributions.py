@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from exactbayes.display.digits import percent
 from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array
@@ -25,7 +26,7 @@ from exactbayes.plots.figures import (
     tidy,
 )
 from exactbayes.plots.forest import ranked
-from exactbayes.plots.labels import percent, short
+from exactbayes.plots.labels import short
 from exactbayes.plots.overlays import MOST_OVERLAID, curves_of
 from exactbayes.plots.views import View, view_of
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from exactbayes.distributions.base import Distribution
+from exactbayes.distributions.stacking import stacks
 from exactbayes.plots.batches import key_to_rows
 from exactbayes.plots.curves import Estimate
 from exactbayes.plots.figures import Picture, finished, picture, tidy
@@ -17,7 +18,9 @@ def plot_elements(
 ) -> Picture:
     names = list(laws)
     if len(names) > MOST_ROWS:
-        sizes = np.abs([law.median() for law in laws.values()])
+        sizes = np.empty(len(laws))
+        for positions, law in stacks(laws.values(), 1):
+            sizes[positions] = np.abs(law.median())
         names = [names[k] for k in np.argsort(-sizes, kind="stable")[:MOST_ROWS]]
         notes += (f"These are the {MOST_ROWS} of {len(laws):,} with medians furthest from 0.",)
     rows = [Estimate.each(laws[name], level, densest)[0] for name in names]

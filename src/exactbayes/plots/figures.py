@@ -13,7 +13,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from exactbayes.plots.labels import write
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, PINK, SKY = COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
+BLUE, ORANGE = COLOURS[:2]
 INK, GREY, FAINT = "#222222", "#666666", "#E4E4E4"
 WIDTH = 6.4
 FONT_SIZE = 10

@@ -10,7 +10,7 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 from matplotlib.text import Text
 
 from exactbayes.display.digits import rounded, uncertainty_of
-from exactbayes.display.table import printable
+from exactbayes.display.table import cell_width, printable
 
 _FAMILY = "DejaVu Sans"
 _LONGEST = 26
@@ -53,15 +53,13 @@ def write(artist: Text, text: str) -> None:
 
 def short(label: str, longest: int = _LONGEST) -> str:
     """One line, with the middle left out of a long one."""
-    from rich.cells import cell_len
-
     if not label.strip():
         label = repr(label)
     kept = label if len(label) <= 2 * longest else label[:longest] + label[-longest:]
     parts = [_drawable(x) for x in kept]
-    if kept == label and cell_len("".join(parts)) <= longest:
+    if kept == label and cell_width("".join(parts)) <= longest:
         return "".join(parts)
-    while cell_len("".join(parts)) >= longest or len(parts) >= longest:
+    while cell_width("".join(parts)) >= longest or len(parts) >= longest:
         del parts[len(parts) // 2]
     parts.insert((len(parts) + 1) // 2, "…")
     return "".join(parts)
@@ -72,10 +70,6 @@ def distinct(labels: Sequence[str]) -> list[str]:
     shown = [short(label) for label in labels]
     counts = Counter(shown)
     return [f"{x} #{k + 1}" if counts[x] > 1 else x for k, x in enumerate(shown)]
-
-
-def percent(level: float) -> str:
-    return f"{100 * level:.10g}%"
 
 
 def estimate(median: float, pieces: Sequence[Sequence[float]], whole: bool) -> tuple[str, str]:

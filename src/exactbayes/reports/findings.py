@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from exactbayes.display.digits import percent
 from exactbayes.model.pictures import group_labels, proper_marginals
 from exactbayes.model.posterior import Posterior
 from exactbayes.plots.curves import Estimate
-from exactbayes.plots.labels import percent
 
 MOST_PARAMETERS = 6
 

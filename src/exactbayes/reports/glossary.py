@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exactbayes.plots.labels import percent
+from exactbayes.display.digits import percent
 
 
 def glossary(columns: Sequence[str], level: float) -> dict[str, str]:

@@ -73,10 +73,19 @@ class ArrayRows:
             np.broadcast_to(1.0, self.length) if self.weights is None else self.weights
         )
 
+    @cached_property
+    def _are_the_groups(self) -> bool:
+        """Whether there is one row for each group, in order, as in a table of totals."""
+        if self.slots is None or self.length != self.size:
+            return False
+        return bool(np.all(self.slots[1:] > self.slots[:-1]))
+
     def _total(self, values: Array) -> Term:
         return values.sum() if self.slots is None else self._scattered(np.add, 0.0, values)
 
     def _scattered(self, function: np.ufunc, start: float, values: Array) -> Array:
+        if self._are_the_groups:
+            return function(start, np.broadcast_to(values, self.size))
         result = np.full(self.size, start)
         scatter: Callable[..., None] = function.at
         if self.compiled:
@@ -103,7 +112,8 @@ class ArrayRows:
         return self._extreme(np.maximum, -np.inf, term)
 
     def spread(self, per_group: Term) -> tuple[Term, Term]:
-        return per_group if self.slots is None else per_group.take(self.slots), per_group
+        is_by_row = self.slots is None or self._are_the_groups
+        return (per_group if is_by_row else per_group.take(self.slots)), per_group
 
     def keep(self, columns: Mapping[str, Term]) -> tuple[Term, Term, dict[str, Term]]:
         slots = np.zeros(self.length, np.intp) if self.slots is None else self.slots.copy()

@@ -37,9 +37,6 @@ def require_few_rows(job: Job, rows: int) -> None:
 
 def reduce_frame(job: Job, frame: Any, first_row: int = 0) -> Totals:
     """An Arrow, Polars or pandas table, which may start at `first_row` of a longer one."""
-    # Once it has freed a block this large, glibc keeps work arrays instead of returning each to
-    # the system, which would take a third of the time. No page of the block is touched.
-    np.empty(30 << 20, np.uint8)
     numeric = {name: _as_stored(name, frame) for name in job.numeric_columns}
     is_arrow = isinstance(frame, pa.Table)
     by = {name: frame[name] if is_arrow else as_column(name, frame[name]) for name in job.by}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from exactbayes.numerics.arrays import Array, blocks, in_threads, thread_count
+from exactbayes.tables.ranking import dense_ranks
 
 _BLOCK = 1 << 18
 # A range of slots this short costs nothing, however few of them are used.
@@ -34,10 +34,9 @@ def group_rows(columns: Sequence[pa.ChunkedArray], compiled: bool = False) -> Gr
 
 def _by_column(column: pa.ChunkedArray, compiled: bool) -> Grouping:
     if compiled and column.type in (pa.string(), pa.large_string()):
-        from exactbayes.tables.text_keys import encode_text, rank_labels
+        from exactbayes.tables.text_keys import encode_text
 
-        encoded = encode_text(column)
-        return _by_labels([encoded], lambda labels: rank_labels(labels, _dense_ranks))
+        return _by_labels([encode_text(column)])
     if pa.types.is_integer(column.type) and len(column) and not column.null_count:
         ends = list(in_threads(lambda part: _extremes(column[part]), blocks(len(column), _BLOCK)))
         least, most = min(low for low, _ in ends), max(high for _, high in ends)
@@ -68,14 +67,14 @@ def _by_dictionary(column: pa.ChunkedArray) -> Grouping:
         parts = list(
             in_threads(lambda span: column[span].dictionary_encode().combine_chunks(), spans)
         )
-    return _by_labels(parts, _dense_ranks)
+    return _by_labels(parts)
 
 
-def _by_labels(parts: list[pa.DictionaryArray], rank: Callable[[pa.Array], Array]) -> Grouping:
+def _by_labels(parts: list[pa.DictionaryArray]) -> Grouping:
     labels = pa.concat_arrays([part.dictionary for part in parts])
     if pa.types.is_string(labels.type) or pa.types.is_string_view(labels.type):
         labels = labels.cast(pa.large_string())
-    ranks = rank(labels)
+    ranks = dense_ranks(labels)
     size = int(ranks.max(initial=-1)) + 1
     example = np.empty(size, np.intp)
     example[ranks] = np.arange(ranks.size)
@@ -92,15 +91,6 @@ def _by_labels(parts: list[pa.DictionaryArray], rank: Callable[[pa.Array], Array
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     return Grouping(max(size, 1), slots, lambda used: [labels.take(example[used])])
-
-
-def _dense_ranks(labels: pa.Array) -> Array:
-    if len(labels) > _BLOCK:
-        import polars as pl  # sorts text four times faster, which repays its import here
-
-        return pl.Series(labels).rank("dense").to_numpy().astype(np.intp) - 1
-    ranks: Array = pc.rank(labels, tiebreaker="dense").to_numpy().astype(np.intp) - 1
-    return ranks
 
 
 def _crossed(outer: Grouping, inner: Grouping, length: int) -> Grouping:

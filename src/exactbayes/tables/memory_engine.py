@@ -1,6 +1,7 @@
 """Reduce columns that are in memory, a block at a time, on several threads."""
 
 import operator
+import sys
 from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -28,8 +29,12 @@ def reduce_columns(
 ) -> Totals:
     """Keys may also be in Arrow. `first_row` is where these rows are in a longer table."""
     length = len(next(iter({**numeric, **by}.values())))
+    if length > _SMALLEST_BLOCK:
+        # Once it has freed a block this large, glibc keeps work arrays instead of returning each
+        # to the system, which would take a third of the time. No page of the block is touched.
+        np.empty(30 << 20, np.uint8)
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
-    compiled = bool(by) and length >= _SMALLEST_COMPILED_TABLE
+    compiled = bool(by) and _is_worth_compiling(length)
     grouping: Grouping | None = None
     keys = {}
     if by:
@@ -75,6 +80,11 @@ def reduce_columns(
     used = np.flatnonzero(total.statistics.n)
     statistics = total.statistics if used.size == size else total.statistics.map(lambda x: x[used])
     return Totals(pa.table(grouping.keys(used), names=list(keys)), statistics, total.dropped)
+
+
+def _is_worth_compiling(length: int) -> bool:
+    is_loaded = "exactbayes.numerics.scatter_kernels" in sys.modules
+    return length >= _SMALLEST_COMPILED_TABLE or (is_loaded and length > _SMALLEST_BLOCK)
 
 
 def _count_missing(

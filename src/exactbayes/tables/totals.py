@@ -25,7 +25,7 @@ class Totals:
     def merge(self, other: "Totals") -> "Totals":
         keys, here, there = self.keys, self.statistics, other.statistics
         if keys is not None and not keys.equals(other.keys):
-            keys, slots = distinct_rows(_stacked(keys, other.keys))
+            keys, slots = distinct_rows(_as_labels(_stacked(keys, other.keys)))
             here = _placed(here, slots[: len(self.keys or ())], len(keys))
             there = _placed(there, slots[len(self.keys or ()) :], len(keys))
         with np.errstate(all="ignore"):
@@ -33,7 +33,7 @@ class Totals:
 
     def sorted_by(self, keys: "pa.Table") -> Self:
         """The same groups under new keys, which are distinct but in any order."""
-        keys, slots = distinct_rows(keys)
+        keys, slots = distinct_rows(_as_labels(keys))
         return replace(self, keys=keys, statistics=_placed(self.statistics, slots, len(keys)))
 
     def head(self, groups: int) -> Self:
@@ -63,6 +63,16 @@ def distinct_rows(keys: "pa.Table") -> tuple["pa.Table", Array]:
     in_use = np.bincount(slots, minlength=grouping.size) > 0
     distinct = pa.table(grouping.keys(np.flatnonzero(in_use)), names=keys.column_names)
     return distinct, (np.cumsum(in_use) - 1)[slots]
+
+
+def _as_labels(keys: "pa.Table") -> "pa.Table":
+    """Hashing gains nothing where texts hardly repeat, so each is given as a label of its own."""
+    import pyarrow as pa
+
+    if keys.schema.types != [pa.large_string()]:
+        return keys
+    coded = pa.DictionaryArray.from_arrays(np.arange(len(keys)), keys[0].combine_chunks())
+    return pa.table([coded], names=keys.column_names)
 
 
 def _placed(statistics: Statistics, slots: Array, size: int) -> Statistics:

@@ -74,7 +74,8 @@ class JsonLines:
             yield partial(self._block, chunk, first, fields, len(fields) - keys)
 
     def _block(self, chunk: str, first: int, fields: list[str], numbers: int) -> Block:
-        options, cells, faults = self.file.options, None, {}
+        options, cells = self.file.options, None
+        faults: dict[int, str] = {}
         if not (options.decimal or options.thousands):  # those apply to the digits as typed
             cells = uniform_json.cells(chunk.encode(), fields[:numbers], fields[numbers:])
         if cells is not None:
