@@ -27,9 +27,7 @@ EXAMPLE = str(Path(__file__).parents[1] / "examples" / "experiment.csv")
 
 
 def race(work, peer, ours, theirs, tolerance=1e-9, rounds=3, **more):
-    return Race(
-        work, peer, None, lambda _: ours(), lambda _: theirs(), tolerance, rounds, **options
-    )
+    return Race(work, peer, None, lambda _: ours(), lambda _: theirs(), tolerance, rounds, **more)
 
 
 def commands(folder):
