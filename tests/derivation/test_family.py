@@ -193,3 +193,9 @@ def test_sympy_is_not_loaded_by_the_import_or_by_fitting_a_pickled_family():
     family = pickle.dumps(eb.derive(*EXPONENTIAL))
     run = subprocess.run([sys.executable, "-c", script], input=family, capture_output=True)
     assert run.stdout.decode().strip() == "Gamma(2, rate=3) False"
+
+
+def test_squares_that_lose_their_digits_to_underflow_are_refused():
+    rayleigh = eb.derive("x/s**2 * exp(-x**2/(2*s**2))", x="(0, inf)", params={"s": "(0, inf)"})
+    with pytest.raises(eb.DataError, match="Rescale"):
+        eb.fit(rayleigh, {"x": [1e-161, 2e-161]})

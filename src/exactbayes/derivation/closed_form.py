@@ -10,6 +10,7 @@ from exactbayes.families.normal import Normal
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in
 from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
 from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
+from exactbayes.statistics.moments import unless_underflowed
 from exactbayes.tables.array_rows import ON_ARRAYS
 
 OBSERVATION = role_name("x")
@@ -34,8 +35,11 @@ class ClosedForm:
             return self.relative.reduce(rows, self._relative_values(values, rows.operations))
         row = by_role_name(values)
         terms = [row_value(term, row, rows.operations) for term in self.terms]
-        if isinstance(self.member, BetaPrior | GammaPrior):
-            return (Trials if isinstance(self.member, BetaPrior) else Events).reduce(rows, *terms)
+        if isinstance(self.member, BetaPrior):
+            return Trials.reduce(rows, *terms)
+        if isinstance(self.member, GammaPrior):
+            events = Events.reduce(rows, *terms)
+            return replace(events, b=unless_underflowed(rows, events.b, events.b > 0))
         return Moments.reduce(rows, *terms)
 
     def jeffreys_prior(self, joint: bool) -> Prior[Any]:

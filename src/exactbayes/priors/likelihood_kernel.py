@@ -1,20 +1,18 @@
 """From a likelihood formula and its statistics to a kernel for quadrature."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from exactbayes.errors import ModelError
-from exactbayes.formulas.creases import KINKED, is_kinked
+from exactbayes.formulas.creases import KINKED
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
-from exactbayes.quadrature.compression import compressed
 from exactbayes.quadrature.kernels import FormulaKernel, Square, writer_for
 from exactbayes.quadrature.rows import RowTable
 from exactbayes.statistics.summaries import KeptRows, Summaries
@@ -40,7 +38,6 @@ _ENTANGLING = {
     "erf",
     *KINKED,
 }
-_FEWEST_ROWS_TO_COMPRESS = 3000
 
 
 @dataclass(frozen=True)
@@ -50,21 +47,9 @@ class Reading:
     # The parameter to integrate first, if one enters simply.
     innermost: str | None
 
-    def kernels(self, statistics: Summaries) -> list[Callable[[], FormulaKernel]]:
-        """Ways to make the kernel. The last is exact; any before it use compressed rows."""
-        kernel = partial(self._kernel, statistics)
-        if not self.form.mixed:
-            return [cache(partial(kernel, None))]
-        rows, groups = _in_order(statistics.kept), np.size(statistics.n)
-        smooth = not any(is_kinked(term.mixed) for term in self.form.mixed)
-        many = np.bincount(rows.group).max(initial=0) >= _FEWEST_ROWS_TO_COMPRESS
-        levels = (2, 8) if smooth and many and (len(rows.columns) == 1 or _flag(rows)) else ()
-        shortcuts = [
-            lambda runs=runs: kernel(RowTable(*_compressed(rows, runs), groups)) for runs in levels
-        ]
-        return [*shortcuts, cache(lambda: kernel(RowTable(*rows, groups)))]
-
-    def _kernel(self, statistics: Summaries, rows: RowTable | None) -> FormulaKernel:
+    def kernel(self, statistics: Summaries) -> FormulaKernel:
+        groups = np.size(statistics.n)
+        rows = RowTable(*_in_order(statistics.kept), groups) if self.form.mixed else None
         squares = [
             Square(*np.atleast_1d(m.weight, m.centre, m.offset, m.squares))
             for m in statistics.squares
@@ -157,23 +142,3 @@ def _in_order(chunks: tuple[KeptRows, ...]) -> KeptRows:
     group, x = group[order], x[order]
     starts = np.flatnonzero(np.r_[True, (group[1:] != group[:-1]) | (x[1:] != x[:-1])])
     return KeptRows(group[starts], np.add.reduceat(weight[order], starts), {name: x[starts]})
-
-
-def _flag(rows: KeptRows) -> str | None:
-    """Of two columns, one that is only ever 0 or 1, as censoring makes."""
-    flags = (name for name, x in rows.columns.items() if ((x == 0) | (x == 1)).all())
-    return next(flags, None) if len(rows.columns) == 2 else None
-
-
-def _compressed(rows: KeptRows, runs: int) -> KeptRows:
-    if (flag := _flag(rows)) is not None:
-        strata = 2 * rows.group + rows.columns[flag].astype(np.intp)
-        rest = {name: x for name, x in rows.columns.items() if name != flag}
-        few = _compressed(_in_order((KeptRows(strata, rows.weight, rest),)), runs)
-        return KeptRows(few.group // 2, few.weight, few.columns | {flag: few.group % 2.0})
-    ((name, x),) = rows.columns.items()
-    starts = np.flatnonzero(np.diff(rows.group, prepend=-1))
-    pairs = zip(np.split(x, starts[1:]), np.split(rows.weight, starts[1:]), strict=True)
-    values, weights = zip(*(compressed(*pair, runs) for pair in pairs), strict=True)
-    group = np.repeat(rows.group[starts], [len(x) for x in values])
-    return KeptRows(group, np.concatenate(weights), {name: np.concatenate(values)})

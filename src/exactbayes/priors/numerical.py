@@ -66,20 +66,14 @@ class NumericalPrior(Prior[Summaries]):
     def solution(self) -> "Solution":
         from exactbayes.quadrature.nested import Problem
         from exactbayes.quadrature.solution import Solution
+        from exactbayes.quadrature.stand_ins import solve
 
         axes, kernels, innermost = self.density.axes, self.density.kernels(), self.reading.innermost
         if self.statistics is None:
             return Solution(Problem(axes, kernels), 1, innermost)
-        groups = np.size(self.statistics.n)
         with np.errstate(all="ignore"):
-            *shortcuts, exact = self.reading.kernels(self.statistics)
-            for shortcut in shortcuts:
-                solution = Solution(
-                    Problem(axes, [kernel := shortcut(), *kernels]), groups, innermost
-                )
-                if solution.is_unchanged_by(kernel, exact()):
-                    return solution
-            return Solution(Problem(axes, [exact(), *kernels]), groups, innermost)
+            problem = Problem(axes, [self.reading.kernel(self.statistics), *kernels])
+            return solve(problem, np.size(self.statistics.n), innermost)
 
     def _shaped(self, by_group: Array) -> Array:
         return by_group.reshape(np.shape(self.statistics.n) if self.statistics else ())[()]
