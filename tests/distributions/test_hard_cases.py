@@ -160,3 +160,10 @@ def test_tails_down_to_underflow():
         assert 0 < expected < 1e-280
         assert_allclose(law.cdf([x, x / 2]), [expected, 0], rtol=1e-10)
         assert law.ccdf(x / 2) == 1
+
+
+def test_a_quantile_of_a_tiny_shape_near_the_end_of_the_floats():
+    law, p = eb.BetaPrime(0.000231866575787, 0.384785200331, scale=4), 0.1423458876378314
+    with mp.workdps(45):
+        # One rounding of log a, over a, is 8e-12.
+        assert oracles.quantile_error(law, law.iccdf(p), p, True) < 2e-11

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.beta import Beta
+from exactbayes.distributions.discrete import TIE
 from exactbayes.distributions.recurrent import Recurrent
 from exactbayes.numerics.arrays import Array, Elementwise, choose, mend
 from exactbayes.numerics.domains import EXACT_COUNT, POSITIVE, Domain
@@ -13,6 +14,9 @@ from exactbayes.numerics.integer_sums import sum_in_steps
 from exactbayes.numerics.quantiles import quantile
 from exactbayes.numerics.special import log_binomial
 from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
+
+# Up to this n, listing every mass of one distribution is quicker than searching its tails.
+_MOST_TO_LIST = 2000
 
 
 def log_mixed_binomial(successes: Array, failures: Array, a: Array, b: Array) -> Array:
@@ -83,6 +87,14 @@ class BetaBinomial(Recurrent):
             *self.parameters.values(),
         )
 
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        if self.batch_shape or self.n > _MOST_TO_LIST:
+            return super()._quantile(upper, p)
+        mass, tail = np.exp(self._log_mass(np.arange(float(self.n) + 1))), np.minimum(p, 1 - p)
+        below = np.searchsorted(np.cumsum(mass), tail * (1 - TIE))
+        above = np.searchsorted(np.cumsum(mass[::-1]), tail * (1 + TIE), "right") * (tail > 0)
+        return np.where((p > 0.5) != upper, self.n - above, below)
+
     def _rough_share(self) -> Beta:
         """The beta distribution of k / n that has the same mean and about the same variance."""
         shrink = (self.n + 1) / (self.n + 1 + self.a + self.b)
@@ -99,7 +111,10 @@ class BetaBinomial(Recurrent):
         return (self.n + 1) * (lower + upper) / 2, (self.n + 1) * (upper - lower)
 
     def _is_wide(self) -> Array:
-        return self.n > 200 * (self.a + self.b + 1)
+        wide = self.n > 200 * (self.a + self.b + 1)
+        if self._is_large and wide.any():  # A short walk is quicker still.
+            return wide & (self._standard_deviation() > 1000)
+        return wide
 
     def _wide_quantile(self, upper: bool, p: Array) -> Array:
         """P(X ≤ k) is the mean of the beta's CDF at a Beta(k + 1, n − k) variable.

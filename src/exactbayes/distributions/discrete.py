@@ -12,14 +12,14 @@ from exactbayes.numerics.integer_sums import sum_outward
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 
 # Probabilities this close count as tied, so that rounding does not move a quantile by one.
-_TIE = 1e-13
+TIE = 1e-13
 # From this many values on, one distribution looks them up among its consecutive counts.
 _FEWEST_TO_TABULATE = 256
 
 
 def tail_reaches(upper: bool, tail: Array, p: Array) -> Array:
     """Whether a count with this tail is at or beyond the quantile at p, allowing for ties."""
-    return tail <= p * (1 + _TIE) if upper else tail >= p * (1 - _TIE)
+    return tail <= p * (1 + TIE) if upper else tail >= p * (1 - TIE)
 
 
 class Discrete(Counting):
@@ -92,8 +92,8 @@ class Discrete(Counting):
         k, tail = np.arange(first, min(last, first + p.size) + 1), np.minimum(p, 1 - p)
         steps = choose(
             (p > 0.5) != upper,
-            lambda tail: np.searchsorted(-self._tail(True, k), -tail * (1 + _TIE)),
-            lambda tail: np.searchsorted(self._tail(False, k), tail * (1 - _TIE)),
+            lambda tail: np.searchsorted(-self._tail(True, k), -tail * (1 + TIE)),
+            lambda tail: np.searchsorted(self._tail(False, k), tail * (1 - TIE)),
             tail,
         )
         missed = ~tabulated | (steps == k.size)
@@ -165,7 +165,7 @@ class Discrete(Counting):
 
         def settled(part: Discrete, start: Array, length: Array) -> Array:
             gain = part._log_mass(start + length) - part._log_mass(start)
-            return np.where(part._has_trough(), -gain, gain) <= _TIE
+            return np.where(part._has_trough(), -gain, gain) <= TIE
 
         turn = self._turning_point()
         last = np.minimum(turn, self._support()[1] + 1 - length)
@@ -179,8 +179,8 @@ class Discrete(Counting):
         def too_long_or_enough(part: Discrete, length: Array, level: Array, middle: Array) -> Array:
             start = part._run_start(length, middle)
             outside = part._tail(False, start - 1) + part._tail(True, start + length - 1)
-            enough = outside <= (1 - level) * (1 + _TIE)
-            return np.where(part._has_trough(), outside < level * (1 - _TIE), enough)
+            enough = outside <= (1 - level) * (1 + TIE)
+            return np.where(part._has_trough(), outside < level * (1 - TIE), enough)
 
         length = first_integer(
             self._on_parts(too_long_or_enough),

@@ -40,7 +40,8 @@ class Recurrent(Discrete):
 
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         is_plain = all(not p.ndim and 1e-200 < p <= 0.5 for _, p in tails)
-        wide = np.ravel(self._map(type(self)._is_wide)) > 0
+        with np.errstate(all="ignore"):
+            wide = np.ravel(self._is_wide())
         if not (is_plain and (self._is_large or wide.any())):
             return super()._quantiles(tails)
         flat = self._with(np.ravel(x) for x in self.parameters.values())
@@ -54,12 +55,14 @@ class Recurrent(Discrete):
             index, part = among(wide)
             with np.errstate(all="ignore"):
                 found[:, index] = [part._wide_quantile(*tail) for tail in tails]
-        if self._is_large and (unsure := np.isnan(found).any(axis=0)).any():
+        unsure = np.isnan(found).any(axis=0) if wide.any() else ~wide
+        if self._is_large and unsure.any():
             index, part = among(unsure)
             walked = blockwise(
                 lambda *x: self._with(x)._walked(tails), *part.parameters.values(), size=1 << 13
             )
-            found[:, index] = np.fmax(found[:, index], walked)
+            for row, counts in zip(found, walked, strict=True):
+                row[index] = np.fmax(row[index], counts)
         for tail, row in zip(tails, found, strict=True):
             if (unsure := np.isnan(row)).any():
                 (row[unsure],) = Discrete._quantiles(flat[unsure], [tail])

@@ -61,5 +61,7 @@ def _integrate_outward(variate: Variate, t: Array, *shapes: Array) -> Array:
     nodes = t[..., None] + np.copysign(half_range, t)[..., None] * (_NODES + 1)
     drop = variate.fall(nodes, *(shape[..., None] for shape in shapes)) - fall[..., None]
     # Rounding in a huge fall swamps the drop; the integral is then close to 1 / slope.
-    area = np.where(fall < 1e9, half_range * (np.exp(-drop) * _WEIGHTS).sum(axis=-1), 1 / slope)
+    # It is exactly that where the log density is straight, and a tiny shape needs every digit.
+    is_curved = (fall < 1e9) & (curvature > 1e-17 * slope * slope)
+    area = np.where(is_curved, half_range * (np.exp(-drop) * _WEIGHTS).sum(axis=-1), 1 / slope)
     return np.where(fall < np.inf, variate.log_peak(*shapes) - fall + np.log(area), -np.inf)
