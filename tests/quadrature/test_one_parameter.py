@@ -298,3 +298,9 @@ def test_rounding_is_allowed_only_while_probabilities_hold():
     assert rate.cdf(eb.Gamma(1e10, rate=1).icdf(0.1)) == pytest.approx(0.1, abs=1e-8)
     with pytest.raises(eb.AccuracyError, match="rounding moves it"):
         eb.fit("y ~ Poisson(r)", {"y": [1e12]}, prior)["r"]
+
+
+def test_a_light_tail_ends_at_exactly_zero():
+    rows = np.random.default_rng(0).poisson(4, 60)
+    post = eb.fit("y ~ Poisson(r)", {"y": rows, "g": np.arange(60) % 20}, "exp(-r**2)", by="g")
+    assert not post["r"].ccdf(1e100).any()

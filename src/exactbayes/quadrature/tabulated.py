@@ -109,7 +109,10 @@ class Tabulated:
         """For x strictly inside the support."""
 
         def in_part(item: Array, u: Array) -> Array:
-            left = self._left_of(np.minimum(self._s(self._part[item], u), 1), self._part[item])[0]
+            s = self._s(self._part[item], u)
+            # Past a part nothing of it is left, not even rounding, which would never die away.
+            left = self._left_of(np.minimum(s, 1), self._part[item])[0]
+            left = np.where(s < 1, left, self._mass[item])
             return np.clip(self._mass[item] - left if upper else left, 0, self._mass[item])
 
         def in_cap(item: Array, u: Array) -> Array:
