@@ -15,6 +15,7 @@ SUITES = (
     "gaussians",
     "comparisons",
     "empirical",
+    "features",
     "startup",
     "large",
 )

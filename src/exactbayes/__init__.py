@@ -42,8 +42,8 @@ if TYPE_CHECKING:
         VonMises,
         Wishart,
     )
-    from exactbayes.distributions.gaussian_product import gaussian_product
-    from exactbayes.distributions.mixture import Mixture
+    from exactbayes.distributions.joint.gaussian_product import gaussian_product
+    from exactbayes.distributions.mixtures.mixture import Mixture
     from exactbayes.errors import (
         AccuracyError,
         DataError,
@@ -59,12 +59,12 @@ if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
     from exactbayes.model.saving.state import load, update_saved
     from exactbayes.priors import ImproperPrior
-    from exactbayes.priors.elicitation import elicit
-    from exactbayes.priors.strength import effective_sample_size
+    from exactbayes.priors.choosing.elicitation import elicit
+    from exactbayes.priors.choosing.strength import effective_sample_size
     from exactbayes.sampling.building import from_cdf, from_density
     from exactbayes.tables.files.options import File
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccuracyError",
@@ -133,17 +133,17 @@ _HOMES = {
     "Family": "families",
     "File": "tables.files.options",
     "ImproperPrior": "priors",
-    "Mixture": "distributions.mixture",
+    "Mixture": "distributions.mixtures.mixture",
     "Posterior": "model.posterior",
     "compare": "decisions.comparison",
     "comparison": "decisions.comparison",
     "derive": "derivation.building",
-    "effective_sample_size": "priors.strength",
-    "elicit": "priors.elicitation",
+    "effective_sample_size": "priors.choosing.strength",
+    "elicit": "priors.choosing.elicitation",
     "fit": "model.fitting",
     "from_cdf": "sampling.building",
     "from_density": "sampling.building",
-    "gaussian_product": "distributions.gaussian_product",
+    "gaussian_product": "distributions.joint.gaussian_product",
     "load": "model.saving.state",
     "regression": "model.design",
     "update_saved": "model.saving.state",

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import exactbayes as eb
-from exactbayes.distributions.mixture_profile import Profile
+from exactbayes.distributions.mixtures.mixture_profile import Profile
 
 MAKERS = {
     "Beta": eb.Beta,

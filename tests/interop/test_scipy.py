@@ -12,7 +12,7 @@ from scipy import integrate, stats
 
 import exactbayes as eb
 from exactbayes import distributions as laws
-from exactbayes.distributions.scaled_beta import ScaledBeta
+from exactbayes.distributions.continuous.scaled_beta import ScaledBeta
 from exactbayes.interop.pairings import JOINT, SCALAR
 from exactbayes.interop.scipy_laws import without_scipy
 

@@ -22,7 +22,7 @@ import exactbayes as eb
         (eb.LogNormal(0, 3), stats.lognorm(3), "log"),
         (eb.StudentT(0.3), stats.t(0.3), "asinh"),
     ],
-    ids=str,
+    ,
 )
 def test_area_on_the_screen_is_probability(law, oracle, scale):
     figure = law.plot(level=0.9)
@@ -62,7 +62,7 @@ def test_counts_are_bars_that_are_dark_inside_the_interval():
 @pytest.mark.parametrize(
     ("law", "oracle"),
     [(eb.Gamma(3, rate=1), stats.gamma(3)), (eb.BetaBinomial(9, 2, 5), stats.betabinom(9, 2, 5))],
-    ids=str,
+    ,
 )
 def test_cdf_and_inversion(law, oracle):
     x, y = line(law.plot("cdf"), "cdf")
@@ -110,3 +110,8 @@ assert "matplotlib.pyplot" not in sys.modules
 assert before == dict(dict.items(matplotlib.rcParams))
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_a_survival_curve_is_the_upper_tail():
+    (line,) = parts(eb.Gamma(1, rate=2).plot("survival"), "cdf")
+    assert line.get_ydata() == pytest.approx(np.exp(-2 * np.maximum(line.get_xdata(), 0)))

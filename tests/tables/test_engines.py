@@ -18,8 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import exactbayes as eb
 from exactbayes.cli.progress import ProgressDisplay
 from exactbayes.formulas.evaluation import ON_FLOATS
-from exactbayes.tables import batches, progress
-from exactbayes.tables.sql_terms import Sql, number
+from exactbayes.tables import progress
+from exactbayes.tables.engines import batches
+from exactbayes.tables.engines.sql_terms import Sql, number
 
 BERNOULLI, NORMAL = "y ~ Bernoulli(p)", "y ~ Normal(mu, s)"
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import exactbayes as eb
-from exactbayes.numerics.text_kernels import fingerprint
-from exactbayes.tables import ranking
-from exactbayes.tables.grouping import group_rows
+from exactbayes.numerics.kernels.text_kernels import fingerprint
+from exactbayes.tables.groups import ranking
+from exactbayes.tables.groups.grouping import group_rows
 
 ENDINGS = st.one_of(st.text("a\0é", max_size=20), st.text(max_size=3))
 

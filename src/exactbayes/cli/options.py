@@ -15,7 +15,7 @@ from exactbayes.tables.files.options import File, TotalsRow
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
-    from exactbayes.priors.specification import PriorLike
+    from exactbayes.priors.reading.specification import PriorLike
 
 _Command: TypeAlias = Callable[..., None]
 _Decorator: TypeAlias = Callable[[_Command], _Command]

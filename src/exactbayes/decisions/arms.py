@@ -8,9 +8,9 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Counting
+from exactbayes.distributions.continuous.symmetric import Symmetric
+from exactbayes.distributions.continuous.transformed import Transformed
 from exactbayes.distributions.stacking import can_stack, interleaved
-from exactbayes.distributions.symmetric import Symmetric
-from exactbayes.distributions.transformed import Transformed
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 

@@ -11,8 +11,8 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Counting
 from exactbayes.distributions.batch import joint_shape
-from exactbayes.distributions.direction import Direction
-from exactbayes.distributions.von_mises import VonMises
+from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.continuous.von_mises import VonMises
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.numerics.arrays import Array

@@ -9,7 +9,7 @@ from exactbayes.derivation.probes import log_density_at, probe_rows, settings
 from exactbayes.families.base import role_name
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
-from exactbayes.tables.array_rows import ArrayRows
+from exactbayes.tables.engines.array_rows import ArrayRows
 
 _TOLERANCE = 1e-11
 

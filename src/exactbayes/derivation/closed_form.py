@@ -11,7 +11,7 @@ from exactbayes.formulas.tree import Apply, Expression, Name, names_in
 from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
 from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
 from exactbayes.statistics.moments import unless_underflowed
-from exactbayes.tables.array_rows import ON_ARRAYS
+from exactbayes.tables.engines.array_rows import ON_ARRAYS
 
 OBSERVATION = role_name("x")
 _LOGGED = Apply("log", (Name(OBSERVATION),))

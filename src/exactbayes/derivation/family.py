@@ -22,7 +22,7 @@ from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, wi
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
-from exactbayes.priors.density import LogFunction
+from exactbayes.priors.integrating.density import LogFunction
 from exactbayes.statistics import Rows, Statistics, Term
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Expression, Name, names_in, substitute
 from exactbayes.numerics.domains import BINARY, COUNT, REAL, Domain
-from exactbayes.tables.array_rows import ON_ARRAYS
-from exactbayes.tables.query_rows import IN_QUERY
+from exactbayes.tables.engines.array_rows import ON_ARRAYS
+from exactbayes.tables.engines.query_rows import IN_QUERY
 
 # By whether the end is the upper one, and whether it is included.
 _WORDS = {

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from scipy.stats.qmc import QMCEngine
 
-    from exactbayes.distributions.numerical import Numerical
+    from exactbayes.distributions.computed.numerical import Numerical
 
 # The sizes from which a table repays the quantiles that it is built from.
 _FEWEST_TABLE_QUANTILES = 50_000
@@ -120,12 +120,12 @@ class Distribution(Batch, ABC):
 
     def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> "Numerical":
         """The distribution given that lower ≤ X ≤ upper, however unlikely that is."""
-        from exactbayes.distributions.truncation import truncated
+        from exactbayes.distributions.computed.truncation import truncated
 
         return truncated(self, lower, upper)
 
     def plot(self, kind: str = "density", *, level: float = 0.95) -> "Figure":
-        """The `"density"` with its interval, the `"cdf"`, or the `"inversion"` construction."""
+        """The `"density"`, `"cdf"`, `"survival"` curve or `"inversion"` construction."""
         from exactbayes.plots.distributions import plot_distribution
 
         return plot_distribution(self, kind, level)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from exactbayes.distributions.base import Distribution
-from exactbayes.distributions.powered import SharedPower
-from exactbayes.distributions.symmetric import Symmetric
-from exactbayes.distributions.transformed import Transformed
+from exactbayes.distributions.continuous.powered import SharedPower
+from exactbayes.distributions.continuous.symmetric import Symmetric
+from exactbayes.distributions.continuous.transformed import Transformed
 from exactbayes.numerics.arrays import blocks
 
 # Enough to share the cost of a call, and below the size for which Numba is loaded.

@@ -10,7 +10,7 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Expression, Name
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE, Domain
 from exactbayes.priors import Prior
-from exactbayes.priors.pareto import ParetoPrior
+from exactbayes.priors.rules.pareto import ParetoPrior
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.extremes import Extremes
 

@@ -11,7 +11,7 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT, PROBABILITY
-from exactbayes.priors.dirichlet import DirichletPrior
+from exactbayes.priors.rules.dirichlet import DirichletPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.counts import Counts, RowCount
 

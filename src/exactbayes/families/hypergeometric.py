@@ -11,7 +11,7 @@ from exactbayes.families.binomial import TrialCounts
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Name, names_in
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT
-from exactbayes.priors.population import PopulationPrior
+from exactbayes.priors.rules.population import PopulationPrior
 
 
 class Hypergeometric(TrialCounts):

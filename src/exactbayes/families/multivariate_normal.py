@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.distributions.array_valued import require_axes
+from exactbayes.distributions.joint.array_valued import require_axes
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.base import Check, Entry, Family, Slot, Values
 from exactbayes.formulas.likelihood import Likelihood
@@ -18,9 +18,9 @@ from exactbayes.numerics.covariances import require_covariance, require_few_colu
 from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.numerics.triangles import times_transpose
-from exactbayes.priors.gaussian import MeanVectorPrior
-from exactbayes.priors.vector_base import dependent_names, listed
-from exactbayes.priors.wishart import NormalWishartPrior, WishartPrior
+from exactbayes.priors.rules.gaussian import MeanVectorPrior
+from exactbayes.priors.rules.vector_base import dependent_names, listed
+from exactbayes.priors.rules.wishart import NormalWishartPrior, WishartPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.vector_moments import VectorMoments
 

@@ -17,9 +17,9 @@ from exactbayes.numerics.covariances import require_few_columns
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior
-from exactbayes.priors.gaussian import GaussianPrior
-from exactbayes.priors.gaussian_gamma import GaussianGammaPrior
-from exactbayes.priors.vector_base import dependent_names, listed
+from exactbayes.priors.rules.gaussian import GaussianPrior
+from exactbayes.priors.rules.gaussian_gamma import GaussianGammaPrior
+from exactbayes.priors.rules.vector_base import dependent_names, listed
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.vector_moments import VectorMoments
 

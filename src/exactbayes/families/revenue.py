@@ -6,7 +6,7 @@ from exactbayes.errors import ModelError
 from exactbayes.families.base import Check, Entry, Family, Slot, Values
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import POSITIVE, REAL
-from exactbayes.priors.revenue import RevenuePrior
+from exactbayes.priors.rules.revenue import RevenuePrior
 from exactbayes.statistics import Moments, Rows, Term
 
 

@@ -10,7 +10,7 @@ from exactbayes.families.base import Entry, Family, JeffreysPrior, Slot, Values
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
-from exactbayes.priors.von_mises import VonMisesPrior
+from exactbayes.priors.rules.von_mises import VonMisesPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.resultants import Resultant
 

@@ -8,9 +8,9 @@ from scipy.special import ndtri
 
 from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval, side_by_side
 from exactbayes.distributions.batch import _show
-from exactbayes.distributions.discrete import tail_reaches
-from exactbayes.distributions.numerical import Numerical
-from exactbayes.distributions.truncation import truncated
+from exactbayes.distributions.computed.numerical import Numerical
+from exactbayes.distributions.computed.truncation import truncated
+from exactbayes.distributions.counts.discrete import tail_reaches
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 

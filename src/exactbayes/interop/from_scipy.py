@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.interop.borrowed import Borrowed, BorrowedCounts, is_catalogued
 from exactbayes.interop.lent import Lent

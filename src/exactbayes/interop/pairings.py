@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes import distributions as laws
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.scaled_beta import ScaledBeta
+from exactbayes.distributions.continuous.scaled_beta import ScaledBeta
 from exactbayes.errors import ModelError
 
 Parameters: TypeAlias = Mapping[str, Any]

@@ -11,8 +11,8 @@ from exactbayes.formulas.separation import Separated
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model.empirical import require_groups
 from exactbayes.priors import Prior
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import Choice, PriorLike, resolve_prior
+from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.reading.specification import Choice, PriorLike, resolve_prior
 from exactbayes.tables.sources import open_source
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from exactbayes.errors import AccuracyError, closest
 from exactbayes.families.base import role_name
 from exactbayes.formulas.tree import ONE, Expression, Name, names_in, substitute
 from exactbayes.priors import Prior
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import EMPIRICAL
+from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.reading.specification import EMPIRICAL
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.job import Job

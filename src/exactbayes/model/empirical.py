@@ -7,7 +7,7 @@ import numpy as np
 from exactbayes.errors import ModelError, quote
 from exactbayes.formulas.tree import Name
 from exactbayes.priors import NormalGammaPrior, Prior
-from exactbayes.priors.empirical import Fittable, fitted_prior
+from exactbayes.priors.choosing.empirical import Fittable, fitted_prior
 from exactbayes.statistics import Moments
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals

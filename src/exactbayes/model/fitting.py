@@ -10,7 +10,7 @@ from exactbayes.model.changing_prior import resolved_for
 from exactbayes.model.empirical import require_groups
 from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
-from exactbayes.priors.specification import PriorLike
+from exactbayes.priors.reading.specification import PriorLike
 from exactbayes.tables.header import Header
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from exactbayes.distributions import Distribution
-from exactbayes.distributions.integrated import Integrated
-from exactbayes.distributions.integrated_counts import IntegratedCounts
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.distributions.computed.integrated_counts import IntegratedCounts
 from exactbayes.errors import ModelError
 from exactbayes.families import Family
 from exactbayes.families.base import Values, role_name
@@ -17,14 +17,14 @@ from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import ONE, Name, names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import Prior
-from exactbayes.priors.likelihood_kernel import bounded_density, fixed_ends
-from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.integrating.likelihood_kernel import bounded_density, fixed_ends
+from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.quadrature.kernels import At, Gap, formula_kernel
 from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.marginal import Marginal
 from exactbayes.quadrature.nested import Axis, Problem
 from exactbayes.statistics import Statistics, Term
-from exactbayes.tables.array_rows import ArrayRows
+from exactbayes.tables.engines.array_rows import ArrayRows
 
 
 class _SingleRows(ArrayRows):

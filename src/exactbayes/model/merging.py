@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from exactbayes.errors import ModelError
 from exactbayes.model.description import prior_text
-from exactbayes.priors.specification import EMPIRICAL
+from exactbayes.priors.reading.specification import EMPIRICAL
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior

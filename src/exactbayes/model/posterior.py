@@ -23,8 +23,8 @@ from exactbayes.model.text_table import preview
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import Choice, PriorLike
+from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.reading.specification import Choice, PriorLike
 from exactbayes.tables.job import Job
 from exactbayes.tables.results import in_library
 from exactbayes.tables.sources import open_source

@@ -15,7 +15,7 @@ from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
-from exactbayes.priors.mixture import MixturePrior
+from exactbayes.priors.rules.mixture import MixturePrior
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.distributions.base import Counting, Distribution
-from exactbayes.distributions.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote
 from exactbayes.families.censored import Censored
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.model import description, summary
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.conflict import Prediction, predictions, tail_probability
-from exactbayes.priors.mixture import MixturePrior
-from exactbayes.priors.population import PopulationPrior
-from exactbayes.priors.specification import PriorLike
+from exactbayes.priors.choosing.conflict import Prediction, predictions, tail_probability
+from exactbayes.priors.reading.specification import PriorLike
+from exactbayes.priors.rules.mixture import MixturePrior
+from exactbayes.priors.rules.population import PopulationPrior
 from exactbayes.tables.results import Columns, key_names
 
 if TYPE_CHECKING:

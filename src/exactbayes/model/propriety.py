@@ -35,7 +35,7 @@ def refusal(post: "Posterior") -> ImproperPosteriorError:
     improper = np.flatnonzero(~np.atleast_1d(post.is_proper))
     reasons = impropriety(post.family, post._updated, post._totals.statistics)
     reason = next(text for groups, text in reasons if groups[improper[0]])
-    subject, remedy = "the posterior", f"Add rows, or use a proper prior: {post._prior.example()}."
+    subject, remedy = "the posterior", post._updated.remedy()
     if post.by:
         subject += f" of group {quote(post.groups[improper[0]])}"
         subject += f" (and {improper.size - 1:,} more)" * (improper.size > 1)

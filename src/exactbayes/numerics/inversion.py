@@ -41,7 +41,7 @@ class Inverter:
             PROBABILITY.require("p", p)
             self._in_numpy(upper, flat, out)
             return out.reshape(p.shape)[()]
-        from exactbayes.numerics.inversion_kernels import look_up
+        from exactbayes.numerics.kernels.inversion_kernels import look_up
 
         table = _OCTAVES, self._table.shortcuts, self._table.rows
         missed = _run(lambda part: look_up(*table, upper, flat[part], out[part]), out)
@@ -61,7 +61,7 @@ class Inverter:
         return out
 
     def _draw_in_kernel(self, source: np.random.PCG64, out: Array) -> None:
-        from exactbayes.numerics.inversion_kernels import draw
+        from exactbayes.numerics.kernels.inversion_kernels import draw
 
         def after(steps: int) -> np.random.PCG64:
             copy = np.random.PCG64(0)

@@ -67,7 +67,7 @@ class _Table:
         values = np.empty((self.coefficients.shape[1], x.size))
         patch = self.patch_of_cell.take(_cell(x, y), mode="clip")
         if self.compiled:
-            from exactbayes.numerics.patch_kernel import evaluate_patches
+            from exactbayes.numerics.kernels.patch_kernel import evaluate_patches
 
             evaluate_patches(patch, x, y, self.centres, self.coefficients, self.y_orders, values)
         else:

@@ -30,7 +30,8 @@ from exactbayes.plots.labels import short
 from exactbayes.plots.overlays import MOST_OVERLAID, curves_of
 from exactbayes.plots.views import View, view_of
 
-_KINDS = ("density", "cdf", "inversion")
+_KINDS = ("density", "cdf", "survival", "inversion")
+_CURVES = {False: "CDF", True: "survival curve"}
 _MOST_CONSTRUCTIONS = 6
 _UNIFORMS = (np.arange(10) + 0.5) / 10
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
@@ -46,7 +47,7 @@ def plot_distribution(law: Distribution, kind: str, level: float) -> Picture:
     if not shape:
         if kind == "inversion":
             return _constructions({short(repr(law), 56): law})
-        return (_density if kind == "density" else _cdf)(law, level)
+        return _density(law, level) if kind == "density" else _cdf(law, level, kind == "survival")
     flat = law[np.unravel_index(np.arange(count), shape)] if len(shape) > 1 else law
 
     def label(positions: Array) -> list[str]:
@@ -54,10 +55,11 @@ def plot_distribution(law: Distribution, kind: str, level: float) -> Picture:
 
     if kind == "density":
         return plot_batches({"x": flat}, label, "distributions", level)
-    if kind == "cdf":
+    if kind in ("cdf", "survival"):
         few = count <= MOST_OVERLAID
         shown = np.arange(count) if few else ranked(np.asarray(flat.median()))
-        return _cdfs({x: flat[k] for x, k in zip(label(shown), shown, strict=True)}, count, level)
+        laws = {x: flat[k] for x, k in zip(label(shown), shown, strict=True)}
+        return _cdfs(laws, count, level, kind == "survival")
     if count > _MOST_CONSTRUCTIONS:
         raise ModelError(
             f"the batch has {count:,} distributions, and the inversion plot takes at most "
@@ -83,7 +85,9 @@ def _density(law: Distribution, level: float) -> Picture:
     return finished(figure, title.replace("\n", ": ") + ".", notes)
 
 
-def _draw_cdf(axes: Axes, law: Distribution, view: View, marks: Array, **style: object) -> Artist:
+def _draw_cdf(
+    axes: Axes, law: Distribution, view: View, marks: Array, upper: bool = False, **style: object
+) -> Artist:
     x, whole = points_of(law, view, marks), isinstance(law, Counting)
     if whole:
         # The count before each one makes its jump the right height, however coarse the grid.
@@ -91,29 +95,32 @@ def _draw_cdf(axes: Axes, law: Distribution, view: View, marks: Array, **style: 
         view = view.including(view.low - 0.5, view.high + 0.5)
     view.apply(axes, whole)
     axes.set_ylim(0, 1.02)
-    (line,) = axes.plot(x, law.cdf(x), drawstyle="steps-post" if whole else "default", gid="cdf")
+    tail = law.ccdf(x) if upper else law.cdf(x)
+    (line,) = axes.plot(x, tail, drawstyle="steps-post" if whole else "default", gid="cdf")
     line.set(**{"color": BLUE, "linewidth": 2, **style})
-    name_axes(axes, view.named("x"), "P(X ≤ x)")
+    name_axes(axes, view.named("x"), "P(X > x)" if upper else "P(X ≤ x)")
     return line
 
 
-def _cdf(law: Distribution, level: float) -> Picture:
+def _cdf(law: Distribution, level: float, is_survival: bool) -> Picture:
     (found,), view = Estimate.each(law, level), view_of([law], level)
     figure = picture(3.6)
     axes = tidy(figure.add_subplot())
-    _draw_cdf(axes, law, view, found.ends)
+    _draw_cdf(axes, law, view, found.ends, is_survival)
     lower, upper = found.ends.clip(view.low, view.high)
     axes.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, gid="interval")
     title = f"{short(repr(law), 56)}\n{_summary(found, level)}"
     name_axes(axes, title=title)
-    description = "The CDF of " + title.replace("\n", ": ") + "."
+    description = f"The {_CURVES[is_survival]} of " + title.replace("\n", ": ") + "."
     return finished(figure, description, [f"The band is the {interval_name(level)}."])
 
 
-def _cdfs(laws: dict[str, Distribution], count: int, level: float) -> Picture:
+def _cdfs(laws: dict[str, Distribution], count: int, level: float, is_survival: bool) -> Picture:
     figure, view = picture(3.8), view_of(list(laws.values()), level)
     axes = tidy(figure.add_subplot())
-    lines = {name: _draw_cdf(axes, law, view, np.empty(0)) for name, law in laws.items()}
+    lines = {
+        name: _draw_cdf(axes, law, view, np.empty(0), is_survival) for name, law in laws.items()
+    }
     if count <= MOST_OVERLAID:
         for line, colour, dashes in zip(lines.values(), COLOURS, _DASHES, strict=False):
             line.set(color=colour, linestyle=dashes)
@@ -122,7 +129,11 @@ def _cdfs(laws: dict[str, Distribution], count: int, level: float) -> Picture:
         for line in lines.values():
             line.set(linewidth=1, alpha=0.55)
     note = f"These are {len(laws)} of {count:,}, at evenly spaced ranks of the median."
-    return finished(figure, f"The CDFs of {count:,} distributions.", [note * (len(laws) < count)])
+    return finished(
+        figure,
+        f"The {_CURVES[is_survival]}s of {count:,} distributions.",
+        [note * (len(laws) < count)],
+    )
 
 
 def _constructions(laws: dict[str, Distribution]) -> Picture:

@@ -15,8 +15,8 @@ from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import Prior
-from exactbayes.priors.density import Law, LogFunction
-from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.integrating.density import Law, LogFunction
+from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.statistics import Statistics
 
 

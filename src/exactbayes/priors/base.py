@@ -10,7 +10,7 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Batch, Shape
-from exactbayes.distributions.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import show_number
 from exactbayes.formulas.log_terms import Term, Terms
 from exactbayes.formulas.tree import Name

@@ -4,7 +4,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from exactbayes.densities.mass import Mass
-from exactbayes.distributions.numerical import Numerical, NumericalContinuous, NumericalCounts
+from exactbayes.distributions.computed.numerical import (
+    Numerical,
+    NumericalContinuous,
+    NumericalCounts,
+)
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 

@@ -9,10 +9,10 @@ import numpy as np
 from exactbayes.errors import DataError, quote
 from exactbayes.families.categorical import Categorical
 from exactbayes.tables.columns import Column, as_column
+from exactbayes.tables.engines.memory_engine import reduce_columns
 from exactbayes.tables.files.options import File, are_paths
 from exactbayes.tables.job import Job
 from exactbayes.tables.labels import count_labels
-from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
 
@@ -66,7 +66,7 @@ def _open_frame(data: Any) -> Source:
         return _Columns(data.columns, data.get_column, "polars")
     if nw.dependencies.is_pyarrow_table(data):
         return _Columns(data.column_names, data.column, "pyarrow")
-    from exactbayes.tables.lazy import open_lazy
+    from exactbayes.tables.engines.lazy import open_lazy
 
     if (lazy := open_lazy(data)) is not None:
         return lazy

@@ -56,7 +56,7 @@ def distinct_rows(keys: "pa.Table") -> tuple["pa.Table", Array]:
     """The sorted distinct rows, and where each given row is among them."""
     import pyarrow as pa
 
-    from exactbayes.tables.grouping import group_rows
+    from exactbayes.tables.groups.grouping import group_rows
 
     grouping = group_rows(keys.columns)
     slots = grouping.slots(slice(0, len(keys)))

@@ -1,1 +1,1 @@
-"""A posterior as a versioned JSON file. docs/saving.md defines the format."""
+"""A posterior as a versioned JSON file. docs/saved-format.md defines the format."""

@@ -20,7 +20,7 @@ from exactbayes.model.saving.values import (
     require,
     typed,
 )
-from exactbayes.priors.numerical import NumericalPrior
+from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals, distinct_rows
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from exactbayes import distributions as laws
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.direction import Direction
-from exactbayes.distributions.integrated import Integrated
-from exactbayes.distributions.labelled import Labelled
-from exactbayes.distributions.mixture import Mixture
-from exactbayes.distributions.numerical import Numerical
-from exactbayes.distributions.scaled_beta import ScaledBeta
+from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.distributions.computed.numerical import Numerical
+from exactbayes.distributions.continuous.scaled_beta import ScaledBeta
+from exactbayes.distributions.joint.labelled import Labelled
+from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.interop.borrowed import Borrowed
 from exactbayes.model.saving.values import (

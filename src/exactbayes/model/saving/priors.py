@@ -25,10 +25,10 @@ from exactbayes.model.saving.values import (
 )
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import Prior
-from exactbayes.priors.density import Law
-from exactbayes.priors.dirichlet_text import is_haldane
-from exactbayes.priors.numerical import NumericalPrior
-from exactbayes.priors.specification import (
+from exactbayes.priors.integrating.density import Law
+from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.reading.dirichlet_text import is_haldane
+from exactbayes.priors.reading.specification import (
     EMPIRICAL,
     Choice,
     from_factors,

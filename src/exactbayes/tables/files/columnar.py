@@ -8,8 +8,8 @@ from exactbayes.families import Check
 from exactbayes.families.base import Values
 from exactbayes.statistics import Operations, Term
 from exactbayes.tables.files.locating import Located
+from exactbayes.tables.files.parquet import ParquetSet
 from exactbayes.tables.job import Job
-from exactbayes.tables.parquet import ParquetSet
 from exactbayes.tables.totals import Totals
 
 

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from exactbayes.errors import DataError
 from exactbayes.numerics.arrays import Array
+from exactbayes.tables.engines.memory_engine import reduce_columns
 from exactbayes.tables.files.blocks import Block, Reader, ahead, row_error
 from exactbayes.tables.files.numerals import NumberColumn
 from exactbayes.tables.files.options import option
 from exactbayes.tables.files.tidying import tidied, without_ends
 from exactbayes.tables.files.totals_rows import TotalsWatch, may_be_no_data
 from exactbayes.tables.job import Job
-from exactbayes.tables.memory_engine import reduce_columns
 from exactbayes.tables.totals import Totals
 
 _LONGEST_FOOTER = 5

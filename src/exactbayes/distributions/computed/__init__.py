@@ -1,0 +1,1 @@
+"""Distributions that have no formula, and are known by integration."""

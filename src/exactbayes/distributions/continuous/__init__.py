@@ -1,0 +1,1 @@
+"""Named distributions with a density."""

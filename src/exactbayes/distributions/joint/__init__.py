@@ -1,0 +1,1 @@
+"""Distributions of several numbers at once."""

@@ -1,0 +1,187 @@
+"""Finite mixtures."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.distributions.base import (
+    Continuous,
+    Counting,
+    Floats,
+)
+from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
+from exactbayes.errors import ModelError, quote
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import NON_NEGATIVE
+
+MOST_COMPONENTS = 200
+
+
+class Mixture(Batch):
+    """Each of `components` with its weight. The weights are on the last axis, and are rescaled.
+
+    A mixture of scalar distributions is itself a full `Distribution`.
+
+    >>> from exactbayes import Beta
+    >>> print(Mixture([Beta(1, 1), Beta(9, 1)], [1, 3]).mean())
+    0.8
+    """
+
+    components: tuple[Any, ...]
+    weights: Array
+
+    def __new__(cls, components: Sequence[Batch] = (), weights: ArrayLike = ()) -> Any:
+        if cls is Mixture:
+            cls = _kind_of(components)
+        return object.__new__(cls)
+
+    def __init__(self, components: Sequence[Batch], weights: ArrayLike) -> None:
+        given = NON_NEGATIVE.require("Mixture weights", weights)
+        if given.shape[-1:] != (len(components),) or not np.all(given.sum(axis=-1) > 0):
+            raise ModelError(
+                f"Mixture weights = {quote(weights)}; give one for each of the "
+                f"{len(components)} components, and let one be above 0."
+            )
+        self._assemble(components, given / given.sum(axis=-1, keepdims=True))
+
+    @staticmethod
+    def with_shares(components: Sequence[Batch], shares: ArrayLike) -> "Mixture":
+        """Weights that already sum to 1 are kept to the bit, which rescaling would not do."""
+        mixture = Mixture(components, shares)
+        if np.allclose(mixture.weights, shares, rtol=1e-12, atol=0):
+            mixture._assemble(components, np.asarray(shares, np.float64))
+        return mixture
+
+    def _assemble(self, components: Sequence[Batch], weights: Array) -> None:
+        shapes = [weights.shape[:-1], *(x.batch_shape for x in components)]
+        shape = joint_shape("a Mixture's weights and components", shapes)
+        weights = np.broadcast_to(weights, (*shape, len(components)))
+        vars(self).update(components=tuple(components), weights=weights, batch_shape=shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._assemble(state["components"], state["weights"])
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """Each element's position in the batch, by which parts of a large batch are picked."""
+        return {"position": self._positions}
+
+    @property
+    def _positions(self) -> Array:
+        return np.arange(self.weights[..., 0].size).reshape(self.batch_shape)[()]
+
+    def _with(self, values: Iterable[Array]) -> Self:
+        (position,) = values
+        if not self.batch_shape:
+            return self
+        is_flat = len(self.batch_shape) == 1
+        place = (position,) if is_flat else np.unravel_index(position, self.batch_shape)
+
+        def part_of(law: Batch) -> Batch:
+            if law.batch_shape == self.batch_shape:
+                return law[place]
+            own = zip(place[::-1], law.batch_shape[::-1], strict=False)
+            return law[tuple(k % length for k, length in own)[::-1]] if law.batch_shape else law
+
+        part = object.__new__(type(self))
+        part._assemble([part_of(law) for law in self.components], self.weights[place])
+        return part
+
+    def _weighted(self, values: Iterable[Array], event_axes: int = 0) -> Array:
+        """Σ weight · value, in which a component with no weight counts for nothing."""
+        weights = np.moveaxis(self.weights, -1, 0)[(..., *[None] * event_axes)]
+        return sum(np.where(w > 0, w * x, 0) for w, x in zip(weights, values, strict=True))
+
+    def _log_weighted(self, logs: Iterable[Array]) -> Array:
+        pairs = zip(np.moveaxis(self.weights, -1, 0), logs, strict=True)
+        return reduce(np.logaddexp, (np.where(w > 0, x + np.log(w), -np.inf) for w, x in pairs))[()]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Mixture)
+            and self.components == other.components
+            and np.array_equal(self.weights, other.weights)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.components, self.weights.tobytes()))
+
+    def __repr__(self) -> str:
+        weights = np.array2string(self.weights, precision=6, separator=", ", threshold=12)
+        return f"Mixture({list(self.components)}, {weights})"
+
+
+def pick(weights: Array, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Which component each draw comes from."""
+    u, which = rng.random(shape), np.zeros(shape, np.intp)
+    for below in np.moveaxis(np.cumsum(weights, axis=-1), -1, 0)[:-1]:
+        which += u >= below
+    return which
+
+
+def picked(which: Array, draws: Iterable[Array]) -> Array:
+    """From each component's draws, those at the places where `which` names it."""
+    result, *others = draws
+    for k, values in enumerate(others, start=1):
+        chosen = (which == k)[(..., *[None] * (np.ndim(values) - which.ndim))]
+        result = np.where(chosen, values, result)
+    return result
+
+
+def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
+    if not (isinstance(components, Sequence) and 0 < len(components) <= MOST_COMPONENTS):
+        raise ModelError(
+            f"Mixture components = {quote(components)}; give a list of 1 to {MOST_COMPONENTS} "
+            "distributions."
+        )
+    from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture, CountMixture
+
+    for base, kind in ((Continuous, ContinuousMixture), (Counting, CountMixture)):
+        if all(isinstance(law, base) for law in components):
+            return kind
+    if isinstance(components[0], Batch) and len(set(map(type, components))) == 1:
+        if len(orders := {getattr(law, "labels", None) for law in components} - {None}) > 1:
+            raise ModelError(
+                f"Mixture components have the labels {' and '.join(sorted(map(quote, orders)))}. "
+                "Give each the same labels, in the same order."
+            )
+        return _JointMixture
+    raise ModelError(
+        f"Mixture components = {quote(components)}; they must be distributions that are all "
+        "continuous, all of counts, or all of one joint kind."
+    )
+
+
+class _JointMixture(Mixture):
+    def log_density(self, x: ArrayLike) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self._log_weighted(
+                (law.logpdf if hasattr(law, "logpdf") else law.logpmf)(x) for law in self.components
+            )
+
+    logpdf = logpmf = log_density
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        return np.exp(self.log_density(x))
+
+    pmf = pdf
+
+    def _average(self, values: list[Array]) -> Floats:
+        return self._weighted(values, values[0].ndim - len(self.components[0].batch_shape))
+
+    def mean(self) -> Floats:
+        return self._average([law.mean() for law in self.components])
+
+    def variance(self) -> Floats:
+        mean = self.mean()
+        return self._average([x.variance() + (x.mean() - mean) ** 2 for x in self.components])
+
+    def sample(self, shape: Shape = (), *, rng: Seed = None) -> Floats:
+        source, full = generator(rng), self.draw_shape(shape)
+        draws = [
+            x.sample(full[: len(full) - len(x.batch_shape)], rng=source) for x in self.components
+        ]
+        return picked(pick(self.weights, source, full), draws)

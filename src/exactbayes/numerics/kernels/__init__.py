@@ -1,0 +1,1 @@
+"""Compiled loops. Importing one loads Numba, so only large jobs do."""

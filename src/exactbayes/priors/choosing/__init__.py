@@ -1,0 +1,1 @@
+"""Fitting, eliciting and checking a prior."""

@@ -1,0 +1,1 @@
+"""The prior of any other shape, which updates by quadrature."""

@@ -1,0 +1,1 @@
+"""From a prior as the user gave it to its update rule."""

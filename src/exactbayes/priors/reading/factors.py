@@ -1,0 +1,112 @@
+"""From a prior's factors to its update rule: a conjugate one, or else quadrature."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from exactbayes.distributions import Continuous
+from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.errors import ModelError
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_terms import add, log_terms
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, without_ones
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.base import Prior
+from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.reading.law_terms import law_terms
+from exactbayes.priors.rules.mixture import MixturePrior
+from exactbayes.priors.rules.von_mises import around_circle
+
+# A formula, or a function from arrays of the parameters, by name, to the log density.
+Density: TypeAlias = Expression | Callable[[Mapping[str, Array]], Array]
+# One of those, or a distribution and the parameters that it is for.
+Factor: TypeAlias = Density | tuple[Batch, tuple[str, ...]]
+
+
+class Model(Hashable, Protocol):
+    """What choosing a prior needs to know of a family."""
+
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    @property
+    def conjugate(self) -> Prior[Any] | None: ...
+
+    @property
+    def bound_likelihood(self) -> Likelihood: ...
+
+    @property
+    def for_new_rows(self) -> "Model": ...
+
+    def default_prior(self) -> tuple[Prior[Any] | Density, str] | None: ...
+
+    def jeffreys_prior(self, joint: bool) -> Prior[Any] | Density: ...
+
+
+def conjugate_member(factors: list[Factor], family: Prior[Any] | None) -> Prior[Any] | None:
+    if family is None:
+        return None
+    parts = []
+    for k, factor in enumerate(factors):
+        match factor:
+            case (Mixture() as law, names):
+                others = factors[:k] + factors[k + 1 :]
+                each = [conjugate_member([(x, names), *others], family) for x in law.components]
+                return MixturePrior.of(each, law.weights)
+            case (Batch() as law, names) if set(names) == set(family.names) and (
+                member := family.with_law(law)
+            ):
+                return member
+            case (Batch() as law, (name,)):
+                parts.append(law_terms(law, name, family))
+            case Number() | Name() | Apply():
+                parts.append(log_terms(factor, family.names, family.positive_names))
+            case _:
+                return None
+    return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
+
+
+def numerical_prior(factors: list[Factor], model: Model) -> NumericalPrior:
+    # These load the integrator, which a conjugate fit has no use for.
+    from exactbayes.priors.integrating.density import Law, PriorDensity
+    from exactbayes.priors.integrating.likelihood_kernel import read_likelihood
+
+    likelihood = model.bound_likelihood  # a family with no numerical route names its priors here
+    parts: list[Density] = []
+    shown = []
+    for factor in factors:
+        if not isinstance(factor, tuple):
+            parts.append(factor)
+            shown.append("a density that has no formula" if callable(factor) else str(factor))
+            continue
+        law, names = factor
+        if len(names) > 1 or not isinstance(law, Continuous):
+            parts.append(_joint_formula(law, names, model))
+            continue
+        support = dict(likelihood.parameters)[names[0]]
+        is_whole_turn = support.upper - support.lower == 2 * np.pi
+        wrapped = around_circle(law, names[0], support) if is_whole_turn else None
+        parts.append(wrapped or Law(names[0], law))
+        shown.append(f"{Name(names[0])} ~ {law!r}")
+    read_likelihood(likelihood)  # refuses too many parameters before any rows are read
+    density = PriorDensity.of(likelihood.parameters, parts)
+    text = (
+        "; ".join(x for x in shown if x != "1")
+        if density.functions
+        else str(without_ones(density.formula))
+    )
+    return NumericalPrior(likelihood, density, text)
+
+
+def _joint_formula(law: Batch, names: tuple[str, ...], model: Model) -> Expression:
+    """A prior that would be conjugate if no row were censored."""
+    family = model.for_new_rows.conjugate
+    if family is None or names != family.names or (member := family.with_law(law)) is None:
+        raise ModelError(
+            f"the prior {law!r} cannot be a density for {' and '.join(names)}. Give each "
+            f"parameter its own continuous distribution, as in {{{names[0]!r}: ...}}."
+        )
+    return parse_formula(member.formula())

@@ -1,0 +1,1 @@
+"""The priors that update in closed form."""

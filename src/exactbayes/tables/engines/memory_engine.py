@@ -1,0 +1,105 @@
+"""Reduce columns that are in memory, a block at a time, on several threads."""
+
+import operator
+import sys
+from collections.abc import Mapping
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.numerics.arrays import Array, blocks, in_threads
+from exactbayes.tables.columns import Column, as_numbers
+from exactbayes.tables.engines.array_rows import ON_ARRAYS, ArrayRows
+from exactbayes.tables.job import Job
+from exactbayes.tables.totals import Totals
+
+if TYPE_CHECKING:
+    from exactbayes.tables.groups.grouping import Grouping
+
+_SMALLEST_BLOCK = 1 << 17
+# A thread's work arrays are several times its block, and all together should stay below the table.
+_BLOCKS_PER_THREAD = 4
+# From this many rows on, the compiled kernels are worth loading. The sums are the same either way.
+_SMALLEST_COMPILED_TABLE = 3_000_000
+
+
+def reduce_columns(
+    job: Job, numeric: Mapping[str, Column], by: Mapping[str, Column], first_row: int = 0
+) -> Totals:
+    """Keys may also be in Arrow. `first_row` is where these rows are in a longer table."""
+    length = len(next(iter({**numeric, **by}.values())))
+    if length > _SMALLEST_BLOCK:
+        # Once it has freed a block this large, glibc keeps work arrays instead of returning each
+        # to the system, which would take a third of the time. No page of the block is touched.
+        np.empty(30 << 20, np.uint8)
+    readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
+    compiled = bool(by) and _is_worth_compiling(length)
+    grouping: Grouping | None = None
+    keys = {}
+    if by:
+        from exactbayes.tables.groups.grouping import group_rows
+        from exactbayes.tables.groups.keys import as_keys
+
+        keys = {name: as_keys(name, column) for name, column in by.items()}
+        grouping = group_rows(list(keys.values()), compiled)
+    size = grouping.size if grouping else 1
+
+    def reduce_block(block: slice) -> Totals:
+        stored = {name: read(block) for name, read in readers.items()}
+        row = {name: x.astype(np.float64, copy=False) for name, x in stored.items()}
+        integers = {name: x for name, x in stored.items() if x.dtype.kind in "iu"}
+        slots = grouping.slots(block) if grouping else None
+        absent_keys = {
+            name: column[block].is_null().to_numpy()
+            for name, column in keys.items()
+            if column.null_count
+        }
+        values, checks = job.inspect(row, ON_ARRAYS, row | integers)
+        rules = [c.holds for c in checks] + [~x for x in absent_keys.values()]
+        valid = reduce(operator.and_, rules or [np.ones(block.stop - block.start, bool)])
+        dropped = 0
+        if not valid.all():
+            dropped = _count_missing(job, row, absent_keys, valid, first_row + block.start)
+        keep = valid if job.weights is None else valid & (values["weight"] > 0)
+        if not keep.all():
+            values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
+            slots = None if slots is None else slots[keep]
+        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"), compiled)
+        return Totals(None, job.reduce(rows, values), dropped)
+
+    # Each block costs time in proportion to the groups, so it takes as many rows as there are
+    # groups. The blocks do not depend on the number of threads, and so neither do the sums.
+    spans = blocks(length, max(_SMALLEST_BLOCK, size))
+    parts = in_threads(reduce_block, spans, most_threads=max(len(spans) // _BLOCKS_PER_THREAD, 1))
+    total = reduce(Totals.merge, parts)
+    if grouping is None:
+        return total
+    import pyarrow as pa
+
+    used = np.flatnonzero(total.statistics.n)
+    statistics = total.statistics if used.size == size else total.statistics.map(lambda x: x[used])
+    return Totals(pa.table(grouping.keys(used), names=list(keys)), statistics, total.dropped)
+
+
+def _is_worth_compiling(length: int) -> bool:
+    is_loaded = "exactbayes.numerics.kernels.scatter_kernels" in sys.modules
+    return length >= _SMALLEST_COMPILED_TABLE or (is_loaded and length > _SMALLEST_BLOCK)
+
+
+def _count_missing(
+    job: Job, row: dict[str, Array], absent_keys: dict[str, Array], valid: Array, first_row: int
+) -> int:
+    """How many invalid rows may be dropped as missing. Any other invalid row is refused."""
+    droppable = np.zeros(valid.size, bool)
+    if job.missing == "drop":
+        droppable = reduce(operator.or_, [*map(np.isnan, row.values()), *absent_keys.values()])
+    if (refused := ~(valid | droppable)).any():
+        k = int(refused.argmax())
+        raise job.complaint(
+            first_row + k,
+            {name: column[k] for name, column in row.items()},
+            [name for name, absent in absent_keys.items() if absent[k]],
+            ON_ARRAYS,
+        )
+    return int(np.count_nonzero(droppable))

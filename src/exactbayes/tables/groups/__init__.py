@@ -1,0 +1,1 @@
+"""From key columns to numbered groups."""
