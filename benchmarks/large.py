@@ -18,17 +18,11 @@ import exactbayes as eb
 
 FILES, ROWS_A_FILE, GROUPS = 20, 5_000_000, 100
 TARGET = 0.77
-# A model, its key, one of its statistics, and SQL for that and the others, the evidence's included.
+# A model, its key, one of its statistics, and SQL for that and the others.
 JOBS = [
     ("won ~ Bernoulli(p)", "g", "successes", "sum(won)"),
-    ("won ~ Bernoulli(p)", "label", "successes", "sum(won)"),
-    (
-        "x ~ Binomial(n, p)",
-        "g",
-        "successes",
-        "sum(x), sum(n), sum(lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1))",
-    ),
-    ("k ~ Poisson(r * t)", "label", "events", "sum(k), sum(t), sum(k * ln(t) - lgamma(k + 1))"),
+    ("k ~ Poisson(r * t)", "label", "events", "sum(k), sum(t)"),
+    ("x ~ Binomial(n, p)", "g", "successes", "sum(x), sum(n)"),
     ("y ~ Normal(mu, s)", "g", "sum_of_squares", "var_pop(y) * count(*), avg(y)"),
 ]
 
@@ -83,12 +77,17 @@ def races():
             "lazy Polars": pl.scan_parquet(files),
             "relation": duckdb.read_parquet(files),
         }
-        for model, key, statistic, sums in JOBS:
-            work = f"{model} by {key}"
-            yield whole_process(f"{work}, command", files, model, key, sums)
-            for kind, data in sources.items():
-                yield in_process(f"{work}, {kind}", data, files, model, key, statistic, sums)
+        for model, key, _, sums in JOBS:
+            yield whole_process(f"{model} by {key}, command", files, model, key, sums)
+        model, key, statistic, sums = JOBS[0]
+        for kind, data in sources.items():
+            yield in_process(f"{model}, {kind}", data, files, model, key, statistic, sums)
         model, key, _, sums = JOBS[2]
+        sums += ", sum(lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1))"
+        yield whole_process(
+            f"{model}, command; the query with the evidence", files, model, key, sums
+        )
+        sums = JOBS[2][3]
         yield whole_process(f"{model}, one file", f"{name}/whole.parquet", model, key, sums)
         every, tenth = (fitting(x, model, key) for x in (files, f"{name}/part0[01].parquet"))
         peer = "a tenth of the rows, times 11"

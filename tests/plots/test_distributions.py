@@ -22,7 +22,6 @@ import exactbayes as eb
         (eb.LogNormal(0, 3), stats.lognorm(3), "log"),
         (eb.StudentT(0.3), stats.t(0.3), "asinh"),
     ],
-    ,
 )
 def test_area_on_the_screen_is_probability(law, oracle, scale):
     figure = law.plot(level=0.9)
