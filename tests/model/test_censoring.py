@@ -152,3 +152,22 @@ def test_the_log_gamma_tail(log_shape, log_x):
     with np.errstate(all="ignore"):
         found = log_gamma_tail(np.float64(log_shape), np.float64(log_x))
     assert found == pytest.approx(expected, rel=1e-11, abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("model", "tail"),
+    [
+        ("Weibull(shape=a, scale=b)", lambda t, a, b: stats.weibull_min.sf(t, a, scale=b)),
+        ("Gamma(shape=a, rate=b)", lambda t, a, b: stats.gamma.sf(t, a, scale=1 / b)),
+        ("LogNormal(a, b)", lambda t, a, b: stats.lognorm.sf(t, b, scale=np.exp(a))),
+    ],
+)
+def test_survival_with_two_unknowns_is_the_mean_of_the_survival_curves(model, tail):
+    lifetimes = np.random.default_rng(3).weibull(2, 40) * np.tile([1, 1.5], 20)
+    data = {"t": np.minimum(lifetimes, 1.4), "seen": lifetimes < 1.4, "g": np.arange(40) % 2}
+    post = eb.fit(f"t ~ {model}", data, by="g", observed="seen")
+    t = np.array([[0.5], [1.2]])
+    curves = tail(t[:, None], **post.sample(20_000, rng=1))
+    error = 4 * curves.std(axis=1) / np.sqrt(20_000)
+    assert np.all(np.abs(post.predictive().ccdf(t) - curves.mean(axis=1)) < error)
+    assert post.predictive().cdf(t) == pytest.approx(1 - post.predictive().ccdf(t), abs=1e-12)

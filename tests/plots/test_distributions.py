@@ -61,7 +61,6 @@ def test_counts_are_bars_that_are_dark_inside_the_interval():
 @pytest.mark.parametrize(
     ("law", "oracle"),
     [(eb.Gamma(3, rate=1), stats.gamma(3)), (eb.BetaBinomial(9, 2, 5), stats.betabinom(9, 2, 5))],
-    ,
 )
 def test_cdf_and_inversion(law, oracle):
     x, y = line(law.plot("cdf"), "cdf")

@@ -20,6 +20,7 @@ from exactbayes.priors import Prior
 from exactbayes.priors.integrating.likelihood_kernel import bounded_density, fixed_ends
 from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.quadrature.kernels import At, Gap, formula_kernel
+from exactbayes.quadrature.lifetimes import Lifetime
 from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.marginal import Marginal
 from exactbayes.quadrature.nested import Axis, Problem
@@ -74,6 +75,7 @@ def integrated_predictive(
         for role, column in zip(values, columns, strict=True)
     }
     axes = {x: Axis(support.lower, support.upper)}
+    survival = None
     if isinstance(posterior, NumericalPrior):
         solution = posterior.solution
         if len(solution.names) > 2:
@@ -85,6 +87,8 @@ def integrated_predictive(
         row = formula_kernel(bounded_density(likelihood, tuple(ranges)), ranges)
         problem = Problem(axes | dict(solution.problem.axes), [*solution.problem.kernels, row])
         names, log_mass = [x, *solution.names], solution.log_mass[group.ravel()]
+        if len(solution.names) == 2 and (tail := family.survival()) is not None:
+            survival = formula_kernel(tail, ranges)
     else:
         ranges = {x: support, **dict(likelihood.constants)}
         inside = formula_kernel(
@@ -92,9 +96,8 @@ def integrated_predictive(
         )
         problem = Problem(axes, [_ConjugateEvidence(family, prior, statistics), inside])
         names, log_mass = [x], np.zeros(group.size)
-    marginal = Marginal(
-        problem, names, group.ravel(), fixed, log_mass, f"a new {Name(family.response)}"
-    )
+    arguments = problem, names, group.ravel(), fixed, log_mass, f"a new {Name(family.response)}"
+    marginal = Marginal(*arguments) if survival is None else Lifetime(survival, *arguments)
     member = np.arange(group.size).reshape(group.shape)
     if not likelihood.integers:
         return Integrated.of(marginal, member)

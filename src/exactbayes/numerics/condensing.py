@@ -1,8 +1,10 @@
 """Sums of one smooth function over many points, as sums over a few."""
 
+from functools import reduce
+
 import numpy as np
 
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # A cell is the floats that share an exponent and this many leading bits of the mantissa.
 _CELL_BITS = 4
@@ -24,15 +26,20 @@ def condensed(x: Array, weights: list[Array | None], order: int) -> tuple[Array,
         return np.arange(whole.max() + 1.0), [1.0 * np.bincount(whole, w) for w in weights]
     bits = np.abs(x).view(np.int64)
     first, last = bits.min() >> _SHIFT, bits.max() >> _SHIFT
-    moments = np.zeros((len(weights), order, last - first + 1))
-    for block in blocks(x.size, 1 << 14):
+    cells = last - first + 1
+
+    def moments_of(block: slice) -> Array:
         cell = (bits[block] >> _SHIFT) - first
         place = (bits[block] & ((1 << _SHIFT) - 1)) * 2.0 ** (1 - _SHIFT) - 1
-        for weight, own in zip(weights, moments, strict=True):
+        found = np.empty((len(weights), order, cells))
+        for weight, own in zip(weights, found, strict=True):
             term = np.ones(cell.size) if weight is None else weight[block].copy()
             for moment in own:
-                moment += np.bincount(cell, term, moment.size)
+                moment[:] = np.bincount(cell, term, cells)
                 term *= place
+        return found
+
+    moments = reduce(np.add, in_threads(moments_of, blocks(x.size)))
     used = np.flatnonzero(moments.any(axis=(0, 1)))
     start, end = (((used + first + k) << _SHIFT).view(np.float64) for k in (0, 1))
     places = np.polynomial.chebyshev.chebpts1(order)

@@ -81,6 +81,10 @@ class Marginal:
         with np.errstate(all="ignore"):
             return Tabulated(self.integral)
 
+    def quick_tail(self, upper: bool, owner: Array, x: Array) -> Array | None:
+        """The tail, if there is a way to it that spares building the table."""
+        return None
+
     def log_density(self, owner: Array, x: Array) -> Array:
         def exactly(owner: Array, x: Array) -> Array:
             flat, at = np.ravel(owner), {self.names[0]: Point.at(np.ravel(x))}

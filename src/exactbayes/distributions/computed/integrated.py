@@ -63,6 +63,9 @@ class Integrated(Continuous):
         )
 
     def _tail(self, upper: bool, x: Array) -> Array:
+        quick = self._marginal.quick_tail(upper, *np.broadcast_arrays(self._owner, x))
+        if quick is not None:
+            return quick
         least, most = self._support()
         outside = np.where((x <= least) == upper, 1.0, 0.0)
         tail = self._marginal.table.tail
