@@ -5,7 +5,7 @@ import numpy as np
 from exactbayes.decisions import panels
 from exactbayes.decisions.profiles import Profiles
 from exactbayes.decisions.rivals import log_of_rivals
-from exactbayes.decisions.scales import Points
+from exactbayes.decisions.scales import Points, points
 from exactbayes.densities.panels import WEIGHTS
 from exactbayes.numerics.arrays import Array
 
@@ -23,8 +23,9 @@ def contest(
     unit = np.clip(profiles.width[rows].max(axis=1), 1e-200, 1e100)
 
     def integrand(owner: Array, z: Array) -> tuple[Array, Array]:
-        points, stretch = scale.of(owner).points(z)
-        below, above = profiles.tails(rows[owner, :, None], Points(*(x[:, None] for x in points)))
+        lines = scale.take(owner)
+        at, stretch = points(lines, z), np.exp(lines.log_stretch(z))
+        below, above = profiles.tails(rows[owner, :, None], Points(*(x[:, None] for x in at)))
         worse, better = (below, above) if higher else (above, below)
         log_rivals = log_of_rivals(worse, better)
         _, best, error = panels.stieltjes(np.exp(log_rivals), below, above, rounding[owner, None])

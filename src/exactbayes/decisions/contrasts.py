@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from exactbayes.decisions import panels
 from exactbayes.decisions.profiles import Profiles
-from exactbayes.decisions.scales import Points
+from exactbayes.decisions.scales import Points, points, position
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.roots import solve_increasing
 
@@ -32,12 +32,12 @@ def contrast_tail(
         [profiles.marks[first, 1:-1], profiles.arms.lower[first], profiles.arms.upper[first]]
     )
     theirs = np.column_stack([(theirs - shift) / factor, np.where(ratio, 0, np.nan)])
-    theirs = np.fmin(np.fmax(scale.position(theirs), own[:, :1]), own[:, -1:])
+    theirs = np.fmin(np.fmax(position(scale, theirs), own[:, :1]), own[:, -1:])
     edges = np.sort(np.concatenate([own, theirs], axis=1), axis=1)
     rounding = profiles.rounding[pairs].max(axis=1)
 
     def integrand(owner: Array, z: Array) -> tuple[Array, Array]:
-        y, _ = scale.of(owner).points(z)
+        y = points(scale.take(owner), z)
         a, b, is_ratio = factor[owner], shift[owner], ratio[owner, None]
         # A distance from an end is kept only where the end maps to a place that floats hold.
         keeps = [(b == 0) & (a > 0) & ((a == 1) | (end == 0)) for end in (y.lower, y.upper)]
@@ -84,12 +84,12 @@ def contrast_quantile(
     unit = np.where(ratio, spread / np.abs(quartiles).max(axis=0)[:, 1], spread)
     centre = np.where(ratio, np.where(bounded, np.divide(*middle.T), 0), np.subtract(*middle.T))
 
-    def position(value: Array) -> Array:
+    def searched(value: Array) -> Array:
         found = np.where(in_logs, np.log(value), np.arcsinh((value - centre) / unit))
         return np.clip(found, -_FARTHEST, _FARTHEST)
 
-    low = position(np.where(ratio, np.where(bounded, corners.min(axis=0), -np.inf), x_low - y_high))
-    high = position(np.where(ratio, np.where(bounded, corners.max(axis=0), np.inf), x_high - y_low))
+    low = searched(np.where(ratio, np.where(bounded, corners.min(axis=0), -np.inf), x_low - y_high))
+    high = searched(np.where(ratio, np.where(bounded, corners.max(axis=0), np.inf), x_high - y_low))
     low, high = np.fmax(low, -_FARTHEST), np.fmin(high, _FARTHEST)
     span = high - low
     scale = np.minimum(0.03, 0.1 / span)

@@ -4,8 +4,9 @@ import numpy as np
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.panels import uncertified
-from exactbayes.decisions.scales import Points, Scale
+from exactbayes.decisions.scales import Points, position
 from exactbayes.numerics.arrays import Array
+from exactbayes.quadrature.lines import Lines
 
 # Panels start from these quantiles. Beyond the last tail there is nothing that a float could hold.
 _TAILS, _LAST_TAIL = (1e-15, 1e-9, 2e-3), 1e-290
@@ -45,21 +46,21 @@ class Profiles:
             power = np.log(tails[:, 1] / tails[:, 0]) / np.log(16)
             self._powers[upper, near] = np.where(tails[:, 0] > 1e-300, power, 0)
 
-    def scale(self, rows: Array) -> Scale:
+    def scale(self, rows: Array) -> Lines:
         """One for each line of arms, shaped to broadcast against a line of values."""
         lower, upper = self.arms.lower[rows].min(axis=1), self.arms.upper[rows].max(axis=1)
         narrowest = rows[np.arange(len(rows)), np.argmin(self.width[rows], axis=1)]
         centre, width = self.median[narrowest], np.minimum(self.width[narrowest], 1e100)
-        return Scale(*(x[:, None] for x in (lower, upper, centre, 8 * width)))
+        return Lines(*(x[:, None] for x in (np.arange(len(rows)), lower, upper, centre, 8 * width)))
 
-    def positions(self, scale: Scale, rows: Array) -> Array:
+    def positions(self, scale: Lines, rows: Array) -> Array:
         """The marks of each line of arms on its scale. One that fell on an end moves inside."""
-        wide = Scale(*(x[..., None] for x in scale))
-        z = wide.position(self.marks[rows])
-        log_span = np.nan_to_num(np.log(wide.upper - wide.lower), posinf=0)
+        wide = Lines(*(x[..., None] for x in scale))
+        z = position(wide, self.marks[rows])
+        log_span = np.nan_to_num(np.log(wide.high - wide.low), posinf=0)
         limits = [
             np.where(np.isfinite(end), np.log(_least_gap(end)) - log_span, -np.inf)
-            for end in (wide.lower, wide.upper)
+            for end in (wide.low, wide.high)
         ]
         z = np.clip(z, limits[0], -limits[1])
         beyond = 50 / np.where(self._powers > 0, self._powers, np.inf)[:, rows]
