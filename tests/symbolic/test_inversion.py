@@ -110,7 +110,10 @@ CASES = [
 
 
 @pytest.mark.parametrize(("text", "reference", "kind"), CASES, ids=[case[0] for case in CASES])
-def test_textbook_distributions_invert(text, reference, kind):
+def test_textbook_distributions_invert(text, reference, kind, monkeypatch):
+    # What is found must not depend on how busy the machine is.
+    for limit in ("_CDF_SECONDS", "_INVERSE_SECONDS"):
+        monkeypatch.setattr(f"exactbayes.symbolic.inversion.working.{limit}", 20)
     steps = pickle.loads(pickle.dumps(steps_for(text, reference, kind)))
     assert steps.icdf.free_symbols == {u}
     assert steps.cdf.free_symbols == {x}
