@@ -14,7 +14,7 @@ from exactbayes.display.table import TextTable
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import LEVEL, REAL, Domain
+from exactbayes.numerics.domains import LEVEL, REAL
 from exactbayes.tables.results import in_library, key_names
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Comparison:
         if better not in get_args(Better):
             raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
         self.better = better
-        self.level, self.margin = _number("level", LEVEL, level), _number("margin", REAL, margin)
+        self.level = LEVEL.require_one("level", level)
+        self.margin = REAL.require_one("margin", margin)
         if self.margin and lineup.baselines is None:
             raise ModelError(
                 f"margin = {quote(margin)} is a lead over a baseline. Name a baseline."
@@ -109,7 +110,7 @@ class Comparison:
         """A quantile of a row's arm minus its baseline."""
         with np.errstate(all="ignore"):
             return estimates.difference_quantile(
-                self._arms, self._pair(row), _number("p", LEVEL, p)
+                self._arms, self._pair(row), LEVEL.require_one("p", p)
             )
 
     def _pair(self, row: int) -> Array:
@@ -140,12 +141,6 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self.text(_ROWS_IN_REPR).html()
-
-
-def _number(name: str, domain: Domain, value: float) -> float:
-    if (number := domain.require(name, value)).ndim:
-        raise ModelError(f"{name} = {quote(value)}; it must be one number.")
-    return float(number)
 
 
 def comparison(arms: Mapping[Any, Any], *, baseline: Any = None, **options: Any) -> Comparison:

@@ -16,6 +16,7 @@ from exactbayes.distributions.continuous.von_mises import VonMises
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.numerics.arrays import Array
+from exactbayes.tables.results import key_labels
 from exactbayes.tables.totals import distinct_rows
 
 if TYPE_CHECKING:
@@ -65,8 +66,7 @@ class Lineup:
 
     def labels(self, names: Sequence[str], rows: Sequence[int] | None = None) -> list[str]:
         keys = self.keys if rows is None else self.keys.take(rows)
-        columns = [map(str, keys[name].to_pylist()) for name in names]
-        return [", ".join(parts) for parts in zip(*columns, strict=True)]
+        return key_labels(keys.select(names))
 
 
 def rows_with(column: "pa.ChunkedArray", key: Any) -> Array:

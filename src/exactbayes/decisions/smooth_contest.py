@@ -26,7 +26,7 @@ _TO_LAST_TERMS = _TO_SERIES[:, -2:] / _WEIGHTS[:, None] / _ORDER
 _ATTEMPTS = ((9.0, 2.6), (18.0, 1.0))
 _MOST_PANELS = 512
 _MOST_VALUES = 1 << 23
-_VALUES_IN_CACHE = 1 << 15
+VALUES_IN_CACHE = 1 << 15
 
 CHECKSUM_TOLERANCE = 1e-10
 _RELATIVE_TOLERANCE = 1e-6
@@ -68,9 +68,7 @@ def smooth_contest(
             (k, count, low[k], high[k], ends[k])
             for count in map(int, set(panels[waiting].tolist()))
             for alike in [np.flatnonzero(waiting & (panels == count))]
-            for block in blocks(
-                len(alike), _VALUES_IN_CACHE // (count * rows.shape[1] * _ORDER) + 1
-            )
+            for block in blocks(len(alike), VALUES_IN_CACHE // (count * rows.shape[1] * _ORDER) + 1)
             for k in [alike[block]]
         ]
         if jobs:

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from exactbayes.decisions.arms import Arms
-from exactbayes.decisions.smooth_contest import CHECKSUM_TOLERANCE, checked_masses
+from exactbayes.decisions.smooth_contest import CHECKSUM_TOLERANCE, VALUES_IN_CACHE, checked_masses
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # The number of points, and the half-width of the window in standard deviations of the result.
 _ATTEMPTS = ((64, 8.5), (256, 16.0), (4096, 36.0))
-_VALUES_IN_CACHE = 1 << 15
 _MOST_STEPS = 6
 # The series has an absolute error, which further out would cost a probability its digits.
 _SMALLEST_TAIL = 1e-4
@@ -41,7 +40,7 @@ def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) ->
 
     for size, reach in _ATTEMPTS if tail >= _SMALLEST_TAIL else ():
         if (waiting := np.flatnonzero(np.isfinite(spread[:, 0]) & np.isnan(found[:, 1]))).size:
-            parts = blocks(len(waiting), _VALUES_IN_CACHE // (2 * size))
+            parts = blocks(len(waiting), VALUES_IN_CACHE // (2 * size))
             list(in_threads(solve, [(waiting[part], size, reach) for part in parts]))
     difference, log_ratio = found[: len(pairs)], found[len(pairs) :, 1:]
     lift = gap / mean[:, 1:] + quotient * np.expm1(log_ratio)

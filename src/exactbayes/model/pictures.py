@@ -17,6 +17,7 @@ from exactbayes.plots.figures import Picture
 from exactbayes.plots.labels import short
 from exactbayes.plots.prior_shapes import prior_shapes
 from exactbayes.plots.updating import plot_updating
+from exactbayes.tables.results import key_labels
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
@@ -66,8 +67,7 @@ def proper_marginals(post: "Posterior") -> tuple[Array, dict[str, Distribution]]
 def group_labels(post: "Posterior", groups: Array, positions: Array) -> list[str]:
     """Only the keys that are asked for become Python objects."""
     assert post._totals.keys is not None
-    columns = [x.to_pylist() for x in post._totals.keys.take(groups[positions]).columns]
-    return [", ".join(map(str, key)) for key in zip(*columns, strict=True)]
+    return key_labels(post._totals.keys.take(groups[positions]))
 
 
 def _chosen(post: "Posterior", parameter: str | None, names: Sequence[str]) -> list[str]:

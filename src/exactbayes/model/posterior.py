@@ -267,10 +267,8 @@ class Posterior:
 
         The prior is not discounted.
         """
-        share = PROBABILITY.require("factor", factor)
-        if share.ndim:
-            raise ModelError(f"factor = {quote(factor)}; it must be one number, from 0 to 1.")
-        statistics = self._totals.statistics.scaled(float(share))
+        share = PROBABILITY.require_one("factor", factor, "it must be one number, from 0 to 1")
+        statistics = self._totals.statistics.scaled(share)
         return self._with_totals(replace(self._totals, statistics=statistics))
 
     def merge(self, other: "Posterior") -> "Posterior":

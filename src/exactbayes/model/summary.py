@@ -56,8 +56,7 @@ def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Column
     import pyarrow as pa
 
     require_kind(interval)
-    if LEVEL.require("level", level).ndim:
-        raise ModelError(f"level = {quote(level)}; a summary takes one level.")
+    LEVEL.require_one("level", level, "a summary takes one level")
     posterior, totals = post._updated, post._totals
     proper = np.atleast_1d(posterior.is_proper())
     groups, width = proper.size, len(posterior.component_names())

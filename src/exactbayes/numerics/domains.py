@@ -1,5 +1,6 @@
 """Sets of allowed values, shared by the checks on arguments and on rows."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from exactbayes.errors import ModelError, quote, show_number
 from exactbayes.numerics.arrays import Array
+
+# Text that is an integer and nothing more, so that reading it as one loses nothing: not 007.
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -31,6 +35,14 @@ class Domain:
         raise ModelError(
             f"{name}{where} = {show_number(numbers[position])}; it must be {self.words}."
         )
+
+    def require_one(
+        self, name: str, value: ArrayLike, rule: str = "it must be one number"
+    ) -> float:
+        """The same for a single number. `rule` ends the refusal of an array."""
+        if (number := self.require(name, value)).ndim:
+            raise ModelError(f"{name} = {quote(value)}; {rule}.")
+        return float(number)
 
 
 def as_floats(name: str, value: ArrayLike) -> Array:

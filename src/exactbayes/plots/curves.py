@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from exactbayes.distributions.base import Counting, Distribution
-from exactbayes.errors import AccuracyError, ModelError, quote
+from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array, mend
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.plots.labels import estimate
@@ -24,9 +24,7 @@ _HALVINGS = 7
 
 
 def require_level(level: float) -> float:
-    if LEVEL.require("level", level).ndim:
-        raise ModelError(f"level = {quote(level)}; a plot takes one level.")
-    return float(level)
+    return LEVEL.require_one("level", level, "a plot takes one level")
 
 
 @dataclass(frozen=True)

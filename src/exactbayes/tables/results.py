@@ -56,3 +56,9 @@ def key_names(names: list[str], reserved: tuple[str, ...]) -> list[str]:
             name += "_key"
         result.append(name)
     return result
+
+
+def key_labels(keys: Any) -> list[str]:
+    """Each row of an Arrow table of keys, as text."""
+    columns = [column.to_pylist() for column in keys.columns]
+    return [", ".join(map(str, key)) for key in zip(*columns, strict=True)]

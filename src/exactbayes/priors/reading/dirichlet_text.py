@@ -3,12 +3,12 @@
 import re
 
 from exactbayes.distributions import Dirichlet
+from exactbayes.numerics.domains import PLAIN_INTEGER
 
 DIRICHLET_USAGE = (
     "Write Dirichlet(2) for one number for all, Dirichlet(1, 2, 3) in the labels' order, "
     "or Dirichlet(red=1, `dark blue`=2) by label."
 )
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def is_haldane(text: str) -> bool:
@@ -20,5 +20,5 @@ def dirichlet_of(positional: list[float], keywords: dict[str, float]) -> Dirichl
     alpha = positional or list(keywords.values())
     if positional or list(keywords) == ["alpha"]:
         return Dirichlet(alpha if len(alpha) > 1 else alpha[0])
-    are_numbers = all(map(_WHOLE_NUMBER.fullmatch, keywords))
+    are_numbers = all(map(PLAIN_INTEGER.fullmatch, keywords))
     return Dirichlet(alpha, map(int if are_numbers else str, keywords))

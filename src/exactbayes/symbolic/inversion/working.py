@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
+from exactbayes.display.table import WIDTH
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
@@ -31,7 +32,6 @@ _INVERSE_TOLERANCE = 1e-20
 # A longer formula teaches nothing.
 _MAX_OPERATIONS = 250
 _MAX_NUMBER = 10**400
-_WIDTH = 80
 
 _TAILS = 10.0 ** -np.arange(2, 13)
 # Off the simple fractions, where a wrong formula could agree by symmetry.
@@ -86,12 +86,12 @@ class InversionSteps:
 
 def _lay_out(label: str, lead: str, formula: sp.Expr | str) -> list[str]:
     margin = " " * len("Log density  ")
-    wrap = partial(textwrap.wrap, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
+    wrap = partial(textwrap.wrap, width=WIDTH, break_long_words=False, break_on_hyphens=False)
     rows = [str(formula)]
     if isinstance(formula, sp.Piecewise):
         rows = [f"{'otherwise' if c is sp.true else f'if {c}'}:  {v}" for v, c in formula.args]
     head, indent = label.ljust(len(margin)) + lead, margin + "  "
-    if len(rows) == 1 and len(head + rows[0]) <= _WIDTH:
+    if len(rows) == 1 and len(head + rows[0]) <= WIDTH:
         return [head + rows[0]]
     wrapped = (wrap(row, initial_indent=indent, subsequent_indent=indent + "  ") for row in rows)
     return [head.rstrip(), *(line for lines in wrapped for line in lines)]

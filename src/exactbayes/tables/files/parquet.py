@@ -4,7 +4,6 @@ The pieces and the order of their merging depend only on the files, so the sums 
 """
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
@@ -18,6 +17,7 @@ import pyarrow.parquet as pq
 
 from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import in_threads
+from exactbayes.numerics.domains import PLAIN_INTEGER
 from exactbayes.tables import progress
 from exactbayes.tables.engines import batches
 from exactbayes.tables.job import Job
@@ -25,7 +25,6 @@ from exactbayes.tables.totals import Totals
 
 _BUFFER_BYTES = 1 << 20
 _MISSING_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class _File(NamedTuple):
@@ -87,7 +86,7 @@ class ParquetSet:
 
     def _has_integer_folders(self, name: str) -> bool:
         labels = (file.folders.get(name) for file in self._files)
-        return all(label is None or _PLAIN_INTEGER.fullmatch(label) for label in labels)
+        return all(label is None or PLAIN_INTEGER.fullmatch(label) for label in labels)
 
     @contextmanager
     def _naming(self, file: _File) -> Iterator[None]:

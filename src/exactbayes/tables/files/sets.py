@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exactbayes.errors import DataError, ExactBayesError, ModelError, quote, suggest
+from exactbayes.numerics.domains import PLAIN_INTEGER
 from exactbayes.tables.files.blocks import Reader
 from exactbayes.tables.files.delimited import DelimitedText
 from exactbayes.tables.files.locating import ENCODING_ADVICE, Located, locate
@@ -116,6 +117,6 @@ def _with_whole_numbers(keys: pa.Table) -> pa.Table:
     """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
     columns = []
     for column in keys.columns:
-        plain = pc.match_substring_regex(column, r"^(0|-?[1-9][0-9]{0,17})$")
+        plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
     return pa.table(columns, names=keys.column_names)
