@@ -33,7 +33,7 @@ def nuts_medians(y, scale_is_known, seed):
 
 
 def one_parameter(data, **options):
-    return eb.fit("y ~ Weibull(k, 3)", data, PRIORS["k"], **options).summary()["median"]
+    return eb.fit("y ~ Weibull(k, scale=3)", data, PRIORS["k"], **options).summary()["median"]
 
 
 def censored(k, rows):
@@ -65,7 +65,9 @@ def races():
         "Weibull shape and scale, 200 rows",
         "NumPyro NUTS",
         20,
-        lambda k: eb.fit("y ~ Weibull(k, s)", {"y": lifetimes(k)}, PRIORS).summary()["median"],
+        lambda k: eb.fit("y ~ Weibull(k, scale=s)", {"y": lifetimes(k)}, PRIORS).summary()[
+            "median"
+        ],
         lambda k: nuts_medians(lifetimes(k), False, k),
         tolerance=1e-2,
         rounds=3,

@@ -1,6 +1,6 @@
 """Every way in which exactbayes refuses, and the wording that refusals share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 _LONGEST_QUOTE = 60
@@ -62,3 +62,15 @@ def suggest(name: str, choices: Iterable[str], plural: str) -> str:
         return f"There are no {plural}."
     listed = ", ".join(map(quote, options[:_LONGEST_LIST]))
     return f"The {plural} are {listed}{', ...' if len(options) > _LONGEST_LIST else '.'}"
+
+
+def no_attribute(owner: object, name: str, hints: Mapping[str, str]) -> AttributeError:
+    """`hints` maps the names that people try to what they should write."""
+    message = f"{type(owner).__name__!r} object has no attribute {name!r}"
+    if name in hints:
+        message += f". Use {hints[name]}."
+    return AttributeError(message, name=name, obj=owner)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -94,7 +94,7 @@ CASES = [
         [0, 2, 50],
     ),
     (
-        "y ~ Weibull(r, 2)",
+        "y ~ Weibull(r, scale=2)",
         T,
         eb.Gamma(3),
         lambda r: r * r * mp.exp(-r),
@@ -155,7 +155,7 @@ TWINS = [
     ),
     ("y ~ Normal(r, t)", "exp(-(r - 1e6)**2 / 50)", lambda rng, n: rng.normal(1e6, 1, n)),
     ("y ~ Normal(3, r)", "r**-4 * exp(-1e10 / r**2)", lambda rng, n: rng.normal(3, 1e5, n)),
-    ("y ~ Weibull(2.5, r)", "r**-4 * exp(-r**-2.5)", lambda rng, n: rng.weibull(2.5, n)),
+    ("y ~ Weibull(2.5, scale=r)", "r**-4 * exp(-r**-2.5)", lambda rng, n: rng.weibull(2.5, n)),
 ]
 
 
@@ -216,7 +216,9 @@ def grouped_table():
     return {"y": rng.weibull(1 + g / 10), "g": g, "w": rng.integers(0, 4, 400)}
 
 
-@pytest.mark.parametrize("model", ["y ~ Weibull(r, 1)", "y ~ Gamma(r, rate=1)", "y ~ Normal(r, 1)"])
+@pytest.mark.parametrize(
+    "model", ["y ~ Weibull(r, scale=1)", "y ~ Gamma(r, rate=1)", "y ~ Normal(r, 1)"]
+)
 def test_groups_weights_updates_and_merges(model):
     data = grouped_table()
 
@@ -249,7 +251,7 @@ def test_an_exponential_family_keeps_only_its_statistics():
     post = eb.fit("y ~ Gamma(k, rate=r)", {"y": y})
     assert len(pickle.dumps(post)) < 20_000
     assert_allclose(post.statistics["sum of log(y)"], np.log(y).sum())
-    kept = eb.fit("y ~ Weibull(k, 1)", {"y": y[:9]})
+    kept = eb.fit("y ~ Weibull(k, scale=1)", {"y": y[:9]})
     before = kept.update({"y": []})["k"].mean()
     y[:] = 1
     assert kept["k"].mean() == before

@@ -7,7 +7,7 @@ import exactbayes as eb
 from exactbayes.quadrature.compression import one_rule_each
 
 LAWS = {
-    "Weibull(a, b)": lambda a, b: stats.weibull_min(a, scale=b),
+    "Weibull(a, scale=b)": lambda a, b: stats.weibull_min(a, scale=b),
     "LogNormal(a, b)": lambda a, b: stats.lognorm(b, scale=np.exp(a)),
     "Normal(a, b)": stats.norm,
     "Gamma(a, rate=b)": lambda a, b: stats.gamma(a, scale=1 / b),

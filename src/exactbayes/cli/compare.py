@@ -1,14 +1,12 @@
 """`exactbayes compare`."""
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
 import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, print_result, write_report
-from exactbayes.display.table import WIDTH, printable
+from exactbayes.cli.output import Format, announce, print_result
 
 
 @click.command(short_help="Find each group's chance of being best, its loss and its lift.")
@@ -27,8 +25,17 @@ from exactbayes.display.table import WIDTH, printable
     "--within", multiple=True, metavar="COLUMN", help="A column that names separate experiments."
 )
 @click.option("--parameter", metavar="NAME", help="What to compare, if there is a choice.")
-@options.choice("--better", among=("higher", "lower"), help="Which way is better.")
+@click.option(
+    "--better",
+    type=click.Choice(("higher", "lower")),
+    help="Which way is better. Without it, best means highest and advice is conditional.",
+)
 @click.option("--margin", default=0.0, help="The lead needed to beat the baseline.")
+@options.choice(
+    "--dispersion",
+    among=("check", "model"),
+    help="Widen arms whose rows vary more than the model allows, or take the model at its word.",
+)
 @options.fitting
 @options.level
 @options.output
@@ -39,31 +46,23 @@ def compare(
     baseline: tuple[str, ...],
     within: tuple[str, ...],
     parameter: str | None,
-    better: str,
-    margin: float,
-    level: float,
     output: Format,
     report: Path | None,
-    **fitting: Any,
+    **given: Any,
 ) -> None:
     """Find each group's chance of being best, its expected loss and its lift."""
-    posterior = options.fitted(by=[*(name for name in within if name not in by), *by], **fitting)
+    own = {
+        name: given.pop(name) for name in ("better", "margin", "dispersion", "level", "sort", "top")
+    }
+    posterior = options.fitted(by=[*(name for name in within if name not in by), *by], **given)
     comparison = posterior.comparison(
         parameter,
         baseline=baseline[0] if len(baseline) == 1 else baseline or None,
         within=list(within) or None,
-        better=better,
-        level=level,
-        margin=margin,
+        **own,
     )
-
-    def text() -> str:
-        sentences = (textwrap.fill(printable(x), WIDTH) for x in comparison.conclusion())
-        return "\n".join([str(comparison.text()), "", *sentences])
-
     table = comparison.to_arrow()
     if report is not None:
-        from exactbayes.reports.pages import comparison_report
-
-        write_report(report, comparison_report(posterior, comparison))
-    print_result(posterior.describe(), table, text, output)
+        comparison.report(report)
+        announce("Wrote", report)
+    print_result(comparison.describe(), table, comparison.printed, output)

@@ -1,17 +1,16 @@
 """`exactbayes fit`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, print_summary, write_report
-from exactbayes.display.table import printable
+from exactbayes.cli.output import Format, announce, print_summary
 
 if TYPE_CHECKING:
     from exactbayes.model.summary import IntervalKind
+    from exactbayes.tables.results import Sort
 
 
 @click.command()
@@ -36,6 +35,8 @@ def fit(
     level: float,
     interval: "IntervalKind",
     output: Format,
+    sort: "Sort",
+    top: int | None,
     report: Path | None,
     save: Path | None,
     **fitting: Any,
@@ -48,10 +49,8 @@ def fit(
     if save is not None:
         # An improper posterior has no summary, but later rows may mend it.
         posterior.save(save)
-        print(f"Saved {printable(str(save))}", file=sys.stderr)
-    table = posterior.to_arrow(level, interval)
+        announce("Saved", save)
     if report is not None:
-        from exactbayes.reports.pages import fit_report
-
-        write_report(report, fit_report(posterior, level, interval))
-    print_summary(posterior, table, level, interval, output)
+        posterior.report(report, level=level, interval=interval)
+        announce("Wrote", report)
+    print_summary(posterior, level, interval, output, sort, top)

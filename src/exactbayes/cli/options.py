@@ -44,7 +44,20 @@ files = click.argument(
 model = click.argument("model", help="Such as 'hits ~ Binomial(at_bats, p)'.")
 level = click.option("--level", default=0.95, help="The probability inside the interval.")
 interval = choice("--interval", among=("equal-tailed", "hdi"), help="The kind of interval.")
-output = choice("--format", "output", among=get_args(Format), help="How to print the result.")
+output = _together(
+    choice("--format", "output", among=get_args(Format), help="How to print the result."),
+    click.option(
+        "--sort",
+        is_flag=False,
+        flag_value="",
+        callback=lambda context, option, value: value == "" or value,
+        metavar="[COLUMN]",
+        help="Put the leaders first, or sort by a column. COLUMN:asc and :desc set the direction.",
+    ),
+    click.option(
+        "--top", type=click.IntRange(1), metavar="N", help="Show only the first N, after sorting."
+    ),
+)
 report = click.option(
     "--report", type=PATH, metavar="OUT.html", help="Also write a self-contained HTML report."
 )

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from exactbayes.display.table import printable
-from exactbayes.errors import ModelError, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from exactbayes.model.posterior import Posterior
     from exactbayes.model.summary import IntervalKind
+    from exactbayes.tables.results import Sort
 
 Format = Literal["table", "csv", "json"]
 
@@ -33,29 +33,29 @@ def print_result(
 
 
 def print_summary(
-    posterior: "Posterior", table: "pa.Table", level: float, interval: "IntervalKind", form: Format
+    posterior: "Posterior",
+    level: float,
+    interval: "IntervalKind",
+    form: Format,
+    sort: "Sort",
+    top: int | None,
 ) -> None:
     from exactbayes.model.text_table import summary_text
+    from exactbayes.tables.results import LONG_TABLE
 
     keys = len(posterior.by)
-    print_result(
-        posterior.describe(), table, lambda: str(summary_text(table, keys, level, interval)), form
-    )
+    is_long = form == "table" and len(posterior.groups) > LONG_TABLE
+    table = posterior.to_arrow(level, interval, sort=sort or is_long, top=top)
+
+    def text() -> str:
+        order = "\nThe highest medians come first." * (is_long and not isinstance(sort, str))
+        return str(summary_text(table, keys, level, interval)) + order
+
+    print_result(posterior.describe(), table, text, form)
 
 
-def write_report(path: Path, page: str) -> None:
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise ModelError(
-            f"--report {quote(str(path))}; the name must end in .html, so that a slip cannot "
-            "overwrite your data."
-        )
-    try:
-        path.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
-    except OSError as error:
-        raise ModelError(
-            f"cannot write the report {quote(str(path))}: {error.strerror}. Choose another place."
-        ) from None
-    print(f"Wrote {printable(str(path))}", file=sys.stderr)
+def announce(verb: str, path: Path) -> None:
+    print(f"{verb} {printable(str(path))}", file=sys.stderr)
 
 
 def write_csv(table: "pa.Table") -> None:

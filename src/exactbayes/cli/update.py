@@ -15,6 +15,7 @@ from exactbayes.tables.files.options import File
 
 if TYPE_CHECKING:
     from exactbayes.model.summary import IntervalKind
+    from exactbayes.tables.results import Sort
 
 
 @click.command()
@@ -25,7 +26,13 @@ if TYPE_CHECKING:
 @options.output
 @options.reading
 def update(
-    state: Path, files: File, level: float, interval: "IntervalKind", output: Format
+    state: Path,
+    files: File,
+    level: float,
+    interval: "IntervalKind",
+    output: Format,
+    sort: "Sort",
+    top: int | None,
 ) -> None:
     """Add rows to a saved posterior and summarise it. Exit status 0 means that they count."""
     from exactbayes.model.saving.state import update_saved
@@ -36,7 +43,7 @@ def update(
     # From here on, a failing status would invite a retry that counts the rows twice.
     _tell(f"Counted the new rows and saved {str(state)!r}.")
     try:
-        print_summary(posterior, posterior.to_arrow(level, interval), level, interval, output)
+        print_summary(posterior, level, interval, output, sort, top)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):

@@ -1,6 +1,7 @@
 """The distributions being compared, numbered in one sequence whatever their kinds."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -21,22 +22,33 @@ class Arms:
     def __init__(self, laws: Sequence[Distribution], law: Array, member: Array) -> None:
         self._laws, self._law, self._member = laws, law, member
         self.count = len(law)
+        self.proper = np.ones(self.count, bool)
         self.are_counts = isinstance(laws[0], Counting)
         self.are_analytic = all(isinstance(x, Transformed | Symmetric) for x in laws)
 
     @classmethod
-    def of_batch(cls, law: Distribution, size: int) -> "Arms":
-        return cls([law], np.zeros(size, np.intp), np.arange(size))
+    def of_batch(cls, law: Distribution, proper: Array) -> "Arms":
+        """An improper arm holds a proper one's distribution, which nothing should read."""
+        member = np.arange(proper.size)
+        law = law if proper.all() else law[np.where(proper, member, proper.argmax())]
+        arms = cls([law], np.zeros(proper.size, np.intp), member)
+        arms.proper = proper
+        return arms
 
     @classmethod
     def side_by_side(cls, laws: Sequence[Distribution], experiments: int) -> "Arms":
         """The first experiment's arm from each law, then the second's, and so on."""
         count = len(laws)
         if can_stack(laws[0]) and len(set(map(type, laws))) == 1:
-            return cls.of_batch(interleaved(laws, experiments), experiments * count)
+            return cls.of_batch(interleaved(laws, experiments), np.ones(experiments * count, bool))
         laws = [law[0] if law.batch_shape == (1,) else law for law in laws]
         member, which = np.divmod(np.arange(experiments * count), count)
         return cls(laws, which, member)
+
+    def all_improper(self) -> "Arms":
+        arms = copy(self)
+        arms.proper = np.zeros(self.count, bool)
+        return arms
 
     def one(self, arm: int) -> Distribution:
         law = self._laws[int(self._law[arm])]
@@ -79,6 +91,10 @@ class Arms:
     @cached_property
     def sd(self) -> Array:
         return self._each(lambda law: law.standard_deviation())
+
+    @cached_property
+    def median(self) -> Array:
+        return self._each(lambda law: law.median())
 
     @cached_property
     def lower(self) -> Array:

@@ -1,31 +1,60 @@
 """`Comparison`, and `compare` for any distributions."""
 
-from collections.abc import Mapping
+import os
+import textwrap
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from html import escape
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.decisions import estimates, wording
+from exactbayes.decisions import estimates, table, wording
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.lineup import Lineup, lineup_of_mapping
-from exactbayes.display.table import TextTable
+from exactbayes.decisions.verdict import Verdict
+from exactbayes.display.table import WIDTH, TextTable, printable
 from exactbayes.distributions import Distribution
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL, REAL
-from exactbayes.tables.results import in_library, key_names
+from exactbayes.tables.results import (
+    LONG_TABLE,
+    Columns,
+    Sort,
+    in_library,
+    key_names,
+    order_by,
+    require_top,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Better = Literal["higher", "lower"]
+Better = Literal["higher", "lower"] | None
 
-_INTERVALS = ("diff_lower", "diff_upper", "lift_lower", "lift_upper")
-_COLUMNS = ("prob_best", "expected_loss", "prob_beats_baseline", *_INTERVALS)
-_ROWS_IN_REPR = 20
+_CONTRASTS = (
+    "prob_beats_baseline",
+    "diff_lower",
+    "diff_upper",
+    "diff",
+    "lift_lower",
+    "lift_upper",
+    "lift",
+)
+_COLUMNS = (
+    *("prob_best", "expected_loss", "prob_beats_baseline"),
+    *("diff_lower", "diff_upper", "lift_lower", "lift_upper"),
+    *("size", "estimate", "diff", "lift", "note"),
+)
+_HINTS = {
+    **dict.fromkeys(_COLUMNS, "table(), which has that column"),
+    **dict.fromkeys(("summary", "to_pandas", "to_polars"), "table()"),
+    "best": "winner",
+}
 
 
 class Comparison:
@@ -34,22 +63,28 @@ class Comparison:
     def __init__(
         self,
         lineup: Lineup,
+        description: Callable[[], str] = str,
         *,
-        better: Better = "higher",
+        better: Better = None,
         level: float = 0.95,
         margin: float = 0.0,
+        sort: Sort = None,
+        top: int | None = None,
     ) -> None:
-        if better not in get_args(Better):
+        if better not in (None, "higher", "lower"):
             raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
-        self.better = better
+        self.better, self.is_directed = better or "higher", better is not None
         self.level = LEVEL.require_one("level", level)
         self.margin = REAL.require_one("margin", margin)
         if self.margin and lineup.baselines is None:
             raise ModelError(
                 f"margin = {quote(margin)} is a lead over a baseline. Name a baseline."
             )
-        self._lineup = lineup
-        self.parameter, self.baseline = lineup.parameter, lineup.baseline
+        require_top(top)
+        self._lineup, self._sort, self._top = lineup, sort or top is not None, top
+        # The model and the prior behind the arms, if they have one.
+        self.describe = description
+        self.parameter, self.baseline = lineup.quantity.words, lineup.baseline
         # For each row, the number of its experiment, and the row of its baseline.
         self.experiments, self.baselines = lineup.experiments, lineup.baselines
 
@@ -65,19 +100,37 @@ class Comparison:
     @cached_property
     def estimates(self) -> dict[str, Array]:
         """The table's numbers by column. NaN stands for a null."""
-        arms, higher = self._arms, self.better == "higher"
-        best, loss = np.empty((2, arms.count))
+        lineup, arms, higher = self._lineup, self._arms, self.better == "higher"
+        best, loss = np.full((2, arms.count), np.nan)
+        found = {"prob_best": best, "expected_loss": loss, "size": lineup.evidence.size}
         with np.errstate(all="ignore"):
-            for rows in self._lineup.contests():
+            found["estimate"] = np.where(arms.proper, arms.median, np.nan)
+            for rows in lineup.contests(lineup.is_compared):
                 best[rows], loss[rows] = estimates.best_and_loss(arms, rows, higher)
-            if self.baselines is None:
-                return dict(zip(_COLUMNS, (best, loss), strict=False))
-            against = np.full((5, arms.count), np.nan)
-            rows = np.flatnonzero(self.baselines != np.arange(arms.count))
-            pairs = np.column_stack([rows, self.baselines[rows]])
-            tail = (1 - self.level) / 2
-            against[:, rows] = estimates.contrasts(arms, pairs, self.margin, higher, tail).T
-        return dict(zip(_COLUMNS, (best, loss, *against), strict=True))
+            if self.baselines is not None:
+                against, pairs = np.full((len(_CONTRASTS), arms.count), np.nan), lineup.pairs()
+                tail, in_logs = (1 - self.level) / 2, bool(lineup.quantity.exponential)
+                against[:, pairs[:, 0]] = estimates.contrasts(
+                    arms, pairs, self.margin, higher, tail, in_logs
+                ).T
+                found |= zip(_CONTRASTS, against, strict=True)
+        return {name: found[name] for name in _COLUMNS if name in found}
+
+    @property
+    def winner(self) -> Any:
+        """The key that the conclusion names, or None. With several experiments, a list of them."""
+        lineup, verdict = self._lineup, self._verdict
+        columns = lineup.keys.select(lineup.arm_columns).take(verdict.leaders).to_pydict().values()
+        keys = [
+            None if not wins else key if key[1:] else key[0]
+            for key, wins in zip(zip(*columns, strict=True), verdict.has_winner, strict=True)
+        ]
+        return keys if lineup.within else keys[0]
+
+    @property
+    def ranking(self) -> Array:
+        """The rows that can be drawn, from the likeliest to be best, by experiment."""
+        return (rows := self._verdict.ranking)[self._lineup.is_compared[rows]]
 
     def table(self) -> Any:
         """The table, in the library that the data came in."""
@@ -88,15 +141,33 @@ class Comparison:
         return self._table("pyarrow")
 
     def _table(self, library: str) -> Any:
+        columns = self._columns()
+        if self._sort:
+            rows = self._sorted_rows()
+            columns = {name: column.take(rows) for name, column in columns.items()}
+        return in_library(columns, library)
+
+    def _columns(self) -> Columns:
         import pyarrow as pa
 
         keys = self._lineup.keys
         columns = dict(zip(key_names(keys.column_names, _COLUMNS), keys.columns, strict=True))
         columns |= {name: pa.array(x, from_pandas=True) for name, x in self.estimates.items()}
-        return in_library(columns, library)
+        return columns | {"note": table.notes(self._verdict)}
+
+    def _sorted_rows(self) -> Array:
+        if isinstance(self._sort, bool):
+            return self._verdict.ranking[: self._top]
+        columns = self._columns()
+        falling = {"prob_best", "prob_beats_baseline", "size"}
+        if self.better == "higher":
+            falling |= set(self.estimates) - {"expected_loss"}
+        return order_by(columns, self._sort, columns.keys() - falling)[: self._top]
 
     def arm(self, row: int) -> Distribution:
         """The distribution in a row."""
+        if not self._arms.proper[row]:
+            raise ImproperPosteriorError(f"the posterior of {quote(self.labels[row])} is improper.")
         return self._arms.one(row)
 
     def difference_density(self, row: int, x: ArrayLike) -> Array:
@@ -118,29 +189,62 @@ class Comparison:
             raise ModelError("a difference is taken from a baseline. Name one with baseline=.")
         return np.array([row, self.baselines[row]])
 
-    def plot(self) -> "Figure":
-        """The arms, and each one's difference from the baseline or its chance of being best."""
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """The arms, and each one's difference from the baseline or its chance of being best.
+
+        Given Matplotlib's axes `ax`, it draws only the differences there, or else the arms.
+        """
         from exactbayes.plots.comparisons import plot_comparison
 
-        return plot_comparison(self)
+        return plot_comparison(self, ax).drawn
 
-    def text(self, most_rows: int | None = None) -> TextTable:
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page, with the conclusion, the table and the plot."""
+        from exactbayes.reports.pages import comparison_report, write_report
+
+        write_report(path, lambda: comparison_report(self))
+
+    def text(self, most_rows: int | None = None, as_percentages: bool = False) -> TextTable:
         """The table with digits that suit it, and a key to its columns."""
-        return wording.text_table(self._verdict, most_rows)
+        count = self._arms.count
+        is_ranked = self._sort or count > min(LONG_TABLE, most_rows or count)
+        rows = (self._sorted_rows() if is_ranked else np.arange(count))[:most_rows]
+        order = "The leaders come first. " * bool(is_ranked and isinstance(self._sort, bool))
+        order += f"There are {count - len(rows):,} more rows." * (len(rows) < count)
+        return table.text_table(self._verdict, rows, order.strip(), as_percentages)
 
     def conclusion(self) -> list[str]:
         """What the comparison shows, in plain sentences."""
         return wording.conclusion(self._verdict)
 
-    @property
-    def _verdict(self) -> wording.Verdict:
-        return wording.Verdict(self._lineup, self.estimates, self.better, self.level, self.margin)
+    @cached_property
+    def _verdict(self) -> Verdict:
+        higher = self.better == "higher"
+        return Verdict(
+            self._lineup, self.estimates, higher, self.is_directed, self.level, self.margin
+        )
+
+    def printed(self, most_rows: int | None = None) -> str:
+        """The table and then the conclusion, for a terminal."""
+        sentences = (textwrap.fill(printable(x), WIDTH) for x in self.conclusion())
+        return "\n".join([str(self.text(most_rows)), "", *sentences])
 
     def __repr__(self) -> str:
-        return str(self.text(_ROWS_IN_REPR))
+        return self.printed(LONG_TABLE)
 
     def _repr_html_(self) -> str:
-        return self.text(_ROWS_IN_REPR).html()
+        first, *others = (escape(printable(x)) for x in self.conclusion())
+        sentences = "".join(f"<p>{x}</p>" for x in (f"<strong>{first}</strong>", *others))
+        return sentences + self.text(LONG_TABLE).html()
+
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, _HINTS)
+
+        def __getitem__(self, name: object) -> NoReturn:
+            raise ModelError(f"a comparison is not a table. Write table()[{quote(name)}].")
 
 
 def comparison(arms: Mapping[Any, Any], *, baseline: Any = None, **options: Any) -> Comparison:
@@ -152,9 +256,11 @@ def compare(
     arms: Mapping[Any, Any],
     *,
     baseline: Any = None,
-    better: Better = "higher",
+    better: Better = None,
     level: float = 0.95,
     margin: float = 0.0,
+    sort: Sort = None,
+    top: int | None = None,
 ) -> Any:
     """`Posterior.compare` for independent distributions by name, as a Polars table.
 
@@ -164,4 +270,6 @@ def compare(
     >>> print("%.4f" % compare({"A": Beta(1, 1), "B": Beta(2, 1)})["prob_best"][1])
     0.6667
     """
-    return comparison(arms, baseline=baseline, better=better, level=level, margin=margin).table()
+    return comparison(
+        arms, baseline=baseline, better=better, level=level, margin=margin, sort=sort, top=top
+    ).table()

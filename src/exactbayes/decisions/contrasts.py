@@ -63,13 +63,13 @@ def contrast_tail(
 
 
 def contrast_quantile(
-    profiles: Profiles, pairs: Array, upper: Array, p: float, ratio: Array
+    profiles: Profiles, pairs: Array, upper: Array, p: Array, ratio: Array
 ) -> Array:
     """The threshold at which `contrast_tail` is p."""
-    arms = profiles.arms
+    arms, least = profiles.arms, float(np.minimum(p, 1 - p).min())
     # X and Y are both inside these bounds with more than probability 1 − p.
     (x_low, y_low), (x_high, y_high) = (
-        arms.quantiles(side, pairs, [min(p, 1 - p) / 4])[..., 0].T for side in (False, True)
+        arms.quantiles(side, pairs, [least / 4])[..., 0].T for side in (False, True)
     )
     corners = np.array([x_low / y_low, x_low / y_high, x_high / y_low, x_high / y_high])
     in_logs = ratio & (arms.lower[pairs] >= 0).all(axis=1)
@@ -102,10 +102,10 @@ def contrast_quantile(
 
     def mismatch(s: Array, k: Array) -> tuple[Array, Array]:
         value, stretch = value_at(s, k)
-        tail, density = contrast_tail(profiles, pairs[k], upper[k], value, ratio[k], p)
+        tail, density = contrast_tail(profiles, pairs[k], upper[k], value, ratio[k], least)
         score = ndtri(np.clip(tail, 0, 1))
         slope = density * stretch * np.exp(score * score / 2) * np.sqrt(2 * np.pi)
-        gap = np.where(upper[k], -1, 1) * (score - ndtri(p))
+        gap = np.where(upper[k], -1, 1) * (score - ndtri(p[k]))
         # The density is not certified. At a pole it could pass off a large gap as a small step.
         believable = (slope > 0) & (slope * scale[k] < 100)
         return gap, np.where(believable, slope, np.nan)

@@ -57,9 +57,8 @@ class CountPair:
         self._mass = np.exp(self._y_law.log_density(self._y))
 
     def contrasts(self, margin: float, higher: bool, tail: float) -> list[float]:
-        ends = [
-            self.quantile(p, ratio) - ratio for ratio in (False, True) for p in (tail, 1 - tail)
-        ]
+        tails = tail, 1 - tail, 0.5
+        ends = [self.quantile(p, ratio) - ratio for ratio in (False, True) for p in tails]
         return [self._beats(margin, higher), *ends]
 
     def _beats(self, margin: float, higher: bool) -> float:

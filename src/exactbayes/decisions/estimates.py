@@ -22,8 +22,6 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
 
     Only the loss of the arm with the best mean is integrated. The others add the gap in means.
     """
-    if rows.shape[1] == 1:
-        return np.ones(rows.shape), np.zeros(rows.shape)
     merit = arms.mean[rows] if higher else -arms.mean[rows]
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
@@ -40,25 +38,30 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
-def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float) -> Array:
+def contrasts(
+    arms: Arms, pairs: Array, margin: float, higher: bool, tail: float, in_logs: bool
+) -> Array:
     """For each pair, the chance that the first is better than the second by more than the margin,
-    then the two ends of the difference, and those of the lift.
+    then the two ends and the median of the difference, and those of the lift.
+
+    If the arms are `in_logs`, the lift is that of their exponentials.
     """
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
-    threshold, found = margin if higher else -margin, np.full((len(pairs), 5), np.nan)
+    threshold, found = margin if higher else -margin, np.full((len(pairs), 7), np.nan)
     if arms.are_analytic:
         found = smooth_contrasts(arms, pairs, tail, threshold)
+    if in_logs:
+        found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
     chance[:] = 1 - chance if higher else chance
     for k in _parts(np.isnan(chance) & arms.are_analytic, 2):
         best, loss = smooth_contest(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
         chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0].clip(0, 1))
-    if not (waiting := np.isnan(found).any(axis=1)).any():
-        return found
     # Small counts need the general route, and many arms share them.
     source = np.arange(len(pairs))
-    source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
+    if (waiting := np.isnan(found).any(axis=1)).any():
+        source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
     for part in _parts(waiting & (source == np.arange(len(pairs))), 8):
         profiles = Profiles(arms, pairs[part])
         if (k := part[np.isnan(chance[part])]).size:
@@ -66,8 +69,10 @@ def contrasts(arms: Arms, pairs: Array, margin: float, higher: bool, tail: float
             chance[k] = contrast_tail(profiles, pairs[k], upper, at, ratio)[0].clip(0, 1)
         line, column = np.nonzero(np.isnan(ends[part]))
         if (k := part[line]).size:
-            upper, ratio = column % 2 == 1, column >= 2
-            ends[k, column] = contrast_quantile(profiles, pairs[k], upper, tail, ratio) - ratio
+            upper, p, ratio = column % 3 == 1, np.where(column % 3 == 2, 0.5, tail), column >= 3
+            ends[k, column] = contrast_quantile(profiles, pairs[k], upper, p, ratio) - ratio
+    if in_logs:
+        ends[:, 3:] = np.expm1(ends[:, :3])
     return found[source]
 
 
@@ -86,10 +91,8 @@ def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
 def difference_quantile(arms: Arms, pair: Array, p: float) -> float:
     if arms.are_counts:
         return CountPair(arms, pair).quantile(p, False)
-    upper, ratio = np.array([p > 0.5]), np.array([False])
-    return float(
-        contrast_quantile(Profiles(arms, pair), pair[None], upper, min(p, 1 - p), ratio)[0]
-    )
+    upper, tail, ratio = (np.array([x]) for x in (p > 0.5, min(p, 1 - p), False))
+    return float(contrast_quantile(Profiles(arms, pair), pair[None], upper, tail, ratio)[0])
 
 
 def _parts(waiting: Array, arms_each: int) -> list[Array]:

@@ -1,9 +1,10 @@
 """Who is compared with whom: the arms, their keys, their experiments and their baselines."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from exactbayes.distributions.base import Counting
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.continuous.von_mises import VonMises
-from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.errors import ModelError, quote
+from exactbayes.families.roles import Quantity
 from exactbayes.interop.scipy_laws import without_scipy
 from exactbayes.numerics.arrays import Array
-from exactbayes.tables.results import key_labels
+from exactbayes.tables.results import key_labels, rows_with_key
 from exactbayes.tables.totals import distinct_rows
 
 if TYPE_CHECKING:
@@ -25,81 +27,92 @@ if TYPE_CHECKING:
 MOST_ARMS = 10_000
 
 
+class Evidence(NamedTuple):
+    """What lies behind each arm, where it was fitted to rows."""
+
+    # Trials, exposure or rows.
+    size: Array
+    dispersion: Array
+    # The factor on its variance, for rows that vary more than the model allows.
+    widening: Array
+    # The same arms under a weak prior centred on the pooled rows, unless that changes nothing.
+    weak: Arms | None = None
+
+    @classmethod
+    def unknown(cls, count: int) -> "Evidence":
+        return cls(np.full(count, np.nan), np.full(count, np.nan), np.ones(count))
+
+
 @dataclass(frozen=True, eq=False)
 class Lineup:
     """A row for each arm. The key columns in `within` name its experiment, and the rest the arm."""
 
     arms: Arms
+    evidence: Evidence
     keys: "pa.Table"
     within: tuple[str, ...]
     experiments: Array
     baseline: Any
-    baselines: Array | None
-    parameter: str
+    quantity: Quantity
     library: str
 
-    @classmethod
-    def of(
-        cls,
-        arms: Arms,
-        keys: "pa.Table",
-        within: Sequence[str],
-        baseline: Any,
-        parameter: str,
-        library: str,
-    ) -> "Lineup":
-        experiments = distinct_rows(keys.select(within))[1] if within else np.zeros(len(keys), int)
-        if not 2 <= (most := int(np.bincount(experiments, minlength=1).max())) <= MOST_ARMS:
-            raise ModelError(
-                f"the largest experiment has {most:,} arm{'s' * (most != 1)}; a comparison takes "
-                f"from 2 to {MOST_ARMS:,}. Check the column that names the arms, and name the "
-                "columns that separate experiments with within= (--within)."
-            )
-        baselines = None if baseline is None else _baselines(keys, within, experiments, baseline)
-        return cls(arms, keys, tuple(within), experiments, baseline, baselines, parameter, library)
+    @cached_property
+    def baselines(self) -> Array | None:
+        """The row of each row's baseline. An arm that is alone is its own."""
+        if self.baseline is None:
+            return None
+        return _baselines(self.keys, self.within, self.experiments, self.baseline)
 
-    def contests(self) -> Iterator[Array]:
-        """The rows of each experiment on a line, in a table for each number of arms."""
+    @cached_property
+    def is_alone(self) -> Array:
+        return np.bincount(self.experiments)[self.experiments] == 1
+
+    @cached_property
+    def is_compared(self) -> Array:
+        """Whether each row's experiment has a best arm: it has several, and all are proper."""
+        improper = np.bincount(self.experiments, ~self.arms.proper)
+        return ~self.is_alone & (improper[self.experiments] == 0)
+
+    def contests(self, wanted: Array) -> Iterator[Array]:
+        """The rows of each wanted experiment on a line, in a table for each number of arms."""
         order, sizes = np.argsort(self.experiments, kind="stable"), np.bincount(self.experiments)
-        for size in set(sizes.tolist()):
-            yield order[sizes[self.experiments[order]] == size].reshape(-1, size)
+        order = order[wanted[order]]
+        for size in set((sizes := sizes[self.experiments[order]]).tolist()):
+            yield order[sizes == size].reshape(-1, size)
+
+    def pairs(self) -> Array:
+        """Each row that can be set against its baseline, and that baseline."""
+        if self.baselines is None:
+            return np.empty((0, 2), np.intp)
+        rows, proper = np.arange(self.arms.count), self.arms.proper
+        rows = rows[(self.baselines != rows) & proper & proper[self.baselines]]
+        return np.column_stack([rows, self.baselines[rows]])
+
+    @property
+    def arm_columns(self) -> list[str]:
+        return [name for name in self.keys.column_names if name not in self.within]
 
     def labels(self, names: Sequence[str], rows: Sequence[int] | None = None) -> list[str]:
         keys = self.keys if rows is None else self.keys.take(rows)
         return key_labels(keys.select(names))
 
 
-def rows_with(column: "pa.ChunkedArray", key: Any) -> Array:
-    """Where a column holds a key. The command has only its text, so that matches too."""
-    values = column.to_pylist()
-    # An array or a missing value compares to something that is neither true nor false.
-    found = np.array([(same := x == key) is True or same is np.True_ for x in values], bool)
-    if not found.any():
-        found = np.array([str(x) == str(key) for x in values], bool)
-    if not found.any():
-        import pyarrow as pa
-
-        # Read as the column's type, "1" is 1.0, "true" is True and a date is its midnight.
-        with suppress(pa.ArrowException):
-            typed = pa.scalar(str(key)).cast(column.type).as_py()
-            found = np.array([x == typed for x in values], bool)
-    return found
+def experiments_of(keys: "pa.Table", within: Sequence[str]) -> Array:
+    """The number of each row's experiment."""
+    experiments = distinct_rows(keys.select(within))[1] if within else np.zeros(len(keys), int)
+    if not 2 <= (most := int(np.bincount(experiments, minlength=1).max())) <= MOST_ARMS:
+        raise ModelError(
+            f"the largest experiment has {most:,} arm{'s' * (most != 1)}; a comparison takes "
+            f"from 2 to {MOST_ARMS:,}. Check the column that names the arms, and name the "
+            "columns that separate experiments with within= (--within)."
+        )
+    return experiments
 
 
 def _baselines(keys: "pa.Table", within: Sequence[str], experiments: Array, baseline: Any) -> Array:
-    names = [name for name in keys.column_names if name not in within]
-    parts = tuple(baseline) if isinstance(baseline, tuple | list) else (baseline,)
-    if len(parts) != len(names):
-        raise ModelError(
-            f"baseline = {quote(baseline)}; it must have one value for each of {names}. "
-            "Name the columns that separate experiments with within= (--within)."
-        )
-    is_baseline = np.ones(len(keys), bool)
-    for name, part in zip(names, parts, strict=True):
-        if not (found := rows_with(keys[name], part)).any():
-            advice = suggest(str(part), dict.fromkeys(map(str, keys[name].to_pylist())), "groups")
-            raise ModelError(f"baseline = {quote(part)} is not a value of {quote(name)}. {advice}")
-        is_baseline &= found
+    remedy = " Name the columns that separate experiments with within= (--within)."
+    is_baseline = rows_with_key(keys.drop_columns(list(within)), baseline, "baseline", remedy)
+    is_baseline |= np.bincount(experiments)[experiments] == 1
     rows = np.full(experiments.max() + 1, -1)
     rows[experiments[is_baseline]] = np.flatnonzero(is_baseline)
     if (lacking := np.flatnonzero(rows[experiments] < 0)).size:
@@ -148,4 +161,27 @@ def lineup_of_mapping(arms: Mapping[Any, Any], baseline: Any) -> Lineup:
     columns = {"experiment": pa.array(np.arange(count).repeat(len(laws)))} if shape else {}
     keys = pa.table(columns | {"group": group})
     key = str(baseline) if isinstance(baseline, tuple) else baseline
-    return Lineup.of(Arms.side_by_side(laws, count), keys, list(columns), key, "value", "polars")
+    _require_independent(dict(zip(names, laws, strict=True)))
+    experiments, evidence = experiments_of(keys, list(columns)), Evidence.unknown(len(keys))
+    lined_up, quantity = Arms.side_by_side(laws, count), Quantity("", "value")
+    return Lineup(lined_up, evidence, keys, tuple(columns), experiments, key, quantity, "polars")
+
+
+def _require_independent(laws: Mapping[Any, Distribution]) -> None:
+    """Refuse two different parts of one member of a joint distribution."""
+    wholes: dict[Any, int] = {}
+    seen: dict[tuple[int, int, int], tuple[Any, tuple[Any, int]]] = {}
+    origins = {name: law.origin for name, law in laws.items() if law.origin is not None}
+    count = max(math.prod(law.batch_shape) for law in laws.values())
+    for name, origin in origins.items():
+        whole = wholes.setdefault(origin.whole, len(wholes))
+        members, places = (np.broadcast_to(x, count).tolist() for x in origin.places())
+        for experiment, (member, place) in enumerate(zip(members, places, strict=True)):
+            part = origin.name, place
+            other, other_part = seen.setdefault((whole, member, experiment), (name, part))
+            if other_part != part:
+                raise ModelError(
+                    f"{quote(other)} and {quote(name)} are parts of one joint distribution, so "
+                    "they are not independent, and a comparison of their marginals would have "
+                    "intervals of the wrong width. Compare joint draws, from sample()."
+                )

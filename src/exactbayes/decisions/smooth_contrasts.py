@@ -19,12 +19,15 @@ _SMALLEST_TAIL = 1e-4
 
 
 def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) -> Array:
-    """For each pair X, Y: P(X − Y < threshold), and two quantiles each of X − Y and X / Y − 1."""
+    """For each pair X, Y: P(X − Y < threshold), and the quantiles of X − Y and of X / Y − 1.
+
+    The quantiles are those with `tail` below and above, and then the median.
+    """
     mean, sd = arms.mean[pairs], arms.sd[pairs]
     gap, quotient = mean[:, :1] - mean[:, 1:], mean[:, :1] / mean[:, 1:]
     # A line for each difference, and then one for each ratio, which is a difference of logs.
     spread = np.hypot(*np.concatenate([sd, np.where(quotient > 0, sd / mean, np.nan)]).T)[:, None]
-    found = np.full((len(spread), 3), np.nan)
+    found = np.full((len(spread), 4), np.nan)
 
     def solve(job: tuple[Array, int, float]) -> None:
         lines, size, reach = job
@@ -48,20 +51,20 @@ def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) ->
 
 
 def _inverted(mass: Array, trusted: Array, at: Array, tail: float, spread: float) -> Array:
-    """The probability below `at`, and the two quantiles, in a window that runs from −π to π."""
+    """The probability below `at`, and the three quantiles, in a window that runs from −π to π."""
     transform = np.fft.rfft(mass)[..., 1:]
     series = transform[:, 0] * transform[:, 1].conj()
     order = np.arange(1, series.shape[1] + 1)
     at_edge = series * (1 - 2 * (order % 2))
     residue = np.abs(0.5 + at_edge.real.sum(axis=1)) + np.abs(series[:, -2:]).sum(axis=1)
     trusted = trusted.all(axis=1) & (residue < CHECKSUM_TOLERANCE)
-    result = np.full((len(mass), 3), np.nan)
+    result = np.full((len(mass), 4), np.nan)
     if not trusted.any():
         return result
     terms = series[trusted, :, None] / order[:, None] ** np.array([1, 0])
     start = np.pi / 2 - at_edge.imag[trusted] @ (1 / order)[:, None]
-    target = ndtri(tail) * np.array([1, -1])
-    angle = at[trusted].clip(-np.pi, np.pi).repeat(3, axis=1)
+    target = ndtri(tail) * np.array([1, -1, 0])
+    angle = at[trusted].clip(-np.pi, np.pi).repeat(4, axis=1)
     angle[:, 1:] = spread * target
     for _ in range(_MOST_STEPS):
         sums = np.exp(1j * angle)[..., None].repeat(len(order), axis=-1).cumprod(axis=-1) @ terms

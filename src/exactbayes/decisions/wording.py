@@ -1,186 +1,188 @@
-"""A comparison as a table of text, and in sentences."""
+"""A comparison's conclusion, in sentences."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from exactbayes.decisions import table
 from exactbayes.decisions.lineup import Lineup
-from exactbayes.display.digits import probability, rounded, uncertainty_of
-from exactbayes.display.table import TextTable
+from exactbayes.decisions.verdict import Verdict
+from exactbayes.display.digits import chance, percent
+from exactbayes.errors import listed
 from exactbayes.numerics.arrays import Array
 
 _MOST_NAMED = 5
-# A lift is not shown if the baseline has more than this chance of being 0 or below.
-_NEGLIGIBLE = 1e-4
-
-
-class Verdict(NamedTuple):
-    lineup: Lineup
-    estimates: dict[str, Array]
-    better: str
-    level: float
-    margin: float
-
-
-def text_table(verdict: Verdict, most_rows: int | None) -> TextTable:
-    lineup, estimates = verdict.lineup, verdict.estimates
-    keys = lineup.keys[:most_rows]
-    if lineup.baselines is not None:
-        has_lift = _is_positive(lineup, lineup.baselines[: len(keys)])
-        lifts = {x: estimates[x][: len(keys)] for x in ("lift_lower", "lift_upper")}
-        estimates = estimates | {name: np.where(has_lift, x, np.nan) for name, x in lifts.items()}
-    rows = [
-        [*map(str, key.values()), *_cells({name: float(x[k]) for name, x in estimates.items()})]
-        for k, key in enumerate(keys.to_pylist())
-    ]
-    header = [*keys.column_names, "P(best)", "exp. loss"]
-    scope = f" within each {' and '.join(lineup.within)}" if lineup.within else ""
-    footer = [
-        f"Best means the {verdict.better[:-1]}st {lineup.parameter}{scope}. The expected loss is "
-        "how far a group falls short of the best, on average."
-    ]
-    if lineup.baselines is not None:
-        header += ["P(beats)", "difference", "lift"]
-        claim = _lead(verdict.margin, "better than", lineup.baseline, "")
-        footer.append(
-            f"P(beats) is the chance of being {claim}. The difference "
-            f"from it and the lift over it are {_percent(verdict.level)} equal-tailed intervals."
-        )
-        if not has_lift.all():
-            footer.append("No lift is shown where the baseline may be 0 or negative.")
-    if (hidden := len(lineup.keys) - len(keys)) > 0:
-        footer.append(f"The table has {hidden:,} more rows.")
-    return TextTable(header, rows, keys.num_columns, footer)
-
-
-def _is_positive(lineup: Lineup, rows: Array) -> Array:
-    distinct, where = np.unique(rows, return_inverse=True)
-    return (lineup.arms.tail(False, distinct, np.zeros(len(distinct))) < _NEGLIGIBLE)[where]
-
-
-def _lead(margin: float, beats: str, baseline: object, verb: str) -> str:
-    if margin < 0:
-        return f"{verb}less than {-margin:g} worse than {baseline}, if worse at all"
-    return f"{beats} {baseline}" + f" by more than {margin:g}" * (margin > 0)
-
-
-def _percent(level: float) -> str:
-    return f"{100 * level:.15g}%"
-
-
-def _cells(row: dict[str, float]) -> list[str]:
-    cells = [probability(row["prob_best"]), _short(row["expected_loss"])]
-    if (beats := row.get("prob_beats_baseline")) is None:
-        return cells
-    if math.isnan(beats):
-        return [*cells, "baseline", "", ""]
-    lift = _range(row["lift_lower"], row["lift_upper"], percent=True)
-    return [*cells, probability(beats), _range(row["diff_lower"], row["diff_upper"]), lift]
-
-
-def _short(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= value < 1e7 else f"{value:.{2 if value < 1e-4 else 3}g}"
-
-
-def _range(lower: float, upper: float, percent: bool = False) -> str:
-    if math.isnan(lower):
-        return "-"
-    lower, upper = (x * (100 if percent else 1) for x in (lower, upper))
-    # An end that is far out must not blur the other.
-    spreads = [
-        10 * uncertainty_of(max(abs(x), 1) if percent else None, lower, upper)
-        for x in (lower, upper)
-    ]
-    shown = [rounded([x], spread)[0] for x, spread in zip((lower, upper), spreads, strict=True)]
-    return " to ".join(f"{'+' * (x[0] not in '-' and x != '0')}{x}{'%' * percent}" for x in shown)
-
-
-def _chance(p: float) -> str:
-    return (
-        "over 99.99%" if p > 0.9999 else "under 0.01%" if p < 1e-4 else f"{100 * p:.{_places(p)}f}%"
-    )
-
-
-def _places(p: float) -> int:
-    return 2 if min(p, 1 - p) < 0.001 else 1 if min(p, 1 - p) < 0.1 else 0
+# Below this chance, a claim is only "probably" true.
+_VERY_PROBABLE = 0.95
+# As a share of the arm's interquartile range.
+_NEGLIGIBLE_LOSS = 1e-3
 
 
 def conclusion(verdict: Verdict) -> list[str]:
-    lineup, best = verdict.lineup, verdict.estimates["prob_best"]
-    count = int(lineup.experiments.max()) + 1
-    if count == 1:
-        return [*_leader(verdict, np.arange(len(best))), *_against_baseline(verdict)]
-    enough = _clear_chance(verdict)
-    clear = np.unique(lineup.experiments[(best >= enough) & _has_rival(lineup)])
-    sentences = [
-        f"In {len(clear):,} of {count:,} experiments, one group has at least a "
-        f"{_percent(enough)} chance of being the best."
+    if verdict.lineup.experiments.any():
+        return [*_of_many(verdict), *_on_direction(verdict), *_on_dispersion(verdict.lineup)]
+    return [
+        _headline(verdict, verdict.ranking),
+        *_advice(verdict, verdict.ranking),
+        *_on_direction(verdict),
+        *(_against_baseline(verdict, row) for row in _challengers(verdict)[:_MOST_NAMED]),
+        *_on_dispersion(verdict.lineup),
     ]
-    for experiment in range(count) if count <= _MOST_NAMED else clear[:_MOST_NAMED]:
-        rows = np.flatnonzero(lineup.experiments == experiment)
+
+
+def _of_many(verdict: Verdict) -> list[str]:
+    lineup, count = verdict.lineup, len(verdict.leaders)
+    sentences = [
+        f"In {verdict.is_supported.sum():,} of {count:,} experiments, one group has at least a "
+        f"{percent(1 - verdict.doubt)} chance of having the {_best(verdict)}."
+    ]
+    ahead = np.bincount(lineup.experiments, verdict.beats_baseline) > 0
+    if more := np.count_nonzero(ahead & ~verdict.is_supported):
+        sentences.append(f"In {more:,} more, some group is as clearly ahead of the baseline.")
+    if unfit := count - np.count_nonzero(lineup.is_compared[verdict.leaders]):
+        sentences.append(f"{unfit:,} cannot be judged, for having one arm or an improper one.")
+    ranked = lineup.experiments[verdict.ranking]
+    order = ranked[np.append(True, np.diff(ranked) != 0)]
+    findings = order[(verdict.is_supported | ahead)[order]]
+    for experiment in range(count) if count <= _MOST_NAMED else findings[:_MOST_NAMED]:
+        rows = verdict.ranking[ranked == experiment]
         (name,) = lineup.labels(lineup.within, rows[:1].tolist())
-        sentences.append(f"{name}: {_leader(verdict, rows)[0]}")
+        sentences.append(f"{name}: {_headline(verdict, rows)}")
     return sentences
-
-
-def _clear_chance(verdict: Verdict) -> float:
-    """The level, kept to where "very probably" and "no clear winner" are both fair words."""
-    return min(max(verdict.level, 0.9), 0.9999)
-
-
-def _has_rival(lineup: Lineup) -> Array:
-    return np.bincount(lineup.experiments)[lineup.experiments] > 1
 
 
 def _name(lineup: Lineup, row: int) -> str:
-    columns = [x for x in lineup.keys.column_names if x not in lineup.within]
-    (label,) = lineup.labels(columns, [row])
-    return f"({label})" if len(columns) > 1 else label
+    (label,) = lineup.labels(lineup.arm_columns, [int(row)])
+    return f"({label})" if len(lineup.arm_columns) > 1 else label
 
 
-def _leader(verdict: Verdict, rows: Array) -> list[str]:
-    lineup, estimates = verdict.lineup, verdict.estimates
-    row = int(rows[np.argmax(estimates["prob_best"][rows])])
-    name, chance = _name(lineup, row), estimates["prob_best"][row]
+def _names(lineup: Lineup, rows: Array) -> str:
+    """As the subject of "has" or "have"."""
+    names = [_name(lineup, row) for row in rows[:_MOST_NAMED]]
+    more = len(rows) - len(names)
+    return listed(names + [f"{more:,} more"] * (more > 0))
+
+
+def _have(rows: Array) -> str:
+    return "has" if len(rows) == 1 else "have"
+
+
+def _words(verdict: Verdict) -> str:
+    """What the arms are ranked by, which a logarithm and its exponential agree on."""
+    return verdict.lineup.quantity.exponential or verdict.lineup.quantity.words
+
+
+def _best(verdict: Verdict) -> str:
+    return f"{'highest' if verdict.higher else 'lowest'} {_words(verdict)}"
+
+
+def _probably(p: float) -> str:
+    return "very probably" if p >= _VERY_PROBABLE else "probably"
+
+
+def _too_little(verdict: Verdict, rows: Array) -> str:
+    lacking = verdict.least_informed(rows)
+    return f"{_names(verdict.lineup, lacking)} {_have(lacking)} too little data"
+
+
+def _headline(verdict: Verdict, rows: Array) -> str:
+    """Of one experiment, whose rows run from the likeliest to be best."""
+    lineup, leader = verdict.lineup, rows[0]
+    name, experiment = _name(lineup, leader), lineup.experiments[leader]
     if len(rows) == 1:
-        return [f"{name} has nothing to be compared with."]
-    claim = f"has the {verdict.better[:-1]}st {lineup.parameter}"
-    first = (
-        f"{name} very probably {claim}: the chance is {_chance(chance)}."
-        if chance >= _clear_chance(verdict)
-        else f"There is no clear winner. The chance that {name} {claim} is {_chance(chance)}, and "
-        "no other group's is greater."
+        return f"{name} has nothing to be compared with, so there is no winner."
+    if (improper := rows[~lineup.arms.proper[rows]]).size:
+        subject = f"{_names(lineup, improper)} {_have(improper)}"
+        return f"No winner can be named: {subject} too little data for a proper posterior."
+    best = verdict.estimates["prob_best"][leader]
+    if verdict.is_supported[experiment]:
+        fact = f"{name} {_probably(best)} has the {_best(verdict)}: the chance is {chance(best)}."
+        if verdict.has_winner[experiment] or not verdict.may_advise:
+            return fact
+        return f"There is no clear winner by the margin of {verdict.margin:g}, though {fact}"
+    if (ahead := rows[verdict.beats_baseline[rows]]).size:
+        assert lineup.baselines is not None
+        least = verdict.estimates["prob_beats_baseline"][ahead].min()
+        return (
+            f"{_names(lineup, ahead)} {_probably(least)} {_have(ahead)} a "
+            f"{'higher' if verdict.higher else 'lower'} {_words(verdict)} than "
+            f"{_name(lineup, lineup.baselines[leader])}. Which group's is the "
+            f"{_best(verdict).partition(' ')[0]} is not yet clear."
+        )
+    if verdict.is_clear[experiment] or verdict.has_little_data[leader]:
+        return f"No winner can be named: {_too_little(verdict, rows)}, so the prior would decide."
+    return (
+        f"There is no clear winner. The chance that {name} has the {_best(verdict)} is "
+        f"{chance(best)}, and no other group's is greater."
     )
-    safest = int(rows[np.argmin(estimates["expected_loss"][rows])])
-    if math.isinf(loss := estimates["expected_loss"][safest]):
-        return [
-            first,
-            "Every choice has an infinite expected loss, since a posterior mean is not finite.",
-        ]
-    negligible = 1e-3 * np.diff(lineup.arms.one(safest).interval(0.5))[0]
+
+
+def _advice(verdict: Verdict, rows: Array) -> list[str]:
+    lineup, losses = verdict.lineup, verdict.estimates["expected_loss"]
+    if not (verdict.may_advise and lineup.is_compared[rows[0]]):
+        return []
+    if math.isinf(losses[rows].min()):
+        return ["Every choice has an infinite expected loss, since a posterior mean is not finite."]
+    if (row := verdict.safest(rows)) is None or (
+        verdict.is_clear[0] and not verdict.is_supported[0]
+    ):
+        return ["The data do not show which choice is safest."]
+    is_negligible = losses[row] < _NEGLIGIBLE_LOSS * np.diff(lineup.arms.one(row).interval(0.5))[0]
     return [
-        first,
-        f"The safest choice is {_name(lineup, safest)}: on average its {lineup.parameter} falls "
-        f"short of the best by {'next to nothing' if loss < negligible else _short(loss)}.",
+        f"{'The' if verdict.is_directed else 'If higher is better, the'} safest choice is "
+        f"{_name(lineup, row)}: on average its {lineup.quantity.words} falls short of the best by "
+        f"{'next to nothing' if is_negligible else table.short(losses[row])}."
     ]
 
 
-def _against_baseline(verdict: Verdict) -> list[str]:
-    lineup, estimates = verdict.lineup, verdict.estimates
-    if lineup.baselines is None:
+def _on_direction(verdict: Verdict) -> list[str]:
+    return [
+        "A higher rate means that the event comes sooner. To judge the groups, say which is "
+        "better, with better='lower' or 'higher' (--better)."
+    ] * (not verdict.may_advise)
+
+
+def _challengers(verdict: Verdict) -> Array:
+    """The rows that have a baseline, from the likeliest to beat it."""
+    if not (rows := verdict.lineup.pairs()[:, 0]).size:
+        return rows
+    beats = verdict.estimates["prob_beats_baseline"][rows]
+    return rows[np.lexsort((-beats, verdict.has_little_data[rows]))]
+
+
+def _against_baseline(verdict: Verdict, row: int) -> str:
+    lineup = verdict.lineup
+    assert lineup.baselines is not None
+    pair = np.array([lineup.baselines[row], row])
+    base, name = (_name(lineup, x) for x in pair)
+    is_claim = verdict.sides[row] != 0
+    if not (verdict.side_survives[row] if is_claim else not verdict.has_little_data[pair].any()):
+        return f"{name} cannot be set against {base} yet: {_too_little(verdict, pair)}."
+    before, after = table.shown_estimates(verdict, pair, bool(lineup.quantity.exponential))
+    lifts = table.changes(verdict, row, "lift") if table.has_lifts(lineup, pair[:1])[0] else []
+    point = f", {lifts[0]}" if lifts else ""
+    relative = f", and the relative change {lifts[1]} to {lifts[2]}" if lifts else ""
+    of_logs = f" in the {lineup.quantity.words}" * bool(lineup.quantity.exponential)
+    return (
+        f"From {base} to {name}, the {_words(verdict)} goes from {before} to {after}{point}. "
+        f"The chance that {name} is {table.lead(verdict, base)}{',' * (verdict.margin < 0)} is "
+        f"{chance(verdict.estimates['prob_beats_baseline'][row])}. With {percent(verdict.level)} "
+        f"probability the difference{of_logs} is {table.span(verdict, row, 'diff')}{relative}."
+    )
+
+
+def _on_dispersion(lineup: Lineup) -> list[str]:
+    evidence = lineup.evidence
+    if not (widened := evidence.widening > 1).any():
         return []
-    base, beats = int(lineup.baselines[0]), estimates["prob_beats_baseline"]
-    (is_positive,) = _is_positive(lineup, lineup.baselines[:1])
-    sentences = []
-    for row in np.argsort(-beats)[: min(_MOST_NAMED, len(beats) - 1)].tolist():
-        difference = _range(estimates["diff_lower"][row], estimates["diff_upper"][row])
-        lift = _range(estimates["lift_lower"][row], estimates["lift_upper"][row], percent=True)
-        claim = _lead(verdict.margin, "beats", _name(lineup, base), "is ")
-        change = f", and the relative change {lift}" if is_positive and lift != "-" else ""
-        sentences.append(
-            f"The chance that {_name(lineup, row)} {claim}{',' * (verdict.margin < 0)} is "
-            f"{_chance(beats[row])}. With {_percent(verdict.level)} probability the difference "
-            f"is {difference}{change}."
-        )
-    return sentences
+    experiments = len(np.unique(lineup.experiments[widened]))
+    where = f"In {experiments:,} of the experiments the" if lineup.experiments.any() else "The"
+    ratio = np.fmax.reduce(
+        evidence.dispersion[np.isin(lineup.experiments, lineup.experiments[widened])]
+    )
+    return [
+        f"{where} rows vary up to {table.short(ratio)} times as much as the model allows "
+        "(overdispersion), so the arms were widened to match. If the rows differ by something "
+        "common to all arms, such as the day, and every arm has the same share of each day, that "
+        "is too cautious: dispersion='model' (--dispersion model) gives the narrow answer."
+    ]

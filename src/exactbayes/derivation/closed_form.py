@@ -11,6 +11,14 @@ from exactbayes.formulas.tree import Apply, Expression, Name, names_in
 from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
 from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
 from exactbayes.statistics.moments import unless_underflowed
+from exactbayes.statistics.scatter import (
+    BinomialScatter,
+    GammaScatter,
+    NegativeBinomialScatter,
+    NormalScatter,
+    PoissonScatter,
+    Scatter,
+)
 from exactbayes.tables.engines.array_rows import ON_ARRAYS
 
 OBSERVATION = role_name("x")
@@ -41,6 +49,20 @@ class ClosedForm:
             events = Events.reduce(rows, *terms)
             return replace(events, b=unless_underflowed(rows, events.b, events.b > 0))
         return Moments.reduce(rows, *terms)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        if self.terms is None:
+            return self.relative.scatter(rows, self._relative_values(values, rows.operations))
+        a, b = (row_value(term, by_role_name(values), rows.operations) for term in self.terms[:2])
+        a_varies, b_varies = (OBSERVATION in names_in(term) for term in self.terms[:2])
+        if isinstance(self.member, GammaPrior):
+            return (GammaScatter if b_varies else PoissonScatter).reduce(rows, a, b)
+        if not isinstance(self.member, BetaPrior):
+            is_known = isinstance(self.member, NormalPrior) and not b_varies
+            return NormalScatter.of_values(rows, a, b) if is_known else None
+        if a_varies and b_varies:
+            return BinomialScatter.reduce(rows, a, b)
+        return NegativeBinomialScatter.reduce(rows, *((b, a) if a_varies else (a, b)))
 
     def jeffreys_prior(self, joint: bool) -> Prior[Any]:
         if joint and isinstance(self.member, NormalGammaPrior):

@@ -13,9 +13,11 @@ from exactbayes.derivation.arguments import require_support
 from exactbayes.derivation.closed_form import OBSERVATION, ClosedForm
 from exactbayes.derivation.matching import closed_form
 from exactbayes.derivation.row_checks import RowRules, domain_of
+from exactbayes.derivation.units import quantity_of
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.base import Argument, Check, Family, JeffreysPrior, Slot, Values, role_name
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
@@ -24,6 +26,7 @@ from exactbayes.numerics.domains import REAL
 from exactbayes.priors import Prior
 from exactbayes.priors.integrating.density import LogFunction
 from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.scatter import Scatter
 
 if TYPE_CHECKING:
     from exactbayes.symbolic.derivation import Derivation
@@ -123,6 +126,17 @@ class DerivedFamily(Family):
 
     def reduce(self, rows: Rows, values: Values) -> Statistics:
         return self._required_form.reduce(rows, values)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        return None if self._form is None else self._form.scatter(rows, values)
+
+    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
+        if self._form is None or self._form.terms is not None:
+            return statistics.n
+        return self._form.relative.size(statistics, scatter)
+
+    def quantity(self, name: str) -> Quantity:
+        return quantity_of(self.bound_likelihood, self.conjugate, name)
 
     def named(self, statistics: Any) -> dict[str, Term]:
         return self._required_form.relative.named(statistics)

@@ -26,12 +26,21 @@ def rounded(values: list[float | None], uncertainty: float) -> list[str]:
 
 
 def percent(level: float) -> str:
-    return f"{100 * level:.10g}%"
+    return f"{100 * level:.13g}%"
 
 
-def probability(value: float | None) -> str:
+def chance(p: float) -> str:
+    """A probability as a percentage, with more digits near either end."""
+    if math.isnan(p):
+        return "-"
+    if not 1e-4 <= p <= 0.9999:
+        return "over 99.99%" if p > 0.5 else "under 0.01%"
+    return f"{100 * p:.{2 if min(p, 1 - p) < 0.001 else 1 if min(p, 1 - p) < 0.1 else 0}f}%"
+
+
+def probability(value: float) -> str:
     """Four decimals, or two digits of a small one. Near-certainty is never rounded to 1."""
-    if value is None:
+    if math.isnan(value):
         return "-"
     if value > 0.9999:
         return ">0.9999"

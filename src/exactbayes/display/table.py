@@ -38,6 +38,8 @@ class TextTable:
     rows: Sequence[Sequence[str]]
     labels: int
     footer: Sequence[str] = ()
+    # The column that starts a further block, if one is needed.
+    fold: str | None = None
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -62,8 +64,10 @@ class TextTable:
         # Labels that fill most of a line would leave a block for each column, so let them overflow.
         room = max(WIDTH + 1 - sum(widths[k] + 1 for k in labels), WIDTH // 2)
         blocks: list[list[int]] = [[]]
+        is_wide = sum(width + 1 for width in widths[self.labels :]) > room
         for k in range(self.labels, len(widths)):
-            if self.header[k] and sum(widths[j] + 1 for j in (*blocks[-1], k)) > room:
+            is_full = sum(widths[j] + 1 for j in (*blocks[-1], k)) > room
+            if self.header[k] and (is_full or (is_wide and self.header[k] == self.fold)):
                 blocks.append([])
             blocks[-1].append(k)
         return [labels + block for block in blocks]

@@ -16,6 +16,7 @@ from exactbayes.numerics.domains import LEVEL, NUMBER, PROBABILITY, as_floats
 from exactbayes.numerics.inversion import Inverter
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from scipy.stats.qmc import QMCEngine
 
@@ -124,11 +125,13 @@ class Distribution(Batch, ABC):
 
         return truncated(self, lower, upper)
 
-    def plot(self, kind: str = "density", *, level: float = 0.95) -> "Figure":
+    def plot(
+        self, kind: str = "density", *, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Figure":
         """The `"density"`, `"cdf"`, `"survival"` curve or `"inversion"` construction."""
         from exactbayes.plots.distributions import plot_distribution
 
-        return plot_distribution(self, kind, level)
+        return plot_distribution(self, kind, level, ax).drawn
 
     def support(self) -> Interval:
         """The least and greatest possible values."""

@@ -1,19 +1,76 @@
 """What every distribution has: named, checked, read-only parameters that share a batch shape."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial, reduce, wraps
+from operator import getitem
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    NamedTuple,
+    NoReturn,
+    Self,
+    TypeAlias,
+    TypeVar,
+    cast,
+)
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import ModelError, no_attribute, quote
 from exactbayes.numerics.arrays import BLOCK, Array, blockwise
 from exactbayes.numerics.domains import Domain
 
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 Shape: TypeAlias = int | tuple[int, ...]
+
+
+_Law = TypeVar("_Law", bound="Batch")
+_Parts = TypeVar("_Parts", bound=Callable[..., tuple["Batch", ...]])
+
+# What other libraries call this one's methods.
+_OTHER_NAMES = {
+    **dict.fromkeys(("ppf", "quantile", "percentile", "inv_cdf"), "icdf(p)"),
+    **dict.fromkeys(("std", "sd", "stddev", "stdev"), "standard_deviation()"),
+    **dict.fromkeys(("rvs", "draw", "random", "samples"), "sample(n)"),
+    **dict.fromkeys(("ci", "credible_interval", "conf_int"), "interval(level)"),
+    **dict.fromkeys(("sf", "survival"), "ccdf(x)"),
+    **dict.fromkeys(("log_prob", "logp"), "log_density(x)"),
+    "isf": "iccdf(p)",
+    "var": "variance()",
+    "hpd": "hdi(level)",
+}
+
+
+class Origin(NamedTuple):
+    """A distribution's place in a joint one. The joint's members are independent of each other."""
+
+    # The joint distribution, or whatever stands for it.
+    whole: Any
+    members: tuple[int, ...]
+    name: Hashable
+    # The part's batch shape at first, and the indices that have picked from it since.
+    shape: tuple[int, ...]
+    indices: tuple[Any, ...] = ()
+
+    def places(self) -> tuple[Array, Array]:
+        """For each element that was picked, its member of the whole and its place in the part."""
+        members = np.arange(math.prod(self.members)).reshape(self.members)
+        tables = np.broadcast_to(members, self.shape), np.arange(math.prod(self.shape))
+        member, place = (reduce(getitem, self.indices, x.reshape(self.shape)) for x in tables)
+        return member, place
+
+
+def joint_parts(marginals: _Parts) -> _Parts:
+    """For a method that gives a joint distribution's marginals, which are not independent."""
+
+    @wraps(marginals)
+    def marked(joint: "Batch") -> tuple["Batch", ...]:
+        return tuple(joint.as_part(law, k) for k, law in enumerate(marginals(joint)))
+
+    return cast(_Parts, marked)
 
 
 class Batch:
@@ -23,6 +80,8 @@ class Batch:
     # How many leading parameters the constructor takes by position.
     positional: ClassVar[int] = 0
     batch_shape: tuple[int, ...]
+    # Set on a marginal, so that it is never taken as independent of its siblings.
+    origin: Origin | None = None
 
     def __init__(self, *values: ArrayLike) -> None:
         checked = [
@@ -53,6 +112,15 @@ class Batch:
 
     def _with(self, values: Iterable[Array]) -> Self:
         return self.unchecked(*values) if self.domains else self
+
+    def with_origin(self, origin: Origin | None) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), origin=origin)
+        return twin
+
+    def as_part(self, marginal: _Law, name: Hashable) -> _Law:
+        origin = self.origin or Origin(self, self.batch_shape, (), self.batch_shape)
+        return marginal.with_origin(origin._replace(name=(origin.name, name)))
 
     def _map(self, method: Callable[..., Any], *arguments: Array) -> Any:
         """`method(self, *arguments)`, elementwise: quietly, and in threads on a large batch."""
@@ -86,9 +154,27 @@ class Batch:
 
     def __getitem__(self, index: Any) -> Self:
         """The distributions at `index` in the batch."""
+        if isinstance(index, str):
+            raise ModelError(
+                f"{quote(index)} is text, and a batch of distributions is indexed by position. "
+                f"For a group of a fit, write post.group({quote(index)})[parameter]; for a "
+                f"category, marginal({quote(index)})."
+            )
         if not self.batch_shape:
             raise TypeError(f"{self!r} is a single distribution, not a batch")
+        part = self._at(index)
+        if self.origin is None:
+            return part
+        return part.with_origin(self.origin._replace(indices=(*self.origin.indices, index)))
+
+    def _at(self, index: Any) -> Self:
         return self._with(x[index] for x in self.parameters.values())
+
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, _OTHER_NAMES)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"{type(self).__name__} is immutable; build a new one")
@@ -114,6 +200,17 @@ class Batch:
             for position, (name, x) in enumerate(self.parameters.items())
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+def one_of(owner: type, default: float | None, **given: Any) -> tuple[str, Any]:
+    """The one keyword that has a value, among several ways to give a parameter, and that value."""
+    used = [(keyword, x) for keyword, x in given.items() if x is not None]
+    if len(used) > 1 or (not used and default is None):
+        raise ModelError(
+            f"{owner.__name__} has {len(used)} of {', '.join(f'{x}=' for x in given)}; they say "
+            "the same thing. Give exactly one."
+        )
+    return used[0] if used else (next(iter(given)), default)
 
 
 def joint_shape(what: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from exactbayes.distributions import Distribution
+from exactbayes.families.roles import ROLES, Quantity, other_role
 from exactbayes.formulas.evaluation import Functions, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call, parse_formula
@@ -24,6 +25,8 @@ from exactbayes.formulas.tree import (
 from exactbayes.numerics.domains import Domain
 from exactbayes.priors import Prior
 from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.dispersion import Dispersion
+from exactbayes.statistics.scatter import Scatter
 
 # Row terms by role. The observation's role is "x".
 Values: TypeAlias = Mapping[str, Term]
@@ -56,6 +59,19 @@ class Slot:
     keyword_only: bool = False
     # Whether it may be written as the response plus the rest, as a number of trials may.
     is_total: bool = False
+    # Other roles that are the same as its own in this family, as a Poisson's mean is its rate.
+    synonyms: tuple[str, ...] = ()
+
+    def other_role(self, argument: "Argument") -> tuple[str, str] | None:
+        """A name in the argument that, without its keyword, would be taken for another role."""
+        name = argument.unknown or (argument.known.name if isinstance(argument.known, Name) else "")
+        role = other_role(name, self.keywords[0], self.synonyms)
+        return None if role is None else (name, role)
+
+    def written(self, argument: "Argument") -> str:
+        """The argument, with its keyword unless its place is enough."""
+        is_plain = argument.keyword == self.keywords[0] and not self.other_role(argument)
+        return f"{argument.keyword}=" * (self.keyword_only or not is_plain) + str(argument)
 
     def usual_keyword(self, keyword: str) -> str:
         """The first keyword that means the same, so that one model has one spelling."""
@@ -156,6 +172,25 @@ class Family(ABC):
     def likelihood(self) -> Likelihood:
         """The density as a formula, in which each role is the name `role_name(role)`."""
 
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        """The sums that measure dispersion, in a family whose mean fixes its variance."""
+        return None
+
+    def dispersion(self, statistics: Any, scatter: Scatter | None) -> Dispersion | None:
+        return None if scatter is None else scatter.dispersion()
+
+    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
+        """How much data each group has: its trials, its exposure, or else its rows."""
+        return statistics.n
+
+    def quantity(self, name: str) -> Quantity:
+        """What an unknown, or an element of one, measures."""
+        keyword = next((x.keyword for x in self.arguments if x.unknown == name), None)
+        if keyword is None:
+            return Quantity("", name)
+        role = ROLES.get(keyword, keyword)
+        return Quantity(role, f"{role} {'of ' * (role != 'mean')}{self.response}")
+
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         """The default and the name of its rule, where that is not the independence Jeffreys."""
         return None
@@ -252,8 +287,5 @@ class Family(ABC):
         return single + self.joint_checks(values)
 
     def __repr__(self) -> str:
-        shown = [
-            f"{x.keyword}={x}" if slot.keyword_only or x.keyword != slot.keywords[0] else str(x)
-            for slot, x in zip(self.slots, self.arguments, strict=True)
-        ]
+        shown = map(Slot.written, self.slots, self.arguments)
         return f"{Name(self.response)} ~ {type(self).__name__}({', '.join(shown)})"

@@ -1,14 +1,16 @@
 """Successes in trials."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from exactbayes.distributions import BetaBinomial
 from exactbayes.families.base import Check, Entry, Family, Slot, Values
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import BINARY, COUNT, PROBABILITY
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
 from exactbayes.statistics import Rows, Term, Trials
+from exactbayes.statistics.scatter import BinomialScatter, Scatter
 
 PROBABILITY_SLOT = Slot("p", "a probability", PROBABILITY, ("p",), unknown="alone")
 _JEFFREYS = "Beta(0.5, 0.5)"
@@ -22,6 +24,13 @@ class BetaRule(Family):
 
     def jeffreys_prior(self, joint: bool) -> BetaPrior:
         return BetaPrior(self.parameters[0], *self.jeffreys_shapes)
+
+    def quantity(self, name: str) -> Quantity:
+        if (found := super().quantity(name)).role != "probability":
+            return found
+        counts_successes = self.jeffreys_shapes[0] > 0
+        words = f"rate of {self.response}" if counts_successes else "chance of success in a trial"
+        return found._replace(words=words, is_probability=True)
 
     def named(self, statistics: Trials) -> dict[str, Term]:
         return {"successes": statistics.a, "failures": statistics.b}
@@ -58,6 +67,13 @@ class TrialCounts(BetaRule):
     def joint_checks(self, values: Values) -> list[Check]:
         rule = f"{{x}} exceeds {{n}}; {self.outcome.noun} lies between 0 and its trials"
         return [Check(values["x"] <= values["n"], rule)]
+
+    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
+        sums = statistics if isinstance(statistics, Trials) else scatter
+        return statistics.n if sums is None else sums.a + sums.b
+
+    def scatter(self, rows: Rows, values: Values) -> BinomialScatter:
+        return BinomialScatter.reduce(rows, values["x"], values["n"] - values["x"])
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
         ops, successes, trials = rows.operations, values["x"], values["n"]

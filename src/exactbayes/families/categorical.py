@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from exactbayes.distributions import DirichletMultinomial
 from exactbayes.errors import ModelError, quote
 from exactbayes.families.base import Argument, Check, Entry, Family, Slot, Values
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name
@@ -14,6 +17,7 @@ from exactbayes.numerics.domains import COUNT, EXACT_COUNT, PROBABILITY
 from exactbayes.priors.rules.dirichlet import DirichletPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.counts import Counts, RowCount
+from exactbayes.statistics.scatter import BinomialScatter
 
 _SHARED = ("DirichletMultinomial", "Dirichlet(0.5)")
 
@@ -50,6 +54,13 @@ class _Shares(Family):
 
     def predictive(self, posterior: DirichletPrior, values: Values) -> Any:
         return DirichletMultinomial.over(posterior.labels, values["n"], posterior.alpha)
+
+    def size(self, statistics: Counts, scatter: object) -> Term:
+        return statistics.counts.sum(axis=-1)
+
+    def quantity(self, name: str) -> Quantity:
+        label = name.removeprefix(f"{self.parameters[0]}[").removesuffix("]")
+        return Quantity("shares", f"share of {label}", is_probability=True)
 
     def named(self, statistics: Counts) -> dict[str, Term]:
         return {f"count[{x}]": statistics.counts[..., k] for k, x in enumerate(statistics.labels)}
@@ -132,6 +143,14 @@ class Multinomial(_Shares):
 
     def reduce(self, rows: Rows, values: Values) -> Counts:
         return Counts.reduce(rows, [values[role] for role in self._roles], self.responses)
+
+    def scatter(self, rows: Rows, values: Values) -> BinomialScatter:
+        """Of each label against the rest, on a last axis."""
+        counts = [values[role] for role in self._roles]
+        trials = sum(counts)
+        each = [BinomialScatter.reduce(rows, x, trials - x).terms()[2:] for x in counts]
+        sums = (np.stack(by_label, axis=-1) for by_label in zip(*each, strict=True))
+        return BinomialScatter(rows.sum(1.0), 0.0, *sums)
 
     def __repr__(self) -> str:
         columns = ", ".join(str(Name(name)) for name in self.responses)

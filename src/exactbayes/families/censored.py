@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from exactbayes.errors import ModelError, quote
 from exactbayes.families.base import Check, Family, JeffreysPrior, Values, role_name
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support
@@ -13,6 +14,7 @@ from exactbayes.formulas.tree import ONE, Apply, Expression, Name
 from exactbayes.numerics.domains import BINARY
 from exactbayes.priors import GammaPrior, Prior
 from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.scatter import Scatter
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,6 +72,16 @@ class Censored(Family):
 
     def reduce(self, rows: Rows, values: Values) -> Statistics:
         return self.whole.reduce(rows, values)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        return self.whole.scatter(rows, values) if self.conjugate else None
+
+    def quantity(self, name: str) -> Quantity:
+        found = self.whole.quantity(name)
+        return found._replace(is_hazard=found.is_hazard or found.is_probability)
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        return self.whole.default_prior()
 
     def predictive(self, posterior: Any, values: Values) -> Any:
         return self.whole.predictive(posterior, values)

@@ -6,9 +6,11 @@ from typing import ClassVar
 
 from exactbayes.distributions import Distribution
 from exactbayes.families.base import Family, JeffreysPrior, Values
+from exactbayes.families.roles import Quantity
 from exactbayes.priors import GammaPrior, Prior
 from exactbayes.statistics import Events, Operations, Rows, Term
 from exactbayes.statistics.moments import unless_underflowed
+from exactbayes.statistics.scatter import GammaScatter, Scatter
 
 
 class GammaRule(Family):
@@ -55,8 +57,24 @@ class GammaRule(Family):
         return replace(events, b=unless_underflowed(rows, events.b, rows.sum(values["x"]) > 0))
 
     @property
+    def _follows_rule(self) -> bool:
+        return self.parameters == (self.arguments[self.rule_position].unknown,)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        if not self._follows_rule or self.power is None:
+            return None
+        count = values.get("observed", 1.0) * self.count(values)
+        return GammaScatter.reduce(rows, count, self.exposure(rows.operations, values))
+
+    def quantity(self, name: str) -> Quantity:
+        found = super().quantity(name)
+        if found.role == "rate" and not self.likelihood.integers:
+            return found._replace(words=f"event rate per unit of {self.response}", is_hazard=True)
+        return found
+
+    @property
     def conjugate(self) -> Prior[Events] | None:
-        if self.parameters != (self.arguments[self.rule_position].unknown,) or self.power is None:
+        if not self._follows_rule or self.power is None:
             return None
         return GammaPrior(self.parameters[0], self.power, self.jeffreys_shape, rate=0.0)
 

@@ -6,17 +6,22 @@ from typing import Any
 from exactbayes import distributions
 from exactbayes.families.base import Entry, Slot, Values, role_name
 from exactbayes.families.normal import DENSITIES, Normal
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Apply, Expression, Name, substitute
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.statistics import Events, Moments, Rows
+from exactbayes.statistics.scatter import Scatter
 
 
 class LogNormal(Normal):
     """`y ~ LogNormal(mu, sigma)`, where the arguments are those of the normal log y."""
 
     outcome = Slot("x", "a LogNormal value", POSITIVE)
-    slots = tuple(replace(x, noun=x.noun.replace("Normal", "LogNormal")) for x in Normal.slots)
+    slots = (
+        replace(Normal.slots[0], noun="a LogNormal mean", synonyms=("logarithm",)),
+        replace(Normal.slots[1], noun="a LogNormal spread"),
+    )
     entries = (
         Entry("LogNormal(mu, 2)", "Normal", "as Normal, on log x", "LogNormal", "1"),
         Entry("LogNormal(0, s)", "RootInverseGamma", "as Normal, on log x", "LogStudentT", "1/s"),
@@ -42,6 +47,14 @@ class LogNormal(Normal):
         else:
             total = rows.sum(logs)
         return replace(normal, log_constant=normal.log_constant - total)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        return super().scatter(rows, {**values, "x": rows.operations.log(values["x"])})
+
+    def quantity(self, name: str) -> Quantity:
+        role = f"{super().quantity(name).role} of log {self.response}"
+        is_mean = name == self.arguments[0].unknown
+        return Quantity(role, role, exponential=f"median {self.response}" * is_mean)
 
     def predictive(self, posterior: Any, values: Values) -> distributions.Distribution:
         logged = super().predictive(posterior, values)

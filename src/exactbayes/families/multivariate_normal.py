@@ -8,8 +8,9 @@ import numpy as np
 
 from exactbayes import distributions
 from exactbayes.distributions.joint.array_valued import require_axes
-from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.errors import ModelError, listed, quote, suggest
 from exactbayes.families.base import Check, Entry, Family, Slot, Values
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import Expression, Name
@@ -17,12 +18,13 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_covariance, require_few_columns
 from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
-from exactbayes.numerics.triangles import times_transpose
+from exactbayes.numerics.triangles import column_lengths, times_transpose
 from exactbayes.priors.rules.gaussian import MeanVectorPrior
-from exactbayes.priors.rules.vector_base import dependent_names, listed
+from exactbayes.priors.rules.vector_base import dependent_names
 from exactbayes.priors.rules.wishart import NormalWishartPrior, WishartPrior
 from exactbayes.statistics import Rows, Term
-from exactbayes.statistics.vector_moments import VectorMoments
+from exactbayes.statistics.dispersion import Dispersion
+from exactbayes.statistics.vector_moments import VectorMoments, as_column
 
 _Rule = MeanVectorPrior | WishartPrior | NormalWishartPrior
 _USAGE = (
@@ -147,6 +149,17 @@ class MultivariateNormal(Family):
         if self.known_spread is not None:
             log_constant += float(np.linalg.slogdet(self._known_factors[1]).logabsdet)
         return VectorMoments.reduce(rows, [values[x] for x in self.formulas], 1.0, log_constant)
+
+    def dispersion(self, statistics: VectorMoments, scatter: object) -> Dispersion | None:
+        if self.known_spread is None:
+            return None
+        squares = (column_lengths(statistics.root) / column_lengths(self._known_factors[0])) ** 2
+        return Dispersion.of_chi_square(squares, as_column(statistics.n - 1))
+
+    def quantity(self, name: str) -> Quantity:
+        is_mean = name.partition("[")[0] == self.mean_name
+        spread = "precision matrix" if self.is_precision else "covariance matrix"
+        return Quantity("mean vector" if is_mean else spread, name)
 
     def jeffreys_prior(self, joint: bool) -> _Rule:
         labels, size = self.responses, len(self.responses)

@@ -10,6 +10,7 @@ from exactbayes.numerics.domains import COUNT, POSITIVE, Domain
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
 from exactbayes.statistics import Rows, Trials
+from exactbayes.statistics.scatter import NegativeBinomialScatter
 
 _FROM_ONE = Domain(
     "a whole number of trials, at least 1 (for failures, use NegativeBinomial(1, p))",
@@ -37,6 +38,10 @@ class Geometric(BetaRule):
     def reduce(self, rows: Rows, values: Values) -> Trials:
         successes = values.get("observed", 1.0)
         return Trials.reduce(rows, successes, values["x"] - successes, 0.0)
+
+    def scatter(self, rows: Rows, values: Values) -> NegativeBinomialScatter:
+        successes = values.get("observed", 1.0)
+        return NegativeBinomialScatter.reduce(rows, successes, values["x"] - successes)
 
     def predictive(self, posterior: BetaPrior, values: Values) -> BetaGeometric:
         return BetaGeometric(posterior.a, posterior.b)
@@ -75,6 +80,11 @@ class NegativeBinomial(BetaRule):
             failures,
             lambda p: log_binomial(r, failures, p, 1.0 - p, ops.log_poisson) + share,
         )
+
+    def scatter(self, rows: Rows, values: Values) -> NegativeBinomialScatter | None:
+        if self.arguments[0].unknown:
+            return None
+        return NegativeBinomialScatter.reduce(rows, values["r"], values["x"])
 
     @property
     def conjugate(self) -> BetaPrior | None:

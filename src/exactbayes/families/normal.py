@@ -16,6 +16,7 @@ from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
 from exactbayes.statistics import Events, Moments, Rows, Term
 from exactbayes.statistics.moments import unless_underflowed
+from exactbayes.statistics.scatter import GammaScatter, NormalScatter, Scatter
 
 _Rule = NormalPrior | GammaPrior | NormalGammaPrior
 _SPREAD_UPDATE = "shape + n/2, scale + Σx²/2"
@@ -40,7 +41,7 @@ class Normal(Family):
 
     outcome = Slot("x", "a Normal value", REAL)
     slots: ClassVar[tuple[Slot, ...]] = (
-        Slot("mean", "a Normal mean", REAL, ("mu", "mean"), unknown="alone"),
+        Slot("mean", "a Normal mean", REAL, ("mu", "mean"), "alone", synonyms=("median",)),
         SPREAD,
     )
     entries: ClassVar[tuple[Entry, ...]] = (
@@ -77,6 +78,16 @@ class Normal(Family):
         events = Events.reduce(rows, 0.5, precision / 2 * deviation * deviation, log_constant)
         varied = rows.max(ops.functions["abs"](deviation)) > 0
         return replace(events, b=unless_underflowed(rows, events.b, varied))
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        mean, spread = self.arguments
+        if mean.unknown and spread.unknown:
+            return None
+        precision = spread.as_rate(values["spread"])
+        if mean.unknown:
+            return NormalScatter.of_values(rows, values["x"], precision)
+        deviation = values["x"] - values["mean"]
+        return GammaScatter.reduce(rows, 0.5, precision / 2 * deviation * deviation)
 
     def jeffreys_prior(self, joint: bool) -> _Rule:
         mean, spread = self.arguments

@@ -1,5 +1,7 @@
 """Counts of events in an exposure."""
 
+from typing import Any
+
 from exactbayes.distributions import GammaPoisson
 from exactbayes.families.base import Check, Entry, Slot, Values
 from exactbayes.families.gamma_rule import GammaRule
@@ -7,6 +9,7 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Operations, Rows, Term
+from exactbayes.statistics.scatter import PoissonScatter, Scatter
 
 # Keeps 0 · log 0 at 0, and rounds away when added to any exposure above 1e-307.
 _LEAST_FLOAT = 5e-324
@@ -16,7 +19,9 @@ class Poisson(GammaRule):
     """`y ~ Poisson(rate)` or `y ~ Poisson(rate * exposure)`."""
 
     outcome = Slot("x", "a Poisson count", COUNT)
-    slots = (Slot("exposure", "an exposure", NON_NEGATIVE, ("rate",), unknown="scaled"),)
+    slots = (
+        Slot("exposure", "an exposure", NON_NEGATIVE, ("rate",), "scaled", synonyms=("mean",)),
+    )
     jeffreys_shape = 0.5
     entries = (
         Entry("Poisson(r)", "Gamma", "shape + Σx, rate + n", "GammaPoisson", "1/sqrt(r)"),
@@ -50,6 +55,13 @@ class Poisson(GammaRule):
         return Events.reduce_anchored(
             rows, count, exposure, lambda rate: ops.log_poisson(count, rate * exposure)
         )
+
+    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
+        sums = statistics if isinstance(statistics, Events) else scatter
+        return statistics.n if sums is None else sums.b
+
+    def scatter(self, rows: Rows, values: Values) -> PoissonScatter:
+        return PoissonScatter.reduce(rows, values["x"], values["exposure"])
 
     def predictive(self, posterior: GammaPrior, values: Values) -> GammaPoisson:
         exposure = POSITIVE.require("the exposure to predict for", values["exposure"])

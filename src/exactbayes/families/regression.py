@@ -6,21 +6,24 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.errors import ModelError, closest, quote
+from exactbayes.errors import ModelError, closest, listed, quote
 from exactbayes.families.base import Argument, Entry, Family, Slot, Values
+from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import CONSTANTS, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, substitute
+from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_few_columns
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior
 from exactbayes.priors.rules.gaussian import GaussianPrior
 from exactbayes.priors.rules.gaussian_gamma import GaussianGammaPrior
-from exactbayes.priors.rules.vector_base import dependent_names, listed
+from exactbayes.priors.rules.vector_base import dependent_names
 from exactbayes.statistics import Rows, Term
+from exactbayes.statistics.dispersion import Dispersion
 from exactbayes.statistics.vector_moments import VectorMoments
 
 _Rule = GaussianPrior | GaussianGammaPrior
@@ -116,12 +119,12 @@ class Regression(Family):
     def slots(self) -> tuple[Slot, ...]:  # type: ignore[override]
         factors = (
             Slot(f"factor{k}", "a coefficient's factor", REAL, unknown="scaled")
-            for k in range(len(self._coefficients))
+            for k in range(len(self.coefficients))
         )
         return *factors, Slot("offset", "the known part of a mean", REAL), SPREAD
 
     @property
-    def _coefficients(self) -> dict[str, Expression]:
+    def coefficients(self) -> dict[str, Expression]:
         return {str(x.unknown): x.known for x in self.arguments[:-2]}
 
     def _design(self, values: Values) -> list[Term]:
@@ -146,8 +149,36 @@ class Regression(Family):
         columns = [*self._design(values), values["x"] - values["offset"]]
         return VectorMoments.reduce(rows, columns, precision, log_constant)
 
+    def dispersion(self, statistics: VectorMoments, scatter: object) -> Dispersion | None:
+        if self.arguments[-1].unknown is not None:
+            return None
+        with np.errstate(all="ignore"):
+            fitted = GaussianPrior.flat(tuple(self.coefficients)).update(statistics)
+            squares = np.where(fitted.is_proper(), fitted.peak.misfit, np.nan)
+        return Dispersion.of_chi_square(squares, statistics.n - len(self.coefficients))
+
+    def quantity(self, name: str) -> Quantity:
+        if (factor := self.coefficients.get(name)) is None:
+            return super().quantity(name)
+        if names_in(factor):
+            return Quantity(f"coefficient of {factor}", f"coefficient of {factor}")
+        return Quantity("intercept", f"mean {self.response} where every other term is 0")
+
+    def mean_response(self, posterior: _Rule, design: Array) -> distributions.Distribution:
+        """The mean of a row with these factors, less any offset that is not a plain number."""
+        offset = self.arguments[-2].known
+        return _along(posterior, design, 0.0 if names_in(offset) else evaluate(offset, {}), 0.0)
+
+    @property
+    def mean_quantity(self) -> Quantity:
+        """What `mean_response` measures at the factors' means."""
+        offset = self.arguments[-2].known
+        response = f"({self.response} - ({offset}))" if names_in(offset) else self.response
+        columns = listed(list(names_in(*self.coefficients.values())))
+        return Quantity("mean", f"mean {response} at the average {columns}")
+
     def jeffreys_prior(self, joint: bool) -> _Rule:
-        linear, spread = GaussianPrior.flat(tuple(self._coefficients)), self.arguments[-1]
+        linear, spread = GaussianPrior.flat(tuple(self.coefficients)), self.arguments[-1]
         if spread.unknown is None:
             return linear
         # 1/σ^(p + 1) by the joint rule, and 1/σ by the separate ones
@@ -155,22 +186,19 @@ class Regression(Family):
         return GaussianGammaPrior(linear, GammaPrior(spread.unknown, spread.power, shape, 0.0))
 
     def predictive(self, posterior: _Rule, values: Values) -> distributions.Distribution:
-        linear = posterior if isinstance(posterior, GaussianPrior) else posterior.linear
-        centre, variance = linear.along(np.stack(np.broadcast_arrays(*self._design(values)), -1))
-        width = np.sqrt(variance + 1 / self.arguments[-1].as_rate(values["spread"]))
-        if isinstance(posterior, GaussianPrior):
-            return distributions.Normal(centre + values["offset"], width)
-        return posterior.student(centre + values["offset"], width)
+        design = np.stack(np.broadcast_arrays(*self._design(values)), -1)
+        noise = 1 / self.arguments[-1].as_rate(values["spread"])
+        return _along(posterior, design, values["offset"], noise)
 
     def named(self, statistics: VectorMoments) -> dict[str, Term]:
         return statistics.named()
 
     def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
-        factors = [self._coefficients[name] for name in dependent_names(hyperparameter)]
+        factors = [self.coefficients[name] for name in dependent_names(hyperparameter)]
         columns = ["the intercept" if x == ONE else str(x) for x in factors]
         if len(columns) == 1:
             return {f"{columns[0]} equal to 0 in every row": True}
-        few = statistics.n < len(self._coefficients)
+        few = statistics.n < len(self.coefficients)
         if columns:
             return {
                 "fewer rows than coefficients": few,
@@ -178,15 +206,25 @@ class Regression(Family):
             }
         exact = "no more rows than coefficients", "rows that the model fits exactly"
         return {
-            exact[0]: statistics.n <= len(self._coefficients),
+            exact[0]: statistics.n <= len(self.coefficients),
             exact[1] if hyperparameter == "rate" else "too few rows": True,
         }
 
     def __repr__(self) -> str:
         *terms, spread = self.arguments
         mean = " + ".join(str(x) for x in terms if x.unknown or x.known != _ZERO)
-        keyword = "" if spread.keyword == "sigma" else f"{spread.keyword}="
-        return f"{Name(self.response)} ~ Normal({mean}, {keyword}{spread})"
+        return f"{Name(self.response)} ~ Normal({mean}, {SPREAD.written(spread)})"
+
+
+def _along(
+    posterior: _Rule, design: Array, offset: Term, noise: Term
+) -> distributions.Distribution:
+    """design · β + offset, plus an error whose variance is `noise` in units of the spread's."""
+    linear = posterior if isinstance(posterior, GaussianPrior) else posterior.linear
+    centre, variance = linear.along(design)
+    if isinstance(posterior, GaussianPrior):
+        return distributions.Normal.unchecked(centre + offset, np.sqrt(variance + noise))
+    return posterior.student(centre + offset, np.sqrt(variance + noise))
 
 
 def _refuse(rule: str, formula: Expression, columns: Collection[str]) -> NoReturn:

@@ -17,7 +17,7 @@ class Weibull(GammaRule):
     outcome = Slot("x", "a Weibull value", POSITIVE)
     slots = (
         Slot("shape", "a Weibull shape", POSITIVE, ("shape",), "alone"),
-        Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled"),
+        Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled", keyword_only=True),
     )
     stays_conjugate_if_censored = True
     may_underflow = True

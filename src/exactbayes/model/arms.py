@@ -1,69 +1,177 @@
 """A posterior's groups as the arms of a comparison."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
-from exactbayes.decisions.lineup import Lineup, require_ordered, rows_with
-from exactbayes.errors import ModelError, quote, suggest
-from exactbayes.families import Family
+from exactbayes.decisions.lineup import Evidence, Lineup, experiments_of, require_ordered
+from exactbayes.distributions import Distribution
+from exactbayes.errors import ExactBayesError, ModelError, quote, suggest
+from exactbayes.families.regression import Regression
+from exactbayes.families.roles import Quantity
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.model import propriety
+from exactbayes.model.description import describe
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors import Prior
+from exactbayes.priors.reading.factors import numerical_prior
+from exactbayes.priors.reading.specification import resolve_prior
+from exactbayes.priors.rules.dirichlet import DirichletPrior
+from exactbayes.priors.rules.mixture import under
+from exactbayes.statistics import Statistics
+from exactbayes.statistics.vector_moments import VectorMoments
+from exactbayes.tables.results import rows_with
+from exactbayes.tables.totals import pooled
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from exactbayes.model.posterior import Posterior
 
-_MEANINGS: dict[tuple[str, str | None], str] = {
-    ("Bernoulli", "p"): "rate of",
-    ("Binomial", "p"): "rate of",
-    ("Poisson", "rate"): "rate of",
-    ("Normal", "mu"): "mean",
-    ("Revenue", "mean"): "mean",
-}
+# The weak prior is the default, plus this many events at the experiment's pooled rate.
+_POOLED_EVENTS = 0.5
+# An arm with more events than this is left as it is, since half of one cannot move it.
+_ENOUGH_EVENTS = 10.0
 
 
+class _Compared(NamedTuple):
+    name: str
+    quantity: Quantity
+    # Its distribution under a posterior.
+    law: Callable[[Prior[Any]], Distribution]
+    # Its place in a vector.
+    element: int | None = None
+
+    def arms(self, posterior: Prior[Any]) -> Arms | None:
+        """None if every group is improper."""
+        if not (proper := posterior.is_proper()).any():
+            return None
+        return Arms.of_batch(require_ordered(self.name, self.law(posterior)), proper)
+
+
+@np.errstate(all="ignore")
 def comparison_of(
-    posterior: "Posterior",
+    post: "Posterior",
     parameter: str | None,
     *,
     baseline: Any = None,
     within: str | Sequence[str] | None = None,
+    dispersion: Literal["check", "model"] = "check",
     **options: Any,
 ) -> Comparison:
-    if (keys := posterior._totals.keys) is None:
+    if (keys := post._totals.keys) is None:
         raise ModelError(
             "the posterior has no groups to compare. Fit with by= (--by) naming the column of arms."
         )
-    name = _default_parameter(posterior) if parameter is None else parameter
-    arms = Arms.of_batch(require_ordered(name, posterior[name]), len(keys))
-    experiments, words = _within(keys, within, baseline), _in_words(posterior.family, name)
-    lineup = Lineup.of(arms, keys, experiments, baseline, words, posterior._library)
-    return Comparison(lineup, **options)
+    if dispersion not in ("check", "model"):
+        raise ModelError(f"dispersion = {quote(dispersion)}; it must be 'check' or 'model'.")
+    names = _within(keys, within, baseline)
+    experiments = experiments_of(keys, names)
+    compared, statistics = _compared(post, parameter, experiments), post._totals.statistics
+    evidence = Evidence.unknown(len(keys))._replace(
+        size=post.family.size(statistics, post._totals.scatter)
+    )
+    if (measured := post._dispersion(compared.element)) is not None:
+        widening = measured.widening(experiments) if dispersion == "check" else evidence.widening
+        evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
+    posterior, said = post._updated, statistics
+    if (evidence.widening > 1).any():
+        said = statistics.scaled(1 / evidence.widening)
+        posterior = post._prior.update_as_if(statistics, said)
+    if (arms := compared.arms(posterior)) is None:
+        raise propriety.refusal(post, posterior)
+    evidence = evidence._replace(weak=_under_weak_prior(post, compared, arms, said, experiments))
+    lineup = Lineup(
+        arms, evidence, keys, tuple(names), experiments, baseline, compared.quantity, post._library
+    )
+    if not lineup.is_compared.any():
+        raise propriety.refusal(post, posterior)
+    # Where the comparison has dealt with the dispersion, the fit's caution no longer holds.
+    description = partial(describe, post, post._updated, with_dispersion=dispersion == "model")
+    return Comparison(lineup, description, **options)
 
 
-def _in_words(family: Family, name: str) -> str:
-    """What a parameter measures, for a reader who has not seen the model."""
-    keyword = next((x.keyword for x in family.arguments if x.unknown == name), None)
-    if (words := _MEANINGS.get((type(family).__name__, keyword))) is not None:
-        return f"{words} {family.response}"
-    return name
+def _compared(post: "Posterior", parameter: str | None, experiments: Array) -> _Compared:
+    family, statistics = post.family, post._totals.statistics
+    if parameter is None and isinstance(family, Regression) and len(family.coefficients) > 1:
+        assert isinstance(statistics, VectorMoments)
+        design = pooled(statistics, experiments).mean[:, :-1]
+        at_means = partial(under, distribution=partial(family.mean_response, design=design))
+        return _Compared("the mean", family.mean_quantity, at_means)
+    name = _default_parameter(post) if parameter is None else parameter
+    post._require_parameter(name)
+    if name in family.parameters:
+        return _Compared(name, family.quantity(name), lambda x: x.marginals()[name])
+    element = post._updated.component_names().index(name)
+    return _Compared(name, family.quantity(name), lambda x: x.components()[name], element)
 
 
-def _default_parameter(posterior: "Posterior") -> str:
-    names = posterior._updated.component_names()
+def _default_parameter(post: "Posterior") -> str:
+    names = post._updated.component_names()
     if len(names) == 1:
         return names[0]
     if len(names) == 2:
-        locations = [x for x in names if np.all(posterior[x].support()[0] == -np.inf)]
+        laws = post._updated.components()
+        locations = [x for x in names if np.all(laws[x].support()[0] == -np.inf)]
         if len(locations) == 1:
             return locations[0]
     raise ModelError(
         "the model has several parameters, so name the one to compare, as in "
         f"compare({names[0]!r}) (--parameter). {suggest('', names, 'parameters')}"
     )
+
+
+def _under_weak_prior(
+    post: "Posterior", compared: _Compared, arms: Arms, said: Statistics, experiments: Array
+) -> Arms | None:
+    """The arms if the prior were weak and centred on each experiment's pooled rows.
+
+    None if they are the same, or if the prior was fitted to these groups and so is centred already.
+    """
+    if post._choice.is_empirical:
+        return None
+    prior, statistics = _default_prior(post), post._totals.statistics
+    weak = arms
+    if prior is not post._prior:
+        weak = compared.arms(prior.update_as_if(statistics, said)) or arms.all_improper()
+    # A beta's or a gamma's shapes, from its mean and variance. Infinite without that end.
+    above, below, width = weak.mean - weak.lower, weak.upper - weak.mean, weak.upper - weak.lower
+    events = [
+        np.where(np.isfinite(near), (near / weak.sd) ** 2 * np.fmin(far / width, 1), np.inf)
+        for near, far in ((above, below), (below, above))
+    ]
+    events = [np.nan_to_num(np.where(weak.proper, x, 0), posinf=np.inf) for x in events]
+    is_few = weak.proper & (np.minimum(*events) < _ENOUGH_EVENTS)
+    # Rows that are kept would be copied for each arm, and their defaults have no centre to mislead.
+    if is_few.any() and not getattr(said, "kept", ()):
+        total = np.minimum(*(np.bincount(experiments, x)[experiments] for x in events))
+        share = is_few * np.fmin(_POOLED_EVENTS / total, 1)
+        more = said.merge(pooled(said, experiments).scaled(share))
+        weak = compared.arms(prior.update_as_if(statistics, more)) or weak
+    return None if weak is arms else weak
+
+
+def _default_prior(post: "Posterior") -> Prior[Any]:
+    """In the form that takes this posterior's statistics. Its own prior, if there is no other."""
+    family, own = post.family, post._prior
+    if post._choice.given is None:
+        return own
+    default = family.conjugate
+    if isinstance(default, DirichletPrior):
+        labels = post._updated.marginals()[default.name]
+        return DirichletPrior(default.name, default.alpha, getattr(labels, "labels", None))
+    if post._job.form is None:
+        return default or own
+    try:
+        if default is None:
+            return resolve_prior(None, family)[0]
+        return numerical_prior([parse_formula(default.formula())], family)
+    except ExactBayesError:
+        return own
 
 
 def _within(keys: "pa.Table", within: str | Sequence[str] | None, baseline: Any) -> list[str]:

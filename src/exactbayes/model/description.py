@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display.digits import rounded
 from exactbayes.display.table import printable
 from exactbayes.errors import AccuracyError, closest
-from exactbayes.families.base import role_name
+from exactbayes.families.base import Family, role_name
 from exactbayes.formulas.tree import ONE, Expression, Name, names_in, substitute
 from exactbayes.priors import Prior
 from exactbayes.priors.integrating.numerical import NumericalPrior
@@ -23,26 +24,36 @@ if TYPE_CHECKING:
 _NEAR_MISS = 0.8
 
 
-def describe(post: "Posterior", solved: Prior[Any]) -> str:
+def describe(post: "Posterior", solved: Prior[Any], with_dispersion: bool = True) -> str:
     """`solved` is the posterior of the groups whose estimated error is given."""
     job, family = post._job, post.family
     unused = [name for name in post._table_columns if name not in (*job.numeric_columns, *job.by)]
-    unknowns = [
-        f"{Name(name)} (did you mean the column {Name(match)}?)"
-        if (match := closest(name, unused, _NEAR_MISS))
-        else str(Name(name))
-        for name in family.parameters
-    ]
+    cautions = [post._caution, _excess(post) if with_dispersion else ""]
     lines = {
         "Model": repr(family),
         "Columns": _listed(family.columns),
-        "Unknown": ", ".join(unknowns),
+        "Unknown": ", ".join(_with_role(family, name, unused) for name in family.parameters),
         "Prior": _prior_line(post._prior, post._choice.rule),
         "Data": _data_line(job, post._totals),
         "Route": _route_line(solved),
-        **({"Caution": post._caution} if post._caution else {}),
+        **({"Caution": "; ".join(filter(None, cautions))} if any(cautions) else {}),
     }
     return "\n".join(f"{label + ':':9}{printable(text)}" for label, text in lines.items())
+
+
+def _with_role(family: Family, name: str, unused: list[str]) -> str:
+    if match := closest(name, unused, _NEAR_MISS):
+        return f"{Name(name)} (did you mean the column {Name(match)}?)"
+    role = family.quantity(name).role
+    return f"{Name(name)}{f' ({role})' * (role not in ('', name))}"
+
+
+def _excess(post: "Posterior") -> str:
+    if not (groups := post._overdispersed).any():
+        return ""
+    ratio = np.max(np.atleast_1d(post.dispersion)[groups])
+    amount = f"{'up to ' * (int(groups.sum()) > 1)}{rounded([ratio], ratio)[0]}"
+    return f"rows vary {amount} times as much as the model allows (overdispersion)"
 
 
 def _listed(names: tuple[str, ...]) -> str:

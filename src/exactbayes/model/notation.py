@@ -8,6 +8,8 @@ import numpy as np
 
 from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.families import CATALOGUE, Argument, Family, Slot
+from exactbayes.families.regression import SPREAD, Regression
+from exactbayes.families.roles import ROLES
 from exactbayes.formulas.evaluation import ARITHMETIC, evaluate
 from exactbayes.formulas.parser import Call, parse_model
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, walk
@@ -29,6 +31,8 @@ def bind_model(text: str, columns: tuple[str, ...]) -> Family:
         require_column(response, columns)
     kind = CATALOGUE[call.name]
     if (own := kind.from_call(responses, call, columns)) is not None:
+        if isinstance(own, Regression) and len(call.positional) == 2:
+            _require_own_role(call, SPREAD, own.arguments[-1])
         return own
     if len(responses) > 1:
         raise ModelError(f"{call.name} describes one column, not {len(responses)}. Name just one.")
@@ -36,6 +40,8 @@ def bind_model(text: str, columns: tuple[str, ...]) -> Family:
         _bind_argument(slot, keyword, formula, columns)
         for slot, (keyword, formula) in zip(kind.slots, _match_slots(kind, call), strict=True)
     )
+    for slot, argument in zip(kind.slots[: len(call.positional)], arguments, strict=False):
+        _require_own_role(call, slot, argument)
     family = kind(responses[0], arguments)
     _check_roles(family)
     return family
@@ -107,6 +113,23 @@ def _match_slots(kind: type[Family], call: Call) -> list[tuple[str, Expression]]
             raise ModelError(f"{call.name} needs its {choices} exactly once. {usage}")
         matched += given
     return matched
+
+
+def _require_own_role(call: Call, slot: Slot, argument: Argument) -> None:
+    """An unnamed argument has the role of its place, whatever its own name says."""
+    if (found := slot.other_role(argument)) is None:
+        return
+    (name, role), keyword = found, slot.keywords[0]
+    own, remedy = ROLES.get(keyword, keyword), f"write {keyword}={argument}"
+    keywords = [k for x in CATALOGUE[call.name].slots for k in x.keywords]
+    # An exponential's mean is its scale.
+    meant = "scale" if (call.name, role) == ("Exponential", "mean") else role
+    if other := next((k for k in keywords if ROLES.get(k, k) == meant), None):
+        remedy += f"; for the {role}, write {other}={argument}"
+    raise ModelError(
+        f"{quote(name)} reads as a {role}, but in that place {call.name} takes its {own}. "
+        f"If it is the {own}, {remedy}."
+    )
 
 
 def _bind_argument(

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from exactbayes.distributions import Distribution
 from exactbayes.errors import DataError, ModelError, quote, suggest
@@ -27,7 +28,11 @@ _MOST_GROUPED_PANELS = 6
 
 
 def plot_posterior(
-    post: "Posterior", parameter: str | None, level: float, interval: IntervalKind
+    post: "Posterior",
+    parameter: str | None,
+    level: float,
+    interval: IntervalKind,
+    ax: Axes | None = None,
 ) -> Picture:
     require_kind(interval)
     level, densest = require_level(level), interval == "hdi"
@@ -42,14 +47,14 @@ def plot_posterior(
             )
         shown = {name: laws[name] for name in names[:_MOST_GROUPED_PANELS]}
         label = partial(group_labels, post, groups)
-        return plot_batches(shown, label, "groups", level, densest, notes)
+        return plot_batches(shown, label, "groups", level, densest, notes, ax)
     single = {name: laws[name][0] if post.by else laws[name] for name in names}
     if post.by:
         notes = (f"The only group is {short(group_labels(post, groups, groups)[0])}.",)
     if len(names) > MOST_PANELS:
-        return plot_elements(single, level, densest, notes)
+        return plot_elements(single, level, densest, notes, ax)
     priors = prior_shapes(post._prior, post._totals.statistics, names)
-    return plot_updating(single, priors, len(laws) > 1, level, densest, notes)
+    return plot_updating(single, priors, len(laws) > 1, level, densest, notes, ax)
 
 
 def proper_marginals(post: "Posterior") -> tuple[Array, dict[str, Distribution]]:

@@ -1,40 +1,52 @@
 """The posterior: a family, the original prior, and the statistics of all rows so far."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
+from operator import itemgetter
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
-from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
+from exactbayes.distributions.batch import Origin, Seed, Shape, generator
+from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import changing_prior, description, empirical, prediction, propriety
 from exactbayes.model.merging import require_mergeable
-from exactbayes.model.summary import IntervalKind, summarise
+from exactbayes.model.summary import IntervalKind, in_order, summarise
 from exactbayes.model.text_table import preview
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.priors import ImproperPrior, Prior
 from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.priors.reading.specification import Choice, PriorLike
+from exactbayes.statistics.dispersion import Dispersion
 from exactbayes.tables.job import Job
-from exactbayes.tables.results import in_library
+from exactbayes.tables.results import Columns, Sort, in_library, rows_with_key
 from exactbayes.tables.sources import open_source
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from exactbayes.decisions.comparison import Better, Comparison
+
+_HINTS = {
+    **dict.fromkeys(
+        ("mean", "median", "sd", "std", "interval", "hdi", "pdf", "cdf", "ppf", "icdf", "quantile"),
+        "post[name] for a parameter's distribution, or summary()",
+    ),
+    **dict.fromkeys(("winner", "conclusion"), "comparison(), which has it"),
+    "predict": "predictive()",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,6 +146,26 @@ class Posterior:
         )
 
     @property
+    def dispersion(self) -> Floats:
+        """Each group's variance over what the model allows; `nan` where it cannot be told."""
+        shape, found = np.shape(self._totals.statistics.n), self._dispersion()
+        return (np.full(shape, np.nan) if found is None else found.ratio.reshape(shape))[()]
+
+    def _dispersion(self, element: int | None = None) -> Dispersion | None:
+        statistics = self._totals.statistics
+        found = self.family.dispersion(statistics, self._totals.scatter)
+        return found and found.by_group(element, np.shape(statistics.n))
+
+    @cached_property
+    def _overdispersed(self) -> Array:
+        found = self._dispersion()
+        return (
+            np.zeros(np.size(self._totals.statistics.n), bool)
+            if found is None
+            else found.culprits()
+        )
+
+    @property
     def dropped(self) -> int:
         """How many rows `missing="drop"` left out."""
         return self._totals.dropped
@@ -146,58 +178,119 @@ class Posterior:
 
     def __getitem__(self, name: str) -> Any:
         """The marginal distribution of a parameter or one element of it, batched over groups."""
+        self._require_parameter(name)
+        posterior = self._proper()
+        laws = posterior.marginals() if name in self.family.parameters else posterior.components()
+        return self._as_part(laws[name], name)
+
+    def _require_parameter(self, name: str) -> None:
         if name in self.family.parameters:
-            law = self._proper().marginals()[name]
-            if self.route == "quadrature":
-                vars(law)["origin"] = self, name  # for saving it, should it serve as a prior
-            return law
-        names = dict.fromkeys((*self.family.parameters, *self._updated.component_names()))
-        if name not in names:
-            advice = suggest(str(name), names, "parameters")
+            return
+        if name not in (names := (*self.family.parameters, *self._updated.component_names())):
+            advice = suggest(str(name), dict.fromkeys(names), "parameters")
+            if self.by and name in self._groups:
+                advice = f"For that group, write post.group({quote(name)})."
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
-        return self._proper().components()[name]
+
+    @cached_property
+    def _identity(self) -> object:
+        return object()
+
+    def _as_part(self, law: Distribution, name: Hashable) -> Distribution:
+        # A marginal by quadrature has no formula, so to be saved as a prior it needs the posterior.
+        whole = self._identity if self._job.form is None else self
+        return law.with_origin(
+            Origin(whole, np.shape(self._totals.statistics.n), name, law.batch_shape)
+        )
+
+    def group(self, key: Any) -> "Posterior":
+        """One group's posterior, as if only its rows had been fitted, without `by`.
+
+        An empirical prior stays as it was fitted to all of the groups.
+        """
+        if (keys := self._totals.keys) is None:
+            raise ModelError(f"the posterior has no groups, so no {quote(key)}. Fit with by=.")
+        if not (found := np.flatnonzero(rows_with_key(keys, key, "key"))).size:
+            raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
+        choice = Choice("", self._prior.joint()) if self._choice.is_empirical else self._choice
+        totals = replace(self._totals.map(None, itemgetter(found[0])), dropped=0)
+        return replace(self, _job=replace(self._job, by=()), _totals=totals, _choice=choice)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)
 
-    def summary(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> Any:
+    def summary(
+        self,
+        level: float = 0.95,
+        interval: IntervalKind = "equal-tailed",
+        *,
+        sort: Sort = None,
+        top: int | None = None,
+    ) -> Any:
         """A table with a row per group and parameter, in the library that the data came in.
 
-        An improper group gets nulls, and the reason in `note`.
+        An improper group gets nulls, and the reason in `note`. `sort=True` puts the groups with
+        the highest medians first, or `sort` names a column; `top` keeps that many of them.
         """
-        return self._table(level, interval, self._library)
+        return in_library(self._summary(level, interval, sort, top), self._library)
 
-    def to_arrow(self, level: float = 0.95, interval: IntervalKind = "equal-tailed") -> "pa.Table":
+    def to_arrow(
+        self,
+        level: float = 0.95,
+        interval: IntervalKind = "equal-tailed",
+        *,
+        sort: Sort = None,
+        top: int | None = None,
+    ) -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
-        return self._table(level, interval, "pyarrow")
+        return in_library(self._summary(level, interval, sort, top), "pyarrow")
 
-    def _table(self, level: float, interval: IntervalKind, library: str) -> Any:
+    def _summary(
+        self, level: float, interval: IntervalKind, sort: Sort, top: int | None
+    ) -> Columns:
         if not self.by:
             self._proper()
-        return in_library(summarise(self, level, interval), library)
+        columns = summarise(self, level, interval)
+        return in_order(columns, len(self.by), len(self._updated.component_names()), sort, top)
 
     def compare(
         self,
         parameter: str | None = None,
         *,
         baseline: Any = None,
-        better: "Better" = "higher",
+        better: "Better" = None,
         level: float = 0.95,
         margin: float = 0.0,
         within: str | Sequence[str] | None = None,
+        dispersion: Literal["check", "model"] = "check",
+        sort: Sort = None,
+        top: int | None = None,
     ) -> Any:
         """A table of each group's chance of being best, its expected loss, and its lift.
 
         Args:
-            parameter: what to compare. The default is the only parameter, or the location.
+            parameter: what to compare. The default is the only parameter, the location of two, or
+                a regression's mean at the pooled means of its columns.
             baseline: the key of the group that the others are measured against.
-            better: `"higher"` or `"lower"`.
+            better: `"higher"` or `"lower"`. Without it, best is highest and advice conditional.
             level: the probability inside the intervals of the difference and the lift.
             margin: how much better than the baseline a group must be to count as beating it.
             within: the `by` columns that name separate experiments.
+            dispersion: `"check"` widens arms whose rows vary more than the model allows, beyond
+                chance. `"model"` takes the model at its word.
+            sort: `True` for the leaders first, or a column's name.
+            top: how many rows to keep, after sorting.
         """
         return self.comparison(
-            parameter, baseline=baseline, better=better, level=level, margin=margin, within=within
+            parameter,
+            baseline=baseline,
+            better=better,
+            level=level,
+            margin=margin,
+            within=within,
+            dispersion=dispersion,
+            sort=sort,
+            top=top,
         ).table()
 
     def comparison(self, parameter: str | None = None, **options: Any) -> "Comparison":
@@ -212,11 +305,27 @@ class Posterior:
         *,
         level: float = 0.95,
         interval: IntervalKind = "equal-tailed",
+        ax: "Axes | None" = None,
     ) -> "Figure":
-        """Prior, likelihood and posterior with its interval, or a forest plot of many groups."""
+        """Prior, likelihood and posterior with its interval, or a forest plot of many groups.
+
+        Given Matplotlib's axes `ax`, it draws one parameter there.
+        """
         from exactbayes.model.pictures import plot_posterior
 
-        return plot_posterior(self, parameter, level, interval)
+        return plot_posterior(self, parameter, level, interval, ax).drawn
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        level: float = 0.95,
+        interval: IntervalKind = "equal-tailed",
+    ) -> None:
+        """Write one self-contained HTML page, with the findings, the summary and the plots."""
+        from exactbayes.reports.pages import fit_report, write_report
+
+        write_report(path, lambda: fit_report(self, level, interval))
 
     def to_arviz(self, n: int = 4000, rng: Seed = None) -> Any:
         """`n` independent draws as one chain of ArviZ data, with the groups as a coordinate."""
@@ -226,7 +335,8 @@ class Posterior:
 
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
-        return prediction.predictive(self, known)
+        # New rows share the parameters, so no two predictives are independent.
+        return self._as_part(prediction.predictive(self, known), object())
 
     def log_evidence(self) -> Floats:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior.
@@ -268,8 +378,7 @@ class Posterior:
         The prior is not discounted.
         """
         share = PROBABILITY.require_one("factor", factor, "it must be one number, from 0 to 1")
-        statistics = self._totals.statistics.scaled(share)
-        return self._with_totals(replace(self._totals, statistics=statistics))
+        return self._with_totals(self._totals.scaled(share))
 
     def merge(self, other: "Posterior") -> "Posterior":
         """The posterior given both sets of rows, with the shared prior counted once."""
@@ -328,5 +437,11 @@ class Posterior:
 
     def _proper(self) -> Prior[Any]:
         if not self._updated.is_proper().all():
-            raise propriety.refusal(self)
+            raise propriety.refusal(self, self._updated)
         return self._updated
+
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, _HINTS)

@@ -1,7 +1,7 @@
 """A new row: its known values, and its distribution."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +14,7 @@ from exactbayes.families.base import Values
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
-from exactbayes.priors import Prior
-from exactbayes.priors.rules.mixture import MixturePrior
+from exactbayes.priors.rules.mixture import under
 
 if TYPE_CHECKING:
     from exactbayes.model.posterior import Posterior
@@ -26,9 +25,10 @@ def predictive(post: "Posterior", known: Mapping[str, ArrayLike]) -> Distributio
     family, statistics = post.family.for_new_rows, post._totals.statistics
     values = known_values(family, known, np.shape(statistics.n))
     posterior = post._proper()
-    named = named_predictive(family, posterior, values) if post._job.form is None else None
-    if named is not None:
-        return named
+    if post._job.form is None and (
+        named := under(posterior, lambda member: family.predictive(member, values))
+    ):
+        return cast(Distribution, named)
     from exactbayes.model.integrated_predictive import integrated_predictive
 
     return integrated_predictive(family, post._prior, posterior, statistics, values)
@@ -67,12 +67,3 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
         else:
             values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
     return values
-
-
-def named_predictive(family: Family, posterior: Prior[Any], values: Values) -> Distribution | None:
-    """A new row's distribution under a closed-form posterior, or None if it has no name."""
-    if not isinstance(posterior, MixturePrior):
-        return family.predictive(posterior, values)
-    each = [named_predictive(family, member, values) for member in posterior.members]
-    named = [law for law in each if law is not None]
-    return posterior.mixed(named) if len(named) == len(each) else None

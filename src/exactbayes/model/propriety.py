@@ -30,12 +30,12 @@ def impropriety(
     ]
 
 
-def refusal(post: "Posterior") -> ImproperPosteriorError:
+def refusal(post: "Posterior", solved: Prior[Any]) -> ImproperPosteriorError:
     """About the first improper group."""
-    improper = np.flatnonzero(~np.atleast_1d(post.is_proper))
-    reasons = impropriety(post.family, post._updated, post._totals.statistics)
+    improper = np.flatnonzero(~np.atleast_1d(solved.is_proper()))
+    reasons = impropriety(post.family, solved, post._totals.statistics)
     reason = next(text for groups, text in reasons if groups[improper[0]])
-    subject, remedy = "the posterior", post._updated.remedy()
+    subject, remedy = "the posterior", solved.remedy()
     if post.by:
         subject += f" of group {quote(post.groups[improper[0]])}"
         subject += f" (and {improper.size - 1:,} more)" * (improper.size > 1)

@@ -14,7 +14,7 @@ from exactbayes.model.propriety import impropriety
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 from exactbayes.priors import Prior
-from exactbayes.tables.results import Columns, key_names
+from exactbayes.tables.results import Columns, Sort, key_names, order_by, require_top
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 IntervalKind = Literal["equal-tailed", "hdi"]
 
+_EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 
@@ -41,6 +42,8 @@ class _Notes:
         self.index = np.full(shape, -1, np.int32)
 
     def set(self, where: Any, text: str) -> None:
+        if not self.index[where].size:
+            return
         self.index[where] = len(self.texts)
         self.texts.append(text)
 
@@ -65,6 +68,7 @@ def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Column
     notes = _Notes((groups, width))
     if post._caution:
         notes.set(proper, post._caution)
+    notes.set(proper & post._overdispersed, "; ".join(filter(None, [_EXCESS, post._caution])))
     split: dict[tuple[int, int], str] = {}
     if not proper.all():
         for fitting, reason in reversed(impropriety(post.family, posterior, totals.statistics)):
@@ -90,6 +94,19 @@ def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Column
         blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
         columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
     return columns | {"note": notes.encoded()}
+
+
+def in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+    """Groups are ranked by their first parameter. Without groups, the parameters are."""
+    require_top(top)
+    if not sort and top is None:
+        return columns
+    size = width if keys else 1
+    firsts = {name: column[::size] for name, column in columns.items()}
+    by = sort if sort and sort is not True else "median"
+    order = order_by(firsts, by, columns.keys() - {"n", *ESTIMATES})[:top]
+    rows = (order[:, None] * size + np.arange(size)).ravel()
+    return {name: column.take(rows) for name, column in columns.items()}
 
 
 def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from exactbayes.display.digits import percent, rounded, uncertainty_of
 from exactbayes.display.table import TextTable
 from exactbayes.model.description import describe
@@ -18,13 +20,33 @@ _GROUPS_IN_PREVIEW = 10
 
 
 def preview(post: "Posterior") -> tuple[str, TextTable]:
-    """The description, and the summary of the first few groups. Only those are solved."""
+    """The description, and the summary of a few groups. Only those are summarised."""
     hidden = len(post._totals.keys or ()) - _GROUPS_IN_PREVIEW
-    shown = replace(post, _totals=post._totals.head(_GROUPS_IN_PREVIEW)) if hidden > 0 else post
+    shown, ranked_by = leaders(post, _GROUPS_IN_PREVIEW)
     summary = in_library(summarise(shown, 0.95, "equal-tailed"), "pyarrow")
     table = summary_text(summary, len(post.by), 0.95, "equal-tailed")
-    more = [f"summary() has {hidden:,} more groups."] if hidden > 0 else []
+    more = [f"{ranked_by}summary() has {hidden:,} more groups."] if hidden > 0 else []
     return describe(post, shown._updated), replace(table, footer=[*table.footer, *more])
+
+
+def leaders(post: "Posterior", count: int) -> tuple["Posterior", str]:
+    """At most `count` groups, and a sentence on their order if that is not the keys'.
+
+    Quadrature's come in the keys' order, since ranking them would mean solving them all.
+    """
+    if np.size(post._totals.statistics.n) <= count:
+        return post, ""
+    groups, ranked_by = np.arange(count), ""
+    if post._job.form is None and (proper := post.is_proper).any():
+        with np.errstate(all="ignore"):
+            name, law = next(iter(post._updated.components().items()))
+        medians = np.full(proper.size, -np.inf)
+        medians[proper] = (law if proper.all() else law[proper]).median()
+        groups = np.argsort(-medians, kind="stable")[:count]
+        ranked_by = f"The groups with the highest {name} come first. "
+    shown = replace(post, _totals=post._totals.take(groups))
+    vars(shown)["_overdispersed"] = post._overdispersed[groups]  # judged among all the groups
+    return shown, ranked_by
 
 
 def summary_text(table: "pa.Table", keys: int, level: float, interval: IntervalKind) -> TextTable:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from exactbayes.display.digits import percent
 from exactbayes.distributions.base import Distribution
@@ -15,6 +16,7 @@ from exactbayes.plots.overlays import (
     MOST_OVERLAID,
     axes_pair,
     curves_of,
+    draw_curves,
     draw_overlay,
     heights,
     listing,
@@ -36,22 +38,28 @@ def plot_batches(
     level: float,
     densest: bool = False,
     notes: tuple[str, ...] = (),
+    ax: Axes | None = None,
 ) -> Picture:
     """A panel for each of several flat batches of one length. `label` names positions in them."""
     (count,) = next(iter(laws.values())).batch_shape
     if count > MOST_OVERLAID:
-        figure, description, more = forest(laws, label, noun, level, densest)
+        figure, description, more = forest(laws, label, noun, level, densest, ax)
         return finished(figure, description, [key_to_rows(level, densest), *more, *notes])
     labels, more, words = label(np.arange(count)), [], []
     # The rows' labels and figures take so much width that panels go side by side only in pairs.
     columns = min(grid_shape(len(laws))[1], 1 + (len(laws) > 3))
     lines = -(-len(laws) // columns)
-    figure = picture(lines * (sum(heights(count)) + 0.7))
+    figure = picture(lines * (sum(heights(count)) + 0.7), 1, ax, len(laws))
     figure.set_figwidth(columns * figure.get_figwidth())
     grid = figure.add_gridspec(2 * lines, columns, height_ratios=heights(count) * lines)
     for k, (name, law) in enumerate(laws.items()):
         rows = Estimate.each(law, level, densest)
         view, curves = curves_of([law[j] for j in range(count)], rows, level)
+        if ax is not None:
+            more += draw_curves(figure, view, curves, rows, labels, short(name, 40))
+            return finished(
+                figure, "", [f"Shaded: the {interval_name(level, densest)}.", *more, *notes]
+            )
         pair = axes_pair(figure, grid, *divmod(k, columns))
         more += draw_overlay(pair, view, curves, rows, labels, short(name, 40))
         words.append(f"Curves of the likely values of {short(name)}. {listing(labels, rows)}.")

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from matplotlib.axes import Axes
 
-from exactbayes.display.digits import probability
+from exactbayes.display.digits import chance, probability
 from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.numerics.arrays import Array
 from exactbayes.plots.batches import key_to_rows
@@ -55,6 +55,12 @@ class Compared(Protocol):
     def better(self) -> str: ...
 
     @property
+    def is_directed(self) -> bool: ...
+
+    @property
+    def ranking(self) -> Array: ...
+
+    @property
     def level(self) -> float: ...
 
     @property
@@ -76,12 +82,12 @@ class Compared(Protocol):
 
     def difference_density(self, row: int, x: Array) -> Array: ...
 
-    def difference_quantile(self, row: int, p: float) -> float: ...
 
-
-def plot_comparison(compared: Compared) -> Picture:
+def plot_comparison(
+    compared: Compared, ax: Axes | None = None, as_percentages: bool = False
+) -> Picture:
     shown, cut = _shown_rows(compared)
-    name, labels = short(compared.parameter), compared.labels
+    name, labels = short(compared.parameter, 44), compared.labels
     names, laws = [labels[k] for k in shown], [compared.arm(k) for k in shown]
     arms = [Estimate.each(law, compared.level)[0] for law in laws]
     is_few = len(shown) <= MOST_OVERLAID and len(set(compared.experiments[shown])) == 1
@@ -94,31 +100,37 @@ def plot_comparison(compared: Compared) -> Picture:
     whole = isinstance(laws[0], Counting)
     goal = compared.margin if compared.better == "higher" else -compared.margin
     rows = [] if baselines is None else [_difference(compared, k, whole) for k in others]
-    differences = _curves(compared, others, rows, goal) if is_few and rows and not whole else []
+    is_smooth = is_few and not whole and ax is None
+    differences = _curves(compared, others, rows, goal) if is_smooth and rows else []
     has_curves = bool(differences)
     # Each part takes two lines of the grid, and a part with no curves fills both.
     sizes = [*_heights(len(shown), is_few), *_heights(len(others), has_curves)]
-    figure = picture(sum(sizes) + 1.8)
+    figure = picture(sum(sizes) + 1.8, ax=ax)
     grid = figure.add_gridspec(4, 1, height_ratios=sizes)
     notes = [key_to_rows(compared.level)]
 
-    if is_few:
+    title = "Likely values" + f" ({compared.better} is better)" * compared.is_directed
+    words = f"Likely values of {name}. {listing(names[:8], arms[:8])}."
+    if is_few and ax is None:
         first, below = axes_pair(figure, grid, 0)
         view, curves = curves_of(laws, arms, compared.level)
         notes += draw_overlay((first, below), view, curves, arms, names, name)
-    else:
-        first = tidy(figure.add_subplot(grid[:2, 0]))
+        name_axes(first, title=title)
+    elif ax is None or baselines is None:
+        first = figure.panel(grid[:2, 0])
         notes.append(_forest(first, arms, names, view_of_rows(arms), [*colours.values()], name))
-    name_axes(first, title=f"Likely values ({compared.better} is better)")
-    words = f"Likely values of {name}. {listing(names[:8], arms[:8])}."
+        name_axes(first, title=title)
+        if ax is not None:
+            return finished(figure, words, [*notes, cut])
 
     names, tints = [labels[k] for k in others], [colours[k] for k in others]
     if baselines is None:
         chances = compared.estimates["prob_best"][others]
-        _draw_chances(tidy(figure.add_subplot(grid[2:, 0])), chances, names, tints)
-        pairs = zip(names[:8], chances.tolist(), strict=False)
-        listed = "; ".join(f"{short(x)}: {probability(p)}" for x, p in pairs)
-        return finished(figure, f"{words} Chance of being best. {listed}.", [*notes, cut])
+        texts = [*map(chance if as_percentages else probability, chances.tolist())]
+        title = f"Chance of being {'best' if compared.is_directed else 'highest'}"
+        _draw_chances(figure.panel(grid[2:, 0]), chances, texts, names, tints, title)
+        listed = "; ".join(f"{short(x)}: {p}" for x, p in zip(names[:8], texts, strict=False))
+        return finished(figure, f"{words} {title}. {listed}.", [*notes, cut])
 
     view = _view_of_differences(rows, goal, _TAILS * has_curves)
     axis = f"difference in {name}"
@@ -137,7 +149,8 @@ def plot_comparison(compared: Compared) -> Picture:
     base = short(labels[bases.pop()], 20) if len(bases) == 1 else "the baseline"
     name_axes(panels[0], title=f"Difference from {base}")
     side = "right" if compared.better == "higher" else "left"
-    notes.append(f"The black line is no difference, and to its {side} is better.")
+    way = f", and to its {side} is better" * compared.is_directed
+    notes.append(f"The black line is no difference{way}.")
     notes.append("The dashed line is the margin." * bool(goal))
     words += f" Difference from {base}. {listing(names[:8], rows[:8])}."
     return finished(figure, words, [*notes, cut])
@@ -148,21 +161,26 @@ def _heights(rows: int, has_curves: bool) -> list[float]:
 
 
 def _shown_rows(compared: Compared) -> tuple[list[int], str]:
-    """Whole experiments while they fit, or the likeliest arms of the first. Also a note."""
-    experiments, total = compared.experiments, len(compared.experiments)
-    order = np.argsort(experiments, kind="stable")
-    ends = np.append(np.flatnonzero(np.diff(experiments[order])) + 1, total)
+    """The clearest experiments while they fit whole, or the leaders of one. Also a note."""
+    order = compared.ranking
+    experiments, total = compared.experiments[order], len(order)
+    ends = np.append(np.flatnonzero(np.diff(experiments)) + 1, total)
+    left_out = "Experiments with one arm or an improper one are left out. "
+    left_out *= total < len(compared.experiments)
     if ends[0] <= _MOST_ARMS and (ends.size > 1 or total <= MOST_OVERLAID):
         fitting = ends[ends <= _MOST_ARMS]
-        note = f"These are the first {fitting.size} of {ends.size:,} experiments."
-        return order[: fitting[-1]].tolist(), note * (fitting.size < ends.size)
+        is_cut, shown = fitting.size < ends.size, order[: fitting[-1]]
+        note = f"These are the first {fitting.size} of {ends.size:,} experiments, clearest first."
+        if not is_cut:
+            shown = shown[np.lexsort((shown, experiments))]
+        return shown.tolist(), left_out + note * is_cut
     rows = order[: ends[0]]
-    shown = rows[np.argsort(-compared.estimates["prob_best"][rows], kind="stable")][:_MOST_ARMS]
-    note = f"These are the {_MOST_ARMS} of {rows.size:,} arms that are likeliest to be best"
-    note += f", in the first of {ends.size:,} experiments" * (ends.size > 1)
+    shown = rows[:_MOST_ARMS]
+    note = f"These are the {len(shown)} of {rows.size:,} arms that are likeliest to be best"
+    note += f", in the clearest of {ends.size:,} experiments" * (ends.size > 1)
     if compared.baselines is not None and (base := compared.baselines[rows[0]]) not in shown:
         shown, note = np.append(shown, base), note + ", and the baseline"
-    return shown.tolist(), f"{note}." * (shown.size < total)
+    return shown.tolist(), left_out + f"{note}." * (shown.size < total)
 
 
 def _forest(
@@ -175,17 +193,19 @@ def _forest(
     return note
 
 
-def _draw_chances(axes: Axes, chances: Array, names: list[str], colours: list[str]) -> None:
+def _draw_chances(
+    axes: Axes, chances: Array, texts: list[str], names: list[str], colours: list[str], title: str
+) -> None:
     axes.barh(range(len(names)), chances, 0.7, color=colours, gid="prob_best")
     name_rows(axes, names, len(names))
     axes.set_xlim(0, 1)
-    write_beside(axes, [probability(p) for p in chances.tolist()])
-    name_axes(axes, "probability", title="Chance of being best")
+    write_beside(axes, texts)
+    name_axes(axes, "probability", title=title)
 
 
 def _difference(compared: Compared, row: int, whole: bool) -> Estimate:
-    lower, upper = (float(compared.estimates[x][row]) for x in ("diff_lower", "diff_upper"))
-    return Estimate(compared.difference_quantile(row, 0.5), [(lower, upper)], whole)
+    median, lower, upper = (compared.estimates[f"diff{x}"][row] for x in ("", "_lower", "_upper"))
+    return Estimate(float(median), [(float(lower), float(upper))], whole)
 
 
 def _view_of_differences(rows: list[Estimate], goal: float, tails: float) -> View:

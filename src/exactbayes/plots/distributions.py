@@ -23,7 +23,6 @@ from exactbayes.plots.figures import (
     grid_shape,
     name_axes,
     picture,
-    tidy,
 )
 from exactbayes.plots.forest import ranked
 from exactbayes.plots.labels import short
@@ -37,7 +36,7 @@ _UNIFORMS = (np.arange(10) + 0.5) / 10
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
 
 
-def plot_distribution(law: Distribution, kind: str, level: float) -> Picture:
+def plot_distribution(law: Distribution, kind: str, level: float, ax: Axes | None) -> Picture:
     if kind not in _KINDS:
         advice = suggest(str(kind), _KINDS, "kinds")
         raise ModelError(f"there is no kind of plot {quote(kind)}. {advice}")
@@ -46,37 +45,41 @@ def plot_distribution(law: Distribution, kind: str, level: float) -> Picture:
         raise ModelError(f"the batch has shape {shape}, so there is no distribution to plot.")
     if not shape:
         if kind == "inversion":
-            return _constructions({short(repr(law), 56): law})
-        return _density(law, level) if kind == "density" else _cdf(law, level, kind == "survival")
+            return _constructions({short(repr(law), 56): law}, ax)
+        return (
+            _density(law, level, ax)
+            if kind == "density"
+            else _cdf(law, level, kind == "survival", ax)
+        )
     flat = law[np.unravel_index(np.arange(count), shape)] if len(shape) > 1 else law
 
     def label(positions: Array) -> list[str]:
         return [str(x) for x in np.transpose(np.unravel_index(positions, shape)).tolist()]
 
     if kind == "density":
-        return plot_batches({"x": flat}, label, "distributions", level)
+        return plot_batches({"x": flat}, label, "distributions", level, ax=ax)
     if kind in ("cdf", "survival"):
         few = count <= MOST_OVERLAID
         shown = np.arange(count) if few else ranked(np.asarray(flat.median()))
         laws = {x: flat[k] for x, k in zip(label(shown), shown, strict=True)}
-        return _cdfs(laws, count, level, kind == "survival")
+        return _cdfs(laws, count, level, kind == "survival", ax)
     if count > _MOST_CONSTRUCTIONS:
         raise ModelError(
             f"the batch has {count:,} distributions, and the inversion plot takes at most "
             f"{_MOST_CONSTRUCTIONS}. Pick one, as in law[0].plot('inversion')."
         )
-    return _constructions({x: flat[k] for k, x in enumerate(label(np.arange(count)))})
+    return _constructions({x: flat[k] for k, x in enumerate(label(np.arange(count)))}, ax)
 
 
 def _summary(found: Estimate, level: float) -> str:
     return "median {}, {level} interval {}".format(*found.words(), level=percent(level))
 
 
-def _density(law: Distribution, level: float) -> Picture:
+def _density(law: Distribution, level: float, ax: Axes | None) -> Picture:
     (found,) = Estimate.each(law, level)
     view, (curve,) = curves_of([law], [found], level)
-    figure = picture(3.6)
-    axes = tidy(figure.add_subplot())
+    figure = picture(3.6, ax=ax)
+    axes = figure.panel()
     draw_curve(axes, curve, found, BLUE, 0.25)
     title = f"{short(repr(law), 56)}\n{_summary(found, level)}"
     name_axes(axes, view.named("x"), frame(axes, view, [curve], curve.top), title)
@@ -102,10 +105,10 @@ def _draw_cdf(
     return line
 
 
-def _cdf(law: Distribution, level: float, is_survival: bool) -> Picture:
+def _cdf(law: Distribution, level: float, is_survival: bool, ax: Axes | None) -> Picture:
     (found,), view = Estimate.each(law, level), view_of([law], level)
-    figure = picture(3.6)
-    axes = tidy(figure.add_subplot())
+    figure = picture(3.6, ax=ax)
+    axes = figure.panel()
     _draw_cdf(axes, law, view, found.ends, is_survival)
     lower, upper = found.ends.clip(view.low, view.high)
     axes.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, gid="interval")
@@ -115,9 +118,11 @@ def _cdf(law: Distribution, level: float, is_survival: bool) -> Picture:
     return finished(figure, description, [f"The band is the {interval_name(level)}."])
 
 
-def _cdfs(laws: dict[str, Distribution], count: int, level: float, is_survival: bool) -> Picture:
-    figure, view = picture(3.8), view_of(list(laws.values()), level)
-    axes = tidy(figure.add_subplot())
+def _cdfs(
+    laws: dict[str, Distribution], count: int, level: float, is_survival: bool, ax: Axes | None
+) -> Picture:
+    figure, view = picture(3.8, ax=ax), view_of(list(laws.values()), level)
+    axes = figure.panel()
     lines = {
         name: _draw_cdf(axes, law, view, np.empty(0), is_survival) for name, law in laws.items()
     }
@@ -136,11 +141,11 @@ def _cdfs(laws: dict[str, Distribution], count: int, level: float, is_survival: 
     )
 
 
-def _constructions(laws: dict[str, Distribution]) -> Picture:
+def _constructions(laws: dict[str, Distribution], ax: Axes | None) -> Picture:
     lines, columns = grid_shape(len(laws))
-    figure = picture(3.8 * lines, columns)
+    figure = picture(3.8 * lines, columns, ax, len(laws))
     for k, (title, law) in enumerate(laws.items()):
-        axes = tidy(figure.add_subplot(lines, columns, k + 1))
+        axes = figure.panel(lines, columns, k + 1)
         view = view_of([law], 0.95)
         draws = law.icdf(_UNIFORMS).clip(view.low, view.high)
         _draw_cdf(axes, law, view, draws, zorder=3)

@@ -3,18 +3,23 @@
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from exactbayes.distributions.base import Distribution
 from exactbayes.distributions.stacking import stacks
 from exactbayes.plots.batches import key_to_rows
 from exactbayes.plots.curves import Estimate
-from exactbayes.plots.figures import Picture, finished, picture, tidy
+from exactbayes.plots.figures import Picture, finished, picture
 from exactbayes.plots.forest import MOST_ROWS, ROW_HEIGHT, draw_rows, view_of_rows, write_beside
 from exactbayes.plots.overlays import listing
 
 
 def plot_elements(
-    laws: Mapping[str, Distribution], level: float, densest: bool, notes: tuple[str, ...]
+    laws: Mapping[str, Distribution],
+    level: float,
+    densest: bool,
+    notes: tuple[str, ...],
+    ax: Axes | None,
 ) -> Picture:
     names = list(laws)
     if len(names) > MOST_ROWS:
@@ -24,8 +29,8 @@ def plot_elements(
         names = [names[k] for k in np.argsort(-sizes, kind="stable")[:MOST_ROWS]]
         notes += (f"These are the {MOST_ROWS} of {len(laws):,} with medians furthest from 0.",)
     rows = [Estimate.each(laws[name], level, densest)[0] for name in names]
-    figure, view = picture(ROW_HEIGHT * len(rows) + 0.6), view_of_rows(rows)
-    axes = tidy(figure.add_subplot())
+    figure, view = picture(ROW_HEIGHT * len(rows) + 0.6, ax=ax), view_of_rows(rows)
+    axes = figure.panel()
     view.apply(axes)
     cut = draw_rows(axes, rows, names, view)
     write_beside(axes, [str(row) for row in rows])

@@ -3,13 +3,14 @@
 import textwrap
 from collections.abc import Sequence
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from exactbayes.errors import ModelError, quote
 from exactbayes.plots.labels import write
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -25,6 +26,16 @@ class Picture(Figure):
 
     # What it shows, for a reader who cannot see it.
     description = ""
+    # The user's own axes, which then take the only panel, while this figure stays empty.
+    borrowed: Axes | None = None
+
+    def panel(self, *place: Any, **options: Any) -> Axes:
+        return tidy(self.borrowed or self.add_subplot(*place, **options))
+
+    @property
+    def drawn(self) -> Figure:
+        """The figure that holds the panels."""
+        return self if self.borrowed is None else cast(Figure, self.borrowed.get_figure())
 
     def png(self, dpi: int = 200) -> bytes:
         buffer = BytesIO()
@@ -35,10 +46,19 @@ class Picture(Figure):
         return self.png(), {"width": round(100 * self.get_figwidth())}
 
 
-def picture(height: float, columns: int = 1) -> Picture:
+def picture(height: float, columns: int = 1, ax: Axes | None = None, panels: int = 1) -> Picture:
+    if ax is not None and not isinstance(ax, Axes):
+        raise ModelError(f"ax = {quote(ax)}; it must be one of Matplotlib's Axes.")
+    if ax is not None and panels > 1:
+        raise ModelError(
+            f"the plot has {panels} panels, and ax holds one. Name one parameter or distribution, "
+            "or leave ax out."
+        )
     width = WIDTH if columns == 1 else 4.6 * columns
     layout = ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.09)
-    return Picture(figsize=(width, height), layout=layout, facecolor="white")
+    figure = Picture(figsize=(width, height), layout=layout, facecolor="white")
+    figure.borrowed = ax
+    return figure
 
 
 def tidy(axes: Axes) -> Axes:
@@ -58,22 +78,18 @@ def name_axes(axes: Axes, x: str = "", y: str = "", title: str = "") -> None:
     if y:
         write(axes.set_ylabel("", **style), y)
     if title:
-        room = 58 if axes.get_gridspec().ncols == 1 else 44  # type: ignore[union-attr]
+        room = 58 if getattr(axes.get_gridspec(), "ncols", 1) == 1 else 44
         title = "\n".join(textwrap.fill(line, room) for line in title.split("\n"))
         write(axes.set_title("", loc="left", color=INK, fontsize=FONT_SIZE + 1), title)
 
 
 def add_legend(figure: Picture, entries: dict[str, Artist]) -> None:
     """Above the axes, where it hides nothing. The names are set late, or `_a` would be dropped."""
-    legend = figure.legend(
-        entries.values(),
-        ["-"] * len(entries),
-        loc="outside upper left",
-        ncols=3 if sum(map(len, entries)) < 9 * figure.get_figwidth() else 2,
-        frameon=False,
-        fontsize=FONT_SIZE,
-        labelcolor=INK,
-    )
+    style: dict[str, Any] = {"frameon": False, "fontsize": FONT_SIZE, "labelcolor": INK}
+    if figure.borrowed is None:
+        columns = 3 if sum(map(len, entries)) < 9 * figure.get_figwidth() else 2
+        style |= {"loc": "outside upper left", "ncols": columns}
+    legend = (figure.borrowed or figure).legend(entries.values(), ["-"] * len(entries), **style)
     for text, name in zip(legend.get_texts(), entries, strict=True):
         write(text, name)
 
@@ -82,9 +98,14 @@ def finished(figure: Picture, description: str, notes: Sequence[str]) -> Picture
     """Put the notes under the axes, and make the figure taller by what they take."""
     words = " ".join(dict.fromkeys(filter(None, notes)))
     figure.description = f"{description} {words}".strip()
-    if lines := textwrap.wrap(words, int(14 * figure.get_figwidth())):
-        footer = figure.supxlabel("", x=0.015, ha="left", color=GREY, fontsize=FONT_SIZE - 1)
-        write(footer, "\n".join(lines))
+    if (axes := figure.borrowed) is not None:
+        inches = axes.bbox.width / figure.drawn.dpi
+        place: dict[str, Any] = {"xycoords": ("axes fraction", axes.xaxis.label), "va": "top"}
+        footer = axes.annotate("", (0, -0.5), color=GREY, fontsize=FONT_SIZE - 2, **place)
+        write(footer, textwrap.fill(words, max(int(15 * inches), 30)))
+    elif lines := textwrap.wrap(words, int(14 * figure.get_figwidth())):
+        below = figure.supxlabel("", x=0.015, ha="left", color=GREY, fontsize=FONT_SIZE - 1)
+        write(below, "\n".join(lines))
         figure.set_figheight(figure.get_figheight() + 0.16 * len(lines))
     return figure
 

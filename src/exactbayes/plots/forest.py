@@ -17,14 +17,13 @@ from exactbayes.plots.figures import (
     grid_shape,
     name_axes,
     picture,
-    tidy,
 )
 from exactbayes.plots.labels import distinct, short, write
 from exactbayes.plots.views import LARGEST, View
 
 MOST_ROWS = 40
 ROW_HEIGHT = 0.23
-_SAMPLED_ROWS = 25
+_SAMPLED_ROWS, _LEADERS = 25, 10
 # From this ratio of the greatest median to a middling one, a linear axis squashes most rows.
 _LOG_FROM = 50
 _CUT_INTERVAL = "An arrowhead marks an interval that runs off the axis."
@@ -96,11 +95,12 @@ def write_beside(axes: Axes, texts: Sequence[str]) -> None:
         )
 
 
-def ranked(medians: Array) -> Array:
-    """Positions from the highest down: all of a few, and evenly spaced ranks of many."""
+def ranked(medians: Array, leaders: int = 0) -> Array:
+    """Positions from the highest down: all of a few, or some leaders and evenly spaced ranks."""
     if medians.size <= MOST_ROWS:
         return np.argsort(-medians, kind="stable")
-    return np.argsort(-medians)[np.linspace(0, medians.size - 1, _SAMPLED_ROWS).round().astype(int)]
+    spaced = np.linspace(leaders, medians.size - 1, _SAMPLED_ROWS - leaders).round().astype(int)
+    return np.argsort(-medians)[np.r_[:leaders, spaced]]
 
 
 def forest(
@@ -109,27 +109,28 @@ def forest(
     noun: str,
     level: float,
     densest: bool,
+    ax: Axes | None,
 ) -> tuple[Picture, str, list[str]]:
     """A panel for each flat batch, with rows ranked by the first. Also its words and its notes."""
     medians = [np.asarray(law.median()) for law in laws.values()]
-    order, total = ranked(medians[0]), medians[0].size
+    order, total = ranked(medians[0], _LEADERS), medians[0].size
     labels, is_sampled = label(order), order.size < total
     height, columns = grid_shape(len(laws))
     heights = [1.0] * is_sampled + [ROW_HEIGHT * order.size]
-    figure = picture(height * (sum(heights) + 0.7), columns)
+    figure = picture(height * (sum(heights) + 0.7), columns, ax, len(laws))
     grid = figure.add_gridspec(len(heights) * height, columns, height_ratios=heights * height)
     notes, words = [], []
     for k, (name, law) in enumerate(laws.items()):
         rows, (line, column) = Estimate.each(law[order], level, densest), divmod(k, columns)
-        axes = tidy(figure.add_subplot(grid[len(heights) * line + is_sampled, column]))
+        axes = figure.panel(grid[len(heights) * line + is_sampled, column])
         view = view_of_rows(rows)
         view.apply(axes, rows[0].whole)
         notes.append(draw_rows(axes, rows, [] if column else labels, view))
         name_axes(axes, view.named(short(name, 40)))
         if len(laws) == 1:
             write_beside(axes, [str(row) for row in rows])
-        if is_sampled:
-            above = tidy(figure.add_subplot(grid[2 * line, column]))
+        if is_sampled and ax is None:
+            above = figure.panel(grid[2 * line, column])
             _histogram(above, medians[k], view)
             name_axes(above, title=f"The medians of all {total:,} {noun}")
         words.append(
@@ -139,8 +140,8 @@ def forest(
     first = short(next(iter(laws)))
     if is_sampled:
         notes.append(
-            f"The rows are {order.size} of the {total:,} {noun}, at evenly spaced ranks from the "
-            f"highest median of {first} to the lowest."
+            f"The rows are {order.size} of the {total:,} {noun}: the {_LEADERS} with the highest "
+            f"median of {first}, and then evenly spaced ranks down to the lowest."
         )
     elif len(laws) > 1:
         notes.append(f"The rows are in order of {first}.")

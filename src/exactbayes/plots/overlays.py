@@ -9,9 +9,9 @@ from matplotlib.gridspec import GridSpec
 
 from exactbayes.distributions.base import Distribution
 from exactbayes.plots.curves import Curve, Estimate, curve_of, draw_curve, frame
-from exactbayes.plots.figures import COLOURS, Picture, name_axes, tidy
+from exactbayes.plots.figures import COLOURS, Picture, add_legend, name_axes
 from exactbayes.plots.forest import ROW_HEIGHT, draw_rows, write_beside
-from exactbayes.plots.labels import short
+from exactbayes.plots.labels import distinct, short
 from exactbayes.plots.views import View, view_of
 
 MOST_OVERLAID = len(COLOURS)
@@ -25,8 +25,8 @@ def heights(rows: int) -> list[float]:
 
 
 def axes_pair(figure: Picture, grid: GridSpec, line: int, column: int = 0) -> tuple[Axes, Axes]:
-    above = tidy(figure.add_subplot(grid[2 * line, column]))
-    return above, tidy(figure.add_subplot(grid[2 * line + 1, column], sharex=above))
+    above = figure.panel(grid[2 * line, column])
+    return above, figure.panel(grid[2 * line + 1, column], sharex=above)
 
 
 def curves_of(
@@ -62,6 +62,22 @@ def draw_overlay(
     above.tick_params(labelbottom=False, bottom=False)
     name_axes(below, view.named(name))
     return notes
+
+
+def draw_curves(
+    figure: Picture,
+    view: View,
+    curves: Sequence[Curve],
+    rows: Sequence[Estimate],
+    labels: Sequence[str],
+    name: str,
+) -> list[str]:
+    """An overlay on one axes, with a legend in place of its rows."""
+    axes, drawn = figure.panel(), zip(curves, rows, COLOURS, strict=False)
+    lines = [draw_curve(axes, curve, row, colour, 0.16) for curve, row, colour in drawn]
+    add_legend(figure, dict(zip(distinct(labels), lines, strict=True)))
+    name_axes(axes, view.named(name), frame(axes, view, curves, max(x.top for x in curves)))
+    return [curve.note for curve in curves]
 
 
 def listing(labels: Sequence[str], rows: Sequence[Estimate]) -> str:

@@ -33,7 +33,6 @@ from exactbayes.plots.figures import (
     grid_shape,
     name_axes,
     picture,
-    tidy,
 )
 from exactbayes.plots.labels import short
 from exactbayes.plots.prior_shapes import PriorShape
@@ -52,14 +51,15 @@ def plot_updating(
     level: float,
     densest: bool,
     notes: tuple[str, ...] = (),
+    ax: Axes | None = None,
 ) -> Picture:
     """`several` says whether the model has more than one unknown, shown or not."""
     lines, columns = grid_shape(len(laws))
-    figure = picture(0.4 + (3.2 if columns == 1 else 2.8) * lines, columns)
+    figure = picture(0.4 + (3.2 if columns == 1 else 2.8) * lines, columns, ax, len(laws))
     entries: dict[str, Artist] = {}
     words, more = [], []
     for k, (name, law) in enumerate(laws.items()):
-        axes, prior = tidy(figure.add_subplot(lines, columns, k + 1)), priors[name]
+        axes, prior = figure.panel(lines, columns, k + 1), priors[name]
         (found,) = Estimate.each(law, level, densest)
         view = _view(law, prior, level).including(found.ends[0], found.ends[-1])
         curve = curve_of(law, view, found.ends)

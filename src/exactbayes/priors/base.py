@@ -71,6 +71,10 @@ class Prior(ABC, Generic[_Statistics]):
     def example(self) -> str:
         """How to write a proper member of the family."""
 
+    def update_as_if(self, statistics: _Statistics, evidence: _Statistics) -> Self:
+        """The posterior of rows with these statistics, if they said only what `evidence` says."""
+        return self.update(evidence)
+
     def require_match(self, statistics: _Statistics) -> None:
         """Refuse statistics that this prior cannot describe, such as a label that it lacks."""
 

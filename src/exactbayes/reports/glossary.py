@@ -14,12 +14,14 @@ def glossary(columns: Sequence[str], level: float) -> dict[str, str]:
         "sd": "The standard deviation: roughly how far the true value may be from the mean.",
         "median": "The middle estimate. The true value is as likely to be above it as below.",
         "lower, upper": f"The true value is between these with probability {chance}.",
-        "P(best)": "The probability that this group is truly the best, from 0 to 1.",
+        "size": "How much data the group has: its trials, its exposure, or else its rows.",
+        "estimate": "The middle estimate. The true value is as likely to be above it as below.",
+        "P(best)": "The chance that this group is truly the best, in the sense given above.",
         "exp. loss": "How much you give up, on average, by choosing this group rather than the "
         "truly best one. It is in the units of the quantity compared, and smaller is safer.",
-        "P(beats)": "The probability that this group is truly better than the baseline, by more "
+        "P(beats)": "The chance that this group is truly ahead of the baseline, by more "
         "than the margin if there is one.",
         "difference": f"This group minus the baseline is in this range with probability {chance}.",
-        "lift": "The difference as a percentage of the baseline, with the same probability.",
+        "lift": "The change as a percentage of the baseline: the middle estimate, then its range.",
     }
     return {names: text for names, text in meanings.items() if names.split(",")[0] in columns}

@@ -1,19 +1,24 @@
 """The reports of a fit and of a comparison."""
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.display.table import TextTable
+from exactbayes.errors import ModelError, quote
 from exactbayes.model.pictures import MOST_PANELS, plot_posterior
 from exactbayes.model.posterior import Posterior
 from exactbayes.model.summary import IntervalKind
-from exactbayes.model.text_table import summary_text
+from exactbayes.model.text_table import leaders, summary_text
 from exactbayes.plots.comparisons import plot_comparison
 from exactbayes.reports import document
 from exactbayes.reports.findings import MOST_PARAMETERS, findings
 from exactbayes.reports.glossary import glossary
+from exactbayes.tables.results import LONG_TABLE
 
 _MOST_ROWS = 100
 
@@ -33,42 +38,63 @@ def fit_report(post: Posterior, level: float, interval: IntervalKind) -> str:
         pictures = [document.image(plot_posterior(post, x, level, interval)) for x in shown]
     title = f"Estimates of {', '.join(post.family.parameters[:MOST_PARAMETERS])}"
     title += " and more" * (len(post.family.parameters) > MOST_PARAMETERS)
-    return _page(post, title, conclusion, table, "".join(pictures), level)
+    title += f" by {' and '.join(post.by)}" * bool(post.by)
+    return _page(post.describe(), title, conclusion, table, "".join(pictures), level)
 
 
-def comparison_report(post: Posterior, comparison: Comparison) -> str:
+def comparison_report(comparison: Comparison) -> str:
     """One HTML page: the verdict, the comparison's table and plot, and the model."""
-    table = comparison.text(_MOST_ROWS)
-    picture = document.image(plot_comparison(comparison))
-    title = f"Comparison of {comparison.parameter}"
-    return _page(post, title, comparison.conclusion(), table, picture, comparison.level)
+    table = comparison.text(_MOST_ROWS, as_percentages=True)
+    picture = document.image(plot_comparison(comparison, as_percentages=True))
+    title = f"Comparison of {comparison.parameter} by {' and '.join(table.header[: table.labels])}"
+    conclusion = comparison.conclusion()
+    return _page(comparison.describe(), title, conclusion, table, picture, comparison.level)
+
+
+def require_report_name(path: str | os.PathLike[str]) -> Path:
+    if not (isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".html", ".htm")):
+        raise ModelError(
+            f"the report's name is {quote(str(path))}; it must end in .html, so that a slip "
+            "cannot overwrite your data."
+        )
+    return Path(path)
+
+
+def write_report(path: str | os.PathLike[str], page: Callable[[], str]) -> None:
+    place = require_report_name(path)
+    try:
+        place.write_text(page(), encoding="utf-8", errors="xmlcharrefreplace")
+    except OSError as error:
+        raise ModelError(
+            f"cannot write the report {quote(str(path))}: {error.strerror}. Choose another place."
+        ) from None
 
 
 def _summary(post: Posterior, level: float, interval: IntervalKind) -> TextTable:
     """Only the groups that are shown are summarised."""
     width, groups = len(post._updated.component_names()), np.size(post.is_proper)
-    kept = max(_MOST_ROWS // width, 1)
-    head = replace(post, _totals=post._totals.head(kept)) if groups > kept else post
-    rows = head.to_arrow(level, interval)[:_MOST_ROWS]
+    shown, ranked_by = leaders(post, max(_MOST_ROWS // width, 1))
+    is_long = shown is post and post.by and groups > LONG_TABLE
+    rows = shown.to_arrow(level, interval, sort=bool(is_long))[:_MOST_ROWS]
     table = summary_text(rows, len(post.by), level, interval)
     if len(rows) == (total := groups * width):
         return table
-    note = f"The table shows the first {len(rows)} of {total:,} rows."
+    note = f"{ranked_by}The table shows the first {len(rows)} of {total:,} rows."
     return replace(table, footer=[note, *table.footer])
 
 
 def _page(
-    post: Posterior,
+    description: str,
     title: str,
     conclusion: list[str],
     table: TextTable,
     pictures: str,
     level: float,
 ) -> str:
-    lines = (line.partition(":") for line in post.describe().splitlines())
+    lines = (line.partition(":") for line in description.splitlines())
     model = {label: text.strip() for label, _, text in lines}
     if "Caution" in model:
-        conclusion = [*conclusion, f"Caution: {model['Caution']}"]
+        conclusion = [*conclusion, f"Caution: {model['Caution']}."]
     sections = {
         "The numbers": document.table(table),
         "In pictures": pictures,
@@ -77,5 +103,5 @@ def _page(
         ),
         "The model and the prior": document.definitions(model),
     }
-    title += f" by {' and '.join(post.by)}" * bool(post.by)
-    return document.page(title, f"From {model['Data']}.", conclusion, sections)
+    source = f"From {model['Data']}." if model else "From the distributions that were given."
+    return document.page(title, source, conclusion, sections)

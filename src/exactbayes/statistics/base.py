@@ -5,10 +5,17 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
+import numpy as np
+
 from exactbayes.formulas.evaluation import Functions
 
 # A value for each row or each group: a NumPy array, an SQL expression, or one float for all.
 Term: TypeAlias = Any
+
+
+def times(term: Term, factor: Term) -> Term:
+    """The product by group. The term may have axes of its own, after the groups'."""
+    return term * np.reshape(factor, np.shape(factor) + (1,) * (np.ndim(term) - np.ndim(factor)))
 
 
 class Operations(Protocol):
@@ -64,9 +71,11 @@ class Statistics(ABC):
     def merge(self, other: Self) -> Self:
         """The statistics of both sets of rows, group by group."""
 
-    def scaled(self, factor: float) -> Self:
-        """As if every row's weight were multiplied by `factor`."""
-        sums = {name: x * factor for name, x in vars(self).items() if name not in self.positions}
+    def scaled(self, factor: Term) -> Self:
+        """As if every row's weight were multiplied by `factor`, which may differ by group."""
+        sums = {
+            name: times(x, factor) for name, x in vars(self).items() if name not in self.positions
+        }
         return replace(self, **sums)
 
     def terms(self) -> list[Term]:

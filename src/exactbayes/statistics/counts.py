@@ -10,7 +10,7 @@ from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.simplex import deviance, log_multinomial, total_of
 from exactbayes.numerics.special import log_ratio
-from exactbayes.statistics.base import Rows, Statistics, Term
+from exactbayes.statistics.base import Rows, Statistics, Term, times
 
 # Every group holds a count for every label, and a summary has a row for each.
 MOST_LABELS = 10_000
@@ -65,9 +65,6 @@ class RowCount(Statistics):
     def merge(self, other: Self) -> Self:
         return type(self)(self.n + other.n)
 
-    def scaled(self, factor: Term) -> Self:
-        return type(self)(self.n * factor)
-
 
 @dataclass(frozen=True, eq=False)
 class Counts(Statistics):
@@ -100,9 +97,7 @@ class Counts(Statistics):
         return replace(self, n=next(terms), counts=next(terms), log_constant=next(terms))
 
     def scaled(self, factor: Term) -> Self:
-        """The statistics as if every row's weight were multiplied by `factor`."""
-        counts = self.counts * np.expand_dims(factor, -1)
-        return self.with_terms(iter([self.n * factor, counts, self.log_constant * factor]))
+        return self.with_terms(times(x, factor) for x in self.terms())
 
     def over(self, labels: tuple[Any, ...], owner: str = "the model") -> Self:
         """The same counts under a list of labels that includes these."""

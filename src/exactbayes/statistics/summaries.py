@@ -81,16 +81,18 @@ class Summaries(Statistics):
             self.kept + other.kept,
         )
 
-    def scaled(self, factor: float) -> Self:
+    def scaled(self, factor: Term) -> Self:
+        def scaled_rows(rows: KeptRows) -> KeptRows:
+            by_row = np.broadcast_to(factor, np.size(self.n))[rows.group]
+            group = np.where(by_row > 0, rows.group, -1)
+            return _moved(rows._replace(weight=rows.weight * by_row), group)
+
         return replace(
             self,
             n=self.n * factor,
             sums=tuple(x * factor for x in self.sums),
             squares=tuple(x.scaled(factor) for x in self.squares),
-            kept=tuple(
-                _moved(x._replace(weight=x.weight * factor), x.group if factor else x.group * 0 - 1)
-                for x in self.kept
-            ),
+            kept=tuple(map(scaled_rows, self.kept)),
         )
 
     def terms(self) -> list[Term]:

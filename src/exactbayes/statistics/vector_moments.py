@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.triangles import column_lengths, group_triangles, tall_triangle, triangle
-from exactbayes.statistics.base import Rows, Statistics, Term
+from exactbayes.statistics.base import Rows, Statistics, Term, times
 
 # Beyond these sizes, a column's sum of squares is not a float.
 _SMALLEST, _LARGEST = 1e-150, 1e150
@@ -101,5 +101,5 @@ class VectorMoments(Statistics):
             self.log_constant + other.log_constant,
         )
 
-    def scaled(self, factor: float) -> Self:
-        return replace(super().scaled(factor), root=self.root * np.sqrt(factor))
+    def scaled(self, factor: Term) -> Self:
+        return replace(super().scaled(factor), root=times(self.root, np.sqrt(factor)))

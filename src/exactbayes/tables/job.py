@@ -13,9 +13,10 @@ from exactbayes.families.base import Values, role_name
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
-from exactbayes.statistics import Operations, Rows, Statistics, Term
+from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.summaries import Summaries
 from exactbayes.tables.header import Header
+from exactbayes.tables.totals import Totals
 
 Missing = Literal["error", "drop"]
 
@@ -29,10 +30,13 @@ class Job:
     # For quadrature, the log density's terms. None for the family's own conjugate statistics.
     form: Separated | None = None
 
-    def reduce(self, rows: Rows, values: Values) -> Statistics:
+    def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
         if self.form is None:
-            return self.family.reduce(rows, values)
-        return Summaries.reduce(rows, self.form, {role_name(role): x for role, x in values.items()})
+            statistics = self.family.reduce(rows, values)
+        else:
+            by_name = {role_name(role): x for role, x in values.items()}
+            statistics = Summaries.reduce(rows, self.form, by_name)
+        return Totals(None, statistics, self.family.scatter(rows, values), dropped)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:

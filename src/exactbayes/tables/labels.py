@@ -40,7 +40,7 @@ def count_labels(job: Job, reduce: Callable[[Job], Totals]) -> Totals:
     counts[group_slots, label_slots] = cells.statistics.n
     counts = counts if job.by else counts[0]
     names = tuple(map(_plain, labels[column].to_pylist()))
-    return Totals(keys, Counts(counts.sum(axis=-1), counts, 0.0, names), cells.dropped)
+    return Totals(keys, Counts(counts.sum(axis=-1), counts, 0.0, names), None, cells.dropped)
 
 
 def _plain(label: Any) -> Any:

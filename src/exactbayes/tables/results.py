@@ -1,11 +1,21 @@
 """Result tables, built in Arrow and handed over in the caller's library."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.numerics.arrays import Array
+
 # Arrow arrays by name. Text that repeats from row to row is dictionary-encoded.
 Columns: TypeAlias = dict[str, Any]
+# True for the leaders first, a column's name, or None for the keys' order.
+Sort: TypeAlias = str | bool | None
+
+# A table for people shows its leaders first if it has more rows than this.
+LONG_TABLE = 20
 
 
 def in_library(columns: Columns, library: str) -> Any:
@@ -62,3 +72,63 @@ def key_labels(keys: Any) -> list[str]:
     """Each row of an Arrow table of keys, as text."""
     columns = [column.to_pylist() for column in keys.columns]
     return [", ".join(map(str, key)) for key in zip(*columns, strict=True)]
+
+
+def rows_with(column: Any, key: Any) -> Array:
+    """Where an Arrow column holds a key. The command has only its text, so that matches too."""
+    values = column.to_pylist()
+    # An array or a missing value compares to something that is neither true nor false.
+    found = np.array([(same := x == key) is True or same is np.True_ for x in values], bool)
+    if not found.any():
+        found = np.array([str(x) == str(key) for x in values], bool)
+    if not found.any():
+        import pyarrow as pa
+
+        # Read as the column's type, "1" is 1.0, "true" is True and a date is its midnight.
+        with suppress(pa.ArrowException):
+            typed = pa.scalar(str(key)).cast(column.type).as_py()
+            found = np.array([x == typed for x in values], bool)
+    return found
+
+
+def rows_with_key(keys: Any, key: Any, option: str, remedy: str = "") -> Array:
+    """Where a table of keys holds this one, which is a tuple if there are several columns."""
+    names, parts = keys.column_names, tuple(key) if isinstance(key, tuple | list) else (key,)
+    if len(parts) != len(names):
+        raise ModelError(
+            f"{option} = {quote(key)}; it must have one value for each of {names}.{remedy}"
+        )
+    matches = np.ones(len(keys), bool)
+    for name, part in zip(names, parts, strict=True):
+        if not (found := rows_with(keys[name], part)).any():
+            advice = suggest(str(part), dict.fromkeys(map(str, keys[name].to_pylist())), "groups")
+            raise ModelError(f"{option} = {quote(part)} is not a value of {quote(name)}. {advice}")
+        matches &= found
+    return matches
+
+
+def require_top(top: object) -> None:
+    if not (top is None or (isinstance(top, int | np.integer) and top is not True and top > 0)):
+        raise ModelError(f"top = {quote(top)}; it must be a whole number, at least 1.")
+
+
+def order_by(columns: Columns, sort: object, rising: Collection[str]) -> Array:
+    """The rows' order by the column that `sort` names: greatest first, unless it is in `rising`.
+
+    `name:asc` and `name:desc` set the direction. Nulls come last.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    name, _, direction = str(sort).rpartition(":")
+    if sort in tuple(columns) or direction not in ("asc", "desc"):
+        name, direction = str(sort), "asc" if str(sort) in rising else "desc"
+    if name not in columns:
+        advice = suggest(name, columns, "columns")
+        raise ModelError(
+            f"sort = {quote(sort)}; it must be True or a column of the result. {advice}"
+        )
+    column = columns[name]
+    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    order: Array = pc.array_sort_indices(column, order=f"{direction}ending").to_numpy()
+    return order.astype(np.intp)

@@ -1,8 +1,11 @@
 """Statistics by group: all that is kept of the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import isfinite
-from typing import TYPE_CHECKING, Self
+from operator import itemgetter
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
@@ -10,9 +13,12 @@ from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.counts import Counts, require_room
+from exactbayes.statistics.scatter import Scatter
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_S = TypeVar("_S", bound=Statistics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,27 +26,43 @@ class Totals:
     # Sorted, a row per group. None when the rows are not grouped, and the statistics are scalars.
     keys: "pa.Table | None"
     statistics: Statistics
+    # None if the family has none, or the rows were saved without it.
+    scatter: Scatter | None
     dropped: int
 
     def merge(self, other: "Totals") -> "Totals":
-        keys, here, there = self.keys, self.statistics, other.statistics
-        if keys is not None and not keys.equals(other.keys):
-            keys, slots = distinct_rows(_as_labels(_stacked(keys, other.keys)))
-            here = _placed(here, slots[: len(self.keys or ())], len(keys))
-            there = _placed(there, slots[len(self.keys or ()) :], len(keys))
+        here, there = self, other
+        if self.keys is not None and not self.keys.equals(other.keys):
+            keys, slots = distinct_rows(_as_labels(_stacked(self.keys, other.keys)))
+            here = self._placed(keys, slots[: len(self.keys)])
+            there = other._placed(keys, slots[len(self.keys) :])
         with np.errstate(all="ignore"):
-            return Totals(keys, here.merge(there), self.dropped + other.dropped)
+            statistics, scatter = here.statistics.merge(there.statistics), here.scatter
+            if there.scatter is not None:
+                scatter = there.scatter if scatter is None else scatter.merge(there.scatter)
+        return Totals(here.keys, statistics, scatter, self.dropped + other.dropped)
+
+    def map(self, keys: "pa.Table | None", function: Callable[[Array], Array]) -> Self:
+        """The groups that `function` makes of each term, under these keys."""
+        scatter = self.scatter and self.scatter.map(function)
+        return replace(self, keys=keys, statistics=self.statistics.map(function), scatter=scatter)
+
+    def take(self, groups: Array) -> Self:
+        assert self.keys is not None
+        return self.map(self.keys.take(groups), lambda x: x[groups])
+
+    def scaled(self, factor: float) -> Self:
+        scatter = self.scatter and self.scatter.scaled(factor)
+        return replace(self, statistics=self.statistics.scaled(factor), scatter=scatter)
 
     def sorted_by(self, keys: "pa.Table") -> Self:
         """The same groups under new keys, which are distinct but in any order."""
-        keys, slots = distinct_rows(_as_labels(keys))
-        return replace(self, keys=keys, statistics=_placed(self.statistics, slots, len(keys)))
+        return self._placed(*distinct_rows(_as_labels(keys)))
 
-    def head(self, groups: int) -> Self:
-        if self.keys is None:
-            return self
-        statistics = self.statistics.map(lambda x: x[:groups])
-        return replace(self, keys=self.keys[:groups], statistics=statistics)
+    def _placed(self, keys: "pa.Table", slots: Array) -> Self:
+        if isinstance(self.statistics, Counts):
+            require_room(len(keys), len(self.statistics.labels))
+        return self.map(keys, partial(placed, slots=slots, size=len(keys)))
 
     def require_finite(self) -> Self:
         fields = self.statistics.terms()
@@ -75,15 +97,27 @@ def _as_labels(keys: "pa.Table") -> "pa.Table":
     return pa.table([coded], names=keys.column_names)
 
 
-def _placed(statistics: Statistics, slots: Array, size: int) -> Statistics:
-    def place(values: Array) -> Array:
-        placed = np.zeros((size, *values.shape[1:]))
-        placed[slots] = values
-        return placed
+def pooled(statistics: _S, sets: Array) -> _S:
+    """For each group, the statistics of all the groups in its set."""
+    size, order = int(sets.max()) + 1, np.argsort(sets, kind="stable")
+    statistics, left = statistics.map(itemgetter(order)), sets[order]
+    # Each round merges neighbours within a set, which halves the groups.
+    while len(left) > size:
+        is_first = (np.arange(len(left)) - np.searchsorted(left, left)) % 2 == 0
+        slots, left = np.cumsum(is_first) - 1, left[is_first]
+        first, second = (
+            statistics.map(itemgetter(x)).map(partial(placed, slots=slots[x], size=len(left)))
+            for x in (is_first, ~is_first)
+        )
+        statistics = first.merge(second)
+    return statistics.map(itemgetter(sets))
 
-    if isinstance(statistics, Counts):
-        require_room(size, len(statistics.labels))
-    return statistics.map(place)
+
+def placed(values: Array, slots: Array, size: int) -> Array:
+    """Each group's value at its slot, and those of no rows elsewhere."""
+    result = np.zeros((size, *values.shape[1:]))
+    result[slots] = values
+    return result
 
 
 def _stacked(top: "pa.Table", bottom: "pa.Table") -> "pa.Table":

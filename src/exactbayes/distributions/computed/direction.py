@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from exactbayes.distributions.base import Continuous, Interval
-from exactbayes.distributions.computed.integrated import Integrated, inheriting
+from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, REAL, Domain
 
@@ -38,7 +38,7 @@ class Direction(Continuous):
     def _with(self, values: Iterable[Array]) -> Self:
         law = self.unchecked(*values)
         vars(law)["_marginal"] = self._marginal
-        return inheriting(law, self)
+        return law
 
     @property
     def _on_line(self) -> Integrated:

@@ -1,7 +1,7 @@
 """Marginals and predictives that come from quadrature, batched over the groups."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -14,17 +14,8 @@ if TYPE_CHECKING:  # Conjugate fits import this module, and must not load quadra
     from exactbayes.distributions.computed.integrated_member import Member
     from exactbayes.quadrature.marginal import Marginal
 
-_Law = TypeVar("_Law", bound=Continuous)
-
 _LARGEST_MOMENT_ERROR = 1e-7
 _HALVINGS = 44
-
-
-def inheriting(part: _Law, whole: Continuous) -> _Law:
-    """A part of a batch keeps its `origin`: the posterior that it came from, and the parameter."""
-    if "origin" in vars(whole):
-        vars(part)["origin"] = vars(whole)["origin"]
-    return part
 
 
 class Integrated(Continuous):
@@ -41,7 +32,7 @@ class Integrated(Continuous):
         return law
 
     def _with(self, values: Iterable[Array]) -> Self:
-        return inheriting(self.of(self._marginal, *values), self)
+        return self.of(self._marginal, *values)
 
     @property
     def _owner(self) -> Array:

@@ -1,35 +1,24 @@
 """The log-normal distribution."""
 
-from typing import ClassVar
-
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtri
 
 from exactbayes.distributions.base import Interval
 from exactbayes.distributions.continuous.exponentiated import Exponentiated
-from exactbayes.distributions.continuous.normal import Normal
+from exactbayes.distributions.continuous.normal import Normal, NormalParameters
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import POSITIVE, REAL, Domain
 from exactbayes.numerics.roots import solve_increasing
 from exactbayes.numerics.special import LOG_TWO_PI
 
 
-class LogNormal(Exponentiated):
+class LogNormal(NormalParameters, Exponentiated):
     """exp(Y) for Y ~ Normal(mu, sigma).
 
     >>> print(LogNormal(0, 2).median())
     1.0
     """
 
-    domains: ClassVar[dict[str, Domain]] = {"mu": REAL, "sigma": POSITIVE}
-    positional = 2
     _log_density_at_zero = -np.inf
-    mu: Array
-    sigma: Array
-
-    def __init__(self, mu: ArrayLike = 0.0, sigma: ArrayLike = 1.0) -> None:
-        super().__init__(mu, sigma)
 
     @property
     def _logged(self) -> Normal:

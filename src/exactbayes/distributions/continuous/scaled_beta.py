@@ -88,8 +88,8 @@ class ScaledBetaOrPrime(Continuous):
             return cls.unchecked(a, b, scale, bounded)
         return (ScaledBeta if np.any(bounded) else BetaPrime).unchecked(a, b, scale)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self.simplest(*super().__getitem__(index).parameters.values())
+    def _at(self, index: Any) -> Any:
+        return self.simplest(*super()._at(index).parameters.values())
 
     def _either(self, value: Callable[[Transformed], Array]) -> Array:
         each = (value(x.unchecked(self.a, self.b, self.scale)) for x in (ScaledBeta, BetaPrime))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import i0e, ndtri
 
+from exactbayes.distributions.batch import one_of
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.numerics.arrays import Array, blockwise, choose
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL, Domain
@@ -33,8 +34,10 @@ class VonMises(Symmetric):
     mu: Array
     kappa: Array
 
-    def __init__(self, mu: ArrayLike, kappa: ArrayLike) -> None:
-        super().__init__(mu, kappa)
+    def __init__(
+        self, mu: ArrayLike | None = None, kappa: ArrayLike = 1.0, *, mean: ArrayLike | None = None
+    ) -> None:
+        super().__init__(one_of(type(self), None, mu=mu, mean=mean)[1], kappa)
 
     def _frame(self) -> tuple[Array, Array]:
         return self.mu, np.ones(())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import _show, joint_shape
+from exactbayes.distributions.batch import _show, joint_parts, joint_shape
 from exactbayes.distributions.joint.own_axes import OwnAxes
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array
@@ -89,6 +89,7 @@ class Labelled(OwnAxes, ABC):
     def _elements(self) -> Any:
         """Each category's own distribution, with the categories as a last batch axis."""
 
+    @joint_parts
     def marginals(self) -> tuple[Any, ...]:
         """The distribution of each category on its own, in order."""
         elements = self._elements()
@@ -96,7 +97,8 @@ class Labelled(OwnAxes, ABC):
 
     def marginal(self, label: Any) -> Any:
         """The distribution of one category, by its label, or by position if there are none."""
-        return self._elements()[..., self._position(label)]
+        position = self._position(label)
+        return self.as_part(self._elements()[..., position], position)
 
     def mean(self) -> Floats:
         """The mean of each category."""
@@ -140,7 +142,7 @@ class Labelled(OwnAxes, ABC):
 
     def __getitem__(self, index: Any) -> Self:
         """The distributions at `index` in the batch."""
-        if not self.batch_shape:
+        if not (self.batch_shape or isinstance(index, str)):
             raise TypeError(f"{self!r} is not a batch; for one category, call marginal(label)")
         return super().__getitem__(index)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, one_of
 from exactbayes.distributions.continuous.normal import Normal
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
 from exactbayes.errors import ModelError
@@ -15,7 +15,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import Roots, first_position, require_covariance, show_position
 from exactbayes.numerics.domains import REAL, Domain
 from exactbayes.numerics.special import LOG_TWO_PI
-from exactbayes.numerics.triangles import applied, diagonal, squared_length
+from exactbayes.numerics.triangles import applied, diagonal, squared_length, times_transpose
 
 
 class MultivariateNormal(ArrayValued):
@@ -31,8 +31,20 @@ class MultivariateNormal(ArrayValued):
     mu: Array
     cov: Array
 
-    def __init__(self, mu: ArrayLike, cov: ArrayLike) -> None:
-        super().__init__(mu, cov)
+    def __init__(
+        self,
+        mu: ArrayLike | None = None,
+        cov: ArrayLike | None = None,
+        *,
+        mean: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
+    ) -> None:
+        _, centre = one_of(type(self), None, mu=mu, mean=mean)
+        keyword, spread = one_of(type(self), None, cov=cov, precision=precision)
+        super().__init__(centre, spread)
+        if keyword == "precision":
+            roots = require_covariance("MultivariateNormal parameter precision", self.cov, True)
+            super().__init__(centre, times_transpose(roots.whitening.mT))
         require_covariance("MultivariateNormal parameter cov", self.cov, definite=False)
 
     @cached_property
@@ -64,7 +76,10 @@ class MultivariateNormal(ArrayValued):
 
     def marginals(self) -> tuple[Normal, ...]:
         """The distribution of each element."""
-        return tuple(map(Normal.unchecked, elements(self.mu), elements(self.standard_deviation())))
+        laws = tuple(map(Normal.unchecked, elements(self.mu), elements(self.standard_deviation())))
+        if np.count_nonzero(self.cov) == np.count_nonzero(diagonal(self.cov)):
+            return laws  # uncorrelated normals are independent
+        return tuple(self.as_part(law, k) for k, law in enumerate(laws))
 
     def mean(self) -> Floats:
         """The mean vector."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.joint.array_valued import ArrayValued
 from exactbayes.distributions.joint.multivariate_normal import MultivariateNormal
@@ -46,6 +46,7 @@ class MultivariateNormalInverseGamma(ArrayValued):
         super().__init__(mu, cov, shape, scale)
         require_covariance(f"{type(self).__name__} parameter cov", self.cov, definite=True)
 
+    @joint_parts
     def marginals(self) -> tuple[MultivariateT, InverseGamma]:
         """The distributions of the vector and of the variance."""
         width = self.cov * (self.scale / self.shape)[..., None, None]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
 from exactbayes.distributions.continuous.student_t import StudentT
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
 from exactbayes.distributions.joint.multivariate_normal import MultivariateNormal
@@ -55,6 +55,7 @@ class MultivariateT(ArrayValued):
         with np.errstate(divide="ignore"):
             return self.loc + self._normal.sample(shape, rng=source) / divisor[..., None]
 
+    @joint_parts
     def marginals(self) -> tuple[StudentT, ...]:
         """The distribution of each element."""
         pairs = zip(elements(self.loc), elements(np.sqrt(diagonal(self.scale))), strict=True)

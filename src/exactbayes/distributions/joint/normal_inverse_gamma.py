@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Batch, Seed, Shape, generator
+from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_parts
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.continuous.normal import Normal
 from exactbayes.distributions.continuous.student_t import StudentT
@@ -40,6 +40,7 @@ class NormalInverseGamma(Batch):
     def __init__(self, mu: ArrayLike, kappa: ArrayLike, shape: ArrayLike, scale: ArrayLike) -> None:
         super().__init__(mu, kappa, shape, scale)
 
+    @joint_parts
     def marginals(self) -> tuple[StudentT, InverseGamma]:
         """The distributions of the mean and of the variance."""
         width = np.sqrt(self.scale / self.shape) / np.sqrt(self.kappa)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
 from exactbayes.distributions.joint.array_valued import ArrayValued
 from exactbayes.distributions.joint.multivariate_t import MultivariateT
 from exactbayes.distributions.joint.wishart import InverseWishart
@@ -53,6 +53,7 @@ class NormalInverseWishart(ArrayValued):
     def _covariance(self) -> InverseWishart:
         return InverseWishart.unchecked(self.df, self.scale)
 
+    @joint_parts
     def marginals(self) -> tuple[MultivariateT, InverseWishart]:
         """The distributions of the mean and of the covariance."""
         df = self.df - self.dimension + 1

@@ -22,10 +22,7 @@ class OwnAxes(Batch):
         values = [np.broadcast_to(x, shape + x.shape[cut:])[()] for x, cut in pairs]
         vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape)
 
-    def __getitem__(self, index: Any) -> Self:
-        """The distributions at `index` in the batch."""
-        if not self.batch_shape:
-            return super().__getitem__(index)
+    def _at(self, index: Any) -> Self:
         leading = index if isinstance(index, tuple) else (index,)
         pairs = zip(self.parameters.values(), self.ranks, strict=True)
         return self._with(x[(*leading, *[slice(None)] * rank)] for x, rank in pairs)

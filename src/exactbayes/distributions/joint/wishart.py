@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
 from exactbayes.distributions.continuous.gamma import Gamma
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
@@ -119,6 +119,7 @@ class Wishart(_WishartPower):
     def _factor(self, bartlett: Array) -> Array:
         return (bartlett @ self._root).mT
 
+    @joint_parts
     def marginals(self) -> tuple[Gamma, ...]:
         """The distribution of each diagonal element."""
         return tuple(Gamma.unchecked(self.df / 2, 0.5 / x) for x in elements(diagonal(self.scale)))
@@ -149,6 +150,7 @@ class InverseWishart(_WishartPower):
     def _factor(self, bartlett: Array) -> Array:
         return self._root.mT @ inverse(bartlett)
 
+    @joint_parts
     def marginals(self) -> tuple[InverseGamma, ...]:
         """The distribution of each diagonal element."""
         shape = (self.df - self.dimension + 1) / 2

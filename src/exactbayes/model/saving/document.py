@@ -11,11 +11,10 @@ from exactbayes.model.posterior import Posterior
 from exactbayes.model.saving import text
 from exactbayes.model.saving.models import read_model, write_model
 from exactbayes.model.saving.priors import read_prior, write_prior
-from exactbayes.model.saving.statistics import read_statistics, write_statistics
+from exactbayes.model.saving.statistics import read_totals, write_scatter, write_statistics
 from exactbayes.model.saving.values import (
     FormatError,
     optional_text,
-    read_count,
     read_texts,
     require,
     typed,
@@ -45,6 +44,7 @@ def write_posterior(posterior: Posterior) -> dict[str, Any]:
         "table_columns": list(posterior._table_columns),
         "groups": _write_groups(totals.keys),
         "statistics": write_statistics(job, totals.statistics),
+        "scatter": write_scatter(totals.scatter),
     }
 
 
@@ -60,8 +60,7 @@ def read_posterior(saved: Any) -> Posterior:
         saved["missing"],
         prior.form if isinstance(prior, NumericalPrior) else None,
     )
-    statistics = read_statistics(saved["statistics"], job, () if keys is None else (len(keys),))
-    totals = _in_order(Totals(keys, statistics, read_count(saved["dropped"])))
+    totals = _in_order(read_totals(saved, job, keys))
     library, columns = typed(saved["library"], str), tuple(read_texts(saved["table_columns"]))
     return Posterior(job, prior, totals, choice, library, columns)._with_totals(totals)
 

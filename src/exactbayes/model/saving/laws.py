@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from exactbayes import distributions as laws
-from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.batch import Batch, Origin
 from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.computed.numerical import Numerical
@@ -87,8 +85,8 @@ def write_law(law: Batch) -> dict[str, Any]:
 
         if (saved := write_scipy(law)) is not None:
             return saved
-    if isinstance(law, Integrated | Direction) and hasattr(law, "origin"):
-        return _write_marginal(law)
+    if isinstance(law, Integrated | Direction) and law.origin and isinstance(law.origin.name, str):
+        return _write_marginal(law.origin)
     raise ModelError(
         f"the prior {quote(law)} is known only through a Python function, which cannot be saved. "
         "Write its density as a formula, or use a named distribution, and call with_prior."
@@ -143,12 +141,11 @@ def _read_named(saved: Any) -> Batch:
     return kind(**arguments)
 
 
-def _write_marginal(law: Integrated | Direction) -> dict[str, Any]:
+def _write_marginal(origin: Origin) -> dict[str, Any]:
     """One that quadrature found has no formula, so the posterior that it came from is kept."""
     from exactbayes.model.saving.document import write_posterior
 
-    posterior, name = vars(law)["origin"]
-    group = int(np.argmax(np.ravel(posterior[name].member) == law.member))
+    posterior, name, group = origin.whole, origin.name, int(origin.places()[0])
     return {"kind": "marginal", "parameter": name, "group": group, "of": write_posterior(posterior)}
 
 

@@ -14,6 +14,7 @@ from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Apply, Expression, Name, substitute
 from exactbayes.model.saving.values import (
     FormatError,
+    read_count,
     read_flat,
     read_number,
     require,
@@ -26,10 +27,12 @@ from exactbayes.statistics import Events, Moments, Statistics, Term, Trials
 from exactbayes.statistics.counts import Counts, require_room
 from exactbayes.statistics.extremes import Extremes
 from exactbayes.statistics.resultants import Resultant
+from exactbayes.statistics.scatter import Scatter
 from exactbayes.statistics.summaries import KeptRows, Summaries
 from exactbayes.statistics.vector_moments import VectorMoments
 from exactbayes.tables.job import Job
 from exactbayes.tables.sources import open_source
+from exactbayes.tables.totals import Totals
 
 _S = TypeVar("_S", bound=Statistics)
 
@@ -54,6 +57,7 @@ _KINDS: dict[type, _Kind] = {
     Counts: _Kind("counts", {"counts": "counts"}),
     VectorMoments: _Kind("vector moments", _CENTRED | {"root": "root"}),
 }
+_SCATTER = ("n", "anchor", "a", "b", "aa", "ab", "bb")
 _NEVER_NEGATIVE = {"n", "weight", "counts", "sum_of_squares", "anchor"}
 # These may round below 0, and in a derived family they may truly be.
 _EXPONENTS = {"successes", "failures", "events", "exposure", "exponent"}
@@ -71,10 +75,32 @@ def write_statistics(job: Job, statistics: Statistics) -> dict[str, Any]:
     return saved
 
 
-def read_statistics(saved: Any, job: Job, groups: tuple[int, ...]) -> Statistics:
-    """The statistics of no rows show what this model keeps, and in what shapes."""
+def write_scatter(scatter: Scatter | None) -> dict[str, Any] | None:
+    return (
+        None
+        if scatter is None
+        else {name: _write_term(getattr(scatter, name)) for name in _SCATTER}
+    )
+
+
+def read_totals(saved: Any, job: Job, keys: Any) -> Totals:
+    """The totals of no rows show what this model keeps, and in what shapes."""
     no_rows = {name: np.empty(0) for name in job.numeric_columns}
-    blank = open_source(no_rows).reduce(replace(job, by=())).statistics
+    blank = open_source(no_rows).reduce(replace(job, by=()))
+    groups = () if keys is None else (len(keys),)
+    statistics = _read_statistics(saved["statistics"], job, blank.statistics, groups)
+    # Version 1 has no scatter, which is then measured on the rows that come later.
+    if (scatter := blank.scatter) is not None and (sums := saved.get("scatter")) is not None:
+        shapes = {name: groups + np.shape(getattr(scatter, name)) for name in _SCATTER}
+        scatter = replace(scatter, **{x: _read_term(sums[x], shapes[x], x) for x in _SCATTER})
+    else:
+        scatter = None
+    return Totals(keys, statistics, scatter, read_count(saved["dropped"]))
+
+
+def _read_statistics(
+    saved: Any, job: Job, blank: Statistics, groups: tuple[int, ...]
+) -> Statistics:
     kind = "formulas" if isinstance(blank, Summaries) else _KINDS[type(blank)].name
     require(saved["kind"] == kind, f"the model and its prior need statistics of the kind {kind!r}")
     if job.form is not None and isinstance(blank, Summaries):

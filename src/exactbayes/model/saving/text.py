@@ -13,7 +13,7 @@ from exactbayes.model.saving.values import FormatError, read_count, require
 from exactbayes.numerics.arrays import Array, blocks
 
 FORMAT = "exactbayes posterior"
-VERSION = 1
+VERSION = 2
 
 _MARK = re.compile(rb'\s*\{.*?"format"\s*:\s*"exactbayes posterior"', re.DOTALL)
 _HEAD = 1 << 20

@@ -11,8 +11,9 @@ from exactbayes import distributions
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ExactBayesError, ModelError, closest, quote, suggest
-from exactbayes.formulas.evaluation import CONSTANTS, FUNCTIONS, evaluate
+from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
 from exactbayes.formulas.parser import MAX_LENGTH, Call, parse_call_or_formula, parse_formula
+from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.priors.reading.dirichlet_text import DIRICHLET_USAGE, dirichlet_of
 
@@ -63,12 +64,12 @@ def _require_known(name: str) -> None:
 
 def _number(formula: Expression, owner: str) -> Any:
     for name in names_in(formula):
-        if name not in CONSTANTS:
+        if name not in LIMITS:
             raise ModelError(
                 f"the prior {owner} uses {quote(name)}; its arguments must be numbers."
             )
     with np.errstate(all="ignore"):
-        return evaluate(formula, {})
+        return evaluate(formula, LIMITS)
 
 
 def _usage(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes.distributions import Distribution, MultivariateNormal, Normal
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
-from exactbayes.errors import ModelError, show_number
+from exactbayes.errors import ModelError, listed, show_number
 from exactbayes.formulas.log_terms import Terms, power_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
@@ -30,7 +30,6 @@ from exactbayes.priors.rules.vector_base import (
     VectorPrior,
     dependence_faults,
     element_names,
-    listed,
 )
 from exactbayes.statistics.vector_moments import VectorMoments, as_column
 

@@ -1,6 +1,6 @@
 """The rule for a mixture of conjugate priors: update each, and reweight it by its evidence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -54,8 +54,11 @@ class MixturePrior(Prior[Statistics]):
         return np.array([np.log(w) + member.log_evidence(statistics) for w, member in pairs])
 
     def update(self, statistics: Statistics) -> Self:
-        members = tuple(member.update(statistics) for member in self.members)
-        return type(self)(members, tuple(softmax(self._log_shares(statistics), axis=0)))
+        return self.update_as_if(statistics, statistics)
+
+    def update_as_if(self, statistics: Statistics, evidence: Statistics) -> Self:
+        members = tuple(member.update_as_if(statistics, evidence) for member in self.members)
+        return type(self)(members, tuple(softmax(self._log_shares(evidence), axis=0)))
 
     def log_evidence(self, statistics: Statistics) -> Array:
         return np.asarray(logsumexp(self._log_shares(statistics), axis=0))
@@ -100,3 +103,11 @@ def flattened(law: Any, weight: Array = 1.0) -> tuple[list[Any], list[Array]]:
     pairs = zip(law.components, np.moveaxis(law.weights, -1, 0), strict=True)
     inner = [flattened(part, weight * share) for part, share in pairs]
     return [x for parts, _ in inner for x in parts], [x for _, shares in inner for x in shares]
+
+
+def under(posterior: Prior[Any], distribution: Callable[[Any], Any]) -> Any:
+    """`distribution(posterior)`, mixed over the members of a mixture. None if any is None."""
+    if not isinstance(posterior, MixturePrior):
+        return distribution(posterior)
+    each = [under(member, distribution) for member in posterior.members]
+    return None if any(law is None for law in each) else posterior.mixed(each)

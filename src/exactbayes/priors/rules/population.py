@@ -39,6 +39,10 @@ class PopulationPrior(Prior[Trials]):
             )
 
     def update(self, statistics: Trials) -> Self:
+        return self.update_as_if(statistics, statistics)
+
+    def update_as_if(self, statistics: Trials, evidence: Trials) -> Self:
+        """The items that were drawn are known, however little they say of the others."""
         successes, failures = statistics.a, statistics.b
         if np.any(successes % 1) or np.any(failures % 1):
             raise DataError(
@@ -46,7 +50,7 @@ class PopulationPrior(Prior[Trials]):
                 "items are whole. Use whole weights, or Binomial."
             )
         unseen = self.unseen - successes - failures
-        return type(self)(self.name, unseen, self.a + successes, self.b + failures, successes)
+        return type(self)(self.name, unseen, self.a + evidence.a, self.b + evidence.b, successes)
 
     def faults(self) -> list[Fault]:
         return [Fault(np.zeros(np.shape(self.a), bool), "", "")]

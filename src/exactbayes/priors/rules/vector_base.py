@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from exactbayes.distributions.batch import Batch
+from exactbayes.errors import listed
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.triangles import Dependence
 from exactbayes.priors.base import Fault, Prior
@@ -56,10 +57,6 @@ def dependence_faults(dependence: Dependence, names: tuple[str, ...], symptom: s
 def dependent_names(hyperparameter: str) -> list[str]:
     """The names in one of `dependence_faults`; none for any other fault."""
     return [name for name in hyperparameter.split(_SEPARATOR)[1:] if name]
-
-
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def element_names(name: str, labels: tuple[str, ...]) -> tuple[str, ...]:

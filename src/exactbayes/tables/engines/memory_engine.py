@@ -66,7 +66,7 @@ def reduce_columns(
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
         rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"), compiled)
-        return Totals(None, job.reduce(rows, values), dropped)
+        return job.reduce(rows, values, dropped)
 
     # Each block costs time in proportion to the groups, so it takes as many rows as there are
     # groups. The blocks do not depend on the number of threads, and so neither do the sums.
@@ -78,8 +78,8 @@ def reduce_columns(
     import pyarrow as pa
 
     used = np.flatnonzero(total.statistics.n)
-    statistics = total.statistics if used.size == size else total.statistics.map(lambda x: x[used])
-    return Totals(pa.table(grouping.keys(used), names=list(keys)), statistics, total.dropped)
+    table = pa.table(grouping.keys(used), names=list(keys))
+    return total.map(table, lambda x: x if used.size == size else x[used])
 
 
 def _is_worth_compiling(length: int) -> bool:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -65,20 +66,20 @@ class _Query:
         while True:
             rows = QueryRows(known, weights, are_large)
             rows.sum(1.0)
-            statistics, are_large = job.reduce(rows, self._values), rows.are_large
+            totals, are_large = job.reduce(rows, self._values), rows.are_large
             if not (unknown := [x for x in rows.asked if x not in known]):
                 break
             # Values can be spread over the rows once the aggregates behind them are known.
             spreads = rows.spreads if all(x.needs_spread for x in unknown) else []
             asked = [x for x in rows.asked if spreads or not x.needs_spread]
             known = self._run(asked, spreads)
-        dropped = int(self._groups["dropped"].to_numpy().sum())
+        totals = replace(totals, dropped=int(self._groups["dropped"].to_numpy().sum()))
         if not job.by:
-            return Totals(None, statistics, dropped)
-        used = np.flatnonzero(statistics.n)
+            return totals
+        used = np.flatnonzero(totals.statistics.n)
         groups = self._groups.take(used)
         keys = pa.table({name: as_keys(name, groups[self._cells[name]]) for name in job.by})
-        return Totals(None, statistics.map(lambda x: x[used]), dropped).sorted_by(keys)
+        return totals.map(None, lambda x: x[used]).sorted_by(keys)
 
     def _flag_rows(self) -> Sql | None:
         """Write what each row holds, and whether it is refused or counts. Gives its weight."""

@@ -1,0 +1,151 @@
+"""A comparison as a table: its notes, and its numbers with the digits that suit them."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.decisions.lineup import Lineup
+from exactbayes.decisions.verdict import Verdict
+from exactbayes.display.digits import chance, percent, probability, rounded, uncertainty_of
+from exactbayes.display.table import TextTable
+from exactbayes.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A lift is not shown if the baseline has more than this chance of being 0 or below.
+_NEGLIGIBLE = 1e-4
+
+
+def notes(verdict: Verdict) -> "pa.DictionaryArray":
+    """Rows share their texts, since there can be millions."""
+    import pyarrow as pa
+
+    lineup = verdict.lineup
+    proper, has_rivals = lineup.arms.proper, ~lineup.is_alone
+    causes = {
+        "improper: add rows or use a proper prior": ~proper,
+        "the only arm of its experiment": ~has_rivals,
+        "another arm of its experiment is improper": proper & has_rivals & ~lineup.is_compared,
+        "too little data: the prior outweighs it": verdict.has_little_data,
+        "widened: the rows vary more than the model allows": lineup.evidence.widening > 1,
+    }
+    codes = np.array([*causes.values()]).T @ (1 << np.arange(len(causes)))
+    used = np.flatnonzero(np.bincount(codes)[1:]) + 1
+    texts = ["; ".join(x for k, x in enumerate(causes) if code >> k & 1) for code in used.tolist()]
+    index = pa.array(np.searchsorted(used, codes).astype(np.int32), mask=codes == 0)
+    return pa.DictionaryArray.from_arrays(index, pa.array(texts, pa.large_string()), safe=False)
+
+
+def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) -> TextTable:
+    """`order` is a sentence on how the rows were chosen."""
+    lineup, estimates = verdict.lineup, verdict.estimates
+    keys, show = lineup.keys.take(rows), chance if as_percentages else probability
+    columns = {name: [*map(str, keys[name].to_pylist())] for name in keys.column_names}
+    cells: dict[str, list[str]] = {}
+    if not np.isnan(lineup.evidence.size).all():
+        cells["size"] = [f"{x:,.0f}" if x >= 1e3 else f"{x:.4g}" for x in estimates["size"][rows]]
+    cells["estimate"] = shown_estimates(verdict, rows)
+    cells["P(best)"] = [show(x) for x in estimates["prob_best"][rows].tolist()]
+    cells["exp. loss"] = [short(x) for x in estimates["expected_loss"][rows].tolist()]
+    scope = f" within each {' and '.join(lineup.within)}" if lineup.within else ""
+    words, way = lineup.quantity.words, "high" if verdict.higher else "low"
+    footer = [
+        f"The estimate is the median. Best means the {way}est {words}{scope}. The expected loss "
+        "is how far a group falls short of the best, on average."
+    ]
+    if (baselines := lineup.baselines) is not None:
+        is_baseline = (baselines[rows] == rows) & ~lineup.is_alone[rows]
+        beats = zip(is_baseline, estimates["prob_beats_baseline"][rows].tolist(), strict=True)
+        cells["P(beats)"] = ["baseline" if is_it else show(x) for is_it, x in beats]
+        has_lift = has_lifts(lineup, baselines[rows])
+        cells["difference"] = [
+            "" if x else span(verdict, k, "diff") for k, x in zip(rows, is_baseline, strict=True)
+        ]
+        cells["lift"] = [
+            "" if is_it else lift(verdict, k) if shown else "-"
+            for k, is_it, shown in zip(rows, is_baseline, has_lift, strict=True)
+        ]
+        footer.append(
+            f"P(beats) is the chance of being {lead(verdict, str(lineup.baseline))}. The "
+            f"difference from it, and the lift in the {lineup.quantity.exponential or words}, "
+            f"have {percent(verdict.level)} equal-tailed intervals."
+        )
+        if not has_lift.all():
+            footer.append("No lift is shown where the baseline may be 0 or negative.")
+    marks: dict[str, str] = {}
+    texts = notes(verdict).take(rows).to_pylist()
+    marked = ["" if x is None else marks.setdefault(x, f"[{len(marks) + 1}]") for x in texts]
+    footer += [f"{mark} {note}" for note, mark in marks.items()] + [order] * bool(order)
+    # A mark stands beside the estimate that it qualifies, whichever block the last columns go to.
+    listed = [*columns.items(), *cells.items()]
+    if marks:
+        listed.insert(len(columns) + list(cells).index("estimate") + 1, ("", marked))
+    header, values = zip(*listed, strict=True)
+    return TextTable(header, list(zip(*values, strict=True)), len(columns), footer, "P(beats)")
+
+
+def has_lifts(lineup: Lineup, baselines: Array) -> Array:
+    if lineup.quantity.exponential:
+        return np.ones(len(baselines), bool)
+    distinct, where = np.unique(baselines, return_inverse=True)
+    return (lineup.arms.tail(False, distinct, np.zeros(len(distinct))) < _NEGLIGIBLE)[where]
+
+
+def lead(verdict: Verdict, baseline: str) -> str:
+    """What it takes to beat the baseline, as it follows "is"."""
+    better, worse = ("higher", "lower") if verdict.higher else ("lower", "higher")
+    if verdict.margin < 0:
+        return f"less than {-verdict.margin:g} {worse} than {baseline}, if {worse} at all"
+    return f"{better} than {baseline}" + f" by more than {verdict.margin:g}" * (verdict.margin > 0)
+
+
+def shown_estimates(verdict: Verdict, rows: Array, exponential: bool = False) -> list[str]:
+    """Each to about the first digit of its own uncertainty, and at least three."""
+    lineup, medians = verdict.lineup, verdict.estimates["estimate"][rows]
+    lower, upper = lineup.arms.quantiles(False, rows, [0.025, 0.975]).T
+    unit = 100 if lineup.quantity.is_probability else 1
+    with np.errstate(all="ignore"):
+        values = [np.exp(x) if exponential else unit * x for x in (medians, lower, upper)]
+    if lineup.arms.are_counts:
+        return ["-" if math.isnan(x) else f"{x:.0f}" for x in medians]
+    return [
+        "-"
+        if math.isnan(x)
+        else rounded([x], 10 * uncertainty_of(None, a, b))[0] + "%" * (unit > 1)
+        for x, a, b in zip(*(x.tolist() for x in values), strict=True)
+    ]
+
+
+def short(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= value < 1e7 else f"{value:.{2 if value < 1e-4 else 3}g}"
+
+
+def changes(verdict: Verdict, row: int, name: str) -> list[str]:
+    """The median and the ends of a row's "diff" or "lift", with their signs."""
+    is_lift = name == "lift"
+    median, lower, upper = (
+        float(verdict.estimates[name + x][row]) * (100 if is_lift else 1)
+        for x in ("", "_lower", "_upper")
+    )
+    if math.isnan(lower):
+        return []
+    shown = []
+    for x in (median, lower, upper):
+        # An end that is far out must not blur the other.
+        spread = uncertainty_of(max(abs(x), 1) if is_lift else None, lower, upper)
+        (text,) = rounded([0.0 if abs(x) < 1e-6 * spread else x], 10 * spread)
+        shown.append(f"{'+' * (text[0] != '-' and text != '0')}{text}{'%' * is_lift}")
+    return shown
+
+
+def span(verdict: Verdict, row: int, name: str) -> str:
+    return " to ".join(changes(verdict, row, name)[1:]) or "-"
+
+
+def lift(verdict: Verdict, row: int) -> str:
+    found = changes(verdict, row, "lift")
+    return "{} ({} to {})".format(*found) if found else "-"

@@ -1,0 +1,156 @@
+"""Which claims a comparison supports: a winner, arms that beat the baseline, a safest choice."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from exactbayes.decisions.estimates import best_and_loss
+from exactbayes.decisions.lineup import Lineup
+from exactbayes.numerics.arrays import Array
+
+# However low the level, a winner has at least this chance.
+_LEAST_CHANCE = 0.9
+# A claim survives the weak prior if its doubt grows by less than this factor. With none, any claim
+# just over the line would be put down to too little data.
+_SLACK = 1.5
+# An arm has too little data if the weak prior narrows it by the first factor, or if its own prior
+# narrows it by the second, and so is worth three times its rows.
+_NARROWED_BY_WEAK, _NARROWED_BY_OWN = 1.5, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """Arrays are by row, unless they say otherwise."""
+
+    lineup: Lineup
+    estimates: dict[str, Array]
+    higher: bool
+    # Whether the user said which way is better.
+    is_directed: bool
+    level: float
+    margin: float
+
+    @property
+    def doubt(self) -> float:
+        """The most that a claim may have: one tail of the intervals, so that the two agree."""
+        return min((1 - self.level) / 2, 1 - _LEAST_CHANCE)
+
+    @property
+    def may_advise(self) -> bool:
+        """People read a winner as the longer life, which is the lower hazard."""
+        return self.is_directed or not self.lineup.quantity.is_hazard
+
+    @cached_property
+    def has_little_data(self) -> Array:
+        arms, evidence = self.lineup.arms, self.lineup.evidence
+        lacking = evidence.size == 0
+        if (weak := evidence.weak) is not None:
+            with np.errstate(all="ignore"):
+                lacking = lacking | (arms.sd > _NARROWED_BY_WEAK * weak.sd)
+                lacking |= ~weak.proper | (weak.sd > _NARROWED_BY_OWN * arms.sd)
+        return lacking & arms.proper
+
+    @cached_property
+    def ranking(self) -> Array:
+        """The rows from the likeliest to be best, with each experiment's together."""
+        experiments, best = (
+            self.lineup.experiments,
+            np.nan_to_num(self.estimates["prob_best"], nan=-1),
+        )
+        top = np.full(experiments.max() + 1, -1.0)
+        np.maximum.at(top, experiments, best)
+        shortfall = self.estimates["estimate"] * (-1 if self.higher else 1)
+        return np.lexsort((shortfall, -best, experiments, -top[experiments]))
+
+    @cached_property
+    def leaders(self) -> Array:
+        """By experiment, the row that is likeliest to be best."""
+        _, first = np.unique(self.lineup.experiments[self.ranking], return_index=True)
+        return self.ranking[first]
+
+    @cached_property
+    def sides(self) -> Array:
+        """1 where the interval lies on the better side of the baseline, −1 on the worse, else 0."""
+        if self.lineup.baselines is None:
+            return np.zeros(self.lineup.arms.count, int)
+        above, below = self.estimates["diff_lower"] > 0, self.estimates["diff_upper"] < 0
+        return (above.astype(int) - below) * (1 if self.higher else -1)
+
+    @cached_property
+    def side_survives(self) -> Array:
+        """Whether that side still holds under the weak prior."""
+        pairs = self.lineup.pairs()
+        pairs = pairs[self.sides[pairs[:, 0]] != 0]
+        pairs_by_merit = np.where(self.sides[pairs[:, :1]] > 0, pairs, pairs[:, ::-1])
+        survives = np.zeros(self.lineup.arms.count, bool)
+        survives[pairs[:, 0]] = self._survives(pairs_by_merit, 0, (1 - self.level) / 2)
+        return survives
+
+    @cached_property
+    def beats_baseline(self) -> Array:
+        if self.lineup.baselines is None:
+            return np.zeros(self.lineup.arms.count, bool)
+        is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
+        return (self.sides > 0) & is_clear & self.side_survives
+
+    @cached_property
+    def is_clear(self) -> Array:
+        """By experiment, whether its leader is all but surely the best, under the prior in use."""
+        clear = self.estimates["prob_best"][self.leaders] >= 1 - self.doubt
+        # Whole numbers that tie share the win, though their interval holds 0.
+        row, base = self.lineup.pairs().T
+        leader = self.leaders[experiment := self.lineup.experiments[row]]
+        clear[experiment[((row == leader) | (base == leader)) & (self.sides[row] == 0)]] = False
+        return clear
+
+    @cached_property
+    def is_supported(self) -> Array:
+        """By experiment, whether its leader is clear under the weak prior too."""
+        experiments, supported = self.lineup.experiments, self.is_clear.copy()
+        for rows in self.lineup.contests(self.is_clear[experiments]):
+            own = experiments[rows[:, 0]]
+            place = (rows == self.leaders[own, None]).argmax(axis=1)
+            supported[own] = self._survives(rows, place, self.doubt)
+        return supported
+
+    @cached_property
+    def has_winner(self) -> Array:
+        """By experiment. With a margin, another arm must also beat the baseline by that."""
+        found = self.is_supported & self.may_advise
+        if (baselines := self.lineup.baselines) is None or self.margin <= 0:
+            return found
+        leaders = self.leaders
+        return found & ((baselines[leaders] == leaders) | self.beats_baseline[leaders])
+
+    def safest(self, rows: Array) -> int | None:
+        """The row of one experiment with the least expected loss, unless the prior chose it."""
+        row, weak = (
+            int(rows[np.argmin(self.estimates["expected_loss"][rows])]),
+            self.lineup.evidence.weak,
+        )
+        if self.has_little_data[row] and not self.is_supported[self.lineup.experiments[row]]:
+            return None
+        if weak is None:
+            return row
+        others = rows[weak.proper[rows] & (~self.has_little_data[rows] | (rows == row))]
+        merit = weak.mean[others] * (1 if self.higher else -1)
+        return row if others.size and others[np.argmax(merit)] == row else None
+
+    def least_informed(self, rows: Array) -> Array:
+        """Those with too little data, or else the one whose rows say least."""
+        if (lacking := rows[self.has_little_data[rows]]).size:
+            return lacking
+        return rows[[np.argmax((self.lineup.evidence.weak or self.lineup.arms).sd[rows])]]
+
+    def _survives(self, rows: Array, place: Array, doubt: float) -> Array:
+        """For each line of rows, whether the one at `place` is best under the weak prior."""
+        if (weak := self.lineup.evidence.weak) is None:
+            return np.ones(len(rows), bool)
+        survives: Array = weak.proper[rows].all(axis=1)
+        place = np.broadcast_to(place, len(rows))
+        if (lines := np.flatnonzero(survives)).size:
+            with np.errstate(all="ignore"):
+                best, _ = best_and_loss(weak, rows[lines], self.higher)
+            survives[lines] = best[np.arange(lines.size), place[lines]] >= 1 - _SLACK * doubt
+        return survives

@@ -1,0 +1,88 @@
+"""What each argument measures: in words, and by the names that people give it."""
+
+import re
+from typing import NamedTuple
+
+
+class Quantity(NamedTuple):
+    """What an unknown measures, for a reader who has not seen the model."""
+
+    # Its part in the family, such as "scale". Empty in a derived family.
+    role: str
+    # The same with its subject, such as "mean revenue".
+    words: str
+    # If it is a logarithm, what of. A change of units then shifts it, so its ratios mean nothing.
+    exponential: str = ""
+    is_probability: bool = False
+    # Whether it is the rate at which lives end, so that a higher one means shorter times.
+    is_hazard: bool = False
+
+
+# By keyword, where the keyword is not the word.
+ROLES = {
+    "mu": "mean",
+    "loc": "location",
+    "sigma": "standard deviation",
+    "p": "probability",
+    "kappa": "concentration",
+    "r": "number of successes",
+    "successes": "number of successes",
+    "upper": "upper end",
+    "a": "first shape",
+    "b": "second shape",
+}
+
+# The words in a name that say what it stands for.
+_NAMES = {
+    "mean": {"mu", "mean", "avg", "average", "mtbf", "mttf"},
+    "median": {"median"},
+    "location": {"loc", "location"},
+    "standard deviation": {"sd", "std", "stdev", "stddev", "se", "sem"},
+    "variance": {"var", "variance", "sigma2", "sigmasq", "sig2", "sd2", "se2", "tau2", "vi"},
+    "precision": {"prec", "precision"},
+    "scale": {"scale"},
+    "rate": {"rate", "hazard"},
+    "shape": {"shape"},
+    "minimum": {"min", "minimum", "xm", "xmin"},
+    "concentration": {"kappa", "concentration"},
+    "probability": {"p", "prob", "probability"},
+    "odds": {"odds", "logit", "logodds"},
+    "logarithm": {"log", "ln"},
+    # Books use these for either a standard deviation or a scale.
+    "spread": {"sigma"},
+}
+_SPREADS = ("standard deviation", "variance", "precision", "spread")
+# The roles that an unnamed argument is mistaken for, by the keyword of its place.
+_MISTAKEN_FOR = {
+    "mu": ("standard deviation", "variance", "spread", "shape", "concentration", "median"),
+    "loc": ("scale", "standard deviation", "variance", "spread"),
+    "sigma": ("variance", "precision", "mean"),
+    "rate": ("mean", "median", "scale", "logarithm"),
+    "scale": ("rate", "shape", "location", "mean", "median", "variance", "precision"),
+    "shape": ("scale", "rate", "mean", "median", "minimum", *_SPREADS),
+    "minimum": ("shape",),
+    "kappa": ("mean", "standard deviation", "variance", "spread"),
+    "p": ("odds", "logarithm"),
+    "r": ("probability", "mean"),
+    "a": ("mean", "probability", "concentration", *_SPREADS),
+    "b": ("mean", "probability", "concentration", *_SPREADS),
+}
+
+
+def other_role(name: str, keyword: str, synonyms: tuple[str, ...] = ()) -> str | None:
+    """The role that a name plainly stands for, if that is not the role of `keyword`.
+
+    `synonyms` are roles that are the same as the keyword's in this family.
+
+    >>> other_role("mean_life", "rate"), other_role("mean_rate", "rate")
+    ('mean', None)
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold().replace("²", "2")
+    spaced = re.sub(r"(sigma|σ|sig|sd|se|tau)_?(squared|sq|2)(?![a-z0-9])", "sigma2", spaced)
+    words = set(re.split(r"[\W_]+", spaced))
+    named = [role for role, names in _NAMES.items() if words & names]
+    if not {ROLES.get(keyword, keyword), *synonyms}.isdisjoint(named):
+        return None
+    if keyword == "sigma" and "spread" in named:
+        return None
+    return next((role for role in named if role in _MISTAKEN_FOR.get(keyword, ())), None)
