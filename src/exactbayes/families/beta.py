@@ -11,8 +11,8 @@ from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.beta_information import log_determinant, log_information
 from exactbayes.numerics.domains import POSITIVE, Domain
+from exactbayes.numerics.shape_information import log_determinant, log_information
 
 _INSIDE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
 

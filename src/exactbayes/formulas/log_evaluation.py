@@ -13,6 +13,7 @@ from scipy import special
 
 from exactbayes.formulas.evaluation import CONSTANTS, ON_FLOATS
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, walk
+from exactbayes.formulas.trigammas import TRIGAMMA_LOGS, trigamma_difference
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.special import stirling_series
 
@@ -45,6 +46,11 @@ def evaluate_in_logs(expression: Expression, values: dict[str, Array]) -> Signed
         gap = _add(operands[0], _negate(operands[1]))
         return _plain(np.asarray(ON_FLOATS[expression.operator](signum(gap), 0), _WIDE))
     result = _RULES[expression.operator](*operands)
+    if form := trigamma_difference(expression):
+        shapes = [evaluate_in_logs(shape, values) for shape in form.operands]
+        log = TRIGAMMA_LOGS[form.operator](*(shape.log for shape in shapes))
+        positive = reduce(np.logical_and, [signum(shape) > 0 for shape in shapes])
+        return _select(positive, _exp(log, _sign(log)), result)
     if expression.operator in "*/" and np.isnan(result.log + result.sign).any():
         # An indicator switches its factor off, even where that factor is undefined.
         factors = zip(

@@ -21,6 +21,7 @@ from exactbayes.formulas.tree import (
     names_in,
     walk,
 )
+from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
 from exactbayes.numerics.log_tails import log_gamma_tail
 from exactbayes.numerics.special import stirling_series
 
@@ -53,6 +54,7 @@ def _log_rising(a: Any, step: Any, log_a: Any) -> Any:
 
 IN_LOGS: Functions = {
     **ON_FLOATS,
+    **TRIGAMMA_LOGS,
     "logabs": lambda x: np.log(np.abs(x)),
     "log1p": np.log1p,
     "log1m": lambda x: np.where(np.abs(x) < 0.5, np.log1p(-x), np.log(np.abs(1 - x))),

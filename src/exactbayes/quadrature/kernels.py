@@ -12,6 +12,7 @@ from exactbayes.formulas.log_form import LogWriter, log_name, value_of
 from exactbayes.formulas.separation import Product, Separated, separate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in, walk
+from exactbayes.formulas.trigammas import with_trigamma_logs
 from exactbayes.numerics.arrays import Array
 from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.ordered_rows import OrderedRows
@@ -232,7 +233,8 @@ def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) 
 def formula_kernel(density: Expression, parameters: Mapping[str, Support]) -> FormulaKernel:
     """The kernel of a formula that involves no rows."""
     writer = writer_for(parameters, {})
-    form = separate(density, parameters, writer)
+    # A likelihood is not rewritten so, because saved statistics are named by its terms.
+    form = separate(with_trigamma_logs(density, writer.never_negative), parameters, writer)
     sums, highs = (
         [np.atleast_1d(value_of(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
     )

@@ -1,4 +1,4 @@
-"""The Fisher information of a beta distribution's shapes, in forms that do not cancel.
+"""The Fisher information of gamma and beta shapes, in forms that do not cancel.
 
 Differences of the trigamma function ψ′ lose every digit when the shapes are far apart or large.
 So ψ′ is split as 1/x + 1/(2x²) + a remainder, and the first two parts are differenced by hand.
@@ -6,7 +6,7 @@ So ψ′ is split as 1/x + 1/(2x²) + a remainder, and the first two parts are d
 
 import numpy as np
 
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, mend
 
 # Shapes are moved this far up by the recurrence, into the range of the asymptotic series.
 _STEPS = 10
@@ -57,3 +57,35 @@ def log_determinant(a: Array, b: Array) -> Array:
     drop = _excess_drop(large, small)
     own = e_small * (small / total / large + drop) + drop / small
     return np.asarray(np.log(own - e_total / large - e_large * (1 / total + e_total)))
+
+
+def _within_limits(log_x: Array) -> Array:
+    return np.asarray(np.clip(log_x, *np.log(_LIMITS)))
+
+
+def log_excess_by_logs(log_x: Array) -> Array:
+    """log(ψ′(x) − 1/x), given log x. Beyond either limit the excess is a multiple of 1/x²."""
+    x = np.exp(_within_limits(log_x))
+    return np.asarray(np.log(0.5 + x * x * _remainder(x)) - 2 * log_x)
+
+
+def log_trigamma_by_logs(log_x: Array) -> Array:
+    """log ψ′(x), given log x."""
+    return np.asarray(np.logaddexp(-log_x, log_excess_by_logs(log_x)))
+
+
+def log_determinant_by_logs(log_a: Array, log_b: Array) -> Array:
+    """`log_determinant`, given log a and log b."""
+
+    def trend(log_a: Array, log_b: Array) -> Array:
+        """Beyond the limits, the determinant is a multiple of (1 + 1/s) / (a b s) for s = a + b."""
+        log_total = np.logaddexp(log_a, log_b)
+        return np.asarray(np.logaddexp(0, -log_total) - log_total - log_a - log_b)
+
+    def moved(log: Array, a: Array, b: Array) -> Array:
+        return log + (trend(a, b) - trend(_within_limits(a), _within_limits(b)))
+
+    log_a, log_b = np.broadcast_arrays(log_a, log_b)
+    near_a, near_b = _within_limits(log_a), _within_limits(log_b)
+    log = log_determinant(np.exp(near_a), np.exp(near_b))
+    return mend(log, (near_a != log_a) | (near_b != log_b), moved, log, log_a, log_b)
