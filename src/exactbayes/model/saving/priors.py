@@ -11,9 +11,10 @@ from exactbayes.derivation.probes import settings
 from exactbayes.distributions.batch import Batch
 from exactbayes.errors import ExactBayesError, quote
 from exactbayes.families import Family
+from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.formulas.tree import Expression
+from exactbayes.formulas.tree import ONE, Expression, names_in
 from exactbayes.model.saving.laws import read_law, write_law
 from exactbayes.model.saving.values import (
     read_formula,
@@ -52,17 +53,21 @@ def write_prior(prior: Prior[Any], choice: Choice, family: Family) -> dict[str, 
 
 
 def read_prior(saved: Any, family: Family) -> tuple[Prior[Any], Choice]:
-    given, outcome = _read_given(saved["given"]), typed(saved.get("outcome", {}), dict)
+    given, outcome = _read_given(saved["given"], family), typed(saved.get("outcome", {}), dict)
     choice = Choice(typed(saved["title"], str), given)
     require(choice.is_empirical == (rule_in(given) == EMPIRICAL), "the prior has another title")
     if "density" in outcome:
         # The rule is not run again: SymPy may not finish in time on this machine.
-        return from_factors([read_formula(outcome["density"])], family), choice
+        density = read_formula(outcome["density"])
+        return from_factors([ONE if _is_constant(density, family) else density], family), choice
     if "at" in outcome and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
         joint = given == "jeffreys" or len(family.parameters) == 1
         prior = from_factors([family.numerical_jeffreys(joint)], family)
     else:
-        prior, _ = resolve_prior(given, family)
+        prior, now = resolve_prior(given, family)
+        if given is None and now.rule != choice.rule and (former := rule_in(choice.rule)):
+            # The default has changed since, and the title names the rule that it was.
+            prior, choice = resolve_prior(former, family)
     require(_agrees(prior, outcome), "the prior's rule does not give the prior that was saved")
     return prior, choice
 
@@ -80,16 +85,24 @@ def _write_given(given: Any, family: Family) -> dict[str, Any]:
     return {"kind": "formula", "text": str(given)}
 
 
-def _read_given(saved: Any) -> Any:
+def _read_given(saved: Any, family: Family) -> Any:
     match saved["kind"]:
         case "by parameter":
-            return {name: _read_given(x) for name, x in saved["entries"].items()}
+            return {name: _read_given(x, family) for name, x in saved["entries"].items()}
         case "rule":
             require(saved["name"] in _RULES, f"there is no rule {quote(saved['name'])}")
             return None if saved["name"] == "default" else saved["name"]
         case "formula":
-            return typed(saved["text"], str)
+            text = typed(saved["text"], str)
+            with suppress(ExactBayesError):
+                return "1" if _is_constant(parse_formula(text), family) else text
+            return text
     return read_law(saved)
+
+
+def _is_constant(formula: Expression, family: Family) -> bool:
+    """Earlier releases took any constant for the flat prior, which is now written only as 1."""
+    return set(names_in(formula)) <= CONSTANTS.keys() - set(family.parameters)
 
 
 def _outcome(prior: Prior[Any], family: Family) -> dict[str, Any]:
