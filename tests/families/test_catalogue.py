@@ -115,13 +115,15 @@ def test_survival(model, law):
     assert_allclose(evaluate(survival, known), law.sf(2), rtol=1e-13)
 
 
-def test_beta_shapes_against_a_grid():
+@pytest.mark.parametrize("prior", [None, "jeffreys"])
+def test_beta_shapes_against_a_grid(prior):
     u = X / 3
     a, b = np.meshgrid(*[np.exp(np.arange(-8, 5, 0.04))] * 2, sparse=True)
     ia, ib, both = (special.polygamma(1, x) for x in (a, b, a + b))
     mass = np.sqrt(ia * ib - both * (ia + ib)) * a * b
+    mass = mass if prior else mass * np.sqrt(ia + ib)
     mass = mass * np.exp(sum(stats.beta.logpdf(x, a, b) for x in u))
-    post = eb.fit("u ~ Beta(a, b)", {"u": u})
+    post = eb.fit("u ~ Beta(a, b)", {"u": u}, prior)
     for name, value in {"a": a, "b": b}.items():
         assert_allclose(post[name].mean(), np.sum(mass * value) / mass.sum(), rtol=1e-8)
 

@@ -15,6 +15,8 @@ from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.shape_information import log_determinant, log_information
 
 _INSIDE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
+_EITHER = "(polygamma(1, a) + polygamma(1, b))"
+_DETERMINANT = f"(polygamma(1, a) * polygamma(1, b) - polygamma(1, a + b) * {_EITHER})"
 
 
 class Beta(Family):
@@ -24,7 +26,9 @@ class Beta(Family):
     slots = tuple(Slot(name, "a Beta shape", POSITIVE, (name,), "alone") for name in "ab")
     entries = (
         Entry("Beta(a, 2)", jeffreys="sqrt(polygamma(1, a) - polygamma(1, a + 2))"),
-        Entry("Beta(a, b)", jeffreys="the joint rule"),
+        Entry(
+            "Beta(a, b)", jeffreys="the joint rule; the default is a [matching prior](defaults.md)"
+        ),
     )
 
     @property
@@ -32,9 +36,14 @@ class Beta(Family):
         density = "x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)"
         return self._written(density, "(0, 1)", "(0, inf)", "(0, inf)")
 
-    def default_prior(self) -> tuple[JeffreysPrior, str]:
-        """Neither shape is a location or a scale, so there is nothing to take separately."""
-        return self.jeffreys_prior(True), "Jeffreys"
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        """Tibshirani's prior for a + b, flat in ψ(a) − ψ(b), which is orthogonal to it.
+
+        Both of Jeffreys's rules ignore that the mean is estimated too, and overstate the shapes.
+        """
+        if len(self.parameters) < 2:
+            return None
+        return self._in_unknowns(f"sqrt({_EITHER} * {_DETERMINANT})"), "probability matching"
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         if columns := names_in(*(argument.known for argument in self.arguments)):

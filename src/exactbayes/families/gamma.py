@@ -1,7 +1,7 @@
 """Waiting times: the gamma likelihood and the exponential."""
 
 from exactbayes.distributions import BetaPrime
-from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.base import Entry, JeffreysPrior, Slot, Values
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Apply, Expression
@@ -55,6 +55,17 @@ class Exponential(_Waiting):
 class GammaRows(GammaRule):
     """Rows whose exposure, a multiple of x or of 1 / x, is a gamma variable of known shape."""
 
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        """The separate rules ignore that the rate is estimated too, and overstate the shape."""
+        if len(self.parameters) < 2:
+            return None
+        formula = f"sqrt(polygamma(1, shape) - 1 / shape) / {self.arguments[1].keyword}"
+        return self._in_unknowns(formula), "reference"
+
+    def jeffreys_formula(self, joint: bool) -> str:
+        information = "shape * polygamma(1, shape) - 1" if joint else "polygamma(1, shape)"
+        return f"sqrt({information}) / {self.arguments[1].keyword}"
+
     def count(self, values: Values) -> Term:
         return values["shape"]
 
@@ -80,7 +91,10 @@ class Gamma(_Waiting, GammaRows):
     entries = (
         Entry("Gamma(shape=3, rate=r)", "Gamma", "shape + 3n, rate + Σx", "BetaPrime", "1/r"),
         Entry("Gamma(3, scale=s)", "InverseGamma", "shape + 3n, scale + Σx", "BetaPrime", "1/s"),
-        Entry("Gamma(shape=k, rate=r)", jeffreys="sqrt(polygamma(1, k))/r"),
+        Entry(
+            "Gamma(shape=k, rate=r)",
+            jeffreys="sqrt(polygamma(1, k))/r; the default is sqrt(polygamma(1, k) - 1/k)/r",
+        ),
     )
 
     @property
@@ -98,11 +112,3 @@ class Gamma(_Waiting, GammaRows):
         shape = values["shape"]
         normaliser = shape * ops.log(self._rate_factor(values)) - ops.log_gamma(shape)
         return (shape - 1.0) * ops.log(values["x"]) + normaliser
-
-    def jeffreys_formula(self, joint: bool) -> str:
-        return f"{shape_jeffreys(joint)} / {self.arguments[1].keyword}"
-
-
-def shape_jeffreys(joint: bool) -> str:
-    """A gamma shape's factor in Jeffreys's prior."""
-    return "sqrt(shape * polygamma(1, shape) - 1)" if joint else "sqrt(polygamma(1, shape))"

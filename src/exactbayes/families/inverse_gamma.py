@@ -2,7 +2,7 @@
 
 from exactbayes.distributions import BetaPrime
 from exactbayes.families.base import Entry, Slot, Values
-from exactbayes.families.gamma import GammaRows, shape_jeffreys
+from exactbayes.families.gamma import GammaRows
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.priors import GammaPrior
@@ -19,7 +19,10 @@ class InverseGamma(GammaRows):
     )
     entries = (
         Entry("InverseGamma(3, scale=s)", "Gamma", "shape + 3n, rate + Σ1/x", "BetaPrime", "1/s"),
-        Entry("InverseGamma(shape=k, scale=s)", jeffreys="sqrt(polygamma(1, k))/s"),
+        Entry(
+            "InverseGamma(shape=k, scale=s)",
+            jeffreys="sqrt(polygamma(1, k))/s; the default is sqrt(polygamma(1, k) - 1/k)/s",
+        ),
     )
 
     @property
@@ -38,9 +41,6 @@ class InverseGamma(GammaRows):
         shape = values["shape"]
         normaliser = shape * ops.log(values["factor"]) - ops.log_gamma(shape)
         return (-1.0 - shape) * ops.log(values["x"]) + normaliser
-
-    def jeffreys_formula(self, joint: bool) -> str:
-        return f"{shape_jeffreys(joint)} / scale"
 
     def predictive(self, posterior: GammaPrior, values: Values) -> BetaPrime:
         return BetaPrime(posterior.shape, values["shape"], scale=values["factor"] / posterior.rate)
