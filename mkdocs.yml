@@ -36,6 +36,7 @@ nav:
       - Regression and vectors: multivariate.md
       - Deriving a family: deriving.md
   - Priors:
+      - The defaults: defaults.md
       - Choosing and checking: choosing-priors.md
       - Earlier studies: earlier-studies.md
       - Priors that are not conjugate: quadrature.md

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import false_winners
 import numpy as np
 from calibration_cases import CATALOGUED, CLOSED, FEATURES, LABELS, QUADRATURE, Case, find
 from scipy import stats
@@ -344,5 +345,5 @@ if __name__ == "__main__":
         results = pool.map(_run_case, range(len(CASES)))
         faults = pool.map(_run_fault, range(len(FAULTS)))
         page, passed = report(list(results), list(faults))
-    PAGE.write_text(page, encoding="utf-8")
+    PAGE.write_text(f"{page}\n{false_winners.section()}", encoding="utf-8")
     sys.exit(0 if passed else f"A case failed or a fault was missed; see {PAGE}.")

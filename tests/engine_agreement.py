@@ -93,6 +93,7 @@ def held(post):
 def assert_agree(model, frame, table, *prior, **options):
     ours, expected = (eb.fit(model, x, *prior, **options) for x in (frame, table))
     assert (ours.groups, ours.dropped) == (expected.groups, expected.dropped)
+    assert_allclose(ours.dispersion, expected.dispersion, rtol=1e-6)
     for a, b in zip(held(ours), held(expected), strict=True):
         assert_allclose(a, b, rtol=1e-10, atol=1e-12)
 

@@ -10,6 +10,7 @@ from exactbayes.families import CATALOGUE
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     calibration = importlib.import_module("calibration")
+    false_winners = importlib.import_module("false_winners")
 
 CLOSED, QUADRATURE = calibration.CLOSED, calibration.QUADRATURE
 # A false alarm in 1% of seeds, over fewer than 1,000 tests.
@@ -58,3 +59,13 @@ def test_the_truth_falls_uniformly_in_the_posterior(case):
 def test_a_wrong_posterior_is_caught(name):
     fault = next(x for x in calibration.FAULTS if x.name == name)
     assert least_p_value(fault.case, fault.fit) < THRESHOLD
+
+
+@pytest.mark.parametrize(
+    "case", [x for x in false_winners.CASES if x.rows >= 50], ids=lambda x: f"{x.model}, {x.data}"
+)
+def test_equal_arms_seldom_have_a_winner(case):
+    widened, winners, _ = false_winners.rates(case, experiments=400)
+    # 5% is within three standard errors of these.
+    assert 0.017 < winners < 0.09
+    assert widened < 0.025 or not case.follows_model

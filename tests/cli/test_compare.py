@@ -26,7 +26,7 @@ def test_experiments_as_json(command, file):
 def test_the_table_fits_a_terminal_and_ends_in_words(command, file):
     out = command("compare", file, MODEL, "--by", "arm", "--baseline", "1", "--margin", "0.01").out
     assert max(map(len, out.splitlines())) <= 80
-    assert "The chance that 2 beats 1 by more than 0.01 is" in out
+    assert "The chance that 2 is higher than 1 by more than 0.01 is" in " ".join(out.split())
 
 
 @pytest.mark.parametrize("subcommand", ["fit", "compare"])
@@ -39,3 +39,13 @@ def test_a_report_is_written_and_never_over_the_data(command, file, subcommand):
         assert (result.status, result.out) == (2, "")
         assert message in result.err
     assert file.read_text() == before
+
+
+@pytest.mark.parametrize("subcommand", ["fit", "compare"])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [(["--sort"], [2, 1]), (["--top", "1"], [2]), (["--sort", "arm:desc", "--top", "1"], [2])],
+)
+def test_sort_and_top(command, file, subcommand, options, expected):
+    result = command(subcommand, file, MODEL, "--by", "arm", *options, "--format", "json")
+    assert [row["arm"] for row in json.loads(result.out)] == expected

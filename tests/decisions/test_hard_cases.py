@@ -1,6 +1,7 @@
 """Arms with gaps, faint tails or long tails, unusual keys, and the words for unusual options."""
 
 import datetime as dt
+import re
 
 import numpy as np
 import pandas as pd
@@ -107,12 +108,14 @@ def test_no_lift_is_printed_over_a_negative_baseline():
 
 def test_words_for_a_negative_margin():
     sentence = pair(eb.Beta(30, 70), eb.Beta(30, 70), margin=-0.01).conclusion()[-1]
-    assert sentence.startswith("The chance that b is less than 0.01 worse than a, if worse at all,")
+    assert "The chance that b is less than 0.01 lower than a, if lower at all," in sentence
 
 
 def test_words_for_an_extreme_level():
     words = pair(eb.Beta(30, 70), eb.Beta(3, 70), level=1 - 1e-12).conclusion()
-    assert words[0].startswith("a very probably")
+    assert words[0].startswith("There is no clear winner")
+    assert words[0].endswith("a winner needs 99.99999999995%.")
+    assert re.search(r"the difference is -[\d.]+ to \+", words[-1])
     assert "With 99.9999999999% probability" in words[-1]
     batches = {"a": eb.Beta([30, 30], 70), "b": eb.Beta(31, 70)}
     assert comparison(batches, level=0.3).conclusion()[0].startswith("In 0 of 2 experiments")

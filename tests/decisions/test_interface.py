@@ -15,6 +15,7 @@ TABLE = {
     "orders": [500, 650, 60, 50, 40],
 }
 AGAINST = ["prob_beats_baseline", "diff_lower", "diff_upper", "lift_lower", "lift_upper"]
+LAST = ["size", "estimate", "diff", "lift", "note"]
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def post():
 def test_cookie_cats(public_data):
     path = public_data / "cookie_cats.csv"
     table = eb.fit("retention_7 ~ Bernoulli(p)", path, "Beta(1, 1)", by="version").compare()
-    assert table.columns == ["version", "prob_best", "expected_loss"]
+    assert table.columns == ["version", "prob_best", "expected_loss", "size", "estimate", "note"]
     assert table["prob_best"][0] == pytest.approx(0.9992226613, abs=1e-10)
 
 
@@ -50,7 +51,7 @@ def test_the_table_is_in_the_callers_library_with_nulls_for_the_baseline(frame):
     table = eb.fit(MODEL, data, by="arm").compare(baseline="control")
     assert type(table) is type(data)
     control, wide = pa.table(table).to_pylist()
-    assert list(control) == ["arm", "prob_best", "expected_loss", *AGAINST]
+    assert list(control) == ["arm", "prob_best", "expected_loss", *AGAINST, *LAST]
     assert [control[name] for name in AGAINST] == [None] * 5
     assert control["prob_best"] == pytest.approx(2.5e-6, rel=0.03)
     assert wide["lift_lower"] < 0.3 < wide["lift_upper"]

@@ -16,14 +16,14 @@ from exactbayes.decisions import estimates
 
 def compared(*laws, **options):
     table = eb.compare(dict(enumerate(laws)), **options)
-    return {name: table[name].to_numpy() for name in table.columns}
+    return {name: table[name].to_numpy() for name in table.columns if name != "note"}
 
 
 def take_general_route(monkeypatch):
     def nothing(*shape):
         return np.full(shape, np.nan)
 
-    monkeypatch.setattr(estimates, "smooth_contrasts", lambda _, rows, *__: nothing(len(rows), 5))
+    monkeypatch.setattr(estimates, "smooth_contrasts", lambda _, rows, *__: nothing(len(rows), 7))
     monkeypatch.setattr(
         estimates, "smooth_contest", lambda _, rows, *__: (nothing(*rows.shape), nothing(len(rows)))
     )

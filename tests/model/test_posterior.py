@@ -144,7 +144,7 @@ def test_printing_shows_the_prior_and_the_role_of_each_name():
     assert text.splitlines()[:5] == [
         "Model:   y ~ Normal(mu, std_error)",
         "Columns: y, std_error",
-        "Unknown: mu",
+        "Unknown: mu (mean)",
         "Prior:   mu ~ Normal(0, 10)",
         "Data:    2 rows in 1 group by g; 1 row dropped for missing values",
     ]

@@ -147,7 +147,7 @@ MARK = '{"format": "exactbayes posterior", '
         (MARK + '"version": 1, "x": NaN}', "not JSON"),
         (MARK + '"version": ' + "9" * 10**6 + "}", "not a count"),
         (MARK + '"version": 1}', "a field is missing"),
-        (MARK + '"version": 2}', "version 2, which is newer .* Upgrade"),
+        (MARK + '"version": 3}', "version 3, which is newer .* Upgrade"),
     ],
     ids=range(9),
 )

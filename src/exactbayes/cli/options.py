@@ -65,7 +65,7 @@ fitting = _together(
     click.option(
         "--prior",
         multiple=True,
-        help="jeffreys, independence-jeffreys (the default), flat, empirical, a distribution such "
+        help="jeffreys, independence-jeffreys, flat, empirical, a distribution such "
         "as 'Beta(2, 30)', or a formula such as 1/rate. For one prior per parameter, repeat as "
         "NAME=PRIOR.",
     ),

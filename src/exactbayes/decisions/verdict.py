@@ -123,14 +123,18 @@ class Verdict:
         leaders = self.leaders
         return found & ((baselines[leaders] == leaders) | self.beats_baseline[leaders])
 
+    def rests_on_prior(self, rows: Array) -> bool:
+        """Whether the prior settles who leads an experiment, whose rows are given by rank."""
+        if self.is_supported[experiment := self.lineup.experiments[rows[0]]]:
+            return False
+        return bool(self.is_clear[experiment] or self.has_little_data[rows[:2]].any())
+
     def safest(self, rows: Array) -> int | None:
-        """The row of one experiment with the least expected loss, unless the prior chose it."""
-        row, weak = (
-            int(rows[np.argmin(self.estimates["expected_loss"][rows])]),
-            self.lineup.evidence.weak,
-        )
-        if self.has_little_data[row] and not self.is_supported[self.lineup.experiments[row]]:
+        """The row with the least expected loss, unless the prior chose it."""
+        row = int(rows[np.argmin(self.estimates["expected_loss"][rows])])
+        if self.rests_on_prior(rows) or (self.has_little_data[row] and row != rows[0]):
             return None
+        weak = self.lineup.evidence.weak
         if weak is None:
             return row
         others = rows[weak.proper[rows] & (~self.has_little_data[rows] | (rows == row))]

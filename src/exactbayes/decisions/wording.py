@@ -109,11 +109,11 @@ def _headline(verdict: Verdict, rows: Array) -> str:
             f"{_name(lineup, lineup.baselines[leader])}. Which group's is the "
             f"{_best(verdict).partition(' ')[0]} is not yet clear."
         )
-    if verdict.is_clear[experiment] or verdict.has_little_data[leader]:
+    if verdict.rests_on_prior(rows):
         return f"No winner can be named: {_too_little(verdict, rows)}, so the prior would decide."
     return (
         f"There is no clear winner. The chance that {name} has the {_best(verdict)} is "
-        f"{chance(best)}, and no other group's is greater."
+        f"{chance(best)}, the most of any group, and a winner needs {percent(1 - verdict.doubt)}."
     )
 
 
@@ -123,9 +123,7 @@ def _advice(verdict: Verdict, rows: Array) -> list[str]:
         return []
     if math.isinf(losses[rows].min()):
         return ["Every choice has an infinite expected loss, since a posterior mean is not finite."]
-    if (row := verdict.safest(rows)) is None or (
-        verdict.is_clear[0] and not verdict.is_supported[0]
-    ):
+    if (row := verdict.safest(rows)) is None:
         return ["The data do not show which choice is safest."]
     is_negligible = losses[row] < _NEGLIGIBLE_LOSS * np.diff(lineup.arms.one(row).interval(0.5))[0]
     return [

@@ -26,7 +26,7 @@ def rounded(values: list[float | None], uncertainty: float) -> list[str]:
 
 
 def percent(level: float) -> str:
-    return f"{100 * level:.13g}%"
+    return f"{100 * level:.14g}%"
 
 
 def chance(p: float) -> str:

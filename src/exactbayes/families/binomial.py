@@ -12,7 +12,7 @@ from exactbayes.priors import BetaPrior
 from exactbayes.statistics import Rows, Term, Trials
 from exactbayes.statistics.scatter import BinomialScatter, Scatter
 
-PROBABILITY_SLOT = Slot("p", "a probability", PROBABILITY, ("p",), unknown="alone")
+PROBABILITY_SLOT = Slot("p", "a probability", PROBABILITY, ("p",), "alone", synonyms=("mean",))
 _JEFFREYS = "Beta(0.5, 0.5)"
 
 

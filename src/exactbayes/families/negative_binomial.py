@@ -1,5 +1,7 @@
 """Trials that go on until a set number of successes."""
 
+from dataclasses import replace
+
 from exactbayes.distributions import BetaGeometric, BetaNegativeBinomial
 from exactbayes.errors import ModelError
 from exactbayes.families.base import Entry, Slot, Values
@@ -16,6 +18,8 @@ _FROM_ONE = Domain(
     "a whole number of trials, at least 1 (for failures, use NegativeBinomial(1, p))",
     lambda x: COUNT.holds(x) & (x >= 1),
 )
+# Here the mean of a row is not its probability.
+_CHANCE = replace(PROBABILITY_SLOT, synonyms=())
 _JEFFREYS = "1/(p*sqrt(1 - p))"
 
 
@@ -23,7 +27,7 @@ class Geometric(BetaRule):
     """`tries ~ Geometric(p)`: the trials up to and including the first success."""
 
     outcome = Slot("x", "a Geometric count", _FROM_ONE)
-    slots = (PROBABILITY_SLOT,)
+    slots = (_CHANCE,)
     jeffreys_shapes = 0.0, 0.5
     stays_conjugate_if_censored = True
     entries = (Entry("Geometric(p)", "Beta", "a + n, b + Σx − n", "BetaGeometric", _JEFFREYS),)
@@ -51,7 +55,7 @@ class NegativeBinomial(BetaRule):
     """`misses ~ NegativeBinomial(r, p)`: the failures before the r-th success."""
 
     outcome = Slot("x", "a NegativeBinomial count", COUNT)
-    slots = (Slot("r", "the number of successes", POSITIVE, ("r",), "alone"), PROBABILITY_SLOT)
+    slots = (Slot("r", "the number of successes", POSITIVE, ("r",), "alone"), _CHANCE)
     jeffreys_shapes = 0.0, 0.5
     entries = (
         Entry(

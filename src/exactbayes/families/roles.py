@@ -62,7 +62,7 @@ _MISTAKEN_FOR = {
     "shape": ("scale", "rate", "mean", "median", "minimum", *_SPREADS),
     "minimum": ("shape",),
     "kappa": ("mean", "standard deviation", "variance", "spread"),
-    "p": ("odds", "logarithm"),
+    "p": ("odds", "logarithm", "mean"),
     "r": ("probability", "mean"),
     "a": ("mean", "probability", "concentration", *_SPREADS),
     "b": ("mean", "probability", "concentration", *_SPREADS),
@@ -81,8 +81,7 @@ def other_role(name: str, keyword: str, synonyms: tuple[str, ...] = ()) -> str |
     spaced = re.sub(r"(sigma|σ|sig|sd|se|tau)_?(squared|sq|2)(?![a-z0-9])", "sigma2", spaced)
     words = set(re.split(r"[\W_]+", spaced))
     named = [role for role, names in _NAMES.items() if words & names]
-    if not {ROLES.get(keyword, keyword), *synonyms}.isdisjoint(named):
-        return None
-    if keyword == "sigma" and "spread" in named:
-        return None
-    return next((role for role in named if role in _MISTAKEN_FOR.get(keyword, ())), None)
+    own = {ROLES.get(keyword, keyword), *synonyms, *["spread"] * (keyword == "sigma")}
+    # A mean rate is a rate, but a log rate is not.
+    suspects = named if own.isdisjoint(named) else [x for x in named if x in ("odds", "logarithm")]
+    return next((role for role in suspects if role in _MISTAKEN_FOR.get(keyword, ())), None)

@@ -20,7 +20,6 @@ from exactbayes.plots.figures import (
     finished,
     name_axes,
     picture,
-    tidy,
 )
 from exactbayes.plots.forest import (
     ROW_HEIGHT,
@@ -139,7 +138,7 @@ def plot_comparison(
         notes += draw_overlay(pair, view, differences, rows, names, axis, tints)
         panels = list(pair)
     else:
-        panels = [tidy(figure.add_subplot(grid[2:, 0]))]
+        panels = [figure.panel(grid[2:, 0])]
         notes.append(_forest(panels[0], rows, names, view, tints, axis))
     for axes in panels:
         axes.axvline(0, color=INK, linewidth=1, gid="zero")

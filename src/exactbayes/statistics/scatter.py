@@ -84,12 +84,20 @@ class Scatter(Statistics):
         is_known = (leverage < 1 - 1e-9) & (room > 1e-9 * typical) & (self.bb > _SMALLEST_SQUARES)
         is_known &= _ROUNDING * squares / allowed < _GREATEST_BLUR * np.maximum(found, 1)
         free = size * (1 - leverage)
+        # Given their total, a few waiting times cannot scatter far (Greenwood's statistic).
+        narrowing = (
+            size**4 / ((size + 1) ** 2 * (size + 2) * (size + 3)) if self.curvature > 0 else 1
+        )
         return Dispersion(
             np.where(is_known & np.isfinite(found), found, np.nan),
             1 / leverage - 1,
             size / (size + self.curvature),
-            2 * room / free,
-            room / free * (8 * (room + self.curvature) + 4 * squared_skewness) / free,
+            2 * room / free * narrowing,
+            room
+            / free
+            * (8 * (room + self.curvature) + 4 * squared_skewness)
+            / free
+            * narrowing**3,
         )
 
 

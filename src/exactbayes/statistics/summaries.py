@@ -112,7 +112,7 @@ class Summaries(Statistics):
         if not self.kept:
             return mapped
         # Where each group went shows in where its number went.
-        origin = function(np.arange(1.0, np.size(self.n) + 1)).astype(np.intp)
+        origin = np.ravel(function(np.arange(1.0, np.size(self.n) + 1))).astype(np.intp)
         destination = np.full(np.size(self.n) + 1, -1)
         destination[origin] = np.arange(origin.size)
         return replace(mapped, kept=tuple(_moved(x, destination[x.group + 1]) for x in self.kept))

@@ -146,7 +146,9 @@ def _write_marginal(origin: Origin) -> dict[str, Any]:
     from exactbayes.model.saving.document import write_posterior
 
     posterior, name, group = origin.whole, origin.name, int(origin.places()[0])
-    return {"kind": "marginal", "parameter": name, "group": group, "of": write_posterior(posterior)}
+    # The scatter is no part of a marginal, and would set equal priors apart.
+    whole = write_posterior(posterior) | {"scatter": None}
+    return {"kind": "marginal", "parameter": name, "group": group, "of": whole}
 
 
 def _read_marginal(saved: Any) -> Any:

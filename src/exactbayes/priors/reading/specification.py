@@ -9,7 +9,7 @@ from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import factors_of
-from exactbayes.formulas.tree import ONE, Expression, Name, names_in
+from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in
 from exactbayes.priors.base import ImproperPrior, Prior
 from exactbayes.priors.choosing.empirical import Fittable
 from exactbayes.priors.reading.dirichlet_text import is_haldane
@@ -168,7 +168,7 @@ def read_single(given: object, parameters: tuple[str, ...]) -> Batch | Expressio
             for name in names_in(parsed):
                 if name not in parameters and name not in CONSTANTS:
                     _refuse_name(str(given), name, parameters)
-            if parsed != ONE and set(parameters).isdisjoint(names_in(parsed)):
+            if parsed not in (ONE, Number(0.0)) and set(parameters).isdisjoint(names_in(parsed)):
                 raise ModelError(
                     f"the prior {quote(str(given))} is a bare number, which as a density would be "
                     "flat and not that value. Write 'flat' for that, or a distribution about the "
