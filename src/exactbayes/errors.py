@@ -15,6 +15,17 @@ class DataError(ExactBayesError):
     """The table cannot be read, or holds a value that the model rules out."""
 
 
+class RowError(DataError):
+    """One row is refused. `position` counts from 0, in whatever table the reducer was given."""
+
+    def __init__(self, position: int, complaint: str) -> None:
+        super().__init__(position, complaint)
+        self.position, self.complaint = position, complaint
+
+    def __str__(self) -> str:
+        return f"row {self.position + 1}: {self.complaint}"
+
+
 class ModelError(ExactBayesError):
     """A model, prior, formula or argument is not valid."""
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from exactbayes.errors import DataError, ModelError, quote, show_number, suggest
+from exactbayes.errors import DataError, ModelError, RowError, quote, show_number, suggest
 from exactbayes.families import Check, Family
 from exactbayes.families.base import Values, role_name
 from exactbayes.formulas.separation import Separated
@@ -83,9 +83,10 @@ class Job:
     ) -> DataError:
         """Why the row at `position`, counted from 0, is refused."""
         if absent := [name for name, value in row.items() if np.isnan(value)] + absent_keys:
-            return DataError(
-                f"row {position + 1}: {Name(absent[0])} is missing (empty or NaN). Fill it in, or "
-                'leave such rows out with missing="drop" (--missing drop).'
+            return RowError(
+                position,
+                f"{Name(absent[0])} is missing (empty or NaN). Fill it in, or "
+                'leave such rows out with missing="drop" (--missing drop).',
             )
         with np.errstate(all="ignore"):
             values, checks = self.inspect({k: np.array([x]) for k, x in row.items()}, ops)
@@ -94,9 +95,7 @@ class Job:
             value = show_number(np.ravel(values[role])[0])
             shown[role] = f"{formula} = {value}" if names_in(formula) else value
         broken = next(check for check in checks if not np.all(check.holds))
-        return DataError(
-            f"row {position + 1}: {broken.complaint.format(**shown)}. Correct or remove the row."
-        )
+        return RowError(position, f"{broken.complaint.format(**shown)}. Correct or remove the row.")
 
 
 def require_column(name: str, available: Collection[str]) -> None:
@@ -109,7 +108,16 @@ def require_column(name: str, available: Collection[str]) -> None:
 
 def not_a_number(position: int, column: str, value: object) -> DataError:
     kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
-    return DataError(
-        f"row {position + 1}: {Name(column)} = {quote(value)} is {kind}, not a number. "
-        "Correct the value, or convert the column to numbers."
+    return RowError(
+        position,
+        f"{Name(column)} = {quote(value)} is {kind}, not a number. "
+        "Correct the value, or convert the column to numbers.",
+    )
+
+
+def too_many_digits(position: int, column: str, value: object) -> RowError:
+    return RowError(
+        position,
+        f"{Name(column)} = {value} has more digits than a float holds; whole numbers are exact up "
+        "to 2**53. Subtract a common offset, or store the column as floats to accept the rounding.",
     )

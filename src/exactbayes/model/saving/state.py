@@ -67,7 +67,7 @@ def update_saved(path: PathLike, *batches: Any) -> Posterior:
                 totals = totals.merge(posterior._reduced(batch))
             except ExactBayesError as error:
                 which = f"in batch {position}: " if batches[1:] else ""
-                raise type(error)(
+                raise (DataError if isinstance(error, DataError) else type(error))(
                     f"{which}{error} No rows were counted, and {str(place)!r} is unchanged."
                 ) from None
         posterior = posterior._with_totals(totals)

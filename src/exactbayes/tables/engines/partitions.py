@@ -1,7 +1,6 @@
 """Reduce each partition of a Dask or Spark frame where it lives, and merge what comes back."""
 
 import pickle
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 import cloudpickle
 import pyarrow as pa
 
-from exactbayes.errors import DataError
+from exactbayes.errors import DataError, RowError
 from exactbayes.tables.engines import batches
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals
@@ -24,12 +23,13 @@ class _Outcome:
     """Of consecutive partitions. A refusal is returned, since its row is not yet known."""
 
     rows: int
-    totals: Totals | None
-    refusal: str = ""
+    totals: Totals | DataError
 
-    def result(self) -> Totals:
-        if self.totals is None:
-            raise DataError(self.refusal)
+    def result(self, rows_before: int = 0) -> Totals:
+        if isinstance(self.totals, RowError):
+            raise RowError(rows_before + self.totals.position, self.totals.complaint)
+        if isinstance(self.totals, DataError):
+            raise self.totals
         return self.totals
 
 
@@ -37,7 +37,7 @@ def _reduced(job: Job, frames: Iterable[Any]) -> _Outcome:
     try:
         totals, rows = batches.reduce_frames(job, frames)
     except DataError as error:
-        return _Outcome(0, None, str(error))
+        return _Outcome(0, error)
     return _Outcome(rows, totals)
 
 
@@ -47,20 +47,14 @@ def _joined(job: Job, outcomes: Iterable[_Outcome]) -> _Outcome:
     def parts() -> Iterator[Totals]:
         nonlocal rows
         for outcome in outcomes:
-            if outcome.totals is None:
-                raise DataError(_counted_after(rows, outcome.refusal))
+            yield outcome.result(rows)
             rows += outcome.rows
-            yield outcome.totals
 
     try:
         totals = batches.merged(job, parts())
     except DataError as error:
-        return _Outcome(0, None, str(error))
+        return _Outcome(0, error)
     return _Outcome(rows, totals)
-
-
-def _counted_after(rows: int, refusal: str) -> str:
-    return re.sub(r"(?<=^row )\d+", lambda number: str(rows + int(number[0])), refusal)
 
 
 def reduce_dask(job: Job, frame: Any) -> Totals:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exactbayes.errors import DataError
+from exactbayes.errors import DataError, RowError
 from exactbayes.numerics.arrays import Array
 from exactbayes.tables.engines.memory_engine import reduce_columns
 from exactbayes.tables.files.blocks import Block, Reader, ahead, row_error
@@ -110,10 +110,8 @@ def _reduce_batches(job: Job, reader: Reader, batches: list[_Batch]) -> Totals:
     }
     try:
         return reduce_columns(job, numeric, by)
-    except DataError as error:
-        if (match := re.fullmatch(r"row (\d+): (.*)", str(error), re.DOTALL)) is None:
-            raise
-        k, complaint = int(match[1]) - 1, match[2]
+    except RowError as error:
+        k, complaint = error.position, error.complaint
         for batch in batches:
             if k < len(batch.rows):
                 break
