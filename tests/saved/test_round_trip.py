@@ -168,7 +168,7 @@ def test_a_python_function_is_refused_before_the_file_is_touched(prior, tmp_path
     with pytest.raises(eb.ModelError, match="Python function, which cannot be saved"):
         eb.fit("k ~ Poisson(r)", TABLE, prior()).save(path)
     assert path.read_bytes() == before
-    assert list(tmp_path.iterdir()) == [path]
+    assert sorted(x.name for x in tmp_path.iterdir()) == [".state.json.lock", "state.json"]
 
 
 @pytest.mark.parametrize(

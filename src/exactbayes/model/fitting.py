@@ -8,6 +8,7 @@ from exactbayes.families import Family
 from exactbayes.families.censored import Censored
 from exactbayes.model.changing_prior import resolved_for
 from exactbayes.model.empirical import require_groups
+from exactbayes.model.ledger import recording
 from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.reading.specification import PriorLike
@@ -79,6 +80,9 @@ def fit(
     totals = source.reduce(job)
     posterior = Posterior(job, resolved, totals, choice, source.library, columns)
     return posterior._with_totals(totals) if choice.is_empirical else posterior
+
+
+fit = recording(fit)
 
 
 def _bound(family: Family, known: Mapping[str, float | str]) -> Family:

@@ -11,22 +11,23 @@ if TYPE_CHECKING:
 
 
 def require_mergeable(one: "Posterior", other: "Posterior") -> None:
+    if found := difference(one, other):
+        raise ModelError(
+            f"cannot merge posteriors with {found}. Fit both with the same model, prior and by."
+        )
+
+
+def difference(one: "Posterior", other: "Posterior") -> str | None:
+    """The first of the model, the prior and `by` in which they differ."""
     if one.family != other.family:
-        raise _differing("models", one.family, other.family)
+        return f"different models: {one.family} and {other.family}"
     priors = [EMPIRICAL if x._choice.is_empirical else x._prior for x in (one, other)]
     if priors[0] != priors[1]:
         from exactbayes.model.saving.document import same_prior
 
         if not same_prior(one, other):
-            raise _differing(
-                "priors", *(x if isinstance(x, str) else prior_text(x) for x in priors)
-            )
+            here, there = (x if isinstance(x, str) else prior_text(x) for x in priors)
+            return f"different priors: {here} and {there}"
     if one.by != other.by:
-        raise _differing("by columns", list(one.by), list(other.by))
-
-
-def _differing(what: str, here: object, there: object) -> ModelError:
-    return ModelError(
-        f"cannot merge posteriors with different {what}: {here} and {there}. "
-        "Fit both with the same model, prior and by."
-    )
+        return f"different by columns: {list(one.by)} and {list(other.by)}"
+    return None

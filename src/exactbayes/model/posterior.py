@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from operator import itemgetter
@@ -18,6 +18,7 @@ from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
 from exactbayes.families import Family
 from exactbayes.model import changing_prior, description, empirical, prediction, propriety
+from exactbayes.model.ledger import Ledger
 from exactbayes.model.merging import require_mergeable
 from exactbayes.model.summary import IntervalKind, in_order, summarise
 from exactbayes.model.text_table import preview
@@ -58,19 +59,22 @@ class Posterior:
     _totals: Totals
     _choice: Choice
     _data_library: str
+    # For hints about misspelt names. They are not saved.
     _table_columns: tuple[str, ...]
     # Under the rule "empirical", this and `_prior` follow from the totals: see `_with_totals`.
     _caution: str = ""
+    _ledger: Ledger = field(default_factory=Ledger)
 
     def __post_init__(self) -> None:
         self._totals.require_finite()
         self._prior.require_match(self._totals.statistics)
 
-    def _with_totals(self, totals: Totals) -> "Posterior":
+    def _with_totals(self, totals: Totals, ledger: Ledger | None = None) -> "Posterior":
+        ledger = ledger or self._ledger
         if not self._choice.is_empirical:
-            return replace(self, _totals=totals)
+            return replace(self, _totals=totals, _ledger=ledger)
         prior, caution = empirical.refitted(self._job, self._prior, totals)
-        return replace(self, _prior=prior, _totals=totals, _caution=caution)
+        return replace(self, _prior=prior, _totals=totals, _caution=caution, _ledger=ledger)
 
     @cached_property
     def _updated(self) -> Prior[Any]:
@@ -214,7 +218,9 @@ class Posterior:
             raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
         choice = Choice("", self._prior.joint()) if self._choice.is_empirical else self._choice
         totals = replace(self._totals.map(None, itemgetter(found[0])), dropped=0)
-        return replace(self, _job=replace(self._job, by=()), _totals=totals, _choice=choice)
+        # It has counted no file whole, and may be merged with another group of the same files.
+        job, ledger = replace(self._job, by=()), Ledger(has_other_rows=True)
+        return replace(self, _job=job, _totals=totals, _choice=choice, _ledger=ledger)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)
@@ -357,20 +363,29 @@ class Posterior:
         with np.errstate(all="ignore"):
             return self._proper().sample(n, generator(rng))
 
-    def update(self, data: Any) -> "Posterior":
-        """The posterior after these rows too. Names keep their roles, and new groups may appear."""
-        return self._with_totals(self._totals.merge(self._reduced(data)))
+    def update(self, data: Any, *, again: bool = False) -> "Posterior":
+        """The posterior after these rows too. Names keep their roles, and new groups may appear.
+
+        A file that was counted before is skipped, and a copy or a later version of one is refused.
+        `again=True` counts them all.
+        """
+        ledger, totals, *_ = self._ledger.add(data, self._reduced, again)
+        return self if totals is None else self._with_totals(self._totals.merge(totals), ledger)
 
     def _reduced(self, data: Any) -> Totals:
         source = open_source(data)
         self._job.require_columns(source.names)
         return source.reduce(self._job)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file for `load`, whole or not at all. It replaces only a saved posterior."""
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write a JSON file for `load`, whole or not at all. It replaces only a saved posterior.
+
+        If this one was loaded from `path` and another writer has changed that file since, it is
+        refused, unless `force` is true.
+        """
         from exactbayes.model.saving.state import save
 
-        save(self, path)
+        save(self, path, force)
 
     def discount(self, factor: float) -> "Posterior":
         """The posterior if each row so far counted `factor` times as much, from 0 to 1.
@@ -378,16 +393,20 @@ class Posterior:
         The prior is not discounted.
         """
         share = PROBABILITY.require_one("factor", factor, "it must be one number, from 0 to 1")
-        return self._with_totals(self._totals.scaled(share))
+        return self._with_totals(self._totals.scaled(share), self._ledger.discounted(share))
 
-    def merge(self, other: "Posterior") -> "Posterior":
-        """The posterior given both sets of rows, with the shared prior counted once."""
+    def merge(self, other: "Posterior", *, again: bool = False) -> "Posterior":
+        """The posterior given both sets of rows, with the shared prior counted once.
+
+        Posteriors that have counted the same file are refused, unless `again` is true.
+        """
         if not isinstance(other, Posterior):
             raise ModelError(
                 f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
             )
         require_mergeable(self, other)
-        return self._with_totals(self._totals.merge(other._totals))
+        ledger = self._ledger.merge(other._ledger, again)
+        return self._with_totals(self._totals.merge(other._totals), ledger)
 
     def with_prior(self, prior: PriorLike, data: Any = None) -> "Posterior":
         """The posterior of the same rows under another prior.

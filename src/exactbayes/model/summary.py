@@ -1,6 +1,6 @@
 """The summary table: a row per group and parameter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -32,6 +32,15 @@ _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 def require_kind(interval: IntervalKind) -> None:
     if interval not in get_args(IntervalKind):
         raise ModelError(f"interval = {quote(interval)}; it must be 'equal-tailed' or 'hdi'.")
+
+
+def require_sort(by: Sequence[str], sort: Sort) -> None:
+    """Refuse a `sort` that the summary would, before there is one."""
+    import pyarrow as pa
+
+    if isinstance(sort, str) and sort:
+        names = (*key_names(list(by), _COLUMNS), *_COLUMNS)
+        order_by(dict.fromkeys(names, pa.array([0])), sort, ())
 
 
 class _Notes:

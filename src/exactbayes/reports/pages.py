@@ -1,7 +1,8 @@
 """The reports of a fit and of a comparison."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from exactbayes.display.table import TextTable
 from exactbayes.errors import ModelError, quote
 from exactbayes.model.pictures import MOST_PANELS, plot_posterior
 from exactbayes.model.posterior import Posterior
+from exactbayes.model.saving.storage import Write, drafting
 from exactbayes.model.summary import IntervalKind
 from exactbayes.model.text_table import leaders, summary_text
 from exactbayes.plots.comparisons import plot_comparison
@@ -60,14 +62,29 @@ def require_report_name(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def write_report(path: str | os.PathLike[str], page: Callable[[], str]) -> None:
-    place = require_report_name(path)
+@contextmanager
+def _report_file(path: str | os.PathLike[str]) -> Iterator[Write]:
     try:
-        place.write_text(page(), encoding="utf-8", errors="xmlcharrefreplace")
+        with drafting(require_report_name(path)) as write:
+            yield write
     except OSError as error:
         raise ModelError(
             f"cannot write the report {quote(str(path))}: {error.strerror}. Choose another place."
         ) from None
+
+
+def require_report_place(path: str | os.PathLike[str]) -> None:
+    """Refuse a name or a folder that `write_report` would, and write nothing."""
+    with _report_file(path):
+        pass
+
+
+def write_report(path: str | os.PathLike[str], page: Callable[[], str]) -> None:
+    """Whole or not at all."""
+    require_report_place(path)
+    content = page().encode(errors="xmlcharrefreplace")
+    with _report_file(path) as write:
+        write([content])
 
 
 def _summary(post: Posterior, level: float, interval: IntervalKind) -> TextTable:

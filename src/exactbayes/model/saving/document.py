@@ -1,12 +1,15 @@
 """A whole posterior as the fields of a document, and back."""
 
-from typing import Any
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes.errors import ExactBayesError, ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
+from exactbayes.model.ledger import Home, Ledger
 from exactbayes.model.posterior import Posterior
 from exactbayes.model.saving import text
 from exactbayes.model.saving.models import read_model, write_model
@@ -15,7 +18,7 @@ from exactbayes.model.saving.statistics import read_totals, write_scatter, write
 from exactbayes.model.saving.values import (
     FormatError,
     optional_text,
-    read_texts,
+    read_count,
     require,
     typed,
 )
@@ -23,8 +26,12 @@ from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals, distinct_rows
 
+if TYPE_CHECKING:
+    from exactbayes.model.sightings import Record
 
-def write_posterior(posterior: Posterior) -> dict[str, Any]:
+
+def write_posterior(posterior: Posterior, path: Path | None = None) -> dict[str, Any]:
+    """`path` is where the document will be, with links followed."""
     job, totals, family = posterior._job, posterior._totals, posterior.family
     whole, observed = (
         (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
@@ -41,14 +48,15 @@ def write_posterior(posterior: Posterior) -> dict[str, Any]:
         "missing": job.missing,
         "dropped": int(totals.dropped),
         "library": posterior._data_library,
-        "table_columns": list(posterior._table_columns),
+        "files": [_write_file(x, path) for x in posterior._ledger.records()],
+        "other_rows": bool(posterior._ledger.has_other_rows),
         "groups": _write_groups(totals.keys),
         "statistics": write_statistics(job, totals.statistics),
         "scatter": write_scatter(totals.scatter),
     }
 
 
-def read_posterior(saved: Any) -> Posterior:
+def read_posterior(saved: Any, home: Home | None = None) -> Posterior:
     family = _read_family(saved)
     prior, choice = read_prior(saved["prior"], family)
     keys = _read_groups(typed(saved["groups"], list))
@@ -61,8 +69,10 @@ def read_posterior(saved: Any) -> Posterior:
         prior.form if isinstance(prior, NumericalPrior) else None,
     )
     totals = _in_order(read_totals(saved, job, keys))
-    library, columns = typed(saved["library"], str), tuple(read_texts(saved["table_columns"]))
-    return Posterior(job, prior, totals, choice, library, columns)._with_totals(totals)
+    files = tuple(map(_read_file, typed(saved["files"], list)))
+    ledger = Ledger(files, typed(saved["other_rows"], bool), home)
+    posterior = Posterior(job, prior, totals, choice, typed(saved["library"], str), ())
+    return posterior._with_totals(totals, ledger)
 
 
 def same_prior(one: Posterior, other: Posterior) -> bool:
@@ -89,6 +99,32 @@ def _require_readable(definition: dict[str, Any], family: Family) -> None:
         raise ModelError(
             f"the posterior of {quote(family)} cannot be saved, since it would not load: {error}"
         ) from None
+
+
+def _write_file(record: "Record", path: Path | None) -> dict[str, Any]:
+    return {
+        "name": record.name,
+        "near": record.near_to(path),
+        "sheet": record.sheet,
+        "partition": record.partition,
+        **record.content._asdict(),
+    }
+
+
+def _read_file(saved: Any) -> "Record":
+    from exactbayes.model.fingerprints import Content
+    from exactbayes.model.sightings import Record
+
+    name, near, sheet, partition, sha256, opening = (
+        typed(saved[x], str) for x in ("name", "near", "sheet", "partition", "sha256", "opening")
+    )
+    marks, run = optional_text(saved["marks"]), read_count(saved["run"])
+    require(
+        marks is None or (re.fullmatch("([0-9a-f]{8})*", marks) and run.bit_count() == 1),
+        "a file's marks are not digests of runs of rows",
+    )
+    content = Content(read_count(saved["size"]), sha256, opening, marks, run)
+    return Record(name, near, sheet, partition, content)
 
 
 def _write_groups(keys: Any) -> list[dict[str, Any]]:

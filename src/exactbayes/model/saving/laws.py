@@ -1,5 +1,6 @@
 """A distribution that serves as a prior, by the way in which it was made."""
 
+from dataclasses import replace
 from typing import Any
 
 from exactbayes import distributions as laws
@@ -12,6 +13,7 @@ from exactbayes.distributions.joint.labelled import Labelled
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.interop.borrowed import Borrowed
+from exactbayes.model.ledger import Ledger
 from exactbayes.model.saving.values import (
     FormatError,
     read_count,
@@ -146,8 +148,9 @@ def _write_marginal(origin: Origin) -> dict[str, Any]:
     from exactbayes.model.saving.document import write_posterior
 
     posterior, name, group = origin.whole, origin.name, int(origin.places()[0])
-    # The scatter is no part of a marginal, and would set equal priors apart.
-    whole = write_posterior(posterior) | {"scatter": None}
+    # The scatter and the files are no part of a marginal, and would set equal priors apart.
+    whole = write_posterior(replace(posterior, _ledger=Ledger(has_other_rows=True)))
+    whole["scatter"] = None
     return {"kind": "marginal", "parameter": name, "group": group, "of": whole}
 
 

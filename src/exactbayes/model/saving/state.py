@@ -1,25 +1,97 @@
 """`save`, `load` and `update_saved`. The format's modules are loaded on first use."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from exactbayes.errors import DataError, ExactBayesError, ModelError, quote
+from exactbayes.model.ledger import Home
+from exactbayes.model.merging import difference
 from exactbayes.model.posterior import Posterior
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # What a document with a right checksum and a wrong structure can cause.
 _SYMPTOMS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
+# Sums of the same rows may differ by this much, with their order or the release.
+_ROUNDING = 1e-12
 
 
-def save(posterior: Posterior, path: PathLike) -> None:
+class Update(NamedTuple):
+    posterior: Posterior
+    is_changed: bool
+    # The labels of the files that were counted before, and of those whose names alone were.
+    skipped: list[str]
+    renewed: list[str]
+
+
+def save(posterior: Posterior, path: PathLike, force: bool) -> None:
+    """Replace whatever posterior is there, unless that would undo another writer's work."""
+    from exactbayes.model.saving.storage import replacing
+    from exactbayes.model.saving.text import stated_checksum
+
+    place = _place(path)
+    pieces, home = _encoded(posterior, place), posterior._ledger.home
+    with replacing(place) as write:
+        known = home.known if home and home.path == _real(place) and not force else None
+        if known and _is_filled(place) and stated_checksum(_content(place)) not in known:
+            raise DataError(
+                f"{str(place)!r} has changed since this posterior was loaded from it, so saving "
+                "would lose what was added. Load it again, or add rows with update_saved, which "
+                "holds a lock. To replace it even so, pass force=True."
+            )
+        write(pieces)
+
+
+def save_fit(posterior: Posterior, path: PathLike, force: bool) -> None:
+    """Save a new fit, which without `force` must lose nothing and count no file twice."""
     from exactbayes.model.saving.storage import replacing
 
-    place, pieces = _place(path), _encoded(posterior)
+    place = _place(path)
+    pieces = _encoded(posterior, place)
+    if not force and (repetition := posterior._ledger.repetition()):
+        raise DataError(f"{repetition} To count every file even so, pass --force.")
     with replacing(place) as write:
+        if not force and _is_filled(place) and (loss := _loss(place, posterior)):
+            raise DataError(
+                f"--save {str(place)!r} would replace a saved posterior {loss}. To add rows to it, "
+                "use exactbayes update; to replace it, pass --force."
+            )
         write(pieces)
+
+
+def _loss(place: Path, new: Posterior) -> str | None:
+    """What is lost if `new` replaces the posterior that is saved there."""
+    try:
+        old = load(place)
+    except DataError:
+        return "that this release cannot read, since it is damaged or newer"
+    if found := difference(old, new):
+        return f"by another, with {found}"
+    if (weights := old._job.weights) != new._job.weights:
+        return f"by another, with different weights: {quote(weights)} and {quote(new._job.weights)}"
+    if lacking := new._ledger.lacks(old._ledger):
+        return f"and lose the rows of {lacking:,} file{'s' * (lacking > 1)} that it has counted"
+    # Rows that came from no file can be known only by their statistics.
+    is_kept = _has_same_statistics if old._ledger.has_other_rows else _has_as_many_rows
+    return None if is_kept(new, old) else "and lose rows that it has counted"
+
+
+def _has_same_statistics(new: Posterior, old: Posterior) -> bool:
+    here, there = dict(new.statistics), dict(old.statistics)
+    return (new.groups, here.keys()) == (old.groups, there.keys()) and all(
+        np.shape(x) == np.shape(there[name])
+        and np.allclose(x, there[name], _ROUNDING, 0, equal_nan=True)
+        for name, x in here.items()
+    )
+
+
+def _has_as_many_rows(new: Posterior, old: Posterior) -> bool:
+    """Other options may read fewer rows from the same files."""
+    return bool(np.sum(new.statistics["n"]) >= np.sum(old.statistics["n"]) * (1 - _ROUNDING))
 
 
 def load(path: PathLike) -> Posterior:
@@ -29,15 +101,15 @@ def load(path: PathLike) -> Posterior:
     from exactbayes.model.saving.values import FormatError
 
     place = _place(path)
+    content = _content(place)
     try:
-        return read_posterior(text.decoded(_content(place)))
+        home = Home(_real(place), {text.stated_checksum(content)})
+        return read_posterior(text.decoded(content), home)
     except text.NewerVersionError as error:
         raise DataError(
             f"{str(place)!r} has format version {error}, which is newer than this release's "
             f"{text.VERSION}. Upgrade exactbayes to read it."
         ) from None
-    except _UnopenedError as error:
-        raise DataError(f"cannot load {str(place)!r}: {error}") from None
     except (FormatError, *_SYMPTOMS) as error:
         if isinstance(error, FormatError | ExactBayesError):
             cause = str(error).rstrip(".")
@@ -51,32 +123,48 @@ def load(path: PathLike) -> Posterior:
         ) from None
 
 
-def update_saved(path: PathLike, *batches: Any) -> Posterior:
+def update_saved(path: PathLike, *batches: Any, again: bool = False) -> Posterior:
     """Add tables of rows to a saved posterior, and return the new one.
 
     The file is locked from reading to writing, so calls at the same time all count. If any batch
-    is refused, none is counted.
+    is refused, none is counted. A file that was counted before is skipped, and a copy or a later
+    version of one is refused. `again=True` counts them all.
     """
+    return update(path, batches, again).posterior
+
+
+def update(
+    path: PathLike,
+    batches: Sequence[Any],
+    again: bool,
+    check: Callable[[Posterior], None] = lambda _: None,
+) -> Update:
+    """`check` may refuse the saved posterior before any rows are read."""
     from exactbayes.model.saving.storage import replacing
 
-    with replacing(place := _place(path)) as write:
-        posterior = load(place)
-        totals = posterior._totals
+    if not os.path.lexists(place := _place(path)):
+        load(place)  # refuses a misspelt name, before a lock is left beside it
+    with replacing(place) as write:
+        check(posterior := load(place))
+        totals, ledger = posterior._totals, posterior._ledger
+        skipped: list[str] = []
+        renewed: list[str] = []
         for position, batch in enumerate(batches, 1):
             try:
-                totals = totals.merge(posterior._reduced(batch))
+                added = ledger.add(batch, posterior._reduced, again)
+                totals = totals if added.totals is None else totals.merge(added.totals)
             except ExactBayesError as error:
                 which = f"in batch {position}: " if batches[1:] else ""
                 raise (DataError if isinstance(error, DataError) else type(error))(
                     f"{which}{error} No rows were counted, and {str(place)!r} is unchanged."
                 ) from None
-        posterior = posterior._with_totals(totals)
-        write(_encoded(posterior))
-    return posterior
-
-
-class _UnopenedError(Exception):
-    """The file cannot be read, or is something else altogether."""
+            ledger = added.ledger
+            skipped += added.skipped
+            renewed += added.renewed
+        if is_changed := totals is not posterior._totals:
+            posterior = posterior._with_totals(totals, ledger)
+            write(_encoded(posterior, place))
+    return Update(posterior, is_changed, skipped, renewed)
 
 
 def _place(path: Any) -> Path:
@@ -86,23 +174,40 @@ def _place(path: Any) -> Path:
     return Path(name)
 
 
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_filled(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0
+    except OSError:
+        return False
+
+
 def _content(path: Path) -> bytes:
     from exactbayes.model.saving.text import is_marked
 
     try:
         with path.open("rb") as file:
-            if not is_marked(file):
-                raise _UnopenedError(
-                    "it is not a saved posterior, or has lost its beginning. Name a file that "
-                    "save or fit --save wrote."
-                )
-            file.seek(0)
-            return file.read()
+            if is_marked(file):
+                file.seek(0)
+                return file.read()
+        cause = (
+            "it is not a saved posterior, or has lost its beginning. Name a file that "
+            "save or fit --save wrote."
+        )
     except OSError as error:
-        raise _UnopenedError(f"{error.strerror or error}. Check the path.") from None
+        cause = f"{error.strerror or error}. Check the path."
+    raise DataError(f"cannot load {str(path)!r}: {cause}")
 
 
-def _encoded(posterior: Posterior) -> Iterator[bytes]:
+def _encoded(posterior: Posterior, place: Path) -> Iterator[bytes]:
+    """A posterior that cannot be saved is refused at once, before any file is touched."""
     from exactbayes.model.saving import document, text
 
-    return text.encoded(document.write_posterior(posterior))
+    content = document.write_posterior(posterior, _real(place))
+    stated = text.checksum(content)
+    if (home := posterior._ledger.home) and home.path == _real(place):
+        home.known.add(stated)
+    return text.encoded(content, stated)

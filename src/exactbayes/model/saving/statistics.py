@@ -89,8 +89,8 @@ def read_totals(saved: Any, job: Job, keys: Any) -> Totals:
     blank = open_source(no_rows).reduce(replace(job, by=()))
     groups = () if keys is None else (len(keys),)
     statistics = _read_statistics(saved["statistics"], job, blank.statistics, groups)
-    # Version 1 has no scatter, which is then measured on the rows that come later.
-    if (scatter := blank.scatter) is not None and (sums := saved.get("scatter")) is not None:
+    # Without a scatter, it is measured on the rows that come later.
+    if (scatter := blank.scatter) is not None and (sums := saved["scatter"]) is not None:
         shapes = {name: groups + np.shape(getattr(scatter, name)) for name in _SCATTER}
         scatter = replace(scatter, **{x: _read_term(sums[x], shapes[x], x) for x in _SCATTER})
     else:

@@ -1,55 +1,94 @@
-"""Replace a file whole or not at all, one writer at a time."""
+"""Replace a file whole or not at all, and a saved posterior by one writer at a time."""
 
+import glob
 import os
+import secrets
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
 
 from exactbayes.errors import DataError
 from exactbayes.model.saving.text import is_marked
 
+Write: TypeAlias = Callable[[Iterable[bytes]], None]
+
+_TOKEN_BYTES = 4
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Callable[[Iterable[bytes]], None]]:
-    """Lock `path`, and give a function that replaces its content.
+def drafting(path: Path) -> Iterator[Write]:
+    """Give a function that replaces the content of `path`. Failures are `OSError`s.
 
-    The draft beside it is also the lock. So nothing is left after a write, the system frees the
-    lock of a killed writer, and the next writer takes over that one's draft.
+    Each draft is a new file with a name of its own, so no writer can ever hold the live file open.
     """
-    with _refusing(path):
-        target = Path(os.path.realpath(path))
-        _require_replaceable(target, path)
-        draft = target.with_name(f".{target.name}.saving")
-        descriptor = _locked(draft, target)
-    is_draft = is_open = True
+    target, status = Path(os.path.realpath(path)), None
+    with suppress(FileNotFoundError):
+        status = target.stat()
+        # A rename would ignore that it is read-only.
+        os.close(os.open(target, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)))
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(_TOKEN_BYTES)}.saving")
+    mode = 0o666 if status is None else status.st_mode & 0o777
+    file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
 
     def write(pieces: Iterable[bytes]) -> None:
-        nonlocal is_draft, is_open
-        with _refusing(path):
-            os.ftruncate(descriptor, 0)
-            with os.fdopen(descriptor, "wb", closefd=False) as file:
-                file.writelines(pieces)
-            os.fsync(descriptor)
-            if sys.platform == "win32":  # Windows cannot rename a file that is open
-                is_open = False
-                os.close(descriptor)
-            draft.replace(target)
-            is_draft = False
+        with file:  # Windows cannot rename a file that is open
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
         _sync_folder(target.parent)
 
     try:
-        with _refusing(path):
-            _copy_access(target, descriptor)
+        if status is not None:
+            _copy_access(status, file.fileno())
         yield write
     finally:
         with suppress(OSError):
-            # After an interrupt just past the rename, the name may be the next writer's draft.
-            if is_draft and (not is_open or _is_named(descriptor, draft)):
-                draft.unlink()
-        if is_open:
-            os.close(descriptor)
+            file.close()
+            draft.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Write]:
+    """Lock a saved posterior, and give a function that replaces it."""
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with _refusing(path):
+            target = Path(os.path.realpath(path))
+            require_replaceable(path)
+            # The lock's file stays, so every writer locks the same one whatever it has cached.
+            # Anyone who may write the posterior must be able to open it.
+            held.enter_context(FileLock(target.with_name(f".{target.name}.lock"), mode=0o666))
+            _remove_drafts(target)
+            # Made before the caller reads, since a change to the folder renews cached lookups.
+            write = held.enter_context(drafting(target))
+
+        def written(pieces: Iterable[bytes]) -> None:
+            with _refusing(path):
+                write(pieces)
+
+        yield written
+
+
+def require_replaceable(path: Path) -> None:
+    with _refusing(path):
+        Path(os.path.realpath(path)).parent.stat()
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return
+        if stat.S_ISREG(status.st_mode):
+            with path.open("r+b") as file:
+                if not status.st_size or is_marked(file):
+                    return
+    raise DataError(
+        f"{str(path)!r} is not a saved posterior, so it is left as it is. "
+        "Check the name, or remove it first."
+    )
 
 
 @contextmanager
@@ -58,62 +97,27 @@ def _refusing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise DataError(
-            f"cannot write {str(path)!r}: {error.strerror}. It is unchanged. "
+            f"cannot write {str(path)!r}: {error.strerror or error}. It is unchanged. "
             "Check the folder, its permissions and the free space."
         ) from None
 
 
-def _require_replaceable(target: Path, path: Path) -> None:
-    try:
-        status = target.stat()
-    except FileNotFoundError:
+def _remove_drafts(target: Path) -> None:
+    """Under the lock, any draft is that of a writer who was killed."""
+    pattern = f".{glob.escape(target.name)}.{'[0-9a-f]' * 2 * _TOKEN_BYTES}.saving"
+    with suppress(OSError):
+        for draft in target.parent.glob(pattern):
+            draft.unlink()
+
+
+def _copy_access(status: os.stat_result, descriptor: int) -> None:
+    """As far as is allowed: a container may not know the owner, and a mount may fix the mode."""
+    if sys.platform == "win32":
         return
-    if stat.S_ISREG(status.st_mode):
-        # Opening it to write shows whether it is read-only, which a rename would ignore.
-        with target.open("r+b") as file:
-            if not status.st_size or is_marked(file):
-                return
-    raise DataError(
-        f"{str(path)!r} is not a saved posterior, so it is left as it is. "
-        "Check the name, or remove it first."
-    )
-
-
-def _is_named(descriptor: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), path.lstat())
-    except FileNotFoundError:
-        return False
-
-
-def _locked(draft: Path, target: Path) -> int:
-    mode = target.stat().st_mode & 0o777 | 0o600 if target.exists() else 0o666
-    flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-    if sys.platform == "win32":  # a second writer is refused, rather than made to wait
-        return os.open(draft, flags | os.O_EXCL, mode)
-    import fcntl
-
-    while True:
-        descriptor = os.open(draft, flags | os.O_NOFOLLOW, mode)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            # The writer before may have renamed or removed what this one opened.
-            if _is_named(descriptor, draft):
-                return descriptor
-        except BaseException:
-            os.close(descriptor)
-            raise
-        os.close(descriptor)
-
-
-def _copy_access(target: Path, descriptor: int) -> None:
-    if sys.platform == "win32" or not target.exists():
-        return
-    status = target.stat()
     for owner in (-1, status.st_uid):  # a member may keep the group, but only root the owner
-        with suppress(PermissionError):
+        with suppress(OSError):
             os.fchown(descriptor, owner, status.st_gid)
-    if os.fstat(descriptor).st_mode != status.st_mode:
+    with suppress(OSError):
         os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
 
 

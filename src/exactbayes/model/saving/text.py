@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+from exactbayes.model.saving.migration import migrated
 from exactbayes.model.saving.values import FormatError, read_count, require
 from exactbayes.numerics.arrays import Array, blocks
 
@@ -16,6 +17,7 @@ FORMAT = "exactbayes posterior"
 VERSION = 2
 
 _MARK = re.compile(rb'\s*\{.*?"format"\s*:\s*"exactbayes posterior"', re.DOTALL)
+_CHECKSUM = re.compile(rb'"checksum"\s*:\s*"([0-9a-f]{64})"')
 _HEAD = 1 << 20
 _NUMBERS_AT_A_TIME = 1 << 16
 # Fewer numbers than this do not repay loading PyArrow, which prints them faster.
@@ -29,6 +31,11 @@ class NewerVersionError(Exception):
 def is_marked(file: BinaryIO) -> bool:
     """Whether it begins as a saved posterior, so that a large table need not be read to tell."""
     return bool(_MARK.match(file.read(_HEAD)))
+
+
+def stated_checksum(data: bytes) -> str:
+    """It tells one content from another, without parsing either."""
+    return found[1].decode() if (found := _CHECKSUM.search(data)) else ""
 
 
 def checksum(value: Any) -> str:
@@ -48,8 +55,10 @@ def _outline(value: Any) -> Any:
     return {"#": struct.pack("<d", value).hex()} if type(value) in (float, int) else value
 
 
-def encoded(content: dict[str, Any]) -> Iterator[bytes]:
-    document = {"format": FORMAT, "version": VERSION, "checksum": checksum(content), **content}
+def encoded(content: dict[str, Any], stated: str | None = None) -> Iterator[bytes]:
+    """`stated` is the content's checksum, if it is known already."""
+    stated = stated or checksum(content)
+    document = {"format": FORMAT, "version": VERSION, "checksum": stated, **content}
     yield from (piece.encode("ascii") for piece in _pieces(document, "\n"))
     yield b"\n"
 
@@ -108,4 +117,4 @@ def decoded(data: bytes) -> dict[str, Any]:
     require(version, "there is no format version 0")
     stated = content.pop("checksum")
     require(stated == checksum(content), "its values do not match its checksum")
-    return content
+    return migrated(content, version)
