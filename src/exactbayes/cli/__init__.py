@@ -4,20 +4,23 @@ A subcommand imports what it needs once its options are read, so that help is qu
 """
 
 import atexit
+import errno
 import gc
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from exactbayes.cli.app import app
+from exactbayes.cli.output import discard, tell
 from exactbayes.cli.progress import ProgressDisplay
-from exactbayes.display.table import printable
 from exactbayes.errors import ExactBayesError
 from exactbayes.tables.progress import listening
 
 # More objects than the libraries make as they load.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_WRITE_FAILURES = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EAGAIN
 
 
 class _WithoutPandas:
@@ -42,14 +45,33 @@ def _short_lived() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def _prepare_streams() -> None:
+    # A stream that was closed is None. Results then fail to print, and messages go nowhere.
+    for name, access in (("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), "w", closefd=False))
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
     """Run the command. A refusal is one message on standard error, and exit status 2."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         with _short_lived(), closing(ProgressDisplay(sys.stderr)) as display, listening(display):
-            app(prog_name="exactbayes")
+            try:
+                app(prog_name="exactbayes")
+            finally:
+                sys.stdout.flush()
     except ExactBayesError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        tell(f"error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:  # the reader has seen enough; Click gives this status too
+        discard(sys.stdout)
+        sys.exit(1)
+    except OSError as error:
+        discard(sys.stdout)
+        is_output = error.filename is None and error.errno in _WRITE_FAILURES
+        advice = f"cannot write to standard output: {error.strerror}. Send it to another place."
+        tell(f"error: {advice if is_output else error}")
         sys.exit(2)

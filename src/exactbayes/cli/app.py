@@ -9,6 +9,7 @@ from exactbayes.cli.compare import compare
 from exactbayes.cli.derive import derive
 from exactbayes.cli.fit import fit
 from exactbayes.cli.sample import sample
+from exactbayes.cli.show import show
 from exactbayes.cli.update import update
 
 _INTERRUPTED = 130
@@ -27,7 +28,7 @@ class _Subcommands(click.Group):
 
 @click.group(
     cls=_Subcommands,
-    commands=[fit, update, compare, sample, derive],
+    commands=[fit, update, show, compare, sample, derive],
     context_settings={"show_default": True},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s", help="Show the version.")

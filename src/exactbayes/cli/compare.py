@@ -1,20 +1,30 @@
 """`exactbayes compare`."""
 
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, announce, print_result
+from exactbayes.cli.output import Format, print_result, tell
+from exactbayes.errors import DataError, ModelError
+from exactbayes.tables.files.options import File
+
+if TYPE_CHECKING:
+    from exactbayes.model.posterior import Posterior
 
 
 @click.command(short_help="Find each group's chance of being best, its loss and its lift.")
-@options.files
-@options.model
-@click.option(
-    "--by", multiple=True, required=True, metavar="COLUMN", help="The column that names the arms."
+@click.argument(
+    "files",
+    nargs=-1,
+    required=True,
+    metavar="FILE... MODEL | STATE",
+    help="Files and a model, as for fit, or a posterior that fit --save wrote.",
 )
+@click.option("--by", multiple=True, metavar="COLUMN", help="The column that names the arms.")
 @click.option(
     "--baseline",
     multiple=True,
@@ -42,6 +52,7 @@ from exactbayes.cli.output import Format, announce, print_result
 @options.report
 @options.reading
 def compare(
+    files: File,
     by: tuple[str, ...],
     baseline: tuple[str, ...],
     within: tuple[str, ...],
@@ -54,7 +65,22 @@ def compare(
     own = {
         name: given.pop(name) for name in ("better", "margin", "dispersion", "level", "sort", "top")
     }
-    posterior = options.fitted(by=[*(name for name in within if name not in by), *by], **given)
+    keys = [*(name for name in within if name not in by), *by]
+    *paths, last = click.get_current_context().params["files"]
+    options.require_usable(own["level"], report, None if paths else Path(last))
+    if not paths:
+        posterior = _saved(last, [*given, *(x.name for x in fields(File) if x.kw_only)])
+        if by and (
+            set(keys) != set(posterior.by) or by != tuple(x for x in posterior.by if x in by)
+        ):
+            raise ModelError(
+                f"--by is {list(by)}, but {last!r} was saved with the groups {list(posterior.by)}. "
+                "Leave --by out."
+            )
+    elif by:
+        posterior = options.fitted(last, replace(files, path=paths), by=keys, **given)
+    else:
+        raise click.UsageError("Missing option '--by'.")
     comparison = posterior.comparison(
         parameter,
         baseline=baseline[0] if len(baseline) == 1 else baseline or None,
@@ -64,5 +90,23 @@ def compare(
     table = comparison.to_arrow()
     if report is not None:
         comparison.report(report)
-        announce("Wrote", report)
+        tell(f"Wrote {report}")
     print_result(comparison.describe(), table, comparison.printed, output)
+
+
+def _saved(state: str, only_for_files: list[str]) -> "Posterior":
+    from exactbayes.model.saving.state import load
+
+    context = click.get_current_context()
+    try:
+        posterior = load(state)
+    except DataError as error:
+        raise DataError(f"{error} To compare the rows of a table, give a model too.") from None
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+        if is_given and option.name in only_for_files:
+            raise ModelError(
+                f"{option.opts[0]} is for fitting files, but {state!r} is fitted already. "
+                "Leave it out."
+            )
+    return posterior

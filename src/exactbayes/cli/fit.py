@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, announce, print_summary
+from exactbayes.cli.output import Format, print_summary, report_summary, tell
+from exactbayes.errors import ModelError
 
 if TYPE_CHECKING:
     from exactbayes.model.summary import IntervalKind
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 @click.option(
     "--save", type=options.PATH, metavar="STATE", help="Also save the posterior, for update."
 )
+@click.option("--force", is_flag=True, help="Let --save lose rows or change the saved model.")
 @options.reading
 def fit(
     level: float,
@@ -39,18 +41,28 @@ def fit(
     top: int | None,
     report: Path | None,
     save: Path | None,
+    force: bool,
     **fitting: Any,
 ) -> None:
     """Fit a model to a table and summarise the posterior."""
-    from exactbayes.numerics.domains import LEVEL
+    from exactbayes.model.summary import require_sort
 
-    LEVEL.require("level", level)
-    posterior = options.fitted(**fitting)
-    if save is not None:
+    options.require_usable(level, report, save)
+    require_sort(fitting["by"], sort)
+    if save is None:
+        if force:
+            raise ModelError(
+                "--force lets --save replace a saved posterior. Give --save STATE too."
+            )
+        posterior = options.fitted(**fitting)
+    else:
+        from exactbayes.model.saving.state import save_fit
+        from exactbayes.model.saving.storage import require_replaceable
+
+        require_replaceable(save)
+        posterior = options.fitted(will_save=True, **fitting)
         # An improper posterior has no summary, but later rows may mend it.
-        posterior.save(save)
-        announce("Saved", save)
-    if report is not None:
-        posterior.report(report, level=level, interval=interval)
-        announce("Wrote", report)
+        save_fit(posterior, save, force)
+        tell(f"Saved {save}")
+    report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

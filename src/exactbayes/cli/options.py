@@ -1,5 +1,7 @@
 """The arguments and options that several subcommands share."""
 
+import inspect
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -42,6 +44,7 @@ files = click.argument(
     help="CSV, TSV, Parquet, JSON Lines or xlsx files, globs, or - for standard input.",
 )
 model = click.argument("model", help="Such as 'hits ~ Binomial(at_bats, p)'.")
+state = click.argument("state", type=PATH, help="A posterior that fit --save wrote.")
 level = click.option("--level", default=0.95, help="The probability inside the interval.")
 interval = choice("--interval", among=("equal-tailed", "hdi"), help="The kind of interval.")
 output = _together(
@@ -104,11 +107,31 @@ def reading(command: _Command) -> _Command:
     return _reading(with_file)
 
 
-def fitted(model: str, files: File, prior: Sequence[str], **options: Any) -> "Posterior":
+def require_usable(level: float, report: Path | None, state: Path | None = None) -> None:
+    """Refuse bad options before any rows are read or any file is replaced."""
+    from exactbayes.numerics.domains import LEVEL
+
+    LEVEL.require("level", level)
+    if report is None:
+        return
+    from exactbayes.reports.pages import require_report_place
+
+    if state is not None and os.path.realpath(report) == os.path.realpath(state):
+        raise ModelError(
+            f"--report {str(report)!r} is also the saved posterior. Give the report another name."
+        )
+    require_report_place(report)
+
+
+def fitted(
+    model: str, files: File, prior: Sequence[str], will_save: bool = False, **options: Any
+) -> "Posterior":
     """The posterior that `files`, `model`, `fitting` and `by` ask for."""
     from exactbayes.model.fitting import fit
 
-    return fit(model, files, _prior_of(prior), **options)
+    # Only a saved posterior needs a ledger, for which a pipe would be hashed at once.
+    call: Callable[..., Posterior] = fit if will_save else inspect.unwrap(fit)
+    return call(model, files, _prior_of(prior), **options)
 
 
 def _prior_of(given: Sequence[str]) -> "PriorLike":

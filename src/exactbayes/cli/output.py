@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 from exactbayes.display.table import printable
 
@@ -28,7 +30,7 @@ def print_result(
     if form == "table":
         print(description, text(), sep="\n\n")
     else:
-        print(description, file=sys.stderr)
+        write_message(description + "\n")
         (write_csv if form == "csv" else write_json)(table)
 
 
@@ -54,8 +56,31 @@ def print_summary(
     print_result(posterior.describe(), table, text, form)
 
 
-def announce(verb: str, path: Path) -> None:
-    print(f"{verb} {printable(str(path))}", file=sys.stderr)
+def report_summary(
+    posterior: "Posterior", path: Path | None, level: float, interval: "IntervalKind"
+) -> None:
+    if path is not None:
+        posterior.report(path, level=level, interval=interval)
+        tell(f"Wrote {path}")
+
+
+def tell(message: str) -> None:
+    """One line on standard error."""
+    write_message(printable(message) + "\n")
+
+
+def write_message(text: str) -> None:
+    """A message that cannot be shown must not stop the work or change the status."""
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes each stream as it exits, and would turn a second failure into a status."""
+    with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def write_csv(table: "pa.Table") -> None:
@@ -83,9 +108,15 @@ def _decoded(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
 
 
 def _inert(labels: "pa.Array") -> "pa.Array":
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """Labels that neither a terminal nor a spreadsheet will obey.
+
+    A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+    """
+    import pyarrow as pa
     import pyarrow.compute as pc
 
+    if sys.stdout.isatty():
+        labels = pa.array([x and printable(x) for x in labels.to_pylist()], labels.type)
     is_number = pc.match_substring_regex(labels, r"^[-+]?[0-9]*\.?[0-9]+$")
     return pc.if_else(
         is_number,

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TextIO
 
+from exactbayes.cli.output import discard
+
 _QUIET_SECONDS, _REDRAW_SECONDS, _LINE_SECONDS = 0.5, 0.1, 5.0
 _BAR_WIDTH = 30
 
@@ -38,4 +40,7 @@ class ProgressDisplay:
         self._due, self._drawn = None, 0
 
     def _write(self, text: str) -> None:
-        print(text, end="", file=self._stream, flush=True)
+        try:
+            print(text, end="", file=self._stream, flush=True)
+        except OSError:
+            discard(self._stream)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from exactbayes.cli import options
+from exactbayes.cli.output import write_message
 from exactbayes.errors import ModelError, quote
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def sample(
         else from_density(density, support, log=log, points=points)
     )
     if explain:
-        print(law, file=sys.stderr)
+        write_message(f"{law}\n")
     block, write = (
         (_TEXT_BLOCK, _write_text) if output == "text" else (_BINARY_BLOCK, _write_binary)
     )

@@ -1,16 +1,13 @@
 """`exactbayes update`."""
 
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
 from exactbayes.cli import options
-from exactbayes.cli.output import Format, print_summary
-from exactbayes.display.table import printable
+from exactbayes.cli.output import Format, discard, print_summary, tell
 from exactbayes.tables.files.options import File
 
 if TYPE_CHECKING:
@@ -19,8 +16,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("state", type=options.PATH, help="A posterior that fit --save wrote.")
+@options.state
 @options.files
+@click.option("--again", is_flag=True, help="Count every file, even one that was counted before.")
 @options.level
 @options.interval
 @options.output
@@ -28,6 +26,7 @@ if TYPE_CHECKING:
 def update(
     state: Path,
     files: File,
+    again: bool,
     level: float,
     interval: "IntervalKind",
     output: Format,
@@ -35,31 +34,27 @@ def update(
     top: int | None,
 ) -> None:
     """Add rows to a saved posterior and summarise it. Exit status 0 means that they count."""
-    from exactbayes.model.saving.state import update_saved
-    from exactbayes.numerics.domains import LEVEL
+    from exactbayes.model.saving import state as saved
+    from exactbayes.model.summary import require_sort
 
-    LEVEL.require("level", level)
-    posterior = update_saved(state, files)
-    # From here on, a failing status would invite a retry that counts the rows twice.
-    _tell(f"Counted the new rows and saved {str(state)!r}.")
+    options.require_usable(level, None)
+    done = saved.update(state, [files], again, lambda posterior: require_sort(posterior.by, sort))
+    # From here on, a failing status would say that the rows do not count.
+    if done.skipped[1:]:
+        tell(f"Skipped {len(done.skipped):,} files that were counted before.")
+    elif done.skipped:
+        tell(f"Skipped {done.skipped[0]}, which was counted before.")
+    for label in done.renewed:
+        tell(f"{label} was counted before with other rows, so these are taken as new.")
+    if done.is_changed:
+        tell(f"Counted the new rows and saved {str(state)!r}.")
+    else:
+        tell(f"There are no new rows, and {str(state)!r} is unchanged.")
     try:
-        print_summary(posterior, level, interval, output, sort, top)
+        print_summary(done.posterior, level, interval, output, sort, top)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):
-            _discard(sys.stdout)
+            discard(sys.stdout)
         cause = str(error) or type(error).__name__
-        _tell(f"warning: the rows are counted, so do not add them again. No summary: {cause}")
-
-
-def _tell(message: str) -> None:
-    try:
-        print(printable(message), file=sys.stderr, flush=True)
-    except OSError:
-        _discard(sys.stderr)
-
-
-def _discard(stream: TextIO) -> None:
-    """Python flushes each stream as it exits, and would turn a second failure into a status."""
-    with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
+        tell(f"warning: the rows are counted, so do not add them again. No summary: {cause}")
