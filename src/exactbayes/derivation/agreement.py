@@ -20,7 +20,7 @@ def agrees_with_density(form: ClosedForm, likelihood: Likelihood) -> bool:
         row = probe_rows(likelihood)
         count = len(row[likelihood.variable])
         values = {name.removeprefix(role_name("")): x for name, x in row.items()}
-        statistics = form.reduce(ArrayRows(count, np.arange(count), count, None, False), values)
+        statistics = form.reduce(ArrayRows(count, np.arange(count), count, None), values)
         compared = 0
         for at in settings(likelihood.parameters):
             expected, bulk = log_density_at(likelihood, {**row, **at})

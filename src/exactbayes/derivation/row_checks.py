@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from exactbayes.derivation.closed_form import by_role_name
 from exactbayes.derivation.probes import includes_end, vanishing_factors
 from exactbayes.derivation.row_terms import row_value
@@ -15,7 +13,6 @@ from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Expression, Name, names_in, substitute
 from exactbayes.numerics.domains import BINARY, COUNT, REAL, Domain
 from exactbayes.tables.engines.array_rows import ON_ARRAYS
-from exactbayes.tables.engines.query_rows import IN_QUERY
 
 # By whether the end is the upper one, and whether it is included.
 _WORDS = {
@@ -97,11 +94,10 @@ def _roles(formula: Expression, values: Values) -> list[str]:
 
 
 def _value(formula: Expression, values: Values) -> Any:
-    ops = ON_ARRAYS if isinstance(values["x"], np.ndarray | float) else IN_QUERY
     if not isinstance(formula, Name):
         # Arithmetic on stored integers could overflow.
         values = {role: values[role] * 1.0 for role in _roles(formula, values)}
-    return row_value(formula, by_role_name(values), ops)
+    return row_value(formula, by_role_name(values), ON_ARRAYS)
 
 
 def _complaint(rule: str, formula: Expression, values: Values) -> str:

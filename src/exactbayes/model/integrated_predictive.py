@@ -48,7 +48,7 @@ class _ConjugateEvidence:
             for role in self.family.formulas
         }
         row = self.family.reduce(
-            _SingleRows(group.size, np.arange(group.size), group.size, None, False), values
+            _SingleRows(group.size, np.arange(group.size), group.size, None), values
         )
         log = self.prior.update(self.statistics.map(lambda x: x[group])).log_evidence(row)
         return log, np.nan_to_num(

@@ -41,7 +41,9 @@ def in_threads(
             return function(item)
 
     if len(items) == 1 or (threads := min(thread_count(), most_threads)) == 1:
-        yield from map(quietly, items)
+        # Not `map`, which would take a `StopIteration` from the function for the end of the items.
+        for item in items:
+            yield quietly(item)
         return
     # A pool per call: one that outlived the call would hang in a forked child.
     with ThreadPoolExecutor(threads) as pool:
@@ -55,9 +57,9 @@ def in_threads(
             yield pending.popleft().result()
 
 
-def blocks(length: int, size: int = BLOCK) -> list[slice]:
-    """Slices that cover `range(length)`; always at least one."""
-    return [slice(start, min(start + size, length)) for start in range(0, max(length, 1), size)]
+def blocks(stop: int, size: int = BLOCK, start: int = 0) -> list[slice]:
+    """Slices that cover `range(start, stop)`; always at least one."""
+    return [slice(k, min(k + size, stop)) for k in range(start, max(stop, start + 1), size)]
 
 
 def blockwise(function: Elementwise, *arguments: Any, size: int = BLOCK) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from exactbayes.numerics.arrays import Array, blocks, in_threads, thread_count
 from exactbayes.numerics.domains import PROBABILITY
 from exactbayes.numerics.inversion_table import HALF, MANTISSA_BITS, UPPER, Solver, build_table
+from exactbayes.numerics.kernels import may_compile
 
 # Tails beyond these octaves hold three draws in 10⁸, and are tabulated when they are met.
 _OCTAVES = 26
@@ -37,7 +38,7 @@ class Inverter:
     def quantiles(self, upper: bool, p: Array) -> Array:
         """Checks `p` too, because a separate pass would take as long as the look-up."""
         flat, out = np.ascontiguousarray(p).reshape(-1), np.empty(p.size)
-        if p.size < _SMALLEST_COMPILED_JOB:
+        if p.size < _SMALLEST_COMPILED_JOB or not may_compile():
             PROBABILITY.require("p", p)
             self._in_numpy(upper, flat, out)
             return out.reshape(p.shape)[()]
@@ -53,7 +54,8 @@ class Inverter:
     def draws(self, rng: np.random.Generator, count: int) -> Array:
         """`quantiles(False, rng.random(count))`, without holding the uniforms."""
         out = np.empty(count)
-        if count >= _SMALLEST_COMPILED_JOB and type(rng.bit_generator) is np.random.PCG64:
+        is_large = count >= _SMALLEST_COMPILED_JOB and may_compile()
+        if is_large and type(rng.bit_generator) is np.random.PCG64:
             self._draw_in_kernel(rng.bit_generator, out)
         else:
             for part in blocks(count, _SMALLEST_COMPILED_JOB):

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from exactbayes.numerics.arrays import Array, blockwise
+from exactbayes.numerics.kernels import may_compile
 
 Exact = Callable[..., tuple[Array, ...]]
 
@@ -66,7 +67,7 @@ class _Table:
         r, x, y = _coordinates(*shapes)
         values = np.empty((self.coefficients.shape[1], x.size))
         patch = self.patch_of_cell.take(_cell(x, y), mode="clip")
-        if self.compiled:
+        if self.compiled and may_compile():
             from exactbayes.numerics.kernels.patch_kernel import evaluate_patches
 
             evaluate_patches(patch, x, y, self.centres, self.coefficients, self.y_orders, values)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import BLOCK, Array
-from exactbayes.tables.job import not_a_number
+from exactbayes.tables.job import not_a_number, too_many_digits
 
 if TYPE_CHECKING:
     from narwhals.stable.v2 import Series
@@ -18,6 +18,7 @@ Column: TypeAlias = "Array | Series[Any]"
 # A block of rows as booleans, integers or floats, with NaN for what is missing.
 Numbers: TypeAlias = Callable[[slice], Array]
 
+_EXACT_BELOW = 2.0**53
 _PLAIN_IN_POLARS = ("Boolean", "Int32", "Int64", "Float32", "Float64")
 
 
@@ -41,7 +42,7 @@ def as_column(name: str, values: Any) -> Column:
     except ValueError:
         array = np.asarray(values, dtype=object)
     if array.dtype.kind not in "biu" and not isinstance(values, np.ndarray):
-        whole_floats = array.dtype.kind == "f" and not np.any(np.abs(array) > 2.0**53)
+        whole_floats = array.dtype.kind == "f" and not np.any(np.abs(array) >= _EXACT_BELOW)
         array = array if whole_floats else np.asarray(values, dtype=object)
     if array.ndim > 1:
         raise DataError(
@@ -64,7 +65,7 @@ def as_numbers(name: str, column: Column, first_row: int) -> Numbers:
     if isinstance(column, np.ndarray):
         values = column
     elif column.dtype.is_numeric() or column.dtype.is_boolean():
-        return lambda block: _series_numbers(column, block)
+        return lambda block: _series_numbers(name, column, block, first_row)
     else:
         values = np.fromiter(column.to_list(), dtype=object, count=len(column))
         values[column.is_null().to_numpy()] = None
@@ -73,13 +74,47 @@ def as_numbers(name: str, column: Column, first_row: int) -> Numbers:
     return lambda block: values[block]
 
 
-def _series_numbers(series: "Series[Any]", block: slice) -> Array:
+def as_floats(name: str, values: Array, first_row: int) -> Array:
+    floats = values.astype(np.float64, copy=False)
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        _require_exact(name, floats, lambda rows: values[rows].tolist(), first_row)
+    return floats
+
+
+def _require_exact(
+    name: str, floats: Array, originals: Callable[[Array], list[Any]], first_row: int
+) -> None:
+    """Refuse a whole number that was rounded on its way to `floats`."""
+    if np.fmax.reduce(np.abs(floats), initial=0) < _EXACT_BELOW:
+        return
+    rows = np.flatnonzero((np.abs(floats) >= _EXACT_BELOW) & np.isfinite(floats))
+    for row, value, rounded in zip(
+        rows.tolist(), originals(rows), floats[rows].tolist(), strict=True
+    ):
+        if (
+            isinstance(value, Integral | Decimal)
+            and (whole := int(value)) == value
+            and whole != rounded
+        ):
+            raise too_many_digits(first_row + row, name, value)
+
+
+def _series_numbers(name: str, series: "Series[Any]", block: slice, first_row: int) -> Array:
     import narwhals.stable.v2 as nw
 
     part = series if block.stop - block.start == len(series) else series[block]
-    if series.dtype not in (nw.Int128, nw.UInt128) and _is_plain((values := part.to_numpy()).dtype):
+    # NumPy has no wider integers, and none with gaps.
+    is_rounded = series.dtype.is_integer() and (
+        series.dtype in (nw.Int128, nw.UInt128) or part.null_count()
+    )
+    if not is_rounded and _is_plain((values := part.to_numpy()).dtype):
         return values
-    return part.cast(nw.Float64).to_numpy()
+    native = part.to_native()
+    # Arrow's own cast would refuse a large integer, without saying where it is.
+    is_arrow = part.implementation.is_pyarrow()
+    floats = (native.cast("float64", safe=False) if is_arrow else part.cast(nw.Float64)).to_numpy()
+    _require_exact(name, floats, lambda rows: part[rows].to_list(), first_row + block.start)
+    return floats
 
 
 def _object_floats(name: str, values: Array, first_row: int) -> Array:
@@ -93,9 +128,9 @@ def _object_floats(name: str, values: Array, first_row: int) -> Array:
         # In a column of text, the cell that made it text is the one to point at.
         position = next((k for k in suspects if not _reads_as_number(items[k])), suspects[0])
         raise not_a_number(first_row + position, name, items[position])
-    return np.array(
-        [np.nan if type(item) in absent else _float(item) for item in items], np.float64
-    )
+    floats = np.array([np.nan if type(x) in absent else _float(x) for x in items], np.float64)
+    _require_exact(name, floats, lambda rows: [items[k] for k in rows], first_row)
+    return floats
 
 
 def _is_numeric(kind: type) -> bool:

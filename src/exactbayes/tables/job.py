@@ -29,6 +29,8 @@ class Job:
     missing: Missing
     # For quadrature, the log density's terms. None for the family's own conjugate statistics.
     form: Separated | None = None
+    # Roughly, where a table comes in pieces. It decides whether a loop is worth compiling.
+    expected_rows: int = 0
 
     def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
         if self.form is None:

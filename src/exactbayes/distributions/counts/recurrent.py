@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes.distributions.base import Tail
 from exactbayes.distributions.counts.discrete import Discrete
 from exactbayes.numerics.arrays import Array, blockwise
+from exactbayes.numerics.kernels import may_compile
 
 # The standard deviations that a walk may need along a skewed tail.
 _GREATEST_REACH = 32
@@ -56,7 +57,7 @@ class Recurrent(Discrete):
             with np.errstate(all="ignore"):
                 found[:, index] = [part._wide_quantile(*tail) for tail in tails]
         unsure = np.isnan(found).any(axis=0) if wide.any() else ~wide
-        if self._is_large and unsure.any():
+        if self._is_large and unsure.any() and may_compile():
             index, part = among(unsure)
             walked = blockwise(
                 lambda *x: self._with(x)._walked(tails), *part.parameters.values(), size=1 << 13

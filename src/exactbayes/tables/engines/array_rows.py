@@ -1,6 +1,6 @@
 """The operations and grouped reductions that statistics need, on NumPy arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -12,16 +12,16 @@ from exactbayes.numerics.arrays import Array, where
 from exactbayes.statistics import Operations, Term
 
 # Below this, rounding in a row's log factorials moves the log evidence by about 1e-10 at most.
-_SMALL_COUNT = 1 << 16
+SMALL_COUNT = 1 << 16
 
 
 @cache
-def _log_factorials() -> Array:
-    return gammaln(np.arange(1.0, _SMALL_COUNT + 1))
+def log_factorials() -> Array:
+    return gammaln(np.arange(1.0, SMALL_COUNT + 1))
 
 
 def are_small(counts: Array) -> bool:
-    return bool(np.max(counts, initial=0) < _SMALL_COUNT)
+    return bool(np.max(counts, initial=0) < SMALL_COUNT)
 
 
 class ArrayOperations:
@@ -36,7 +36,7 @@ class ArrayOperations:
     def log_factorial(self, count: Term) -> Term:
         if np.size(count) < 1000:
             return gammaln(count + 1)
-        return _log_factorials().take(count.astype(np.intp))
+        return log_factorials().take(count.astype(np.intp))
 
     def log_poisson(self, count: Term, mean: Term) -> Term:
         return special.log_poisson(*np.broadcast_arrays(count, mean))
@@ -45,25 +45,16 @@ class ArrayOperations:
         return where(condition, then, otherwise)
 
 
-class _CompiledOperations(ArrayOperations):
-    def log_factorial(self, count: Term) -> Term:
-        from exactbayes.numerics.kernels.scatter_kernels import take
-
-        return take(_log_factorials(), count) if np.ndim(count) else super().log_factorial(count)
-
-
 ON_ARRAYS = ArrayOperations()
 
 
 class ArrayRows:
     """A block of valid rows. With no `slots` they are one group, and results are scalars."""
 
-    def __init__(
-        self, length: int, slots: Array | None, size: int, weights: Array | None, compiled: bool
-    ) -> None:
+    operations: Operations = ON_ARRAYS
+
+    def __init__(self, length: int, slots: Array | None, size: int, weights: Array | None) -> None:
         self.length, self.slots, self.size, self.weights = length, slots, size, weights
-        self.compiled = compiled
-        self.operations: Operations = _CompiledOperations() if compiled else ON_ARRAYS
 
     @cached_property
     def _count(self) -> Term:
@@ -87,12 +78,7 @@ class ArrayRows:
         if self._are_the_groups:
             return function(start, np.broadcast_to(values, self.size))
         result = np.full(self.size, start)
-        scatter: Callable[..., None] = function.at
-        if self.compiled:
-            from exactbayes.numerics.kernels.scatter_kernels import COMPILED
-
-            scatter = COMPILED[function]
-        scatter(result, self.slots, values)
+        function.at(result, np.asarray(self.slots), values)
         return result
 
     def _extreme(self, function: np.ufunc, start: float, values: Array) -> Term:

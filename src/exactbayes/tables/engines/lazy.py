@@ -23,9 +23,7 @@ def open_lazy(data: Any) -> "Source | None":
         if nw.dependencies.is_polars_lazyframe(frame):
             return _Lazy(frame, frame.collect_schema().names(), "polars", _reduce_polars)
         if kinds & {("duckdb", "DuckDBPyRelation"), ("_duckdb", "DuckDBPyRelation")}:
-            from exactbayes.tables.engines.query_engine import reduce_relation
-
-            return _Lazy(frame, frame.columns, "polars", reduce_relation)
+            return _Lazy(frame, frame.columns, "polars", _reduce_relation)
         if ("dask", "DataFrame") in kinds:
             from exactbayes.tables.engines.partitions import reduce_dask
 
@@ -63,6 +61,18 @@ def _reduce_polars(job: Job, frame: Any) -> Totals:
     used = frame.select(pl.nth(names.index(name)) for name in batches.used_columns(job))
     frames = used.collect_batches(chunk_size=2 * batches.BATCH_ROWS, engine="streaming")
     return batches.reduce_frames(job, frames)[0]
+
+
+def _reduce_relation(job: Job, relation: Any) -> Totals:
+    from exactbayes.tables.engines import batches
+
+    # By position, so that no name of the user's enters the SQL. Arrow would drop a time's zone.
+    names, fields = batches.used_columns(job), []
+    for k, place in enumerate(map(relation.columns.index, names)):
+        is_zoned = relation.types[place].id == "time with time zone"
+        fields.append(f"#{place + 1}{'::VARCHAR' * is_zoned} AS cell{k}")
+    read = relation.project(", ".join(fields)).to_arrow_reader(batches.BATCH_ROWS)
+    return batches.reduce_frames(job, (x.rename_columns(names) for x in batches.gathered(read)))[0]
 
 
 @contextmanager

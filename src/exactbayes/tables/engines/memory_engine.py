@@ -1,27 +1,29 @@
 """Reduce columns that are in memory, a block at a time, on several threads."""
 
 import operator
-import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exactbayes.numerics.arrays import Array, blocks, in_threads
-from exactbayes.tables.columns import Column, as_numbers
+from exactbayes.tables.columns import Column, as_floats, as_numbers
 from exactbayes.tables.engines.array_rows import ON_ARRAYS, ArrayRows
+from exactbayes.tables.engines.tracing import NotCompiled
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
     from exactbayes.tables.groups.grouping import Grouping
 
-_SMALLEST_BLOCK = 1 << 17
+# NumPy's work arrays should stay in the cache. The compiled loop has none, but a fixed cost.
+_NUMPY_BLOCK, _COMPILED_BLOCK = 1 << 17, 1 << 20
 # A thread's work arrays are several times its block, and all together should stay below the table.
 _BLOCKS_PER_THREAD = 4
-# From this many rows on, the compiled kernels are worth loading. The sums are the same either way.
-_SMALLEST_COMPILED_TABLE = 3_000_000
+# NumPy reduces this many rows in about the time that it takes to load the compiler.
+_FEWEST_COMPILED_ROWS = 2_000_000
 
 
 def reduce_columns(
@@ -29,12 +31,8 @@ def reduce_columns(
 ) -> Totals:
     """Keys may also be in Arrow. `first_row` is where these rows are in a longer table."""
     length = len(next(iter({**numeric, **by}.values())))
-    if length > _SMALLEST_BLOCK:
-        # Once it has freed a block this large, glibc keeps work arrays instead of returning each
-        # to the system, which would take a third of the time. No page of the block is touched.
-        np.empty(30 << 20, np.uint8)
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
-    compiled = bool(by) and _is_worth_compiling(length)
+    is_large = max(job.expected_rows, first_row + length) >= _FEWEST_COMPILED_ROWS
     grouping: Grouping | None = None
     keys = {}
     if by:
@@ -42,12 +40,12 @@ def reduce_columns(
         from exactbayes.tables.groups.keys import as_keys
 
         keys = {name: as_keys(name, column) for name, column in by.items()}
-        grouping = group_rows(list(keys.values()), compiled)
+        grouping = group_rows(list(keys.values()))
     size = grouping.size if grouping else 1
 
-    def reduce_block(block: slice) -> Totals:
+    def in_numpy(block: slice) -> Totals:
         stored = {name: read(block) for name, read in readers.items()}
-        row = {name: x.astype(np.float64, copy=False) for name, x in stored.items()}
+        row = {name: as_floats(name, x, first_row + block.start) for name, x in stored.items()}
         integers = {name: x for name, x in stored.items() if x.dtype.kind in "iu"}
         slots = grouping.slots(block) if grouping else None
         absent_keys = {
@@ -65,13 +63,28 @@ def reduce_columns(
         if not keep.all():
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
-        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"), compiled)
+        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"))
         return job.reduce(rows, values, dropped)
 
-    # Each block costs time in proportion to the groups, so it takes as many rows as there are
+    def compiled(block: slice) -> Totals:
+        """NumPy takes over for what the loop cannot do, and says what is wrong with a row."""
+        from exactbayes.tables.engines.compiled_rows import reduce_compiled
+
+        if not any(column.null_count and column[block].null_count for column in keys.values()):
+            stored = {name: read(block) for name, read in readers.items()}
+            codes, offset = grouping.codes(block) if grouping else (None, 0)
+            with suppress(NotCompiled):
+                return reduce_compiled(job, stored, codes, offset, size)
+        parts = blocks(block.stop, max(_NUMPY_BLOCK, size), block.start)
+        return reduce(Totals.merge, [in_numpy(part) for part in parts])
+
+    # Each block costs time in proportion to the groups, so it takes more rows than there are
     # groups. The blocks do not depend on the number of threads, and so neither do the sums.
-    spans = blocks(length, max(_SMALLEST_BLOCK, size))
-    parts = in_threads(reduce_block, spans, most_threads=max(len(spans) // _BLOCKS_PER_THREAD, 1))
+    if is_large and length:
+        parts = in_threads(compiled, blocks(length, max(_COMPILED_BLOCK, 2 * size)))
+    else:
+        spans = blocks(length, max(_NUMPY_BLOCK, size))
+        parts = in_threads(in_numpy, spans, max(len(spans) // _BLOCKS_PER_THREAD, 1))
     total = reduce(Totals.merge, parts)
     if grouping is None:
         return total
@@ -80,11 +93,6 @@ def reduce_columns(
     used = np.flatnonzero(total.statistics.n)
     table = pa.table(grouping.keys(used), names=list(keys))
     return total.map(table, lambda x: x if used.size == size else x[used])
-
-
-def _is_worth_compiling(length: int) -> bool:
-    is_loaded = "exactbayes.numerics.kernels.scatter_kernels" in sys.modules
-    return length >= _SMALLEST_COMPILED_TABLE or (is_loaded and length > _SMALLEST_BLOCK)
 
 
 def _count_missing(

@@ -8,11 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from exactbayes.numerics.arrays import Array, blocks, in_threads, thread_count
+from exactbayes.numerics.kernels import may_compile
 from exactbayes.tables.groups.ranking import dense_ranks
 
 _BLOCK = 1 << 18
 # A range of slots this short costs nothing, however few of them are used.
 _FEW_SLOTS = 1 << 12
+# From here on, hashing with a kernel repays loading Numba.
+_FEWEST_COMPILED_TEXTS = 3_000_000
 
 
 class Grouping(NamedTuple):
@@ -23,17 +26,24 @@ class Grouping(NamedTuple):
     slots: Callable[[slice], Array]
     # The key columns of the given slots.
     keys: Callable[[Array], list[pa.Array]]
+    # Whole numbers as they are stored, if the slots are those less the least of them.
+    stored: tuple[pa.ChunkedArray, int] | None = None
+
+    def codes(self, block: slice) -> tuple[Array, int]:
+        """Integers of any width that are the slots plus an offset, without a copy if possible."""
+        if self.stored is None:
+            return self.slots(block), 0
+        return self.stored[0][block].to_numpy(), self.stored[1]
 
 
-def group_rows(columns: Sequence[pa.ChunkedArray], compiled: bool = False) -> Grouping:
-    """`compiled` says that the job is large enough to load Numba for."""
+def group_rows(columns: Sequence[pa.ChunkedArray]) -> Grouping:
     length = len(columns[0])
-    groupings = (_by_column(column, compiled) for column in columns)
-    return reduce(lambda a, b: _crossed(a, b, length), groupings)
+    return reduce(lambda a, b: _crossed(a, b, length), map(_by_column, columns))
 
 
-def _by_column(column: pa.ChunkedArray, compiled: bool) -> Grouping:
-    if compiled and column.type in (pa.string(), pa.large_string()):
+def _by_column(column: pa.ChunkedArray) -> Grouping:
+    is_text = column.type in (pa.string(), pa.large_string())
+    if is_text and len(column) >= _FEWEST_COMPILED_TEXTS and may_compile():
         from exactbayes.tables.groups.text_keys import encode_text
 
         return _by_labels([encode_text(column)])
@@ -49,7 +59,7 @@ def _by_column(column: pa.ChunkedArray, compiled: bool) -> Grouping:
             def keys(used: Array) -> list[pa.Array]:
                 return [pa.array(used + least).cast(column.type)]
 
-            return _compacted(Grouping(most - least + 1, slots, keys), len(column))
+            return _compacted(Grouping(most - least + 1, slots, keys, (column, least)), len(column))
     return _by_dictionary(column)
 
 
