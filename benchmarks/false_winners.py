@@ -24,8 +24,8 @@ class Case(NamedTuple):
     options: dict = {}  # noqa: RUF012
 
 
-def per_user(rng, n, spread):
-    views = 1 + rng.geometric(0.05, n)
+def per_user(rng, n, spread, tail=None):
+    views = np.minimum(rng.zipf(tail, n), 10**5) if tail else 1 + rng.geometric(0.05, n)
     return {
         "n": views,
         "y": rng.binomial(views, rng.beta(spread, 9 * spread, n) if spread else 0.1),
@@ -73,6 +73,8 @@ CASES = [
     Case("Normal(mu, s)", "normal", 30, only(lambda r, n: r.normal(5, 2, n)), True),
     Case("LogNormal(mu, s)", "log-normal", 100, only(lambda r, n: r.lognormal(3, 1, n)), True),
     Case("Binomial(n, p)", "each user has a rate", 500, lambda r, n: per_user(r, n, 0.5)),
+    Case("Binomial(n, p)", "a few users have most views", 500, lambda r, n: per_user(r, n, 2, 1.8)),
+    Case("Binomial(n, p)", "each arm's days differ by 30%", 2, lambda r, n: daily(r, n, 0.3)),
     Case("Binomial(n, p)", "each arm's days differ by 8%", 14, lambda r, n: daily(r, n, 0.08)),
     Case("Binomial(n, p)", "each arm's days differ by 30%", 7, lambda r, n: daily(r, n, 0.3)),
     Case(

@@ -18,7 +18,7 @@ JOINT_MEMBERS = ("covariance", "marginal", "marginals")
 # Members that only the package's other layers use.
 INTERNAL = {
     *("landmarks", "unchecked", "draw_shape", "domains", "positional"),
-    *("origin", "with_origin", "as_part", "ranking", "printed"),
+    *("origin", "with_origin", "as_part", "ranking", "printed", "caveats"),
     *("labels", "estimates", "arm", "difference_density", "difference_quantile"),
 }
 

@@ -5,7 +5,7 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from exactbayes.decisions.comparison import Comparison, compare, comparison
+    from exactbayes.decisions.comparison import Comparison
     from exactbayes.derivation.building import derive
     from exactbayes.distributions import (
         Beta,
@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from exactbayes.families import Family
     from exactbayes.model.design import regression
     from exactbayes.model.fitting import fit
+    from exactbayes.model.marginals import compare, comparison
     from exactbayes.model.posterior import Posterior
     from exactbayes.model.saving.state import load, update_saved
     from exactbayes.priors import ImproperPrior
@@ -135,8 +136,8 @@ _HOMES = {
     "ImproperPrior": "priors",
     "Mixture": "distributions.mixtures.mixture",
     "Posterior": "model.posterior",
-    "compare": "decisions.comparison",
-    "comparison": "decisions.comparison",
+    "compare": "model.marginals",
+    "comparison": "model.marginals",
     "derive": "derivation.building",
     "effective_sample_size": "priors.choosing.strength",
     "elicit": "priors.choosing.elicitation",

@@ -147,3 +147,21 @@ def test_it_is_saved_and_an_old_file_measures_the_rows_that_follow(tmp_path, req
     rows = dict.fromkeys(old.family.columns, TIMES)
     assert np.isnan(old.dispersion)
     assert old.update(rows).dispersion == eb.fit(old.family, rows).dispersion
+
+
+def test_arms_with_rows_of_different_sizes_keep_their_order():
+    k = [100, 110, 90, 100, 105, 95, 900, 8, 9, 7, 8, 9, 7, 8]
+    data = {"g": [*"AAAAAAABBBBBBB"], "k": k, "n": [10_000] * 7 + [1000] * 7}
+    result = eb.fit("k ~ Binomial(n, p)", data, by="g").comparison(baseline="A", better="higher")
+    assert result.table()["estimate"].to_list() == pytest.approx([1500 / 70_000, 0.008], rel=0.15)
+    assert "safest choice is B" not in " ".join(result.conclusion())
+
+
+@pytest.mark.parametrize("prior", [None, "Gamma(2, rate=1)"])
+def test_separate_fits_are_widened_as_groups_are(prior):
+    post = eb.fit("k ~ Poisson(r)", TABLE, prior, by="g")
+    apart = {j: eb.fit("k ~ Poisson(r)", {"k": COUNTS[j::2]}, prior)["r"] for j in (0, 1)}
+    for arms in (apart, {j: post["r"][j] for j in (0, 1)}):
+        assert eb.compare(arms, baseline=0)[:, 1:].equals(post.compare(baseline=0)[:, 1:])
+    with pytest.raises(eb.ModelError, match="vary more than its model allows"):
+        eb.compare({0: apart[0], 1: eb.Gamma(80, rate=10)})

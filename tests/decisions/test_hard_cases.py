@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import exactbayes as eb
-from exactbayes.decisions.comparison import comparison
+from exactbayes import comparison
 
 MODEL = "k ~ Binomial(100, p)"
 

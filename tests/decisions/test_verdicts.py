@@ -132,6 +132,11 @@ def test_a_lifetimes_rate_gets_no_advice(model):
     assert post.comparison(better="lower").winner == 1
 
 
+def test_nor_does_a_chance_that_falls_as_the_counts_rise():
+    data = {"y": RNG.negative_binomial(2, 0.2 - 0.1 * ARM), "g": ARM}
+    assert eb.fit("y ~ NegativeBinomial(2, p)", data, by="g").comparison().winner is None
+
+
 def test_one_arm_or_an_improper_one_leaves_the_other_experiments():
     data = {"test": [1, 1, 2, 3, 3, 3], "arm": [*"abbabc"], "k": [10, 40, 5, 10, 0, 40]}
     post = eb.fit("k ~ Binomial(100, p)", data, "haldane", by=["test", "arm"])
@@ -211,3 +216,33 @@ def test_a_notebook_and_a_report_show_the_conclusion(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert all(result.conclusion()[0] in text for text in (page, result._repr_html_()))
     assert ">7.3%<" in page
+
+
+def test_separate_fits_get_the_same_checks():
+    post = binomial(old=(50, 50_000), new=(0, 1))
+    assert eb.comparison({key: post.group(key)["p"] for key in post.groups}).winner is None
+    empty = binomial("flat", new=(0, 0))["p"][0]
+    assert eb.comparison({"old": post["p"][1], "new": empty}).winner is None
+    shares = eb.fit("c ~ Categorical(p)", {"c": [*"xxyxzy"], "g": [0, 1] * 3}, by="g")
+    with pytest.raises(eb.ModelError, match="not independent"):
+        eb.compare({label: shares.group(0)[f"p[{label}]"] for label in "xy"})
+
+
+def test_an_arm_with_too_little_data_is_not_shown_as_the_leader():
+    result = binomial(old=(50, 50_000), new=(0, 0)).comparison(baseline="old", top=1)
+    assert result.table()["g"].to_list() == ["old"]
+    assert "new has too little data" in result.plot().description
+
+
+def test_a_bound_can_win():
+    post = eb.fit("y ~ Uniform(0, top)", {"y": RNG.random(400) * (1 + ARM), "g": ARM}, by="g")
+    assert post.comparison().winner == 1
+
+
+def test_no_advice_where_the_medians_and_the_means_disagree():
+    y = RNG.lognormal(3 + 0.3 * ARM, 1.4 - 1.1 * ARM)
+    said = words(
+        eb.fit("y ~ LogNormal(mu, s)", {"y": y, "g": ARM}, by="g").comparison(better="higher")
+    )
+    assert "favours 0 and not 1" in said
+    assert "safest" not in said

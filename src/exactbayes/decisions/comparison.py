@@ -1,8 +1,8 @@
-"""`Comparison`, and `compare` for any distributions."""
+"""`Comparison`: the numbers, the verdict and the ways to show them."""
 
 import os
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from exactbayes.decisions import estimates, table, wording
 from exactbayes.decisions.arms import Arms
-from exactbayes.decisions.lineup import Lineup, lineup_of_mapping
+from exactbayes.decisions.lineup import Lineup
 from exactbayes.decisions.verdict import Verdict
 from exactbayes.display.table import WIDTH, TextTable, printable
 from exactbayes.distributions import Distribution
-from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote
+from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL, REAL
 from exactbayes.tables.results import (
@@ -50,6 +50,7 @@ _COLUMNS = (
     *("diff_lower", "diff_upper", "lift_lower", "lift_upper"),
     *("size", "estimate", "diff", "lift", "note"),
 )
+_OPTIONS = ("baseline", "better", "level", "margin", "within", "dispersion", "sort", "top")
 _HINTS = {
     **dict.fromkeys(_COLUMNS, "table(), which has that column"),
     **dict.fromkeys(("summary", "to_pandas", "to_polars"), "table()"),
@@ -70,7 +71,11 @@ class Comparison:
         margin: float = 0.0,
         sort: Sort = None,
         top: int | None = None,
+        **unknown: object,
     ) -> None:
+        for name in unknown:
+            advice = suggest(name, _OPTIONS, "options")
+            raise ModelError(f"a comparison has no option {quote(name)}. {advice}")
         if better not in (None, "higher", "lower"):
             raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
         self.better, self.is_directed = better or "higher", better is not None
@@ -130,7 +135,11 @@ class Comparison:
     @property
     def ranking(self) -> Array:
         """The rows that can be drawn, from the likeliest to be best, by experiment."""
-        return (rows := self._verdict.ranking)[self._lineup.is_compared[rows]]
+        return (rows := self._verdict.display_order)[self._lineup.is_compared[rows]]
+
+    def caveats(self, rows: Sequence[int]) -> list[str]:
+        """What a picture of these rows should say of them."""
+        return wording.caveats(self._verdict, np.array(rows))
 
     def table(self) -> Any:
         """The table, in the library that the data came in."""
@@ -157,7 +166,7 @@ class Comparison:
 
     def _sorted_rows(self) -> Array:
         if isinstance(self._sort, bool):
-            return self._verdict.ranking[: self._top]
+            return self._verdict.display_order[: self._top]
         columns = self._columns()
         falling = {"prob_best", "prob_beats_baseline", "size"}
         if self.better == "higher":
@@ -245,31 +254,3 @@ class Comparison:
 
         def __getitem__(self, name: object) -> NoReturn:
             raise ModelError(f"a comparison is not a table. Write table()[{quote(name)}].")
-
-
-def comparison(arms: Mapping[Any, Any], *, baseline: Any = None, **options: Any) -> Comparison:
-    """What `compare` tabulates, as an object that prints and plots. It takes the same options."""
-    return Comparison(lineup_of_mapping(arms, baseline), **options)
-
-
-def compare(
-    arms: Mapping[Any, Any],
-    *,
-    baseline: Any = None,
-    better: Better = None,
-    level: float = 0.95,
-    margin: float = 0.0,
-    sort: Sort = None,
-    top: int | None = None,
-) -> Any:
-    """`Posterior.compare` for independent distributions by name, as a Polars table.
-
-    Batched distributions hold an experiment in each element.
-
-    >>> from exactbayes import Beta
-    >>> print("%.4f" % compare({"A": Beta(1, 1), "B": Beta(2, 1)})["prob_best"][1])
-    0.6667
-    """
-    return comparison(
-        arms, baseline=baseline, better=better, level=level, margin=margin, sort=sort, top=top
-    ).table()

@@ -1,6 +1,5 @@
 """Who is compared with whom: the arms, their keys, their experiments and their baselines."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +36,8 @@ class Evidence(NamedTuple):
     widening: Array
     # The same arms under a weak prior centred on the pooled rows, unless that changes nothing.
     weak: Arms | None = None
+    # Where medians of skewed rows are compared, the log of each arm's mean row.
+    log_means: Array | None = None
 
     @classmethod
     def unknown(cls, count: int) -> "Evidence":
@@ -161,27 +162,6 @@ def lineup_of_mapping(arms: Mapping[Any, Any], baseline: Any) -> Lineup:
     columns = {"experiment": pa.array(np.arange(count).repeat(len(laws)))} if shape else {}
     keys = pa.table(columns | {"group": group})
     key = str(baseline) if isinstance(baseline, tuple) else baseline
-    _require_independent(dict(zip(names, laws, strict=True)))
     experiments, evidence = experiments_of(keys, list(columns)), Evidence.unknown(len(keys))
     lined_up, quantity = Arms.side_by_side(laws, count), Quantity("", "value")
     return Lineup(lined_up, evidence, keys, tuple(columns), experiments, key, quantity, "polars")
-
-
-def _require_independent(laws: Mapping[Any, Distribution]) -> None:
-    """Refuse two different parts of one member of a joint distribution."""
-    wholes: dict[Any, int] = {}
-    seen: dict[tuple[int, int, int], tuple[Any, tuple[Any, int]]] = {}
-    origins = {name: law.origin for name, law in laws.items() if law.origin is not None}
-    count = max(math.prod(law.batch_shape) for law in laws.values())
-    for name, origin in origins.items():
-        whole = wholes.setdefault(origin.whole, len(wholes))
-        members, places = (np.broadcast_to(x, count).tolist() for x in origin.places())
-        for experiment, (member, place) in enumerate(zip(members, places, strict=True)):
-            part = origin.name, place
-            other, other_part = seen.setdefault((whole, member, experiment), (name, part))
-            if other_part != part:
-                raise ModelError(
-                    f"{quote(other)} and {quote(name)} are parts of one joint distribution, so "
-                    "they are not independent, and a comparison of their marginals would have "
-                    "intervals of the wrong width. Compare joint draws, from sample()."
-                )

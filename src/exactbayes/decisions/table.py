@@ -28,7 +28,7 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
         "improper: add rows or use a proper prior": ~proper,
         "the only arm of its experiment": ~has_rivals,
         "another arm of its experiment is improper": proper & has_rivals & ~lineup.is_compared,
-        "too little data: the prior outweighs it": verdict.has_little_data,
+        "too little data: it rests on the prior or on a few rows": verdict.has_little_data,
         "widened: the rows vary more than the model allows": lineup.evidence.widening > 1,
     }
     codes = np.array([*causes.values()]).T @ (1 << np.arange(len(causes)))

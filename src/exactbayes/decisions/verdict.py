@@ -38,8 +38,8 @@ class Verdict:
 
     @property
     def may_advise(self) -> bool:
-        """People read a winner as the longer life, which is the lower hazard."""
-        return self.is_directed or not self.lineup.quantity.is_hazard
+        """People read a winner as the longer life or the greater count, not the higher hazard."""
+        return self.is_directed or not self.lineup.quantity.is_inverse
 
     @cached_property
     def has_little_data(self) -> Array:
@@ -62,6 +62,13 @@ class Verdict:
         np.maximum.at(top, experiments, best)
         shortfall = self.estimates["estimate"] * (-1 if self.higher else 1)
         return np.lexsort((shortfall, -best, experiments, -top[experiments]))
+
+    @cached_property
+    def display_order(self) -> Array:
+        """The ranking, with each experiment's arms that have too little data moved to its end."""
+        experiments = self.lineup.experiments[self.ranking]
+        place = np.cumsum(np.diff(experiments, prepend=-1) != 0)
+        return self.ranking[np.lexsort((self.has_little_data[self.ranking], place))]
 
     @cached_property
     def leaders(self) -> Array:
@@ -141,6 +148,12 @@ class Verdict:
         merit = weak.mean[others] * (1 if self.higher else -1)
         return row if others.size and others[np.argmax(merit)] == row else None
 
+    def best_on_average(self, rows: Array, row: int) -> int:
+        """The row whose rows have the best mean, where that is not what is compared."""
+        if (log_means := self.lineup.evidence.log_means) is None:
+            return row
+        return int(rows[np.argmax(log_means[rows] * (1 if self.higher else -1))])
+
     def least_informed(self, rows: Array) -> Array:
         """Those with too little data, or else the one whose rows say least."""
         if (lacking := rows[self.has_little_data[rows]]).size:
@@ -150,7 +163,7 @@ class Verdict:
     def _survives(self, rows: Array, place: Array, doubt: float) -> Array:
         """For each line of rows, whether the one at `place` is best under the weak prior."""
         if (weak := self.lineup.evidence.weak) is None:
-            return np.ones(len(rows), bool)
+            return ~self.has_little_data[rows].any(axis=1)
         survives: Array = weak.proper[rows].all(axis=1)
         place = np.broadcast_to(place, len(rows))
         if (lines := np.flatnonzero(survives)).size:

@@ -30,6 +30,17 @@ def conclusion(verdict: Verdict) -> list[str]:
     ]
 
 
+def caveats(verdict: Verdict, rows: Array) -> list[str]:
+    lacking = rows[verdict.has_little_data[rows]]
+    sentences = (
+        [f"{_names(verdict.lineup, lacking)} {_have(lacking)} too little data."]
+        if lacking.size
+        else []
+    )
+    is_widened = bool((verdict.lineup.evidence.widening[rows] > 1).any())
+    return sentences + ["The arms are widened for overdispersion."] * is_widened
+
+
 def _of_many(verdict: Verdict) -> list[str]:
     lineup, count = verdict.lineup, len(verdict.leaders)
     sentences = [
@@ -110,7 +121,7 @@ def _headline(verdict: Verdict, rows: Array) -> str:
             f"{_best(verdict).partition(' ')[0]} is not yet clear."
         )
     if verdict.rests_on_prior(rows):
-        return f"No winner can be named: {_too_little(verdict, rows)}, so the prior would decide."
+        return f"No winner can be named: {_too_little(verdict, rows)}."
     return (
         f"There is no clear winner. The chance that {name} has the {_best(verdict)} is "
         f"{chance(best)}, the most of any group, and a winner needs {percent(1 - verdict.doubt)}."
@@ -125,6 +136,12 @@ def _advice(verdict: Verdict, rows: Array) -> list[str]:
         return ["Every choice has an infinite expected loss, since a posterior mean is not finite."]
     if (row := verdict.safest(rows)) is None:
         return ["The data do not show which choice is safest."]
+    if (other := verdict.best_on_average(rows, row)) != row:
+        return [
+            f"The groups' spreads differ so much that the mean, which sets a total, favours "
+            f"{_name(lineup, other)} and not {_name(lineup, row)}. If totals matter, compare the "
+            "means, with the model Revenue(m)."
+        ]
     is_negligible = losses[row] < _NEGLIGIBLE_LOSS * np.diff(lineup.arms.one(row).interval(0.5))[0]
     return [
         f"{'The' if verdict.is_directed else 'If higher is better, the'} safest choice is "
@@ -135,8 +152,8 @@ def _advice(verdict: Verdict, rows: Array) -> list[str]:
 
 def _on_direction(verdict: Verdict) -> list[str]:
     return [
-        "A higher rate means that the event comes sooner. To judge the groups, say which is "
-        "better, with better='lower' or 'higher' (--better)."
+        f"A higher {_words(verdict)} means smaller values in the rows, such as shorter times. To "
+        "judge the groups, say which is better, with better='lower' or 'higher' (--better)."
     ] * (not verdict.may_advise)
 
 

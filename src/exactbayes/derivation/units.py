@@ -26,12 +26,13 @@ def quantity_of(likelihood: Likelihood, rule: Prior[Any] | None, name: str) -> Q
     lower, upper, _ = dict(likelihood.parameters)[name]
     is_continuous = not likelihood.integers
     if lower > -math.inf:
-        is_hazard = is_continuous and (power_of("scaled") or 0) < 0
-        return Quantity("", name, is_probability=(lower, upper) == (0, 1), is_hazard=is_hazard)
+        is_wait = isinstance(rule, BetaPrior) and rule.a == 0  # Jeffreys's, for fixed successes
+        is_inverse = (power_of("scaled") or 0) < 0 if is_continuous else is_wait
+        return Quantity("", name, is_probability=(lower, upper) == (0, 1), is_inverse=is_inverse)
     power = power_of("shifted") if is_continuous else None
     is_link = isinstance(rule, BetaPrior | GammaPrior)
     exponential = f"exp({Name(name)})" * (is_link or power is not None)
-    return Quantity("", name, exponential, is_hazard=(power or 0) < 0)
+    return Quantity("", name, exponential, is_inverse=(power or 0) < 0)
 
 
 @np.errstate(all="ignore")

@@ -47,7 +47,7 @@ _OTHER_NAMES = {
 class Origin(NamedTuple):
     """A distribution's place in a joint one. The joint's members are independent of each other."""
 
-    # The joint distribution, or whatever stands for it.
+    # The joint distribution, or the posterior.
     whole: Any
     members: tuple[int, ...]
     name: Hashable
@@ -181,6 +181,11 @@ class Batch:
 
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """One group's few numbers should not take a whole posterior to another process."""
+        is_whole = self.origin is None or not self.origin.indices or "member" in self.domains
+        return vars(self) if is_whole else vars(self) | {"origin": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

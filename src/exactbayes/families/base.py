@@ -183,6 +183,10 @@ class Family(ABC):
         """How much data each group has: its trials, its exposure, or else its rows."""
         return statistics.n
 
+    def log_mean(self, statistics: Any) -> Term | None:
+        """An estimate of the log of the mean row, if the location is a median that may differ."""
+        return None
+
     def quantity(self, name: str) -> Quantity:
         """What an unknown, or an element of one, measures."""
         keyword = next((x.keyword for x in self.arguments if x.unknown == name), None)

@@ -28,9 +28,10 @@ class BetaRule(Family):
     def quantity(self, name: str) -> Quantity:
         if (found := super().quantity(name)).role != "probability":
             return found
-        counts_successes = self.jeffreys_shapes[0] > 0
-        words = f"rate of {self.response}" if counts_successes else "chance of success in a trial"
-        return found._replace(words=words, is_probability=True)
+        # Where the successes are fixed, a row counts the wait for them.
+        is_wait = self.jeffreys_shapes[0] == 0
+        words = "chance of success in a trial" if is_wait else f"rate of {self.response}"
+        return found._replace(words=words, is_probability=True, is_inverse=is_wait)
 
     def named(self, statistics: Trials) -> dict[str, Term]:
         return {"successes": statistics.a, "failures": statistics.b}

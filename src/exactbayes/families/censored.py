@@ -77,8 +77,7 @@ class Censored(Family):
         return self.whole.scatter(rows, values) if self.conjugate else None
 
     def quantity(self, name: str) -> Quantity:
-        found = self.whole.quantity(name)
-        return found._replace(is_hazard=found.is_hazard or found.is_probability)
+        return self.whole.quantity(name)
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         return self.whole.default_prior()

@@ -69,7 +69,7 @@ class GammaRule(Family):
     def quantity(self, name: str) -> Quantity:
         found = super().quantity(name)
         if found.role == "rate" and not self.likelihood.integers:
-            return found._replace(words=f"event rate per unit of {self.response}", is_hazard=True)
+            return found._replace(words=f"event rate per unit of {self.response}", is_inverse=True)
         return found
 
     @property

@@ -19,7 +19,16 @@ class _Length(GammaRule):
     dimensions: ClassVar[int]
     # The density's factor other than exp(−x² / (2 scale²)).
     prefactor: ClassVar[str]
-    slots = (Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled"),)
+    slots = (
+        Slot(
+            "factor",
+            "the factor on a scale",
+            POSITIVE,
+            ("scale",),
+            "scaled",
+            synonyms=("standard deviation",),
+        ),
+    )
     may_underflow = True
 
     @property

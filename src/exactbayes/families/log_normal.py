@@ -10,7 +10,7 @@ from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Apply, Expression, Name, substitute
 from exactbayes.numerics.domains import POSITIVE
-from exactbayes.statistics import Events, Moments, Rows
+from exactbayes.statistics import Events, Moments, Rows, Term
 from exactbayes.statistics.scatter import Scatter
 
 
@@ -20,7 +20,7 @@ class LogNormal(Normal):
     outcome = Slot("x", "a LogNormal value", POSITIVE)
     slots = (
         replace(Normal.slots[0], noun="a LogNormal mean", synonyms=("logarithm",)),
-        replace(Normal.slots[1], noun="a LogNormal spread"),
+        replace(Normal.slots[1], noun="a LogNormal spread", synonyms=("logarithm",)),
     )
     entries = (
         Entry("LogNormal(mu, 2)", "Normal", "as Normal, on log x", "LogNormal", "1"),
@@ -50,6 +50,11 @@ class LogNormal(Normal):
 
     def scatter(self, rows: Rows, values: Values) -> Scatter | None:
         return super().scatter(rows, {**values, "x": rows.operations.log(values["x"])})
+
+    def log_mean(self, statistics: Any) -> Term | None:
+        if not (isinstance(statistics, Moments) and self.arguments[1].unknown):
+            return None
+        return statistics.mean + statistics.squares / statistics.weight / 2
 
     def quantity(self, name: str) -> Quantity:
         role = f"{super().quantity(name).role} of log {self.response}"

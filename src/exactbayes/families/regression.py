@@ -175,7 +175,10 @@ class Regression(Family):
         offset = self.arguments[-2].known
         response = f"({self.response} - ({offset}))" if names_in(offset) else self.response
         columns = listed(list(names_in(*self.coefficients.values())))
-        return Quantity("mean", f"mean {response} at the average {columns}")
+        # The mean of a square is not the square of the mean.
+        is_plain = all(isinstance(x, Name) or not names_in(x) for x in self.coefficients.values())
+        where = "at the average" if is_plain else "over the pooled rows'"
+        return Quantity("mean", f"mean {response} {where} {columns}")
 
     def jeffreys_prior(self, joint: bool) -> _Rule:
         linear, spread = GaussianPrior.flat(tuple(self.coefficients)), self.arguments[-1]

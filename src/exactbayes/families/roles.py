@@ -14,8 +14,8 @@ class Quantity(NamedTuple):
     # If it is a logarithm, what of. A change of units then shifts it, so its ratios mean nothing.
     exponential: str = ""
     is_probability: bool = False
-    # Whether it is the rate at which lives end, so that a higher one means shorter times.
-    is_hazard: bool = False
+    # Whether a higher one means smaller rows, as a hazard means shorter lives.
+    is_inverse: bool = False
 
 
 # By keyword, where the keyword is not the word.
@@ -34,11 +34,11 @@ ROLES = {
 
 # The words in a name that say what it stands for.
 _NAMES = {
-    "mean": {"mu", "mean", "avg", "average", "mtbf", "mttf"},
-    "median": {"median"},
+    "mean": {"mu", "μ", "mean", "avg", "average", "mtbf", "mttf", "life", "lifetime"},
+    "median": {"median", "halflife"},
     "location": {"loc", "location"},
     "standard deviation": {"sd", "std", "stdev", "stddev", "se", "sem"},
-    "variance": {"var", "variance", "sigma2", "sigmasq", "sig2", "sd2", "se2", "tau2", "vi"},
+    "variance": {"var", "variance", "s2", "sigma2", "sigmasq", "sig2", "sd2", "se2", "tau2", "vi"},
     "precision": {"prec", "precision"},
     "scale": {"scale"},
     "rate": {"rate", "hazard"},
@@ -56,9 +56,9 @@ _SPREADS = ("standard deviation", "variance", "precision", "spread")
 _MISTAKEN_FOR = {
     "mu": ("standard deviation", "variance", "spread", "shape", "concentration", "median"),
     "loc": ("scale", "standard deviation", "variance", "spread"),
-    "sigma": ("variance", "precision", "mean"),
+    "sigma": ("variance", "precision", "mean", "logarithm"),
     "rate": ("mean", "median", "scale", "logarithm"),
-    "scale": ("rate", "shape", "location", "mean", "median", "variance", "precision"),
+    "scale": ("rate", "shape", "location", "mean", "median", *_SPREADS[:3]),
     "shape": ("scale", "rate", "mean", "median", "minimum", *_SPREADS),
     "minimum": ("shape",),
     "kappa": ("mean", "standard deviation", "variance", "spread"),
@@ -79,9 +79,12 @@ def other_role(name: str, keyword: str, synonyms: tuple[str, ...] = ()) -> str |
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold().replace("²", "2")
     spaced = re.sub(r"(sigma|σ|sig|sd|se|tau)_?(squared|sq|2)(?![a-z0-9])", "sigma2", spaced)
+    spaced = spaced.replace("half_life", "halflife")
     words = set(re.split(r"[\W_]+", spaced))
     named = [role for role, names in _NAMES.items() if words & names]
     own = {ROLES.get(keyword, keyword), *synonyms, *["spread"] * (keyword == "sigma")}
     # A mean rate is a rate, but a log rate is not.
-    suspects = named if own.isdisjoint(named) else [x for x in named if x in ("odds", "logarithm")]
+    suspects = (
+        named if own.isdisjoint(named) else [x for x in named if x in {"odds", "logarithm"} - own]
+    )
     return next((role for role in suspects if role in _MISTAKEN_FOR.get(keyword, ())), None)

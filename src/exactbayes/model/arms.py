@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
     from exactbayes.model.posterior import Posterior
 
+Check = Literal["check", "model"]
+
 # The weak prior is the default, plus this many events at the experiment's pooled rate.
 _POOLED_EVENTS = 0.5
 # An arm with more events than this is left as it is, since half of one cannot move it.
@@ -53,46 +55,68 @@ class _Compared(NamedTuple):
         return Arms.of_batch(require_ordered(self.name, self.law(posterior)), proper)
 
 
-@np.errstate(all="ignore")
 def comparison_of(
     post: "Posterior",
     parameter: str | None,
     *,
     baseline: Any = None,
     within: str | Sequence[str] | None = None,
-    dispersion: Literal["check", "model"] = "check",
+    dispersion: Check = "check",
     **options: Any,
 ) -> Comparison:
     if (keys := post._totals.keys) is None:
         raise ModelError(
             "the posterior has no groups to compare. Fit with by= (--by) naming the column of arms."
         )
-    if dispersion not in ("check", "model"):
+    require_check(dispersion)
+    names = tuple(_within(keys, within, baseline))
+    lineup = fitted_lineup(
+        post, parameter, baseline, names, experiments_of(keys, names), dispersion
+    )
+    # Where the comparison has dealt with the dispersion, the fit's caution no longer holds.
+    description = partial(describe, post, post._updated, with_dispersion=dispersion == "model")
+    return Comparison(lineup, description, **options)
+
+
+def require_check(dispersion: Check) -> None:
+    if dispersion not in get_args(Check):
         raise ModelError(f"dispersion = {quote(dispersion)}; it must be 'check' or 'model'.")
-    names = _within(keys, within, baseline)
-    experiments = experiments_of(keys, names)
+
+
+@np.errstate(all="ignore")
+def fitted_lineup(
+    post: "Posterior",
+    parameter: str | None,
+    baseline: Any,
+    within: tuple[str, ...],
+    experiments: Array,
+    dispersion: Check,
+) -> Lineup:
+    keys = post._totals.keys
+    assert keys is not None
     compared, statistics = _compared(post, parameter, experiments), post._totals.statistics
     evidence = Evidence.unknown(len(keys))._replace(
         size=post.family.size(statistics, post._totals.scatter)
     )
-    if (measured := post._dispersion(compared.element)) is not None:
-        widening = measured.widening(experiments) if dispersion == "check" else evidence.widening
-        evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
     posterior, said = post._updated, statistics
-    if (evidence.widening > 1).any():
-        said = statistics.scaled(1 / evidence.widening)
-        posterior = post._prior.update_as_if(statistics, said)
+    if dispersion == "check" and (measured := post._dispersion(compared.element)) is not None:
+        widening, sceptics = measured.widening(experiments)
+        evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
+        if (sceptics > 1).any():
+            posterior = post._prior.update_as_if(statistics, statistics.scaled(1 / widening))
+            said = statistics.scaled(1 / sceptics)
     if (arms := compared.arms(posterior)) is None:
         raise propriety.refusal(post, posterior)
-    evidence = evidence._replace(weak=_under_weak_prior(post, compared, arms, said, experiments))
+    evidence = evidence._replace(
+        weak=_under_weak_prior(post, compared, arms, said, experiments),
+        log_means=post.family.log_mean(statistics) if compared.quantity.exponential else None,
+    )
     lineup = Lineup(
-        arms, evidence, keys, tuple(names), experiments, baseline, compared.quantity, post._library
+        arms, evidence, keys, within, experiments, baseline, compared.quantity, post._library
     )
     if not lineup.is_compared.any():
         raise propriety.refusal(post, posterior)
-    # Where the comparison has dealt with the dispersion, the fit's caution no longer holds.
-    description = partial(describe, post, post._updated, with_dispersion=dispersion == "model")
-    return Comparison(lineup, description, **options)
+    return lineup
 
 
 def _compared(post: "Posterior", parameter: str | None, experiments: Array) -> _Compared:
@@ -130,13 +154,11 @@ def _under_weak_prior(
 ) -> Arms | None:
     """The arms if the prior were weak and centred on each experiment's pooled rows.
 
-    None if they are the same, or if the prior was fitted to these groups and so is centred already.
+    None if they are the same. A prior that was fitted to these groups is centred already.
     """
-    if post._choice.is_empirical:
-        return None
     prior, statistics = _default_prior(post), post._totals.statistics
     weak = arms
-    if prior is not post._prior:
+    if prior is not post._prior or said is not statistics:
         weak = compared.arms(prior.update_as_if(statistics, said)) or arms.all_improper()
     # A beta's or a gamma's shapes, from its mean and variance. Infinite without that end.
     above, below, width = weak.mean - weak.lower, weak.upper - weak.mean, weak.upper - weak.lower
@@ -146,8 +168,8 @@ def _under_weak_prior(
     ]
     events = [np.nan_to_num(np.where(weak.proper, x, 0), posinf=np.inf) for x in events]
     is_few = weak.proper & (np.minimum(*events) < _ENOUGH_EVENTS)
-    # Rows that are kept would be copied for each arm, and their defaults have no centre to mislead.
-    if is_few.any() and not getattr(said, "kept", ()):
+    # The defaults of the other families have no centre to mislead with.
+    if is_few.any() and said.are_sums and not post._choice.is_empirical:
         total = np.minimum(*(np.bincount(experiments, x)[experiments] for x in events))
         share = is_few * np.fmin(_POOLED_EVENTS / total, 1)
         more = said.merge(pooled(said, experiments).scaled(share))
@@ -158,7 +180,7 @@ def _under_weak_prior(
 def _default_prior(post: "Posterior") -> Prior[Any]:
     """In the form that takes this posterior's statistics. Its own prior, if there is no other."""
     family, own = post.family, post._prior
-    if post._choice.given is None:
+    if post._choice.given is None or post._choice.is_empirical:
         return own
     default = family.conjugate
     if isinstance(default, DirichletPrior):

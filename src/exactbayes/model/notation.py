@@ -127,7 +127,7 @@ def _require_own_role(call: Call, slot: Slot, argument: Argument) -> None:
     if other := next((k for k in keywords if ROLES.get(k, k) == meant), None):
         remedy += f"; for the {role}, write {other}={argument}"
     raise ModelError(
-        f"{quote(name)} reads as a {role}, but in that place {call.name} takes its {own}. "
+        f"{quote(name)} reads as the {role}, but in that place {call.name} takes its {own}. "
         f"If it is the {own}, {remedy}."
     )
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 9
 _MOST_GROUPED_PANELS = 6
+_TOO_NARROW = "The rows vary more than the model allows, so these intervals are too narrow."
 
 
 def plot_posterior(
@@ -38,8 +39,9 @@ def plot_posterior(
     level, densest = require_level(level), interval == "hdi"
     groups, laws = proper_marginals(post)
     names = _chosen(post, parameter, list(laws))
-    notes = _left_out(post)
-    if groups.size > 1 or len(notes):
+    left_out = _left_out(post)
+    notes = left_out + (_TOO_NARROW,) * bool(post._overdispersed.any())
+    if groups.size > 1 or left_out:
         if len(names) > _MOST_GROUPED_PANELS:
             notes += (
                 f"These are the first {_MOST_GROUPED_PANELS} of {len(names):,} parameters; "
@@ -50,7 +52,7 @@ def plot_posterior(
         return plot_batches(shown, label, "groups", level, densest, notes, ax)
     single = {name: laws[name][0] if post.by else laws[name] for name in names}
     if post.by:
-        notes = (f"The only group is {short(group_labels(post, groups, groups)[0])}.",)
+        notes += (f"The only group is {short(group_labels(post, groups, groups)[0])}.",)
     if len(names) > MOST_PANELS:
         return plot_elements(single, level, densest, notes, ax)
     priors = prior_shapes(post._prior, post._totals.statistics, names)

@@ -192,16 +192,9 @@ class Posterior:
                 advice = f"For that group, write post.group({quote(name)})."
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
 
-    @cached_property
-    def _identity(self) -> object:
-        return object()
-
     def _as_part(self, law: Distribution, name: Hashable) -> Distribution:
-        # A marginal by quadrature has no formula, so to be saved as a prior it needs the posterior.
-        whole = self._identity if self._job.form is None else self
-        return law.with_origin(
-            Origin(whole, np.shape(self._totals.statistics.n), name, law.batch_shape)
-        )
+        groups = np.shape(self._totals.statistics.n)
+        return law.with_origin(Origin(self, groups, name, law.batch_shape))
 
     def group(self, key: Any) -> "Posterior":
         """One group's posterior, as if only its rows had been fitted, without `by`.

@@ -77,6 +77,8 @@ class Compared(Protocol):
     @property
     def estimates(self) -> Mapping[str, Array]: ...
 
+    def caveats(self, rows: Sequence[int]) -> list[str]: ...
+
     def arm(self, row: int) -> Distribution: ...
 
     def difference_density(self, row: int, x: Array) -> Array: ...
@@ -106,7 +108,7 @@ def plot_comparison(
     sizes = [*_heights(len(shown), is_few), *_heights(len(others), has_curves)]
     figure = picture(sum(sizes) + 1.8, ax=ax)
     grid = figure.add_gridspec(4, 1, height_ratios=sizes)
-    notes = [key_to_rows(compared.level)]
+    notes = [key_to_rows(compared.level), *compared.caveats(shown)]
 
     title = "Likely values" + f" ({compared.better} is better)" * compared.is_directed
     words = f"Likely values of {name}. {listing(names[:8], arms[:8])}."

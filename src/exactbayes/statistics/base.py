@@ -71,6 +71,11 @@ class Statistics(ABC):
     def merge(self, other: Self) -> Self:
         """The statistics of both sets of rows, group by group."""
 
+    @property
+    def are_sums(self) -> bool:
+        """Whether a small share of them says little. An extreme does not shrink, nor a kept row."""
+        return True
+
     def scaled(self, factor: Term) -> Self:
         """As if every row's weight were multiplied by `factor`, which may differ by group."""
         sums = {

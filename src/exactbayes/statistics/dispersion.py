@@ -16,6 +16,9 @@ _HARMFUL_RATIO = 1.4
 _SUSPECT_TAIL = 0.05
 # A group with few rows takes up to this many degrees of freedom from the others.
 _MOST_BORROWED = 10.0
+# A sceptic lets borrowing at most double a group's degrees of freedom, and allows one for every two
+# events. Both were chosen by the simulation in benchmarks/false_winners.py.
+_SCEPTICS_GAIN, _EVENTS_A_FREEDOM = 2.0, 2.0
 # Intervals are matched to Student's at this quantile.
 _MATCHED_QUANTILE = 0.975
 
@@ -25,6 +28,11 @@ class Dispersion(NamedTuple):
 
     ratio: Array
     freedom: Array
+    # What the model makes of a typical row: its events, or its precision. Where each row has a
+    # rate of its own, the excess is in proportion to it.
+    load: Array
+    # The estimate's square over its model variance. Infinite for a measurement.
+    events: Array
     # The first three cumulants of the ratio, if the rows follow the model.
     mean: Array
     variance: Array
@@ -34,7 +42,7 @@ class Dispersion(NamedTuple):
     @np.errstate(all="ignore")
     def of_chi_square(cls, squares: Array, freedom: Array) -> Self:
         ratio = np.where(freedom > 0, squares / freedom, np.nan)
-        return cls(ratio, freedom, 1.0, 2 / freedom, 8 / freedom**2)
+        return cls(ratio, freedom, 1.0, np.inf, 1.0, 2 / freedom, 8 / freedom**2)
 
     def by_group(self, element: int | None, groups: tuple[int, ...]) -> Self:
         """One value a group. A vector's elements are averaged, unless one is named."""
@@ -71,8 +79,8 @@ class Dispersion(NamedTuple):
         freedom = total(self.freedom)
         share = self.freedom / freedom[sets]
         ratio = np.where(freedom > 0, total(share * self.ratio), np.nan)
-        cumulants = (total(share**k * x) for k, x in enumerate(self[2:], 1))
-        return type(self)(ratio, freedom, *cumulants)
+        cumulants = (total(share**k * x) for k, x in enumerate(self[-3:], 1))
+        return type(self)(ratio, freedom, total(share * self.load), total(self.events), *cumulants)
 
     def is_excessive(self, sets: Array) -> Array:
         """For each group, whether its set varies beyond chance: as a whole, or in any one group."""
@@ -88,23 +96,35 @@ class Dispersion(NamedTuple):
         excessive = self.is_excessive(np.zeros(self.ratio.size, np.intp))
         return excessive & (self.tail() < _SUSPECT_TAIL) if excessive.any() else excessive
 
-    def widening(self, sets: Array) -> Array:
-        """The factor on each group's variance: 1, unless its set varies beyond chance.
+    @np.errstate(all="ignore")
+    def widening(self, sets: Array) -> tuple[Array, Array]:
+        """The factor on each group's variance, which is 1 unless its set varies beyond chance.
 
         It is the group's own ratio, moderated by the others', and more for having been estimated.
+        The second factor is for a sceptic. Where a few large rows hold most of the scatter, the
+        ratio has few degrees of freedom, and that shows in how few events are left after widening.
         """
-        factor = np.ones(sets.shape)
         if not (excessive := self.is_excessive(sets)).any():
-            return factor
-        known, pooled = np.isfinite(self.ratio), self.pooled(sets)
-        own = np.where(known, self.freedom, 0)
-        squares = np.where(known, self.ratio, 0) * own
-        others = pooled.freedom[sets] - own
-        with np.errstate(all="ignore"):
-            theirs = np.where(others > 1e-6, ((pooled.ratio * pooled.freedom)[sets] - squares), 0)
-            borrowed = np.clip(others, 0, _MOST_BORROWED)
-            freedom = own + borrowed
-            ratio = (squares + theirs * borrowed / np.maximum(others, 1e-6)) / freedom
-        student = stdtrit(np.maximum(freedom[excessive], 1), _MATCHED_QUANTILE)
-        factor[excessive] = ratio[excessive] * (student / ndtri(_MATCHED_QUANTILE)) ** 2
-        return np.maximum(factor, 1)
+            return np.ones(sets.shape), np.ones(sets.shape)
+        known = np.isfinite(self.ratio)
+        own, excess = np.where(known, self.freedom, 0), np.where(known, self.ratio - 1, 0)
+
+        def of_others(values: Array) -> Array:
+            return np.bincount(sets, values)[sets] - values
+
+        borrowed = np.clip(of_others(own), 0, _MOST_BORROWED)
+        lent = self.load * of_others(own * excess) / of_others(np.where(known, own * self.load, 0))
+        freedom = own + borrowed
+        ratio = 1 + (own * excess + borrowed * np.nan_to_num(lent, posinf=0, neginf=0)) / freedom
+
+        def matched(freedom: Array) -> Array:
+            student = stdtrit(np.maximum(freedom[excessive], 1), _MATCHED_QUANTILE)
+            factor = np.ones(sets.shape)
+            factor[excessive] = ratio[excessive] * (student / ndtri(_MATCHED_QUANTILE)) ** 2
+            return np.fmax(factor, 1)
+
+        limits = (
+            np.where(known, _SCEPTICS_GAIN * own, np.inf),
+            self.events / ratio / _EVENTS_A_FREEDOM,
+        )
+        return matched(freedom), matched(np.fmin(freedom, np.fmin(*limits)))

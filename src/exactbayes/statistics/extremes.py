@@ -29,6 +29,10 @@ class Extremes(Statistics):
         reach = rows.operations.where(n > 0, rows.max(signed), 0.0)
         return cls(n, rows.sum(exponent), reach, rows.sum(log_constant))
 
+    @property
+    def are_sums(self) -> bool:
+        return False
+
     def merge(self, other: Self) -> Self:
         farther = where(other.n > 0, np.maximum(self.reach, other.reach), self.reach)
         return type(self)(

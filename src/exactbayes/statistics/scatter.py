@@ -30,6 +30,8 @@ class _Model(NamedTuple):
     size_squares: Array
     # Of one unit of size.
     squared_skewness: Array
+    # ρ² over its variance.
+    events: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Scatter(Statistics):
     def dispersion(self) -> Dispersion:
         ratio = np.divide(self.a, self.b)
         squares = self.aa + ratio * (ratio * self.bb)
-        variance, size, size_squares, squared_skewness = self._model()
+        variance, size, size_squares, squared_skewness, events = self._model()
         typical = np.divide(size_squares, size)
         # Estimating ρ takes up this share of the scatter: 1/n, for n rows of one size.
         leverage = typical / size
@@ -91,6 +93,8 @@ class Scatter(Statistics):
         return Dispersion(
             np.where(is_known & np.isfinite(found), found, np.nan),
             1 / leverage - 1,
+            np.where(np.isfinite(events), events, size) * leverage,
+            events,
             size / (size + self.curvature),
             2 * room / free * narrowing,
             room
@@ -109,7 +113,11 @@ class BinomialScatter(Scatter):
     def _model(self) -> _Model:
         trials, odds = self.a + self.b, np.divide(self.a, self.b)
         return _Model(
-            odds * trials, trials, self.aa + 2 * self.ab + self.bb, (1 - odds) ** 2 / odds
+            odds * trials,
+            trials,
+            self.aa + 2 * self.ab + self.bb,
+            (1 - odds) ** 2 / odds,
+            self.a * self.b / trials,
         )
 
 
@@ -120,7 +128,13 @@ class NegativeBinomialScatter(Scatter):
 
     def _model(self) -> _Model:
         odds = np.divide(self.a, self.b)
-        return _Model(odds * (self.a + self.b), self.a, self.aa, (2 + odds) ** 2 / (1 + odds))
+        return _Model(
+            odds * (self.a + self.b),
+            self.a,
+            self.aa,
+            (2 + odds) ** 2 / (1 + odds),
+            self.a / (1 + odds),
+        )
 
 
 class PoissonScatter(Scatter):
@@ -129,7 +143,7 @@ class PoissonScatter(Scatter):
     curvature = 0
 
     def _model(self) -> _Model:
-        return _Model(self.a, self.b, self.bb, np.divide(self.b, self.a))
+        return _Model(self.a, self.b, self.bb, np.divide(self.b, self.a), self.a)
 
 
 class GammaScatter(Scatter):
@@ -138,7 +152,7 @@ class GammaScatter(Scatter):
     curvature = 1
 
     def _model(self) -> _Model:
-        return _Model(self.a, self.a, self.aa, 4.0)
+        return _Model(self.a, self.a, self.aa, 4.0, self.a)
 
 
 class NormalScatter(Scatter):
@@ -155,4 +169,4 @@ class NormalScatter(Scatter):
         return cls.reduce(rows, precision * (x - by_row), precision, anchor)
 
     def _model(self) -> _Model:
-        return _Model(self.b, self.b, self.bb, 0.0)
+        return _Model(self.b, self.b, self.bb, 0.0, np.inf)

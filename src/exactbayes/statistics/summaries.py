@@ -68,6 +68,10 @@ class Summaries(Statistics):
             (KeptRows(*rows.keep({name: row[name] for name in needed})),) if form.mixed else (),
         )
 
+    @property
+    def are_sums(self) -> bool:
+        return not (self.highs or self.kept)
+
     def merge(self, other: Self) -> Self:
         highs = (
             where(self.n > 0, where(other.n > 0, np.maximum(a, b), a), b)

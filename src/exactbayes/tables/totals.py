@@ -47,6 +47,15 @@ class Totals:
         scatter = self.scatter and self.scatter.map(function)
         return replace(self, keys=keys, statistics=self.statistics.map(function), scatter=scatter)
 
+    def as_group(self, key: "pa.Table") -> Self:
+        """Rows without groups, as the one group of a batch."""
+
+        def batched(sums: _S) -> _S:
+            return sums.with_terms(np.asarray(x)[None] for x in sums.terms())
+
+        scatter = self.scatter and batched(self.scatter)
+        return replace(self, keys=key, statistics=batched(self.statistics), scatter=scatter)
+
     def take(self, groups: Array) -> Self:
         assert self.keys is not None
         return self.map(self.keys.take(groups), lambda x: x[groups])
