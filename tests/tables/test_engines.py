@@ -1,7 +1,6 @@
 """The engines that run in this process. Those on a cluster are in tests/engines."""
 
 import io
-import itertools
 import uuid
 
 import duckdb
@@ -11,16 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from engine_agreement import CLEAN, MODELS, Agreement, assert_agree, pieces
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import exactbayes as eb
 from exactbayes.cli.progress import ProgressDisplay
-from exactbayes.formulas.evaluation import ON_FLOATS
 from exactbayes.tables import progress
 from exactbayes.tables.engines import batches
-from exactbayes.tables.engines.sql_terms import Sql, number
 
 BERNOULLI, NORMAL = "y ~ Bernoulli(p)", "y ~ Normal(mu, s)"
 
@@ -37,21 +32,18 @@ class TestDuckDB(Agreement):
     def lazy(self):
         return duckdb.connect().from_arrow
 
-    @pytest.mark.parametrize("model", MODELS)
-    def test_only_the_documented_families_take_rows(self, lazy, model, monkeypatch):
-        taken, original = [], batches.gathered
-        monkeypatch.setattr(batches, "gathered", lambda x: taken.append(x) or original(x))
-        eb.fit(model, lazy(CLEAN), by="g")
-        streamed = ("(mu, n)", "a + b*t", "(k, huge)", "MultivariateNormal")
-        assert bool(taken) == any(x in model for x in streamed)
-
     def test_a_relation_that_can_be_read_only_once(self, lazy):
-        assert_agree(MODELS[0], lazy(CLEAN.to_reader()), CLEAN)
-        connection = duckdb.connect()
-        calls = itertools.count()
-        connection.create_function("fresh", lambda: next(calls) < 9, [], bool, side_effects=True)
-        with pytest.raises(eb.DataError, match="read again"):
-            eb.fit(NORMAL, connection.sql("SELECT range y FROM range(9) WHERE fresh()"))
+        assert_agree(NORMAL, lazy(CLEAN.to_reader()), CLEAN)
+
+    def test_keys_are_told_apart_as_in_any_other_table(self):
+        values = (
+            "(VALUES ('a', 2, '01:00:00+01'), ('a', 3, '01:00:00+01'), ('A', 102, '01:00:00+02'))"
+        )
+        rows = duckdb.connect().sql(
+            f"SELECT g COLLATE NOCASE g, y, t::TIMETZ t FROM {values} v(g, y, t)"
+        )
+        assert list(eb.fit(NORMAL, rows, by="g").statistics["mean"]) == [102, 2.5]
+        assert list(eb.fit(NORMAL, rows, by="t").statistics["mean"]) == [2.5, 102]
 
     def test_a_random_relation_is_fitted_from_one_reading(self):
         rows = duckdb.connect().sql("SELECT 1e9 + random() y, range % 2 g FROM range(200000)")
@@ -61,22 +53,6 @@ class TestDuckDB(Agreement):
     def test_its_own_failure(self):
         with pytest.raises(eb.DataError, match=r"query behind the table failed: .*no luck"):
             eb.fit(BERNOULLI, duckdb.connect().sql("SELECT error('no luck')::INT AS y"))
-
-
-EDGES = st.sampled_from([0.0, -1.0, 0.5, 2.0, -2.5, 1e308, np.inf, -np.inf, np.nan])
-OPERATORS = "+ - * / ** < <= > >= == != min max neg exp log sqrt abs sin cos tan atan"
-CONNECTION = duckdb.connect()
-
-
-@pytest.mark.parametrize("name", OPERATORS.split())
-@given(x=EDGES, y=EDGES)
-def test_sql_follows_numpy_at_the_edges(name, x, y):
-    operands = [np.float64(x), np.float64(y)][: 1 if name.isalpha() and name[0] != "m" else 2]
-    term = ON_FLOATS[name](*(Sql(number(x)) for x in operands))
-    with np.errstate(all="ignore"):
-        assert_allclose(
-            CONNECTION.sql(f"SELECT {number(term)}").fetchall()[0][0], ON_FLOATS[name](*operands)
-        )
 
 
 def write(path, table, **options):

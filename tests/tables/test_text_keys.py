@@ -16,7 +16,8 @@ ENDINGS = st.one_of(st.text("a\0é", max_size=20), st.text(max_size=3))
 
 def keys_by_row(column):
     """Each row's key as the compiled grouping sees it, and all the keys in its order."""
-    grouping = group_rows([column], compiled=True)
+    with patch("exactbayes.tables.groups.grouping._FEWEST_COMPILED_TEXTS", 0):
+        grouping = group_rows([column])
     keys = grouping.keys(np.arange(grouping.size))[0].to_pylist()
     return [keys[slot] for slot in grouping.slots(slice(0, len(column)))], keys
 

@@ -86,7 +86,7 @@ class TrialCounts(BetaRule):
             rows,
             successes,
             failures,
-            lambda p: log_binomial(successes, failures, p, 1.0 - p, ops.log_poisson),
+            lambda p: log_binomial(successes, failures, p, 1.0 - p),
         )
 
 

@@ -82,7 +82,7 @@ class NegativeBinomial(BetaRule):
             rows,
             r,
             failures,
-            lambda p: log_binomial(r, failures, p, 1.0 - p, ops.log_poisson) + share,
+            lambda p: log_binomial(r, failures, p, 1.0 - p) + share,
         )
 
     def scatter(self, rows: Rows, values: Values) -> NegativeBinomialScatter | None:

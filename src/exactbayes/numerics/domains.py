@@ -19,7 +19,7 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 @dataclass(frozen=True)
 class Domain:
-    """`holds` is false for NaN, and uses only what both arrays and query expressions offer."""
+    """`holds` is false for NaN, and uses only what can be compiled."""
 
     words: str
     holds: Callable[[Any], Any]

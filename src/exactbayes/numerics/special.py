@@ -25,7 +25,7 @@ def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
 
 
 def stirling_series(x: Any) -> Any:
-    """`stirling_error` from `STIRLING_START` on, in plain arithmetic that a query can run."""
+    """`stirling_error` from `STIRLING_START` on."""
     inverse = 1.0 / x
     return inverse * _polynomial(inverse * inverse, _STIRLING_TERMS)
 
@@ -99,7 +99,9 @@ def log_poisson(count: Array, mean: Array) -> Array:
     return choose(np.greater(count, 0), positive, lambda k, mean: k - mean, count, mean)
 
 
-def log_binomial(successes: Any, failures: Any, p: Any, q: Any, poisson: Any = log_poisson) -> Any:
+def log_binomial(successes: Any, failures: Any, p: Any, q: Any) -> Any:
     """The binomial log mass with q = 1 − p: two Poisson counts, given their total."""
+    successes, failures, p, q = np.broadcast_arrays(successes, failures, p, q)
     trials = successes + failures
-    return poisson(successes, trials * p) + poisson(failures, trials * q) - poisson(trials, trials)
+    both = log_poisson(successes, trials * p) + log_poisson(failures, trials * q)
+    return both - log_poisson(trials, trials)

@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.formulas.evaluation import Functions
 
-# A value for each row or each group: a NumPy array, an SQL expression, or one float for all.
+# A value for each row or each group: a NumPy array, its stand-in for compiling, or one float for all.
 Term: TypeAlias = Any
 
 
@@ -52,7 +52,7 @@ class Rows(Protocol):
         """Start a second pass. Gives the same values as a row term and as a group term."""
 
     def keep(self, columns: Mapping[str, Term]) -> tuple[Term, Term, dict[str, Term]]:
-        """Each row's group and weight, and a copy of these columns. A query cannot give them."""
+        """Each row's group and weight, and a copy of these columns. Only NumPy gives them."""
 
     def are_small(self, counts: Term) -> bool:
         """Whether the counts are known to be small enough to sum their log factorials or gammas."""

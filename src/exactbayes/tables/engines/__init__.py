@@ -1,1 +1,1 @@
-"""The ways to reduce rows to statistics: in memory, in batches, in SQL and on a cluster."""
+"""The ways to reduce rows to statistics: in NumPy or a compiled loop, here or on a cluster."""

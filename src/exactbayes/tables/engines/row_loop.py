@@ -23,7 +23,9 @@ WIDTH = 8
 
 _DOUBLE, _INTEGER, _FLAG = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
 _DOUBLES, _INTEGERS = ir.VectorType(_DOUBLE, WIDTH), ir.VectorType(_INTEGER, WIDTH)
+_BYTES = ir.IntType(8).as_pointer()
 _MANTISSA_BITS = 52
+_AHEAD = 256
 # The time to compile grows with them.
 _MOST_AGGREGATES = 64
 _ARITHMETIC = {
@@ -86,8 +88,11 @@ def run(
     """
     if len(columns[0]) < WIDTH or len(program.aggregates) > _MOST_AGGREGATES:
         raise NotCompiled
-    with _compiling:
-        function, _engine = _compiled(program, len(spreads))
+    try:
+        with _compiling:
+            function, _engine = _compiled(program, len(spreads))
+    except OSError:  # the system forbids making memory executable
+        raise NotCompiled from None
     # The spare group comes last. A line that starts a cache line never straddles two.
     shape = size + 1, line_length(len(program.aggregates))
     memory = np.zeros(math.prod(shape) + WIDTH)
@@ -120,6 +125,7 @@ def _compiled(program: Program, spreads: int) -> tuple[Any, Any]:
 
 @cache
 def _target() -> Any:
+    llvm.check_jit_execution()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple())
@@ -148,7 +154,7 @@ class _Writer:
     def __init__(self, program: Program, spreads: int) -> None:
         self.module, self._program = ir.Module(), program
         self._values: dict[int, Any] = {}
-        arguments = [ir.IntType(8).as_pointer().as_pointer(), _INTEGER, _INTEGER, _INTEGER]
+        arguments = [_BYTES.as_pointer(), _INTEGER, _INTEGER, _INTEGER]
         function = ir.Function(self.module, ir.FunctionType(_INTEGER, arguments), "add_rows")
         arrays, rows, offset, groups = function.args
         entry, check, add, stop, end = (function.append_basic_block() for _ in range(5))
@@ -261,6 +267,10 @@ class _Writer:
             element, widen = ir.IntType(8 * dtype.itemsize), b.sext if dtype.kind == "i" else b.zext
         kind = ir.VectorType(element, WIDTH)
         value = b.load(self._address(self._arrays[column], kind, self._start), align=1)
+        # A turn is too long for the processor to look ahead by itself. This never faults.
+        ahead = self._address(self._arrays[column], kind, b.add(self._start, _INTEGER(_AHEAD)))
+        options = map(ir.IntType(32), (0, 3, 1))  # to be read, kept near, as data
+        self._call("llvm.prefetch.p0", b.bitcast(ahead, _BYTES), *options, returns=ir.VoidType())
         if dtype.kind == "b":
             value = b.icmp_unsigned("!=", value, _all(kind, 0))
         return widen(value, _DOUBLES if dtype.kind == "f" else _INTEGERS)
@@ -331,7 +341,7 @@ class _Writer:
             return b.sitofp(b.trunc(exponent, ir.VectorType(ir.IntType(32), WIDTH)), _DOUBLES)
         return b.bitcast(b.sub(bits, b.shl(exponent, width)), _DOUBLES)
 
-    def _call(self, name: str, *x: Any) -> Any:
-        signature = ir.FunctionType(x[0].type, [y.type for y in x])
+    def _call(self, name: str, *x: Any, returns: Any = None) -> Any:
+        signature = ir.FunctionType(returns or x[0].type, [y.type for y in x])
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return self._builder.call(function, x)
