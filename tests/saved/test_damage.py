@@ -98,6 +98,7 @@ def test_a_wrong_structure_with_a_right_checksum_gives_no_traceback(name, path):
         ("binomial", ["statistics", "kind"], "events", "kind 'trials'"),
         ("binomial", ["groups", 0, "values"], ["a", "a"], "a group is there twice"),
         ("binomial", ["dropped"], -1.0, "not a count"),
+        ("binomial", ["files"], [{"name": "x"}], "a field is missing"),
         ("binomial", ["model", "columns"], ["k", "trials", "p"], "no unknown parameter"),
         ("binomial", ["prior", "given", "name"], "os.system", "no distribution"),
         ("scipy", ["prior", "given", "name"], "test", "no distribution"),
