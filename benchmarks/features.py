@@ -41,7 +41,7 @@ def commands(folder):
     for work, words, modules in (
         ("--help", ["--help"], "numpy"),
         ("fit", ["fit", *table], "pandas, conjugate.models"),
-        ("update", ["update", state, EXAMPLE], "pandas, conjugate.models"),
+        ("update", ["update", state, EXAMPLE, "--again"], "pandas, conjugate.models"),
         ("compare", ["compare", *table], "pandas, bayesian_testing.experiments"),
         ("fit --report", ["fit", *table, "--report", page], "pandas, conjugate.models"),
         ("sample", ["sample", "exp(-x**4)", "-n", "1000"], "scipy.stats.sampling"),
