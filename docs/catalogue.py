@@ -18,7 +18,7 @@ def cells(entry):
 
 
 def updated():
-    entries = [entry for family in CATALOGUE.values() for entry in family.entries]
+    entries = [entry for name in sorted(CATALOGUE) for entry in CATALOGUE[name].entries]
     rows = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, entries)]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     page = PAGE.read_text(encoding="utf-8")

@@ -78,7 +78,7 @@ assert all(any(f"~ {name}(" in model for model in MODELS) for name in CATALOGUE)
 
 def held(post):
     """Every sum behind a posterior, with the rows that it keeps."""
-    statistics = post._totals.statistics
+    statistics = post._state.totals.statistics
     if hasattr(statistics, "kept"):
         kept = [x.weight * x.columns[name] for x in statistics.kept for name in sorted(x.columns)]
         squares = [x for m in statistics.squares for x in (m.mean, m.squares)]

@@ -57,8 +57,7 @@ if TYPE_CHECKING:
     from exactbayes.model.design import regression
     from exactbayes.model.fitting import fit
     from exactbayes.model.marginals import compare, comparison
-    from exactbayes.model.posterior import Posterior
-    from exactbayes.model.saving.state import load, update_saved
+    from exactbayes.model.posterior import Posterior, load, update_saved
     from exactbayes.priors import ImproperPrior
     from exactbayes.priors.choosing.elicitation import elicit
     from exactbayes.priors.choosing.strength import effective_sample_size
@@ -145,9 +144,9 @@ _HOMES = {
     "from_cdf": "sampling.building",
     "from_density": "sampling.building",
     "gaussian_product": "distributions.joint.gaussian_product",
-    "load": "model.saving.state",
+    "load": "model.posterior",
     "regression": "model.design",
-    "update_saved": "model.saving.state",
+    "update_saved": "model.posterior",
 }
 # Threads that enter a package by different modules could each see the other's half loaded.
 _loading = RLock()

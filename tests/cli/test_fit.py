@@ -119,5 +119,5 @@ def test_usage_errors_and_interrupts_have_their_statuses(command, table, monkeyp
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("exactbayes.cli.options.fitted", interrupt)
+    monkeypatch.setattr("exactbayes.cli.options.request", interrupt)
     assert command("fit", table, BERNOULLI).status == 130

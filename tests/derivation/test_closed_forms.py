@@ -171,7 +171,7 @@ def test_engines_groups_and_updates_agree(case):
 def test_a_prior_is_recognised_as_a_distribution_and_as_its_own_formula(case):
     post = eb.fit(case.family, case.data, prior=case.prior)
     assert type(post.prior) is case.posterior
-    for prior in (post.prior, post._prior.formula()):
+    for prior in (post.prior, post._state.method.prior.formula()):
         again = eb.fit(case.family, case.data, prior=prior)["t"]
         assert type(again) is case.posterior
         assert_allclose(again.interval(), post["t"].interval(), rtol=1e-12)
@@ -253,7 +253,7 @@ def test_a_log_normal_median_and_spread_against_a_grid(prior):
         post.predictive().cdf(2), (mass * stats.lognorm.cdf(2, s, scale=m)).sum(), rtol=1e-9
     )
     assert_allclose(np.median(post.sample(10**4, rng=1)["m"]), post["m"].median(), rtol=0.01)
-    assert eb.fit(family, {"x": SIZES * 5}, post._prior.formula())["m"] == post["m"]
+    assert eb.fit(family, {"x": SIZES * 5}, post._state.method.prior.formula())["m"] == post["m"]
 
 
 @pytest.mark.parametrize(

@@ -155,10 +155,12 @@ def test_any_split_equals_one_pass(model, prior, by):
 def test_scaling_equals_weighting(model, size):
     table = TABLE | {"a": np.array(TABLE["a"]) * size, "w": 0.3}
     plain, weighted = (eb.fit(model, table, by="shop", weights=w) for w in (None, "w"))
-    scaled = plain._totals.statistics.scaled(0.3)
+    scaled = plain._state.totals.statistics.scaled(0.3)
     assert_allclose(scaled.n, weighted.statistics["n"], rtol=1e-14)
-    assert_allclose(plain._prior.update(scaled).alpha, weighted["p"].alpha, rtol=1e-14)
-    assert_allclose(plain._prior.log_evidence(scaled), weighted.log_evidence(), rtol=1e-11)
+    assert_allclose(plain._state.method.prior.update(scaled).alpha, weighted["p"].alpha, rtol=1e-14)
+    assert_allclose(
+        plain._state.method.prior.log_evidence(scaled), weighted.log_evidence(), rtol=1e-11
+    )
 
 
 def test_draws_are_joint_and_by_group():

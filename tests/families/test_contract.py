@@ -463,7 +463,12 @@ def test_discounting_scales_the_weights(case):
 @every_case
 def test_a_mixture_prior_averages_over_its_components(case):
     earlier = fit(case, rows(slice(3)))
-    laws = [earlier.prior, earlier._updated.joint()]
+    later = (
+        earlier[next(iter(earlier))]
+        if earlier.route == "quadrature"
+        else earlier._state.solution.posterior.joint()
+    )
+    laws = [earlier.prior, later]
     if "Hypergeometric" in case.model:  # its posterior is over the items not yet drawn
         laws[1] = eb.BetaBinomial(400, 3, 1)
     mixed, *each = (eb.fit(case.model, TABLE, x, by="g") for x in (eb.Mixture(laws, [1, 3]), *laws))

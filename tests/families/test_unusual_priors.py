@@ -130,4 +130,4 @@ def test_a_prior_that_the_circle_would_cut_off_is_refused(prior, message):
     ],
 )
 def test_the_remedy_suits_the_improper_posterior(model, data, start):
-    assert eb.fit(model, data)._updated.remedy().startswith(start)
+    assert eb.fit(model, data)._state.solution.remedy().startswith(start)

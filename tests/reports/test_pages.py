@@ -5,7 +5,13 @@ import pytest
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.reports.pages import comparison_report, fit_report
+from exactbayes.reports import pages
+from exactbayes.reports.pages import comparison_report
+
+
+def fit_report(post, level, interval):
+    return pages.fit_report(post._state, level, interval)
+
 
 LABELS = ["<script>document.title='x'</script>", "</svg><img src=x>", '" onload="x', "w" * 300]
 QUIET = [

@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose
 from saved_cases import rows
 
 import exactbayes as eb
-from exactbayes.model.saving.state import update_saved
 
 FOLDER = Path(__file__).with_name("former-priors")
 ANSWERS = Path(__file__).with_name("former-priors-expected.json")
@@ -43,7 +42,7 @@ def test_the_files_are_as_they_were_first_written():
 def test_it_keeps_its_numbers_through_updating_and_saving(name, tmp_path):
     path = shutil.copy(FOLDER / f"{name}.json", tmp_path)
     assert_numbers(eb.load(path), EXPECTED[name]["as saved"])
-    assert_numbers(update_saved(path, rows(slice(5))), EXPECTED[name]["updated"])
+    assert_numbers(eb.update_saved(path, rows(slice(5))), EXPECTED[name]["updated"])
     assert_numbers(eb.load(path), EXPECTED[name]["updated"])
 
 

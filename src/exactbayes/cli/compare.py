@@ -78,7 +78,11 @@ def compare(
                 "Leave --by out."
             )
     elif by:
-        posterior = options.fitted(last, replace(files, path=paths), by=keys, **given)
+        from exactbayes.model.posterior import Posterior
+
+        posterior = Posterior(
+            options.request(last, by=keys, **given).fit(replace(files, path=paths))
+        )
     else:
         raise click.UsageError("Missing option '--by'.")
     comparison = posterior.comparison(
@@ -95,7 +99,7 @@ def compare(
 
 
 def _saved(state: str, only_for_files: list[str]) -> "Posterior":
-    from exactbayes.model.saving.state import load
+    from exactbayes.model.posterior import load
 
     context = click.get_current_context()
     try:

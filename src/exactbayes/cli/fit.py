@@ -8,6 +8,7 @@ import click
 from exactbayes.cli import options
 from exactbayes.cli.output import Format, print_summary, report_summary, tell
 from exactbayes.errors import ModelError
+from exactbayes.tables.files.options import File
 
 if TYPE_CHECKING:
     from exactbayes.model.summary import IntervalKind
@@ -42,9 +43,11 @@ def fit(
     report: Path | None,
     save: Path | None,
     force: bool,
+    files: File,
     **fitting: Any,
 ) -> None:
     """Fit a model to a table and summarise the posterior."""
+    from exactbayes.model.posterior import Posterior
     from exactbayes.model.summary import require_sort
 
     options.require_usable(level, report, save)
@@ -54,15 +57,18 @@ def fit(
             raise ModelError(
                 "--force lets --save replace a saved posterior. Give --save STATE too."
             )
-        posterior = options.fitted(**fitting)
+        # Only a saved posterior needs a ledger, for which a pipe would be hashed at once.
+        state = options.request(**fitting).fit(files)
     else:
+        from exactbayes.model.ledger import recorded
         from exactbayes.model.saving.state import save_fit
         from exactbayes.model.saving.storage import require_replaceable
 
         require_replaceable(save)
-        posterior = options.fitted(will_save=True, **fitting)
+        state = recorded(files, options.request(**fitting).fit)
         # An improper posterior has no summary, but later rows may mend it.
-        save_fit(posterior, save, force)
+        save_fit(state, save, force)
         tell(f"Saved {save}")
+    posterior = Posterior(state)
     report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

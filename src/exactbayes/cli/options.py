@@ -1,6 +1,5 @@
 """The arguments and options that several subcommands share."""
 
-import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ from exactbayes.errors import ModelError
 from exactbayes.tables.files.options import File, TotalsRow
 
 if TYPE_CHECKING:
-    from exactbayes.model.posterior import Posterior
+    from exactbayes.model.fitting import Request
     from exactbayes.priors.reading.specification import PriorLike
 
 _Command: TypeAlias = Callable[..., None]
@@ -123,15 +122,11 @@ def require_usable(level: float, report: Path | None, state: Path | None = None)
     require_report_place(report)
 
 
-def fitted(
-    model: str, files: File, prior: Sequence[str], will_save: bool = False, **options: Any
-) -> "Posterior":
-    """The posterior that `files`, `model`, `fitting` and `by` ask for."""
-    from exactbayes.model.fitting import fit
+def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
+    """What `model`, `fitting` and `by` ask for."""
+    from exactbayes.model.fitting import Request
 
-    # Only a saved posterior needs a ledger, for which a pipe would be hashed at once.
-    call: Callable[..., Posterior] = fit if will_save else inspect.unwrap(fit)
-    return call(model, files, _prior_of(prior), **options)
+    return Request(model, _prior_of(prior), **options)
 
 
 def _prior_of(given: Sequence[str]) -> "PriorLike":

@@ -29,7 +29,7 @@ def show(
     report: Path | None,
 ) -> None:
     """Summarise a saved posterior, and change nothing."""
-    from exactbayes.model.saving.state import load
+    from exactbayes.model.posterior import load
     from exactbayes.model.summary import require_sort
 
     options.require_usable(level, report, state)

@@ -34,11 +34,12 @@ def update(
     top: int | None,
 ) -> None:
     """Add rows to a saved posterior and summarise it. Exit status 0 means that they count."""
+    from exactbayes.model.posterior import Posterior
     from exactbayes.model.saving import state as saved
     from exactbayes.model.summary import require_sort
 
     options.require_usable(level, None)
-    done = saved.update(state, [files], again, lambda posterior: require_sort(posterior.by, sort))
+    done = saved.update(state, [files], again, lambda old: require_sort(old.by, sort))
     # From here on, a failing status would say that the rows do not count.
     if done.skipped[1:]:
         tell(f"Skipped {len(done.skipped):,} files that were counted before.")
@@ -51,7 +52,7 @@ def update(
     else:
         tell(f"There are no new rows, and {str(state)!r} is unchanged.")
     try:
-        print_summary(done.posterior, level, interval, output, sort, top)
+        print_summary(Posterior(done.state), level, interval, output, sort, top)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):

@@ -8,7 +8,7 @@ from exactbayes.derivation.closed_form import ClosedForm
 from exactbayes.derivation.probes import log_density_at, probe_rows, settings
 from exactbayes.families.base import role_name
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
+from exactbayes.priors import BetaPrior, ConjugatePrior, GammaPrior, NormalGammaPrior, NormalPrior
 from exactbayes.tables.engines.array_rows import ArrayRows
 
 _TOLERANCE = 1e-11
@@ -31,7 +31,7 @@ def agrees_with_density(form: ClosedForm, likelihood: Likelihood) -> bool:
     return compared >= max(count, 1)
 
 
-def _log_likelihood(rule: Prior[Any], statistics: Any, at: dict[str, float]) -> Any:
+def _log_likelihood(rule: ConjugatePrior[Any], statistics: Any, at: dict[str, float]) -> Any:
     if isinstance(rule, BetaPrior | GammaPrior):
         return statistics.log_likelihood(_rule_variable(rule, at))
     parts = (rule.mean, rule.spread) if isinstance(rule, NormalGammaPrior) else (rule, None)
@@ -40,7 +40,7 @@ def _log_likelihood(rule: Prior[Any], statistics: Any, at: dict[str, float]) -> 
     return statistics.log_constant + (statistics.n * np.log(precision) - precision * squares) / 2
 
 
-def _rule_variable(rule: Prior[Any], at: dict[str, float]) -> Any:
+def _rule_variable(rule: ConjugatePrior[Any], at: dict[str, float]) -> Any:
     """The p, λ or μ that the rule is written in, at this value of its parameter."""
     theta = np.float64(at[rule.names[0]])
     match rule:

@@ -5,10 +5,10 @@ from typing import Any
 
 from exactbayes.derivation.row_terms import row_value
 from exactbayes.distributions import Distribution, LogNormal, LogStudentT
-from exactbayes.families.base import Family, Values, role_name
-from exactbayes.families.normal import Normal
+from exactbayes.families.base import ConjugateFamily, Values, role_name
+from exactbayes.families.catalogue.normal import Normal
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in
-from exactbayes.priors import BetaPrior, GammaPrior, NormalGammaPrior, NormalPrior, Prior
+from exactbayes.priors import BetaPrior, ConjugatePrior, GammaPrior, NormalGammaPrior, NormalPrior
 from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
 from exactbayes.statistics.moments import unless_underflowed
 from exactbayes.statistics.scatter import (
@@ -29,11 +29,11 @@ _LOGGED = Apply("log", (Name(OBSERVATION),))
 class ClosedForm:
     """Formulas here are in role names."""
 
-    member: Prior[Any]
+    member: ConjugatePrior[Any]
     # Whether `member` is known to be the independence Jeffreys prior.
     is_jeffreys: bool
     # The catalogued family that has the same rule, and so the words for its statistics.
-    relative: Family
+    relative: ConjugateFamily
     # What the statistic's `reduce` takes of a row. None if the rows follow `relative` exactly,
     # which then lends its predictive and its care with huge counts.
     terms: tuple[Expression, Expression, Expression] | None = None
@@ -64,7 +64,7 @@ class ClosedForm:
             return BinomialScatter.reduce(rows, a, b)
         return NegativeBinomialScatter.reduce(rows, *((b, a) if a_varies else (a, b)))
 
-    def jeffreys_prior(self, joint: bool) -> Prior[Any]:
+    def jeffreys_prior(self, joint: bool) -> ConjugatePrior[Any]:
         if joint and isinstance(self.member, NormalGammaPrior):
             return replace(self.member, spread=replace(self.member.spread, shape=0.0))
         return self.member

@@ -16,15 +16,23 @@ from exactbayes.derivation.row_checks import RowRules, domain_of
 from exactbayes.derivation.units import quantity_of
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
-from exactbayes.families.base import Argument, Check, Family, JeffreysPrior, Slot, Values, role_name
+from exactbayes.families.base import (
+    Argument,
+    Check,
+    ConjugateFamily,
+    JeffreysPrior,
+    Slot,
+    Values,
+    role_name,
+)
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
-from exactbayes.priors import Prior
-from exactbayes.priors.integrating.density import LogFunction
+from exactbayes.priors import ConjugatePrior
+from exactbayes.priors.shapes import LogFunction
 from exactbayes.statistics import Rows, Statistics, Term
 from exactbayes.statistics.scatter import Scatter
 
@@ -40,7 +48,7 @@ def _role(name: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class DerivedFamily(Family):
+class DerivedFamily(ConjugateFamily):
     """A likelihood given as a formula. `print` shows its derivation, and `fit` accepts it."""
 
     # In the user's names. `arguments` has its constants and then its parameters.
@@ -121,7 +129,7 @@ class DerivedFamily(Family):
         return self._form
 
     @property
-    def conjugate(self) -> Prior[Any] | None:
+    def conjugate(self) -> ConjugatePrior[Any] | None:
         return None if self._form is None else self._form.member
 
     def reduce(self, rows: Rows, values: Values) -> Statistics:

@@ -8,11 +8,11 @@ from functools import lru_cache
 from exactbayes.derivation.agreement import agrees_with_density
 from exactbayes.derivation.closed_form import OBSERVATION, ClosedForm
 from exactbayes.derivation.expansion import Coefficients, Expansion
-from exactbayes.families import Argument, Family
-from exactbayes.families.binomial import Bernoulli, Binomial
-from exactbayes.families.gamma import Exponential, Gamma
-from exactbayes.families.normal import Normal
-from exactbayes.families.poisson import Poisson
+from exactbayes.families.base import Argument, ConjugateFamily
+from exactbayes.families.catalogue.binomial import Bernoulli, Binomial
+from exactbayes.families.catalogue.gamma import Exponential, Gamma
+from exactbayes.families.catalogue.normal import Normal
+from exactbayes.families.catalogue.poisson import Poisson
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_terms import Expander
 from exactbayes.formulas.support import Support
@@ -125,7 +125,9 @@ class _Matcher:
         terms = a, b, self.tree(self.log_base)
         yield ClosedForm(member, known, counts if _varies(a) else waits, terms)
 
-    def _scale_twins(self, name: str, shape: Expression, exposure: Terms) -> Iterator[Family]:
+    def _scale_twins(
+        self, name: str, shape: Expression, exposure: Terms
+    ) -> Iterator[ConjugateFamily]:
         """Gamma rows if the exposure is a multiple of x, and normal rows if of (x − mean)²."""
 
         def divided(atom: Expression, power: int, factor: int) -> Expression:

@@ -11,14 +11,14 @@ from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Name
-from exactbayes.priors import BetaPrior, GammaPrior, Prior
+from exactbayes.priors import BetaPrior, ConjugatePrior, GammaPrior
 
 # The powers of the unit that parameters have, and those that bases 2 and 10 give their logs.
 _POWERS = (1.0, 2.0, 3.0, 0.5, 1 / math.log(2), 1 / math.log(10))
 _UNIT = 1.25
 
 
-def quantity_of(likelihood: Likelihood, rule: Prior[Any] | None, name: str) -> Quantity:
+def quantity_of(likelihood: Likelihood, rule: ConjugatePrior[Any] | None, name: str) -> Quantity:
     def power_of(moved: str) -> float | None:
         signed = (sign * power for power in _POWERS for sign in (1, -1))
         return next((x for x in signed if _absorbs(likelihood, name, moved, x)), None)

@@ -14,7 +14,7 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.log_terms import log_terms
 from exactbayes.formulas.tree import Expression, Number, substitute
-from exactbayes.priors import Prior
+from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Term
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _jeffreys(likelihood: Likelihood, joint: bool) -> Any:
 
 @lru_cache(maxsize=128)
 def jeffreys_prior(
-    likelihood: Likelihood, joint: bool, conjugate: Prior[Any] | None
+    likelihood: Likelihood, joint: bool, conjugate: ConjugatePrior[Any] | None
 ) -> JeffreysPrior:
     """A member of the conjugate family if it is one, or else a sound formula, or a function."""
     tree = _jeffreys(likelihood, joint).tree

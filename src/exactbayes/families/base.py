@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 from exactbayes.distributions import Distribution
+from exactbayes.errors import ModelError
 from exactbayes.families.roles import ROLES, Quantity, other_role
 from exactbayes.formulas.evaluation import Functions, evaluate
 from exactbayes.formulas.likelihood import Likelihood
@@ -23,8 +24,9 @@ from exactbayes.formulas.tree import (
     without_ones,
 )
 from exactbayes.numerics.domains import Domain
-from exactbayes.priors import Prior
+from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.base import Reducer
 from exactbayes.statistics.dispersion import Dispersion
 from exactbayes.statistics.scatter import Scatter
 
@@ -33,7 +35,7 @@ Values: TypeAlias = Mapping[str, Term]
 
 # A member of the conjugate family, or a density in the parameters: a formula, or a function from
 # arrays of their values, by name, to the log density.
-JeffreysPrior: TypeAlias = Prior[Any] | Expression | Callable[[Mapping[str, Term]], Term]
+JeffreysPrior: TypeAlias = ConjugatePrior[Any] | Expression | Callable[[Mapping[str, Term]], Term]
 
 # Each way of giving a spread or a scale, as a power of the precision or the rate.
 _POWERS = {"scale": -1.0, "variance": -1.0, "sigma": -0.5, "sd": -0.5}
@@ -121,22 +123,57 @@ class Entry(NamedTuple):
     jeffreys: str = ""
 
 
+class Density(NamedTuple):
+    """Formulas in x and each argument's keyword."""
+
+    formula: str
+    support: str
+    # P(X > x), which lets rows be censored.
+    tail: str | Expression | None = None
+    # The unknown that is an angle, if there is one.
+    direction: str | None = None
+
+
+def special(function: str, *arguments: str) -> Expression:
+    """A call of a function that users' formulas cannot name."""
+    return Apply(function, tuple(map(parse_formula, arguments)))
+
+
+class ConjugateForm(Reducer, Protocol):
+    """How rows become the statistics of an update rule."""
+
+    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
+        """A new row's distribution under a conjugate posterior, or None if it has no name."""
+
+    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
+        """What the data may lack when this hyperparameter leaves the posterior improper.
+
+        Each description maps to the groups that it fits. The first that fits is shown.
+        """
+
+
+# The families that the model notation can name. One that declares `entries` is entered here.
+CATALOGUE: "dict[str, type[Family]]" = {}
+
+
 @dataclass(frozen=True, repr=False)
 class Family(ABC):
     """A likelihood for one column. `fit` builds one from the model notation.
 
-    A subclass declares its signature, how a row yields the statistics of an update rule, its
-    Jeffreys prior and its predictive. Everything else is written once, elsewhere.
+    A subclass declares its signature and its density. A tail, a formula for Jeffreys's prior and
+    a conjugate form are optional. Everything else is written once, elsewhere.
     """
 
     outcome: ClassVar[Slot]
     slots: ClassVar[tuple[Slot, ...]]
     entries: ClassVar[tuple[Entry, ...]] = ()
-    # Whether `reduce` also serves right-censored rows, for which `values["observed"]` is 0.
-    stays_conjugate_if_censored: ClassVar[bool] = False
 
     response: str
     arguments: tuple[Argument, ...]
+
+    def __init_subclass__(cls) -> None:
+        if "entries" in vars(cls):
+            CATALOGUE[cls.__name__] = cls
 
     @classmethod
     def from_call(
@@ -145,32 +182,60 @@ class Family(ABC):
         """A family whose notation its slots cannot describe reads it here. Others give None."""
         return None
 
-    @abstractmethod
-    def reduce(self, rows: Rows, values: Values) -> Statistics: ...
+    def density(self) -> Density | None:
+        """None in a family that has only its conjugate form."""
+        return None
 
-    @abstractmethod
-    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
-        """Jeffreys's prior, by the joint rule or for each parameter separately."""
-
-    @abstractmethod
-    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
-        """A new row's distribution under a conjugate posterior, or None if it has no name."""
-
-    @abstractmethod
-    def named(self, statistics: Any) -> dict[str, Term]:
-        """The sufficient statistics other than n, as users know them."""
-
-    @abstractmethod
-    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
-        """What the data may lack when this hyperparameter leaves the posterior improper.
-
-        Each description maps to the groups that it fits. The first that fits is shown.
-        """
+    def why_no_density(self) -> str:
+        return f"the model {self} has only its closed form. Leave the prior out."
 
     @property
-    @abstractmethod
     def likelihood(self) -> Likelihood:
-        """The density as a formula, in which each role is the name `role_name(role)`."""
+        """The density as a tree, in which each role is the name `role_name(role)`."""
+        if (density := self.density()) is None:
+            raise ModelError(self.why_no_density())
+        lower, upper, integers = parse_ends(density.support)
+        parameters, constants = [], []
+        for slot, argument in zip(self.slots, self.arguments, strict=True):
+            interval = read_support(slot.domain.interval)
+            if _has_known_part(slot, argument):
+                constants.append((role_name(slot.role), interval))
+            if argument.unknown is not None:
+                parameters.append((argument.unknown, interval))
+        return Likelihood(
+            role_name("x"),
+            self._in_roles(density.formula),
+            self._in_roles(lower),
+            self._in_roles(upper),
+            integers,
+            tuple(parameters),
+            tuple(constants),
+            direction=density.direction,
+        )
+
+    def survival(self) -> Expression | None:
+        """P(X > x) in the same names as `likelihood`, if it has a formula."""
+        density = self.density()
+        return None if density is None or density.tail is None else self._in_roles(density.tail)
+
+    @property
+    def conjugate(self) -> ConjugatePrior[Any] | None:
+        """Any member of the family of priors that `conjugate_form` serves, or None."""
+        return None
+
+    @property
+    def conjugate_form(self) -> ConjugateForm | None:
+        return None
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        """Jeffreys's prior, by the joint rule or for each parameter separately."""
+        if (formula := self.jeffreys_formula(joint and len(self.parameters) > 1)) is None:
+            raise ModelError(f"Jeffreys's prior for {self} is not known. Give a prior.")
+        return self._in_unknowns(formula)
+
+    def jeffreys_formula(self, joint: bool) -> str | None:
+        """The same in the arguments' keywords, each known argument being taken as 1."""
+        return None
 
     def scatter(self, rows: Rows, values: Values) -> Scatter | None:
         """The sums that measure dispersion, in a family whose mean fixes its variance."""
@@ -199,10 +264,6 @@ class Family(ABC):
         """The default and the name of its rule, where that is not the independence Jeffreys."""
         return None
 
-    def survival(self) -> Expression | None:
-        """P(X > x) in the same names as `likelihood`, if it has a formula."""
-        return None
-
     @property
     def bound_likelihood(self) -> Likelihood:
         """The same, with each role that is a plain number replaced by it."""
@@ -214,39 +275,14 @@ class Family(ABC):
         likelihood = self.likelihood.replacing(numbers)
         return replace(likelihood, density=without_ones(likelihood.density))
 
-    @property
-    def conjugate(self) -> Prior[Any] | None:
-        """Any member of the conjugate family that `reduce` serves, or None if there is none."""
-        member = self.jeffreys_prior(False)
-        return member if isinstance(member, Prior) else None
-
-    def _written(self, density: str, support: str, *ranges: str) -> Likelihood:
-        """`density` is in x and each argument's keyword. `ranges` has one range per argument."""
-        lower, upper, integers = parse_ends(support)
-        meanings: dict[str, Expression] = {"x": Name(role_name("x"))}
-        parameters, constants = [], []
-        for slot, argument, text in zip(self.slots, self.arguments, ranges, strict=True):
-            known = argument.known
-            if names_in(known) or argument.unknown is None or slot.unknown == "scaled":
-                known = Name(role_name(slot.role))
-                constants.append((known.name, read_support(text)))
-            meanings[argument.keyword] = known
-            if argument.unknown is not None:
-                parameters.append((argument.unknown, read_support(text)))
-                unknown = Name(argument.unknown)
-                meanings[argument.keyword] = (
-                    unknown if known == ONE else Apply("*", (unknown, known))
-                )
-        formula, lower, upper = (
-            substitute(x, meanings) for x in (parse_formula(density), lower, upper)
-        )
-        return Likelihood(
-            role_name("x"), formula, lower, upper, integers, tuple(parameters), tuple(constants)
-        )
-
-    def _in_roles(self, formula: str) -> Expression:
+    def _in_roles(self, formula: str | Expression) -> Expression:
         """A formula in x and each argument's keyword, in the names that `likelihood` uses."""
-        return self._written(formula, *["(-inf, inf)"] * (len(self.slots) + 1)).density
+        meanings: dict[str, Expression] = {"x": Name(role_name("x"))}
+        for slot, argument in zip(self.slots, self.arguments, strict=True):
+            factors = [Name(argument.unknown)] if argument.unknown else []
+            factors += [Name(role_name(slot.role))] * _has_known_part(slot, argument)
+            meanings[argument.keyword] = Apply("*", tuple(factors)) if factors[1:] else factors[0]
+        return substitute(parse_formula(formula) if isinstance(formula, str) else formula, meanings)
 
     def _in_unknowns(self, formula: str) -> Expression:
         """A formula in the arguments' keywords, with each known argument taken as 1."""
@@ -293,3 +329,36 @@ class Family(ABC):
     def __repr__(self) -> str:
         shown = map(Slot.written, self.slots, self.arguments)
         return f"{Name(self.response)} ~ {type(self).__name__}({', '.join(shown)})"
+
+
+def _has_known_part(slot: Slot, argument: Argument) -> bool:
+    return argument.unknown is None or slot.unknown == "scaled"
+
+
+class ConjugateFamily(Family):
+    """A family that is its own `ConjugateForm`, for the unknowns that have a conjugate prior."""
+
+    keeps_rows = False
+    # Whether `reduce` also serves right-censored rows, for which `values["observed"]` is 0.
+    stays_conjugate_if_censored: ClassVar[bool] = False
+
+    @property
+    def conjugate(self) -> ConjugatePrior[Any] | None:
+        member = self.jeffreys_prior(False)
+        return member if isinstance(member, ConjugatePrior) else None
+
+    @property
+    def conjugate_form(self) -> ConjugateForm:
+        return self
+
+    @abstractmethod
+    def reduce(self, rows: Rows, values: Values) -> Statistics: ...
+
+    @abstractmethod
+    def named(self, statistics: Any) -> dict[str, Term]: ...
+
+    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
+        return None
+
+    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
+        return {"too few rows": True}

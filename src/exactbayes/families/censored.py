@@ -1,18 +1,26 @@
 """Right-censoring: a row says either when the event came, or that it had not come yet."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from exactbayes.errors import ModelError, quote
-from exactbayes.families.base import Check, Family, JeffreysPrior, Values, role_name
+from exactbayes.families.base import (
+    Check,
+    ConjugateFamily,
+    ConjugateForm,
+    Family,
+    JeffreysPrior,
+    Values,
+    role_name,
+)
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name
 from exactbayes.numerics.domains import BINARY
-from exactbayes.priors import GammaPrior, Prior
+from exactbayes.priors import ConjugatePrior, GammaPrior
 from exactbayes.statistics import Rows, Statistics, Term
 from exactbayes.statistics.scatter import Scatter
 
@@ -60,18 +68,22 @@ class Censored(Family):
         return replace(whole, density=Apply("*", factors), constants=constants)
 
     @property
-    def conjugate(self) -> Prior[Any] | None:
-        return self.whole.conjugate if self.whole.stays_conjugate_if_censored else None
+    def conjugate(self) -> ConjugatePrior[Any] | None:
+        whole = self.whole
+        stays = isinstance(whole, ConjugateFamily) and whole.stays_conjugate_if_censored
+        return whole.conjugate if stays else None
+
+    @property
+    def conjugate_form(self) -> ConjugateForm | None:
+        form = self.whole.conjugate_form
+        return form and _CensoredForm(form, self.conjugate)
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         """That of uncensored rows. The censored one depends on a design that the rows omit."""
         prior = self.whole.jeffreys_prior(joint)
-        if isinstance(prior, Prior) and self.conjugate is None:
+        if isinstance(prior, ConjugatePrior) and self.conjugate is None:
             return parse_formula(prior.formula())
         return prior
-
-    def reduce(self, rows: Rows, values: Values) -> Statistics:
-        return self.whole.reduce(rows, values)
 
     def scatter(self, rows: Rows, values: Values) -> Scatter | None:
         return self.whole.scatter(rows, values) if self.conjugate else None
@@ -82,6 +94,19 @@ class Censored(Family):
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         return self.whole.default_prior()
 
+    def __repr__(self) -> str:
+        return f"{self.whole!r}, right-censored where {Name(self.observed)} = 0"
+
+
+@dataclass(frozen=True)
+class _CensoredForm:
+    whole: ConjugateForm
+    rule: ConjugatePrior[Any] | None = field(compare=False)
+    keeps_rows = False
+
+    def reduce(self, rows: Rows, values: Values) -> Statistics:
+        return self.whole.reduce(rows, values)
+
     def predictive(self, posterior: Any, values: Values) -> Any:
         return self.whole.predictive(posterior, values)
 
@@ -90,11 +115,8 @@ class Censored(Family):
 
     def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
         own = self.whole.shortfalls(hyperparameter, statistics)
-        if hyperparameter != "shape" or not isinstance(rule := self.conjugate, GammaPrior):
+        if hyperparameter != "shape" or not isinstance(self.rule, GammaPrior):
             return own
-        gentler = replace(rule, shape=0.5).formula()
+        gentler = replace(self.rule, shape=0.5).formula()
         none_seen = (statistics.a == 0) & (statistics.n > 0)
         return {f"only censored rows (the prior {gentler} needs no event)": none_seen, **own}
-
-    def __repr__(self) -> str:
-        return f"{self.whole!r}, right-censored where {Name(self.observed)} = 0"

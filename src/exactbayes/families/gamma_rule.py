@@ -4,16 +4,19 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import ClassVar
 
-from exactbayes.distributions import Distribution
-from exactbayes.families.base import Family, JeffreysPrior, Values
+from exactbayes.families.base import (
+    ConjugateFamily,
+    JeffreysPrior,
+    Values,
+)
 from exactbayes.families.roles import Quantity
-from exactbayes.priors import GammaPrior, Prior
+from exactbayes.priors import ConjugatePrior, GammaPrior
 from exactbayes.statistics import Events, Operations, Rows, Term
 from exactbayes.statistics.moments import unless_underflowed
 from exactbayes.statistics.scatter import GammaScatter, Scatter
 
 
-class GammaRule(Family):
+class GammaRule(ConjugateFamily):
     """A row's likelihood is exp(log_constant) · λ^count · exp(−λ · exposure).
 
     One argument is λ^power. The family is conjugate when that is its only unknown.
@@ -42,10 +45,6 @@ class GammaRule(Family):
     @abstractmethod
     def log_constant(self, ops: Operations, values: Values) -> Term: ...
 
-    def jeffreys_formula(self, joint: bool) -> str:
-        """Jeffreys's prior in the arguments' keywords, for when the family is not conjugate."""
-        raise NotImplementedError
-
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops = rows.operations
         count, log_constant = self.count(values), self.log_constant(ops, values)
@@ -73,17 +72,13 @@ class GammaRule(Family):
         return found
 
     @property
-    def conjugate(self) -> Prior[Events] | None:
+    def conjugate(self) -> ConjugatePrior[Events] | None:
         if not self._follows_rule or self.power is None:
             return None
         return GammaPrior(self.parameters[0], self.power, self.jeffreys_shape, rate=0.0)
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
-        joint = joint and len(self.parameters) > 1
-        return self.conjugate or self._in_unknowns(self.jeffreys_formula(joint))
-
-    def predictive(self, posterior: GammaPrior, values: Values) -> Distribution | None:
-        return None
+        return self.conjugate or super().jeffreys_prior(joint)
 
     def named(self, statistics: Events) -> dict[str, Term]:
         return {"events": statistics.a, "exposure": statistics.b}

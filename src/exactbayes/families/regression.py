@@ -7,10 +7,16 @@ import numpy as np
 
 from exactbayes import distributions
 from exactbayes.errors import ModelError, closest, listed, quote
-from exactbayes.families.base import Argument, Entry, Family, Slot, Values
+from exactbayes.families.base import (
+    Argument,
+    ConjugateFamily,
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import CONSTANTS, evaluate
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, substitute
@@ -31,31 +37,32 @@ _ZERO = Number(0.0)
 SPREAD = Slot(
     "spread", "a Normal spread", POSITIVE, ("sigma", "sd", "variance", "precision"), "scaled"
 )
+# Its rows in the catalogue, under Normal.
+ENTRIES = (
+    Entry(
+        "Normal(b0 + b1*x1, se)",
+        "MultivariateNormal",
+        "cov⁻¹ + XᵀX/se², cov⁻¹·mu + Xᵀy/se²",
+        "Normal",
+        "1",
+    ),
+    Entry(
+        "Normal(b0 + b1*x1, s)",
+        "MultivariateNormalInverseGamma",
+        "cov⁻¹ + XᵀX, cov⁻¹·mu + Xᵀy, shape + n/2, scale + (least penalised squares)/2",
+        "StudentT",
+        "1/s",
+    ),
+)
 
 
-class Regression(Family):
+class Regression(ConjugateFamily):
     """`y ~ Normal(b0 + b1*x1 + b2*x2, sigma)`, with the spread known or unknown.
 
     The arguments are each coefficient times its factor, the known rest of the mean, and the spread.
     """
 
     outcome = Slot("x", "a Normal value", REAL)
-    entries = (
-        Entry(
-            "Normal(b0 + b1*x1, se)",
-            "MultivariateNormal",
-            "cov⁻¹ + XᵀX/se², cov⁻¹·mu + Xᵀy/se²",
-            "Normal",
-            "1",
-        ),
-        Entry(
-            "Normal(b0 + b1*x1, s)",
-            "MultivariateNormalInverseGamma",
-            "cov⁻¹ + XᵀX, cov⁻¹·mu + Xᵀy, shape + n/2, scale + (least penalised squares)/2",
-            "StudentT",
-            "1/s",
-        ),
-    )
 
     @classmethod
     def from_call(
@@ -130,8 +137,7 @@ class Regression(Family):
     def _design(self, values: Values) -> list[Term]:
         return [values[slot.role] for slot in self.slots[:-2]]
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         accepted = "a Normal for each coefficient, or one MultivariateNormal"
         if (noise := self.arguments[-1].unknown) is not None:
             accepted = (

@@ -10,18 +10,13 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.lineup import Evidence, Lineup, experiments_of, require_ordered
 from exactbayes.distributions import Distribution
-from exactbayes.errors import ExactBayesError, ModelError, quote, suggest
+from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.regression import Regression
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.parser import parse_formula
-from exactbayes.model import propriety
 from exactbayes.model.description import describe
+from exactbayes.model.fit_state import FitState
+from exactbayes.model.methods.base import Solution
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors import Prior
-from exactbayes.priors.reading.factors import numerical_prior
-from exactbayes.priors.reading.specification import resolve_prior
-from exactbayes.priors.rules.dirichlet import DirichletPrior
-from exactbayes.priors.rules.mixture import under
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.vector_moments import VectorMoments
 from exactbayes.tables.results import rows_with
@@ -30,7 +25,6 @@ from exactbayes.tables.totals import pooled
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from exactbayes.model.posterior import Posterior
 
 Check = Literal["check", "model"]
 
@@ -44,19 +38,19 @@ class _Compared(NamedTuple):
     name: str
     quantity: Quantity
     # Its distribution under a posterior.
-    law: Callable[[Prior[Any]], Distribution]
+    law: Callable[[Solution], Distribution]
     # Its place in a vector.
     element: int | None = None
 
-    def arms(self, posterior: Prior[Any]) -> Arms | None:
+    def arms(self, solution: Solution) -> Arms | None:
         """None if every group is improper."""
-        if not (proper := posterior.is_proper()).any():
+        if not (proper := solution.is_proper()).any():
             return None
-        return Arms.of_batch(require_ordered(self.name, self.law(posterior)), proper)
+        return Arms.of_batch(require_ordered(self.name, self.law(solution)), proper)
 
 
 def comparison_of(
-    post: "Posterior",
+    state: FitState,
     parameter: str | None,
     *,
     baseline: Any = None,
@@ -64,17 +58,17 @@ def comparison_of(
     dispersion: Check = "check",
     **options: Any,
 ) -> Comparison:
-    if (keys := post._totals.keys) is None:
+    if (keys := state.totals.keys) is None:
         raise ModelError(
             "the posterior has no groups to compare. Fit with by= (--by) naming the column of arms."
         )
     require_check(dispersion)
     names = tuple(_within(keys, within, baseline))
     lineup = fitted_lineup(
-        post, parameter, baseline, names, experiments_of(keys, names), dispersion
+        state, parameter, baseline, names, experiments_of(keys, names), dispersion
     )
     # Where the comparison has dealt with the dispersion, the fit's caution no longer holds.
-    description = partial(describe, post, post._updated, with_dispersion=dispersion == "model")
+    description = partial(describe, state, state.solution, with_dispersion=dispersion == "model")
     return Comparison(lineup, description, **options)
 
 
@@ -85,61 +79,59 @@ def require_check(dispersion: Check) -> None:
 
 @np.errstate(all="ignore")
 def fitted_lineup(
-    post: "Posterior",
+    state: FitState,
     parameter: str | None,
     baseline: Any,
     within: tuple[str, ...],
     experiments: Array,
     dispersion: Check,
 ) -> Lineup:
-    keys = post._totals.keys
+    keys = state.totals.keys
     assert keys is not None
-    compared, statistics = _compared(post, parameter, experiments), post._totals.statistics
-    evidence = Evidence.unknown(len(keys))._replace(
-        size=post.family.size(statistics, post._totals.scatter)
-    )
-    posterior, said = post._updated, statistics
-    if dispersion == "check" and (measured := post._dispersion(compared.element)) is not None:
+    compared, statistics = _compared(state, parameter, experiments), state.statistics
+    evidence = Evidence.unknown(len(keys))._replace(size=state.sizes)
+    solution, said = state.solution, statistics
+    if dispersion == "check" and (measured := state.dispersion(compared.element)) is not None:
         widening, sceptics = measured.widening(experiments)
         evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
         if (sceptics > 1).any():
-            posterior = post._prior.update_as_if(statistics, statistics.scaled(1 / widening))
+            solution = state.method.solve(statistics, statistics.scaled(1 / widening))
             said = statistics.scaled(1 / sceptics)
-    if (arms := compared.arms(posterior)) is None:
-        raise propriety.refusal(post, posterior)
+    if (arms := compared.arms(solution)) is None:
+        raise state.refusal(solution)
     evidence = evidence._replace(
-        weak=_under_weak_prior(post, compared, arms, said, experiments),
-        log_means=post.family.log_mean(statistics) if compared.quantity.exponential else None,
+        weak=_under_weak_prior(state, compared, arms, said, experiments),
+        log_means=state.family.log_mean(statistics) if compared.quantity.exponential else None,
     )
     lineup = Lineup(
-        arms, evidence, keys, within, experiments, baseline, compared.quantity, post._library
+        arms, evidence, keys, within, experiments, baseline, compared.quantity, state.library
     )
     if not lineup.is_compared.any():
-        raise propriety.refusal(post, posterior)
+        raise state.refusal(solution)
     return lineup
 
 
-def _compared(post: "Posterior", parameter: str | None, experiments: Array) -> _Compared:
-    family, statistics = post.family, post._totals.statistics
+def _compared(state: FitState, parameter: str | None, experiments: Array) -> _Compared:
+    family, statistics = state.family, state.statistics
     if parameter is None and isinstance(family, Regression) and len(family.coefficients) > 1:
         assert isinstance(statistics, VectorMoments)
         design = pooled(statistics, experiments).mean[:, :-1]
-        at_means = partial(under, distribution=partial(family.mean_response, design=design))
-        return _Compared("the mean", family.mean_quantity, at_means)
-    name = _default_parameter(post) if parameter is None else parameter
-    post._require_parameter(name)
+        at_means = partial(family.mean_response, design=design)
+        return _Compared("the mean", family.mean_quantity, lambda x: x.through_rule(at_means))
+    name = _default_parameter(state) if parameter is None else parameter
+    state.require_parameter(name)
     if name in family.parameters:
         return _Compared(name, family.quantity(name), lambda x: x.marginals()[name])
-    element = post._updated.component_names().index(name)
+    element = state.solution.component_names().index(name)
     return _Compared(name, family.quantity(name), lambda x: x.components()[name], element)
 
 
-def _default_parameter(post: "Posterior") -> str:
-    names = post._updated.component_names()
+def _default_parameter(state: FitState) -> str:
+    names = state.solution.component_names()
     if len(names) == 1:
         return names[0]
     if len(names) == 2:
-        laws = post._updated.components()
+        laws = state.solution.components()
         locations = [x for x in names if np.all(laws[x].support()[0] == -np.inf)]
         if len(locations) == 1:
             return locations[0]
@@ -150,16 +142,17 @@ def _default_parameter(post: "Posterior") -> str:
 
 
 def _under_weak_prior(
-    post: "Posterior", compared: _Compared, arms: Arms, said: Statistics, experiments: Array
+    state: FitState, compared: _Compared, arms: Arms, said: Statistics, experiments: Array
 ) -> Arms | None:
     """The arms if the prior were weak and centred on each experiment's pooled rows.
 
     None if they are the same. A prior that was fitted to these groups is centred already.
     """
-    prior, statistics = _default_prior(post), post._totals.statistics
+    statistics = state.statistics
+    method = state.method.with_weak_prior(statistics)
     weak = arms
-    if prior is not post._prior or said is not statistics:
-        weak = compared.arms(prior.update_as_if(statistics, said)) or arms.all_improper()
+    if method is not state.method or said is not statistics:
+        weak = compared.arms(method.solve(statistics, said)) or arms.all_improper()
     # A beta's or a gamma's shapes, from its mean and variance. Infinite without that end.
     above, below, width = weak.mean - weak.lower, weak.upper - weak.mean, weak.upper - weak.lower
     events = [
@@ -169,31 +162,12 @@ def _under_weak_prior(
     events = [np.nan_to_num(np.where(weak.proper, x, 0), posinf=np.inf) for x in events]
     is_few = weak.proper & (np.minimum(*events) < _ENOUGH_EVENTS)
     # The defaults of the other families have no centre to mislead with.
-    if is_few.any() and said.are_sums and not post._choice.is_empirical:
+    if is_few.any() and said.are_sums and not method.pools_groups:
         total = np.minimum(*(np.bincount(experiments, x)[experiments] for x in events))
         share = is_few * np.fmin(_POOLED_EVENTS / total, 1)
         more = said.merge(pooled(said, experiments).scaled(share))
-        weak = compared.arms(prior.update_as_if(statistics, more)) or weak
+        weak = compared.arms(method.solve(statistics, more)) or weak
     return None if weak is arms else weak
-
-
-def _default_prior(post: "Posterior") -> Prior[Any]:
-    """In the form that takes this posterior's statistics. Its own prior, if there is no other."""
-    family, own = post.family, post._prior
-    if post._choice.given is None or post._choice.is_empirical:
-        return own
-    default = family.conjugate
-    if isinstance(default, DirichletPrior):
-        labels = post._updated.marginals()[default.name]
-        return DirichletPrior(default.name, default.alpha, getattr(labels, "labels", None))
-    if post._job.form is None:
-        return default or own
-    try:
-        if default is None:
-            return resolve_prior(None, family)[0]
-        return numerical_prior([parse_formula(default.formula())], family)
-    except ExactBayesError:
-        return own
 
 
 def _within(keys: "pa.Table", within: str | Sequence[str] | None, baseline: Any) -> list[str]:

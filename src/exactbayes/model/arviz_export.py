@@ -1,15 +1,13 @@
 """A posterior's draws as ArviZ data."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from exactbayes.distributions.batch import Seed
 from exactbayes.errors import ExactBayesError, ModelError, quote
-
-if TYPE_CHECKING:
-    from exactbayes.model.posterior import Posterior
+from exactbayes.model.fit_state import FitState
 
 _SAMPLE_AXES = ("chain", "draw")
 
@@ -18,11 +16,11 @@ class MissingExtraError(ExactBayesError, ImportError):
     """An optional package is not installed."""
 
 
-def to_arviz(post: "Posterior", n: int, rng: Seed) -> Any:
+def to_arviz(state: FitState, n: int, rng: Seed) -> Any:
     """One chain of independent joint draws: `InferenceData`, or a `DataTree` from ArviZ 1.0 on."""
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise ModelError(f"n = {quote(n)}; the number of draws must be an integer, at least 1.")
-    if reserved := [name for name in post if name in _SAMPLE_AXES]:
+    if reserved := [name for name in state.family.parameters if name in _SAMPLE_AXES]:
         raise ModelError(
             f"ArviZ keeps the name {quote(reserved[0])} for an axis. Rename that parameter."
         )
@@ -33,7 +31,7 @@ def to_arviz(post: "Posterior", n: int, rng: Seed) -> Any:
             'to_arviz needs ArviZ. Install it with: pip install "exactbayes[arviz]"'
         ) from error
 
-    draws = {name: x[None] for name, x in post.sample(n, rng).items()}
+    draws = {name: x[None] for name, x in state.sample(n, rng).items()}
     coords: dict[str, list[Any]] = {}
 
     def axis(name: str, labels: list[Any]) -> str:
@@ -41,13 +39,13 @@ def to_arviz(post: "Posterior", n: int, rng: Seed) -> Any:
         coords[name] = labels
         return name
 
-    groups = [axis("_".join(post.by), _group_labels(post))] if post.by else []
+    groups = [axis("_".join(state.by), _group_labels(state))] if state.by else []
     dims = {}
     for name, x in draws.items():
         own = x.shape[2 + len(groups) :]
         suffixes = ("row", "column") if len(own) == 2 else ("label",) * len(own)
         dims[name] = groups + [
-            axis(f"{name}_{suffix}", _element_labels(post, name, length))
+            axis(f"{name}_{suffix}", _element_labels(state, name, length))
             for suffix, length in zip(suffixes, own, strict=True)
         ]
     from_dict: Any = arviz.from_dict
@@ -62,15 +60,15 @@ def _unused(name: str, taken: Collection[str]) -> str:
     return name
 
 
-def _group_labels(post: "Posterior") -> list[Any]:
+def _group_labels(state: FitState) -> list[Any]:
     """Keys from several columns are joined, since only some of their combinations occur."""
-    if len(post.by) == 1:
-        return post.groups
-    joined = [", ".join(map(str, key)) for key in post.groups]
-    return joined if len(set(joined)) == len(joined) else list(map(repr, post.groups))
+    if len(state.by) == 1:
+        return state.groups.copy()
+    joined = [", ".join(map(str, key)) for key in state.groups]
+    return joined if len(set(joined)) == len(joined) else list(map(repr, state.groups))
 
 
-def _element_labels(post: "Posterior", name: str, length: int) -> list[Any]:
+def _element_labels(state: FitState, name: str, length: int) -> list[Any]:
     """A category's label, or the column that an element of a vector or matrix belongs to."""
-    labels = getattr(post[name], "labels", None) or getattr(post.family, "responses", ())
+    labels = getattr(state.marginal(name), "labels", None) or getattr(state.family, "responses", ())
     return list(labels if len(labels) == length else range(length))

@@ -1,14 +1,15 @@
 """`fit`: a model and a table in, a posterior out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
-from exactbayes.model.changing_prior import resolved_for
-from exactbayes.model.empirical import require_groups
-from exactbayes.model.ledger import recording
+from exactbayes.model.fit_state import FitState
+from exactbayes.model.ledger import recorded
+from exactbayes.model.methods.choosing import method_for
 from exactbayes.model.notation import bind_model, bind_to_header
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.reading.specification import PriorLike
@@ -50,39 +51,56 @@ def fit(
     >>> post["p"]
     Beta(5, 4)
     """
-    if not isinstance(model, str | Family):
-        raise ModelError(
-            f"model is a {type(model).__name__}; it must be text such as 'y ~ Normal(mu, sigma)'. "
-            "The model comes first and the data second."
-        )
-    if missing not in ("error", "drop"):
-        raise ModelError(f"missing = {quote(missing)}; it must be 'error' or 'drop'.")
-    if not isinstance(weights, str | None):
-        raise ModelError(f"weights is a {type(weights).__name__}; it must be a column's name.")
-    source = open_source(data)
-    columns, keys = tuple(source.names), _key_columns(by)
-    if not isinstance(model, str):
-        family = model
-    elif isinstance(source.names, Header):
-        taken = [name for name in (*keys, weights, observed) if isinstance(name, str)]
-        family = bind_to_header(model, source.names, taken)
-    else:
-        family = bind_model(model, columns)
-    if known:
-        family = _bound(family, known)
-    if observed is not None:
-        family = Censored.of(family, observed)
-    resolved, choice, form = resolved_for(family, prior)
-    job = Job(family, keys, weights, missing, form)
-    job.require_columns(source.names)
-    if choice.is_empirical:
-        require_groups(job, columns)
-    totals = source.reduce(job)
-    posterior = Posterior(job, resolved, totals, choice, source.library, columns)
-    return posterior._with_totals(totals) if choice.is_empirical else posterior
+    request = Request(model, prior, by, weights, observed, missing, known)
+    return Posterior(recorded(data, request.fit))
 
 
-fit = recording(fit)
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit` other than the rows."""
+
+    model: str | Family
+    prior: PriorLike = None
+    by: str | Sequence[str] | None = None
+    weights: str | None = None
+    observed: str | None = None
+    missing: Missing = "error"
+    known: Mapping[str, float | str] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, str | Family):
+            raise ModelError(
+                f"model is a {type(self.model).__name__}; it must be text such as "
+                "'y ~ Normal(mu, sigma)'. The model comes first and the data second."
+            )
+        if self.missing not in ("error", "drop"):
+            raise ModelError(f"missing = {quote(self.missing)}; it must be 'error' or 'drop'.")
+        if not isinstance(self.weights, str | None):
+            kind = type(self.weights).__name__
+            raise ModelError(f"weights is a {kind}; it must be a column's name.")
+
+    def fit(self, data: Any) -> FitState:
+        """Without a record of the files that were read."""
+        source, keys = open_source(data), _key_columns(self.by)
+        family = self._family(source.names, keys)
+        method = method_for(family, self.prior)
+        job = Job(family, keys, self.weights, self.missing, method.reducer)
+        job.require_columns(source.names)
+        unused = tuple(x for x in source.names if x not in (*job.numeric_columns, *keys))
+        method.require_groups(keys, list(unused))
+        return FitState.of(job, method, source.reduce(job), source.library, unused)
+
+    def _family(self, columns: Sequence[str], keys: tuple[str, ...]) -> Family:
+        if not isinstance(model := self.model, str):
+            family = model
+        elif isinstance(columns, Header):
+            taken = [name for name in (*keys, self.weights, self.observed) if isinstance(name, str)]
+            family = bind_to_header(model, columns, taken)
+        else:
+            family = bind_model(model, tuple(columns))
+        if self.known:
+            family = _bound(family, self.known)
+        return family if self.observed is None else Censored.of(family, self.observed)
 
 
 def _bound(family: Family, known: Mapping[str, float | str]) -> Family:

@@ -3,22 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.errors import DataError, ModelError, quote
-from exactbayes.families import Family
 from exactbayes.tables.files.options import File, are_paths
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
-    from exactbayes.model.posterior import Posterior
+    from exactbayes.model.fit_state import FitState
     from exactbayes.model.sightings import Record, Sighting
-
-_P = ParamSpec("_P")
 
 _AGAIN = "To count all of its rows even so, give it alone with --again (again=True)."
 
@@ -222,26 +218,17 @@ class _Index:
         return self._labels.get(record, "a file that was counted before")
 
 
-def recording(fit: Callable[_P, "Posterior"]) -> Callable[_P, "Posterior"]:
-    """`fit`, with a ledger of its files. They must be seen before they are read."""
-    call: Callable[..., Posterior] = fit
+def recorded(data: Any, fit: Callable[[Any], "FitState"]) -> "FitState":
+    """`fit(data)`, with a ledger of the files. They must be seen before they are read."""
+    if (file := _as_file(data)) is None:
+        state = fit(data)
+        return replace(state, ledger=Ledger(has_other_rows=_has_rows(state.totals)))
+    from exactbayes.model.sightings import only, sighted
 
-    @wraps(fit)
-    def recorded(model: Any, data: Any, *more: Any, **options: Any) -> "Posterior":
-        # With the arguments swapped, the data are no path, and `fit` says so.
-        if (file := _as_file(data)) is None or not isinstance(model, str | Family):
-            posterior = call(model, data, *more, **options)
-            ledger = Ledger(has_other_rows=_has_rows(posterior._totals))
-        else:
-            from exactbayes.model.sightings import only, sighted
-
-            with sighted(file) as sightings:
-                posterior = call(model, only(sightings), *more, **options)
-                entries = map(_as_read, sightings if _has_rows(posterior._totals) else ())
-                ledger = Ledger(tuple(filter(None, entries)))
-        return replace(posterior, _ledger=ledger)
-
-    return recorded  # type: ignore[return-value]
+    with sighted(file) as sightings:
+        state = fit(only(sightings))
+        entries = map(_as_read, sightings if _has_rows(state.totals) else ())
+        return replace(state, ledger=Ledger(tuple(filter(None, entries))))
 
 
 def _as_read(seen: "Sighting") -> "Record | Sighting | None":

@@ -12,7 +12,7 @@ from exactbayes.decisions.lineup import Lineup, lineup_of_mapping
 from exactbayes.distributions.batch import Origin
 from exactbayes.errors import ModelError, quote
 from exactbayes.model.arms import Check, fitted_lineup, require_check
-from exactbayes.model.posterior import Posterior
+from exactbayes.model.fit_state import FitState
 from exactbayes.tables.results import Sort
 from exactbayes.tables.totals import Totals
 
@@ -66,7 +66,7 @@ def compare(
 
 
 def _is_parameter(origin: Origin) -> bool:
-    return isinstance(origin.whole, Posterior) and isinstance(origin.name, str)
+    return isinstance(origin.whole, FitState) and isinstance(origin.name, str)
 
 
 def _members(origin: Origin, count: int) -> Any:
@@ -75,11 +75,9 @@ def _members(origin: Origin, count: int) -> Any:
 
 def _are_alike(origins: list[Origin]) -> bool:
     """Whether they could have been the groups of one fit."""
-    first, *others = ((x.name, x.whole.family, x.whole._prior) for x in origins)
+    first, *others = ((x.name, x.whole.family, x.whole.method.prior) for x in origins)
     # Kept rows belong to one group each, so cannot be repeated for several experiments.
-    return all(x == first for x in others) and not getattr(
-        origins[0].whole._totals.statistics, "kept", ()
-    )
+    return all(x == first for x in others) and not origins[0].whole.job.reducer.keeps_rows
 
 
 def _as_groups(lineup: Lineup, origins: list[Origin], count: int, dispersion: Check) -> Lineup:
@@ -87,17 +85,17 @@ def _as_groups(lineup: Lineup, origins: list[Origin], count: int, dispersion: Ch
 
     def totals_of(place: int, origin: Origin) -> Totals:
         keys = pa.table({"row": np.arange(count) * len(origins) + place})
-        totals: Totals = origin.whole._totals
+        totals: Totals = origin.whole.totals
         members = _members(origin, count)
         if totals.keys is None:
             totals = totals.as_group(keys[:1])
         return totals.map(keys, lambda x: x[members])
 
     totals = reduce(Totals.merge, map(totals_of, range(len(origins)), origins))
-    post = replace(origins[0].whole, _totals=replace(totals, keys=lineup.keys))
-    post = replace(post, _job=replace(post._job, by=tuple(lineup.keys.column_names)))
+    state = replace(origins[0].whole, totals=replace(totals, keys=lineup.keys))
+    state = replace(state, job=replace(state.job, by=tuple(lineup.keys.column_names)))
     fitted = fitted_lineup(
-        post, str(origins[0].name), lineup.baseline, lineup.within, lineup.experiments, dispersion
+        state, str(origins[0].name), lineup.baseline, lineup.within, lineup.experiments, dispersion
     )
     return replace(fitted, library=lineup.library)
 
@@ -108,15 +106,14 @@ def _with_sizes(
     """Arms with different models or priors cannot be pooled, nor widened together."""
     size = lineup.evidence.size.reshape(count, len(names)).copy()
     for name, origin in fitted.items():
-        post, members = origin.whole, _members(origin, count)
-        if dispersion == "check" and post._overdispersed[members].any():
+        state, members = origin.whole, _members(origin, count)
+        if dispersion == "check" and state.overdispersed[members].any():
             raise ModelError(
                 f"the rows behind {quote(name)} vary more than its model allows, so its "
                 "distribution is too narrow. Fit the arms with one model and prior, so that they "
                 "can be widened, or pass dispersion='model' to take it at its word."
             )
-        sizes = post.family.size(post._totals.statistics, post._totals.scatter)
-        size[:, names.index(name)] = np.atleast_1d(sizes)[members]
+        size[:, names.index(name)] = state.sizes[members]
     return replace(lineup, evidence=lineup.evidence._replace(size=size.ravel()))
 
 
@@ -148,8 +145,8 @@ def _require_independent(origins: Mapping[Any, Origin], count: int) -> None:
 def _joint(origin: Origin, member: int) -> Any:
     """What a part belongs to: for a parameter, its group's rows, however they were reached."""
     whole = origin.whole
-    if not (isinstance(whole, Posterior) and isinstance(origin.name, str | tuple)):
+    if not (isinstance(whole, FitState) and isinstance(origin.name, str | tuple)):
         return whole, member
-    terms = whole._totals.statistics.terms()
+    terms = whole.totals.statistics.terms()
     own = (x[member] if origin.members and np.ndim(x) else x for x in terms)
     return whole.family, *(np.asarray(x).tobytes() for x in own)

@@ -25,7 +25,7 @@ def bind_model(text: str, columns: tuple[str, ...]) -> Family:
     """A name is known if it is one of the columns, and otherwise an unknown parameter."""
     responses, call = parse_model(text)
     if call.name not in CATALOGUE:
-        advice = suggest(call.name, CATALOGUE, "families")
+        advice = suggest(call.name, sorted(CATALOGUE), "families")
         raise ModelError(f"there is no family {quote(call.name)}. {advice}")
     for response in responses:
         require_column(response, columns)

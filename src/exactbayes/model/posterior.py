@@ -1,11 +1,9 @@
-"""The posterior: a family, the original prior, and the statistics of all rows so far."""
+"""`Posterior`, the public face of a fit, and the functions that read one from a file."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
-from operator import itemgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
@@ -14,24 +12,18 @@ from numpy.typing import ArrayLike
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Origin, Seed, Shape, generator
-from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
+from exactbayes.distributions.batch import Seed, Shape
+from exactbayes.errors import ModelError, no_attribute
 from exactbayes.families import Family
-from exactbayes.model import changing_prior, description, empirical, prediction, propriety
-from exactbayes.model.ledger import Ledger
-from exactbayes.model.merging import require_mergeable
-from exactbayes.model.summary import IntervalKind, in_order, summarise
+from exactbayes.model.description import describe
+from exactbayes.model.fit_state import FitState
+from exactbayes.model.merging import merged
+from exactbayes.model.summary import IntervalKind, summary_columns
 from exactbayes.model.text_table import preview
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import PROBABILITY
-from exactbayes.priors import ImproperPrior, Prior
-from exactbayes.priors.integrating.numerical import NumericalPrior
-from exactbayes.priors.reading.specification import Choice, PriorLike
-from exactbayes.statistics.dispersion import Dispersion
-from exactbayes.tables.job import Job
-from exactbayes.tables.results import Columns, Sort, in_library, rows_with_key
-from exactbayes.tables.sources import open_source
-from exactbayes.tables.totals import Totals
+from exactbayes.priors.reading.specification import PriorLike
+from exactbayes.tables.results import Sort, in_library
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -54,52 +46,17 @@ _HINTS = {
 class Posterior:
     """What `fit` returns. It is immutable, and holds statistics rather than rows."""
 
-    _job: Job
-    _prior: Prior[Any]
-    _totals: Totals
-    _choice: Choice
-    _data_library: str
-    # For hints about misspelt names. They are not saved.
-    _table_columns: tuple[str, ...]
-    # Under the rule "empirical", this and `_prior` follow from the totals: see `_with_totals`.
-    _caution: str = ""
-    _ledger: Ledger = field(default_factory=Ledger)
-
-    def __post_init__(self) -> None:
-        self._totals.require_finite()
-        self._prior.require_match(self._totals.statistics)
-
-    def _with_totals(self, totals: Totals, ledger: Ledger | None = None) -> "Posterior":
-        ledger = ledger or self._ledger
-        if not self._choice.is_empirical:
-            return replace(self, _totals=totals, _ledger=ledger)
-        prior, caution = empirical.refitted(self._job, self._prior, totals)
-        return replace(self, _prior=prior, _totals=totals, _caution=caution, _ledger=ledger)
-
-    @cached_property
-    def _updated(self) -> Prior[Any]:
-        with np.errstate(all="ignore"):
-            return self._prior.update(self._totals.statistics)
-
-    @property
-    def _library(self) -> str:
-        """A posterior may be loaded where the library that its rows came in is not installed."""
-        if self._data_library == "pandas":
-            try:
-                import pandas  # noqa: F401
-            except ImportError:
-                return "polars"
-        return self._data_library
+    _state: FitState
 
     @property
     def family(self) -> Family:
         """The likelihood, with its `columns` and `parameters`. `fit` accepts it as a model."""
-        return self._job.family
+        return self._state.family
 
     @property
     def by(self) -> tuple[str, ...]:
         """The columns that define the groups."""
-        return self._job.by
+        return self._state.by
 
     @property
     def groups(self) -> list[Any]:
@@ -107,113 +64,56 @@ class Posterior:
 
         Each reading gives a new list.
         """
-        return self._groups.copy()
-
-    @cached_property
-    def _groups(self) -> list[Any]:
-        if self._totals.keys is None:
-            return []
-        columns = [column.to_pylist() for column in self._totals.keys.columns]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        return self._state.groups.copy()
 
     @property
     def prior(self) -> PriorLike:
         """The prior in use, in a form that `fit` accepts: a distribution wherever it is one."""
-        prior = self._prior
-        if isinstance(prior, NumericalPrior) and (given := prior.density.as_given()) is not None:
-            return given
-        unwritable = self._choice.rule and not prior.has_formula
-        if unwritable or (isinstance(prior, NumericalPrior) and prior.density.functions):
-            return self._choice.rule.lower().replace(" ", "-")
-        if not prior.is_proper():
-            return ImproperPrior(prior.formula())
-        return prior.formula() if isinstance(prior, NumericalPrior) else prior.joint()
+        method = self._state.method
+        return method.prior.as_argument(method.choice.rule.lower().replace(" ", "-"))  # type: ignore[no-any-return]
 
     @property
     def route(self) -> str:
         """How the numbers are found: `"closed form"`, `"quadrature"`, or an approximation."""
-        return self._prior.route
+        return self._state.method.route
 
     @property
     def error(self) -> Floats:
         """The estimated relative error of the evidence and of any probability, for each group."""
-        return self._updated.error()
+        return self._state.solution.error()
 
     @property
     def statistics(self) -> MappingProxyType[str, Floats]:
         """The sufficient statistics by name, each with a value per group."""
-        statistics = self._totals.statistics
-        named = {"n": statistics.n, **description.named(self._job, statistics)}
-        shape = np.shape(statistics.n)
-        return MappingProxyType(
-            {k: np.broadcast_to(x, shape + np.shape(x)[len(shape) :])[()] for k, x in named.items()}
-        )
+        return MappingProxyType(self._state.named_statistics())
 
     @property
     def dispersion(self) -> Floats:
         """Each group's variance over what the model allows; `nan` where it cannot be told."""
-        shape, found = np.shape(self._totals.statistics.n), self._dispersion()
+        shape, found = self._state.shape, self._state.dispersion()
         return (np.full(shape, np.nan) if found is None else found.ratio.reshape(shape))[()]
-
-    def _dispersion(self, element: int | None = None) -> Dispersion | None:
-        statistics = self._totals.statistics
-        found = self.family.dispersion(statistics, self._totals.scatter)
-        return found and found.by_group(element, np.shape(statistics.n))
-
-    @cached_property
-    def _overdispersed(self) -> Array:
-        found = self._dispersion()
-        return (
-            np.zeros(np.size(self._totals.statistics.n), bool)
-            if found is None
-            else found.culprits()
-        )
 
     @property
     def dropped(self) -> int:
         """How many rows `missing="drop"` left out."""
-        return self._totals.dropped
+        return self._state.totals.dropped
 
     @property
     def is_proper(self) -> Any:
         """Whether the posterior has finite mass: a bool, or an array with one per group."""
-        proper = self._updated.is_proper()
+        proper = self._state.solution.is_proper()
         return proper if self.by else bool(proper)
 
     def __getitem__(self, name: str) -> Any:
         """The marginal distribution of a parameter or one element of it, batched over groups."""
-        self._require_parameter(name)
-        posterior = self._proper()
-        laws = posterior.marginals() if name in self.family.parameters else posterior.components()
-        return self._as_part(laws[name], name)
-
-    def _require_parameter(self, name: str) -> None:
-        if name in self.family.parameters:
-            return
-        if name not in (names := (*self.family.parameters, *self._updated.component_names())):
-            advice = suggest(str(name), dict.fromkeys(names), "parameters")
-            if self.by and name in self._groups:
-                advice = f"For that group, write post.group({quote(name)})."
-            raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
-
-    def _as_part(self, law: Distribution, name: Hashable) -> Distribution:
-        groups = np.shape(self._totals.statistics.n)
-        return law.with_origin(Origin(self, groups, name, law.batch_shape))
+        return self._state.marginal(name)
 
     def group(self, key: Any) -> "Posterior":
         """One group's posterior, as if only its rows had been fitted, without `by`.
 
         An empirical prior stays as it was fitted to all of the groups.
         """
-        if (keys := self._totals.keys) is None:
-            raise ModelError(f"the posterior has no groups, so no {quote(key)}. Fit with by=.")
-        if not (found := np.flatnonzero(rows_with_key(keys, key, "key"))).size:
-            raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
-        choice = Choice("", self._prior.joint()) if self._choice.is_empirical else self._choice
-        totals = replace(self._totals.map(None, itemgetter(found[0])), dropped=0)
-        # It has counted no file whole, and may be merged with another group of the same files.
-        job, ledger = replace(self._job, by=()), Ledger(has_other_rows=True)
-        return replace(self, _job=job, _totals=totals, _choice=choice, _ledger=ledger)
+        return Posterior(self._state.group(key))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)
@@ -231,7 +131,9 @@ class Posterior:
         An improper group gets nulls, and the reason in `note`. `sort=True` puts the groups with
         the highest medians first, or `sort` names a column; `top` keeps that many of them.
         """
-        return in_library(self._summary(level, interval, sort, top), self._library)
+        return in_library(
+            summary_columns(self._state, level, interval, sort, top), self._state.library
+        )
 
     def to_arrow(
         self,
@@ -242,15 +144,7 @@ class Posterior:
         top: int | None = None,
     ) -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
-        return in_library(self._summary(level, interval, sort, top), "pyarrow")
-
-    def _summary(
-        self, level: float, interval: IntervalKind, sort: Sort, top: int | None
-    ) -> Columns:
-        if not self.by:
-            self._proper()
-        columns = summarise(self, level, interval)
-        return in_order(columns, len(self.by), len(self._updated.component_names()), sort, top)
+        return in_library(summary_columns(self._state, level, interval, sort, top), "pyarrow")
 
     def compare(
         self,
@@ -296,7 +190,7 @@ class Posterior:
         """What `compare` tabulates, with the same options, as an object that prints and plots."""
         from exactbayes.model.arms import comparison_of
 
-        return comparison_of(self, parameter, **options)
+        return comparison_of(self._state, parameter, **options)
 
     def plot(
         self,
@@ -312,7 +206,7 @@ class Posterior:
         """
         from exactbayes.model.pictures import plot_posterior
 
-        return plot_posterior(self, parameter, level, interval, ax).drawn
+        return plot_posterior(self._state, parameter, level, interval, ax).drawn
 
     def report(
         self,
@@ -324,37 +218,28 @@ class Posterior:
         """Write one self-contained HTML page, with the findings, the summary and the plots."""
         from exactbayes.reports.pages import fit_report, write_report
 
-        write_report(path, lambda: fit_report(self, level, interval))
+        write_report(path, lambda: fit_report(self._state, level, interval))
 
     def to_arviz(self, n: int = 4000, rng: Seed = None) -> Any:
         """`n` independent draws as one chain of ArviZ data, with the groups as a coordinate."""
         from exactbayes.model.arviz_export import to_arviz
 
-        return to_arviz(self, n, rng)
+        return to_arviz(self._state, n, rng)
 
     def predictive(self, **known: ArrayLike) -> Distribution:
         """The distribution of a new row, given its known columns, such as `hours=10`."""
-        # New rows share the parameters, so no two predictives are independent.
-        return self._as_part(prediction.predictive(self, known), object())
+        return self._state.predictive(known)
 
     def log_evidence(self) -> Floats:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior.
 
         An empirical prior is taken as given, so the sum is the maximum that fitting it reached.
         """
-        if not self._prior.is_proper():
-            raise ImproperPosteriorError(
-                f"the prior {self._prior.formula()} is improper, so its constant is arbitrary and "
-                f"there is no evidence to report. Fit with a proper prior: {self._prior.example()}."
-            )
-        with np.errstate(all="ignore"):
-            source = self._prior if self._job.form is None else self._proper()
-            return source.log_evidence(self._totals.statistics)[()]
+        return self._state.log_evidence()
 
     def sample(self, n: Shape, rng: Seed = None) -> dict[str, Array]:
         """Independent joint draws by parameter, each of shape (n,) or (n, groups)."""
-        with np.errstate(all="ignore"):
-            return self._proper().sample(n, generator(rng))
+        return self._state.sample(n, rng)
 
     def update(self, data: Any, *, again: bool = False) -> "Posterior":
         """The posterior after these rows too. Names keep their roles, and new groups may appear.
@@ -362,13 +247,11 @@ class Posterior:
         A file that was counted before is skipped, and a copy or a later version of one is refused.
         `again=True` counts them all.
         """
-        ledger, totals, *_ = self._ledger.add(data, self._reduced, again)
-        return self if totals is None else self._with_totals(self._totals.merge(totals), ledger)
-
-    def _reduced(self, data: Any) -> Totals:
-        source = open_source(data)
-        self._job.require_columns(source.names)
-        return source.reduce(self._job)
+        state = self._state
+        ledger, totals, *_ = state.ledger.add(data, state.reduced, again)
+        if totals is None:
+            return self
+        return Posterior(state.with_totals(state.totals.merge(totals), ledger))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a JSON file for `load`, whole or not at all. It replaces only a saved posterior.
@@ -378,7 +261,7 @@ class Posterior:
         """
         from exactbayes.model.saving.state import save
 
-        save(self, path, force)
+        save(self._state, path, force)
 
     def discount(self, factor: float) -> "Posterior":
         """The posterior if each row so far counted `factor` times as much, from 0 to 1.
@@ -386,7 +269,10 @@ class Posterior:
         The prior is not discounted.
         """
         share = PROBABILITY.require_one("factor", factor, "it must be one number, from 0 to 1")
-        return self._with_totals(self._totals.scaled(share), self._ledger.discounted(share))
+        state = self._state
+        return Posterior(
+            state.with_totals(state.totals.scaled(share), state.ledger.discounted(share))
+        )
 
     def merge(self, other: "Posterior", *, again: bool = False) -> "Posterior":
         """The posterior given both sets of rows, with the shared prior counted once.
@@ -397,16 +283,14 @@ class Posterior:
             raise ModelError(
                 f"merge takes a Posterior, not a {type(other).__name__}. To add rows, call update."
             )
-        require_mergeable(self, other)
-        ledger = self._ledger.merge(other._ledger, again)
-        return self._with_totals(self._totals.merge(other._totals), ledger)
+        return Posterior(merged(self._state, other._state, again))
 
     def with_prior(self, prior: PriorLike, data: Any = None) -> "Posterior":
         """The posterior of the same rows under another prior.
 
         `data` is read only to change between a conjugate prior and one that needs quadrature.
         """
-        return changing_prior.with_prior(self, prior, data)
+        return Posterior(self._state.with_prior(prior, data))
 
     def check_prior(self) -> Any:
         """A table of how many rows the prior is worth, and how surprising it finds the data.
@@ -415,13 +299,13 @@ class Posterior:
         """
         from exactbayes.model.prior_checks import check_prior
 
-        return in_library(check_prior(self), self._library)
+        return in_library(check_prior(self._state), self._state.library)
 
     def bayes_factor(self, against: PriorLike, data: Any = None) -> Any:
         """A table of each group's evidence under this posterior's prior over that under another."""
         from exactbayes.model.prior_checks import bayes_factor
 
-        return in_library(bayes_factor(self, against, data), self._library)
+        return in_library(bayes_factor(self._state, against, data), self._state.library)
 
     def sensitivity(
         self,
@@ -433,27 +317,43 @@ class Posterior:
         """`summary` under each of a list of priors, or of a mapping from labels to priors."""
         from exactbayes.model.prior_checks import sensitivity
 
-        return in_library(sensitivity(self, priors, level, interval, data), self._library)
+        return in_library(
+            sensitivity(self._state, priors, level, interval, data), self._state.library
+        )
 
     def describe(self) -> str:
         """The model, the role of each name, the prior and the amount of data, in a few lines."""
-        return description.describe(self, self._updated)
+        return describe(self._state, self._state.solution)
 
     def __repr__(self) -> str:
-        described, table = preview(self)
+        described, table = preview(self._state)
         return f"{described}\n\n{table}"
 
     def _repr_html_(self) -> str:
-        described, table = preview(self)
+        described, table = preview(self._state)
         return f"<pre>{escape(described)}</pre>{table.html()}"
-
-    def _proper(self) -> Prior[Any]:
-        if not self._updated.is_proper().all():
-            raise propriety.refusal(self, self._updated)
-        return self._updated
 
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
             raise no_attribute(self, name, _HINTS)
+
+
+def load(path: str | os.PathLike[str]) -> Posterior:
+    """The posterior that `Posterior.save` wrote to this file, in this or any earlier release."""
+    from exactbayes.model.saving import state
+
+    return Posterior(state.load(path))
+
+
+def update_saved(path: str | os.PathLike[str], *batches: Any, again: bool = False) -> Posterior:
+    """Add tables of rows to a saved posterior, and return the new one.
+
+    The file is locked from reading to writing, so calls at the same time all count. If any batch
+    is refused, none is counted. A file that was counted before is skipped, and a copy or a later
+    version of one is refused. `again=True` counts them all.
+    """
+    from exactbayes.model.saving.state import update
+
+    return Posterior(update(path, batches, again).state)

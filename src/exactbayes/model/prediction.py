@@ -1,12 +1,10 @@
-"""A new row: its known values, and its distribution."""
+"""A new row: its known values."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families import Family
@@ -14,24 +12,6 @@ from exactbayes.families.base import Values
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
-from exactbayes.priors.rules.mixture import under
-
-if TYPE_CHECKING:
-    from exactbayes.model.posterior import Posterior
-
-
-@np.errstate(all="ignore")
-def predictive(post: "Posterior", known: Mapping[str, ArrayLike]) -> Distribution:
-    family, statistics = post.family.for_new_rows, post._totals.statistics
-    values = known_values(family, known, np.shape(statistics.n))
-    posterior = post._proper()
-    if post._job.form is None and (
-        named := under(posterior, lambda member: family.predictive(member, values))
-    ):
-        return cast(Distribution, named)
-    from exactbayes.model.integrated_predictive import integrated_predictive
-
-    return integrated_predictive(family, post._prior, posterior, statistics, values)
 
 
 def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[int, ...]) -> Values:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote
 from exactbayes.families.censored import Censored
 from exactbayes.interop.scipy_laws import without_scipy
-from exactbayes.model import description, summary
+from exactbayes.model import summary
+from exactbayes.model.fit_state import FitState
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.choosing.conflict import Prediction, predictions, tail_probability
 from exactbayes.priors.reading.specification import PriorLike
@@ -19,17 +20,14 @@ from exactbayes.priors.rules.mixture import MixturePrior
 from exactbayes.priors.rules.population import PopulationPrior
 from exactbayes.tables.results import Columns, key_names
 
-if TYPE_CHECKING:
-    from exactbayes.model.posterior import Posterior
-
 _CHECKED = ("parameter", "n", "prior_n", "statistic", "observed", "predicted", "tail_probability")
 _FACTORS = ("n", "bayes_factor", "log_bayes_factor")
 
 
-def check_prior(posterior: "Posterior") -> Columns:
+def check_prior(state: FitState) -> Columns:
     import pyarrow as pa
 
-    prior, statistics = posterior._prior, posterior._totals.statistics
+    prior, statistics = state.method.prior, state.statistics
     if not prior.is_proper():
         raise ImproperPosteriorError(
             f"the prior {prior.formula()} is improper, so it predicts nothing that the data could "
@@ -40,10 +38,10 @@ def check_prior(posterior: "Posterior") -> Columns:
     )
     rows = []
     with np.errstate(all="ignore"):
-        for prediction in _predictions(posterior, members, weights):
+        for prediction in _predictions(state, members, weights):
             laws = prediction.laws
             law: Any = Mixture(laws, weights) if len(laws) > 1 else laws[0]
-            name, scale = _as_users_know_it(posterior, prediction.statistic)
+            name, scale = _as_users_know_it(state, prediction.statistic)
             values = (
                 prediction.strength_ratio * statistics.n,
                 prediction.observed * scale,
@@ -53,7 +51,7 @@ def check_prior(posterior: "Posterior") -> Columns:
             rows.append((name, np.broadcast_arrays(*values, ~np.atleast_1d(prediction.has_data))))
     *numbers, blank = np.stack([values for _, values in rows], axis=-1).reshape(5, -1)
     which = np.tile(np.arange(len(rows)), np.size(statistics.n))
-    columns = summary.leading_columns(posterior._totals, len(rows), _CHECKED)
+    columns = summary.leading_columns(state.totals, len(rows), _CHECKED)
     prior_n, observed, predicted, tail = (pa.array(x, mask=blank > 0) for x in numbers)
     parameter, statistic = (
         pa.array(names, pa.large_string()).take(which)
@@ -76,54 +74,54 @@ def _tails(law: Distribution, member: Distribution, observed: Array) -> Array:
 
 
 def _predictions(
-    posterior: "Posterior", members: Sequence[Any], weights: Sequence[Any]
+    state: FitState, members: Sequence[Any], weights: Sequence[Any]
 ) -> list[Prediction]:
-    family = posterior.family
+    family = state.family
     if isinstance(family, Censored):
         raise ModelError(
             "what a prior predicts for censored rows depends on when they would have been "
             "censored, which the table does not say. Use bayes_factor or sensitivity."
         )
     found = None
-    if posterior._job.form is None:
+    if state.method.conjugate_prior is not None:
         is_finite = isinstance(members[0], PopulationPrior)
         jeffreys = members[0] if is_finite else family.jeffreys_prior(False)
-        found = predictions(members, weights, jeffreys, posterior._totals.statistics)
+        found = predictions(members, weights, jeffreys, state.statistics)
     if found is None:
         raise ModelError(
             f"check_prior needs a conjugate beta, gamma or normal prior, or a mixture of them, "
-            f"and this is {description.prior_text(posterior._prior)} for {family}. "
+            f"and this is {state.method.prior.described()} for {family}. "
             "Use bayes_factor or sensitivity."
         )
     return found
 
 
-def _as_users_know_it(posterior: "Posterior", statistic: str) -> tuple[str, float]:
+def _as_users_know_it(state: FitState, statistic: str) -> tuple[str, float]:
     """The name in `Posterior.statistics`, and how many of its units make one of the rule's."""
     if statistic not in ("a", "b"):
         return statistic, 1.0
     only: dict[str, Any] = {"a": 0.0, "b": 0.0, statistic: 1.0}
-    named = posterior.family.named(replace(posterior._totals.statistics, **only))
+    named = state.job.reducer.named(replace(state.statistics, **only))
     return next((name, x) for name, x in named.items() if isinstance(x, float) and x)
 
 
-def bayes_factor(posterior: "Posterior", against: PriorLike, data: Any) -> Columns:
+def bayes_factor(state: FitState, against: PriorLike, data: Any) -> Columns:
     import pyarrow as pa
 
-    other = posterior.with_prior(against, data)
-    if posterior._choice.is_empirical or other._choice.is_empirical:
+    other = state.with_prior(against, data)
+    if state.method.pools_groups or other.method.pools_groups:
         raise ModelError(
             "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
             "twice. Compare priors that were set without them."
         )
-    logs = np.atleast_1d(posterior.log_evidence() - other.log_evidence())
+    logs = np.atleast_1d(state.log_evidence() - other.log_evidence())
     with np.errstate(over="ignore"):
         factors = {"bayes_factor": pa.array(np.exp(logs)), "log_bayes_factor": pa.array(logs)}
-    return summary.leading_columns(posterior._totals, 1, _FACTORS) | factors
+    return summary.leading_columns(state.totals, 1, _FACTORS) | factors
 
 
 def sensitivity(
-    posterior: "Posterior",
+    state: FitState,
     priors: Sequence[PriorLike] | Mapping[str, PriorLike],
     level: float,
     interval: summary.IntervalKind,
@@ -139,18 +137,18 @@ def sensitivity(
     labels = [*map(_label, priors)]
     tables = []
     for prior in priors.values() if isinstance(priors, Mapping) else priors:
-        other = posterior.with_prior(prior, data)
+        other = state.with_prior(prior, data)
         tables.append(pa.table(summary.summarise(other, level, interval)))
     # The rows of one group and parameter go together, so that the eye can run down them.
     count, length = len(tables), len(tables[0])
     order = np.arange(count * length).reshape(count, length).T.ravel()
     table = pa.concat_tables(tables).take(order).combine_chunks()
-    keys = len(posterior.by)
+    keys = len(state.by)
     taken = ("prior", *table.column_names[keys:])
     table = table.add_column(
         keys + 1, "prior", pa.array(labels, pa.large_string()).take(order // max(length, 1))
     )
-    names = [*key_names(list(posterior.by), taken), *table.column_names[keys:]]
+    names = [*key_names(list(state.by), taken), *table.column_names[keys:]]
     return {name: x.combine_chunks() for name, x in zip(names, table.columns, strict=True)}
 
 

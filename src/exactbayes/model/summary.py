@@ -10,17 +10,16 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import show_pieces
 from exactbayes.distributions.stacking import stacks
 from exactbayes.errors import ModelError, quote
-from exactbayes.model.propriety import impropriety
+from exactbayes.model.fit_state import FitState
+from exactbayes.model.methods.base import Solution
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
-from exactbayes.priors import Prior
 from exactbayes.tables.results import Columns, Sort, key_names, order_by, require_top
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from exactbayes.model.posterior import Posterior
 
 IntervalKind = Literal["equal-tailed", "hdi"]
 
@@ -63,26 +62,28 @@ class _Notes:
         return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
 
 
-def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Columns:
+def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
 
     require_kind(interval)
     LEVEL.require_one("level", level, "a summary takes one level")
-    posterior, totals = post._updated, post._totals
-    proper = np.atleast_1d(posterior.is_proper())
-    groups, width = proper.size, len(posterior.component_names())
+    solution, totals = state.solution, state.totals
+    proper = np.atleast_1d(solution.is_proper())
+    groups, width = proper.size, len(solution.component_names())
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
-    if post._caution:
-        notes.set(proper, post._caution)
-    notes.set(proper & post._overdispersed, "; ".join(filter(None, [_EXCESS, post._caution])))
+    if state.method.caution:
+        notes.set(proper, state.method.caution)
+    notes.set(
+        proper & state.overdispersed, "; ".join(filter(None, [_EXCESS, state.method.caution]))
+    )
     split: dict[tuple[int, int], str] = {}
     if not proper.all():
-        for fitting, reason in reversed(impropriety(post.family, posterior, totals.statistics)):
+        for fitting, reason in reversed(solution.reasons()):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
-    for rows, parameters, law in _marginals(posterior, proper):
+    for rows, parameters, law in _marginals(solution, proper):
         values, pieces = _estimates(law, level, interval)
         for column in estimates.values():
             column[rows, parameters] = next(values)
@@ -94,7 +95,7 @@ def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Column
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(posterior.component_names(), pa.large_string())
+    names = pa.array(solution.component_names(), pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
@@ -105,7 +106,16 @@ def summarise(post: "Posterior", level: float, interval: IntervalKind) -> Column
     return columns | {"note": notes.encoded()}
 
 
-def in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+def summary_columns(
+    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
+) -> Columns:
+    """An improper group is a row of nulls, but an improper posterior without groups is refused."""
+    solution = state.solution if state.by else state.proper_solution
+    columns = summarise(state, level, interval)
+    return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
+
+
+def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
     """Groups are ranked by their first parameter. Without groups, the parameters are."""
     require_top(top)
     if not sort and top is None:
@@ -118,13 +128,13 @@ def in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | Non
     return {name: column.take(rows) for name, column in columns.items()}
 
 
-def _marginals(posterior: Prior[Any], proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+def _marginals(solution: Solution, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
     """Batches of the proper groups' marginals, with the group and the parameter of each member."""
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
     with np.errstate(all="ignore"):
-        laws = (x if proper.all() else x[rows] for x in posterior.components().values())
+        laws = (x if proper.all() else x[rows] for x in solution.components().values())
     for part, law in stacks(laws, rows.size):
         yield rows.repeat(len(part)), np.tile(part, rows.size), law
 

@@ -8,44 +8,44 @@ import numpy as np
 from exactbayes.display.digits import percent, rounded, uncertainty_of
 from exactbayes.display.table import TextTable
 from exactbayes.model.description import describe
+from exactbayes.model.fit_state import FitState
 from exactbayes.model.summary import IntervalKind, summarise
 from exactbayes.tables.results import in_library
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from exactbayes.model.posterior import Posterior
 
 _GROUPS_IN_PREVIEW = 10
 
 
-def preview(post: "Posterior") -> tuple[str, TextTable]:
+def preview(state: FitState) -> tuple[str, TextTable]:
     """The description, and the summary of a few groups. Only those are summarised."""
-    hidden = len(post._totals.keys or ()) - _GROUPS_IN_PREVIEW
-    shown, ranked_by = leaders(post, _GROUPS_IN_PREVIEW)
+    hidden = len(state.totals.keys or ()) - _GROUPS_IN_PREVIEW
+    shown, ranked_by = leaders(state, _GROUPS_IN_PREVIEW)
     summary = in_library(summarise(shown, 0.95, "equal-tailed"), "pyarrow")
-    table = summary_text(summary, len(post.by), 0.95, "equal-tailed")
+    table = summary_text(summary, len(state.by), 0.95, "equal-tailed")
     more = [f"{ranked_by}summary() has {hidden:,} more groups."] if hidden > 0 else []
-    return describe(post, shown._updated), replace(table, footer=[*table.footer, *more])
+    return describe(state, shown.solution), replace(table, footer=[*table.footer, *more])
 
 
-def leaders(post: "Posterior", count: int) -> tuple["Posterior", str]:
+def leaders(state: FitState, count: int) -> tuple[FitState, str]:
     """At most `count` groups, and a sentence on their order if that is not the keys'.
 
-    Quadrature's come in the keys' order, since ranking them would mean solving them all.
+    Ranking them means solving them all, so it is done only where that is quick.
     """
-    if np.size(post._totals.statistics.n) <= count:
-        return post, ""
+    if np.size(state.statistics.n) <= count:
+        return state, ""
     groups, ranked_by = np.arange(count), ""
-    if post._job.form is None and (proper := post.is_proper).any():
+    if state.method.is_quick and (proper := state.solution.is_proper()).any():
         with np.errstate(all="ignore"):
-            name, law = next(iter(post._updated.components().items()))
+            name, law = next(iter(state.solution.components().items()))
         medians = np.full(proper.size, -np.inf)
         medians[proper] = (law if proper.all() else law[proper]).median()
         groups = np.argsort(-medians, kind="stable")[:count]
         ranked_by = f"The groups with the highest {name} come first. "
-    shown = replace(post, _totals=post._totals.take(groups))
-    vars(shown)["_overdispersed"] = post._overdispersed[groups]  # judged among all the groups
+    shown = replace(state, totals=state.totals.take(groups))
+    vars(shown)["overdispersed"] = state.overdispersed[groups]  # judged among all the groups
     return shown, ranked_by
 
 

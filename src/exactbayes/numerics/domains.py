@@ -23,6 +23,8 @@ class Domain:
 
     words: str
     holds: Callable[[Any], Any]
+    # What a parameter with this domain is integrated over.
+    interval: str = "(-inf, inf)"
 
     def require(self, name: str, value: ArrayLike) -> Array:
         """`value` as floats, or a refusal that names its first element outside the domain."""
@@ -64,10 +66,10 @@ def _is_count(x: Any) -> Any:
 
 NUMBER = Domain("a number", lambda x: x == x)
 REAL = Domain("a finite number", lambda x: (x >= -_LARGEST) & (x <= _LARGEST))
-POSITIVE = Domain("finite and above 0", lambda x: (x > 0) & (x <= _LARGEST))
-NON_NEGATIVE = Domain("finite and at least 0", lambda x: (x >= 0) & (x <= _LARGEST))
-COUNT = Domain("a whole number, at least 0", _is_count)
+POSITIVE = Domain("finite and above 0", lambda x: (x > 0) & (x <= _LARGEST), "(0, inf)")
+NON_NEGATIVE = Domain("finite and at least 0", lambda x: (x >= 0) & (x <= _LARGEST), "(0, inf)")
+COUNT = Domain("a whole number, at least 0", _is_count, "0..inf")
 BINARY = Domain("0 or 1 (false or true)", lambda x: (x == 0) | (x == 1))
-PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1), "(0, 1)")
 LEVEL = Domain("strictly between 0 and 1, such as 0.95", lambda x: (x > 0) & (x < 1))
 EXACT_COUNT = Domain("a whole number from 0 to 2**52", lambda x: _is_count(x) & (x <= 2.0**52))

@@ -35,8 +35,8 @@ from exactbayes.plots.figures import (
     picture,
 )
 from exactbayes.plots.labels import short
-from exactbayes.plots.prior_shapes import PriorShape
 from exactbayes.plots.views import View, view_of
+from exactbayes.priors.shapes import PriorShape
 
 # How many times the posterior's own width the axis may grow to take in the other two.
 _ROOM_FOR_PRIOR, _ROOM_FOR_LIKELIHOOD = 4, 6

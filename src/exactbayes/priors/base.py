@@ -1,10 +1,10 @@
-"""What every update rule offers."""
+"""What every prior offers, and what a conjugate one adds: its update rule."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import show_number
 from exactbayes.formulas.log_terms import Term, Terms
+from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
+
+if TYPE_CHECKING:
+    from exactbayes.priors.shapes import PriorShape
 
 _Statistics = TypeVar("_Statistics", bound=Statistics)
 
@@ -30,16 +34,49 @@ class Fault(NamedTuple):
     symptom: str
 
 
-class Prior(ABC, Generic[_Statistics]):
-    """A density over named parameters, with its update rule. A posterior is one too, batched."""
-
-    route: ClassVar[str] = "closed form"
-    # Whether `formula` can be read back as a prior.
-    has_formula: ClassVar[bool] = True
+class Prior(ABC):
+    """A density over named parameters, up to a constant. It may be improper."""
 
     @property
     @abstractmethod
     def names(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def is_proper(self) -> Any: ...
+
+    @abstractmethod
+    def formula(self) -> str: ...
+
+    @abstractmethod
+    def example(self) -> str:
+        """How to write a proper prior of the same kind."""
+
+    @abstractmethod
+    def described(self) -> str:
+        """In a few words, for `describe`."""
+
+    @abstractmethod
+    def as_argument(self, rule: str) -> Any:
+        """In a form that `fit` accepts. `rule` names the rule that chose it, if one did."""
+
+    @abstractmethod
+    def shapes(self, statistics: Any, names: Sequence[str]) -> "dict[str, PriorShape | None]":
+        """None for a parameter with no marginal, since an improper prior ties it to another."""
+
+    def remedy(self) -> str:
+        """What would mend an improper posterior."""
+        return f"Add rows, or use a proper prior: {self.example()}."
+
+    def _as_density(self, is_proper: bool) -> str:
+        return f"density proportional to {self.formula()}{'' if is_proper else ' (improper)'}"
+
+
+class ConjugatePrior(Prior, Generic[_Statistics]):
+    """A member of a conjugate family, with its update rule. Its posterior is one too, batched."""
+
+    is_exact: ClassVar[bool] = True
+    # Whether `formula` can be read back as a prior.
+    has_formula: ClassVar[bool] = True
 
     @property
     def positive_names(self) -> tuple[str, ...]:
@@ -67,13 +104,13 @@ class Prior(ABC, Generic[_Statistics]):
     def factors(self) -> list[str]:
         """The density as formulas to be multiplied; empty strings are skipped."""
 
-    @abstractmethod
-    def example(self) -> str:
-        """How to write a proper member of the family."""
-
     def update_as_if(self, statistics: _Statistics, evidence: _Statistics) -> Self:
         """The posterior of rows with these statistics, if they said only what `evidence` says."""
         return self.update(evidence)
+
+    def over_range_of(self, other: "ConjugatePrior[Any]") -> Self:
+        """This prior, with any labels that it leaves open taken from a posterior."""
+        return self
 
     def require_match(self, statistics: _Statistics) -> None:
         """Refuse statistics that this prior cannot describe, such as a label that it lacks."""
@@ -86,9 +123,26 @@ class Prior(ABC, Generic[_Statistics]):
         """A mixture of distributions that come from members of this family."""
         return Mixture(laws, weights)
 
-    def remedy(self) -> str:
-        """What would mend this posterior where it is improper."""
-        return f"Add rows, or use a proper prior: {self.example()}."
+    def described(self) -> str:
+        return f"{self.subject()} ~ {self.joint()}" if self.is_proper() else self._as_density(False)
+
+    def as_argument(self, rule: str) -> Any:
+        if rule and not self.has_formula:
+            return rule
+        return self.joint() if self.is_proper() else ImproperPrior(self.formula())
+
+    def shapes(self, statistics: Any, names: Sequence[str]) -> "dict[str, PriorShape | None]":
+        from exactbayes.priors.shapes import PriorShape
+
+        if self.is_proper():
+            # No rows change nothing, but they bring the labels and sizes that a prior leaves open.
+            with np.errstate(all="ignore"):
+                laws = self.update(statistics.scaled(0.0)).components()
+            return {name: PriorShape.of(laws[name]) for name in names}
+        if not set(names) <= set(self.names):
+            return dict.fromkeys(names)
+        formula = parse_formula(self.formula())
+        return {name: PriorShape.of_factors(formula, [], name, self.names) for name in names}
 
     def components(self) -> dict[str, Distribution]:
         """The scalar marginals that a summary lists: each parameter, or each element of one."""
@@ -100,10 +154,6 @@ class Prior(ABC, Generic[_Statistics]):
     def subject(self) -> str:
         """What `joint` is the distribution of."""
         return str(Name(self.names[0])) if len(self.names) == 1 else "(centre, variance)"
-
-    def error(self) -> Array:
-        """The estimated relative error of the mass and of any probability."""
-        return np.where(self.is_proper(), 0.0, np.nan)[()]
 
     def joint(self) -> Batch:
         (marginal,) = self.marginals().values()

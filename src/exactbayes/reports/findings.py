@@ -3,21 +3,21 @@
 import numpy as np
 
 from exactbayes.display.digits import percent
+from exactbayes.model.fit_state import FitState
 from exactbayes.model.pictures import group_labels, proper_marginals
-from exactbayes.model.posterior import Posterior
 from exactbayes.plots.curves import Estimate
 
 MOST_PARAMETERS = 6
 
 
-def findings(post: Posterior, level: float, densest: bool) -> list[str]:
+def findings(state: FitState, level: float, densest: bool) -> list[str]:
     """Some group must be proper."""
-    groups, laws = proper_marginals(post)
+    groups, laws = proper_marginals(state)
     sentences, chance = [], percent(level)
     for name, law in list(laws.items())[:MOST_PARAMETERS]:
         if groups.size == 1:
             median, span = Estimate.each(law, level, densest)[0].words()
-            where = f"For {group_labels(post, groups, np.zeros(1, int))[0]}, " if post.by else ""
+            where = f"For {group_labels(state, groups, np.zeros(1, int))[0]}, " if state.by else ""
             sentences.append(
                 f"{where}{name} is about {median}. With probability {chance}, it is in the range "
                 f"{span}."
@@ -25,7 +25,7 @@ def findings(post: Posterior, level: float, densest: bool) -> list[str]:
             continue
         medians = law.median()
         extremes = np.array([medians.argmax(), medians.argmin()])
-        top, bottom = group_labels(post, groups, extremes)
+        top, bottom = group_labels(state, groups, extremes)
         high, low = (
             f"{median} ({chance} interval {span})"
             for median, span in (x.words() for x in Estimate.each(law[extremes], level, densest))
@@ -43,7 +43,7 @@ def findings(post: Posterior, level: float, densest: bool) -> list[str]:
             "The order of the estimates may be chance, above all for groups with little data. "
             "A comparison gives the probability that each group is truly the best."
         )
-    if improper := np.size(post.is_proper) - groups.size:
+    if improper := np.size(state.solution.is_proper()) - groups.size:
         sentences.append(
             f"There is no estimate for {improper:,} other group{'s' * (improper > 1)}, where the "
             "data and the prior say too little."

@@ -11,37 +11,40 @@ import numpy as np
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.display.table import TextTable
 from exactbayes.errors import ModelError, quote
+from exactbayes.model.description import describe
+from exactbayes.model.fit_state import FitState
 from exactbayes.model.pictures import MOST_PANELS, plot_posterior
-from exactbayes.model.posterior import Posterior
 from exactbayes.model.saving.storage import Write, drafting
-from exactbayes.model.summary import IntervalKind
+from exactbayes.model.summary import IntervalKind, summary_columns
 from exactbayes.model.text_table import leaders, summary_text
 from exactbayes.plots.comparisons import plot_comparison
 from exactbayes.reports import document
 from exactbayes.reports.findings import MOST_PARAMETERS, findings
 from exactbayes.reports.glossary import glossary
-from exactbayes.tables.results import LONG_TABLE
+from exactbayes.tables.results import LONG_TABLE, in_library
 
 _MOST_ROWS = 100
 
 
-def fit_report(post: Posterior, level: float, interval: IntervalKind) -> str:
+def fit_report(state: FitState, level: float, interval: IntervalKind) -> str:
     """One HTML page: the conclusion, the summary, a plot for each parameter, and the model."""
-    table = _summary(post, level, interval)
+    table = _summary(state, level, interval)
     conclusion = ["No group has an estimate, since the data and the prior say too little."]
     pictures = []
-    if np.any(post.is_proper):
-        conclusion = findings(post, level, interval == "hdi")
-        names: list[str | None] = list(post._updated.component_names())
-        if len(names) > MOST_PANELS and not post.by:
+    if np.any(state.solution.is_proper()):
+        conclusion = findings(state, level, interval == "hdi")
+        names: list[str | None] = list(state.solution.component_names())
+        if len(names) > MOST_PANELS and not state.by:
             names = [None]
         # A picture for each parameter stays readable on a phone, where panels would not.
-        shown = names[: MOST_PARAMETERS if post.by else None]
-        pictures = [document.image(plot_posterior(post, x, level, interval)) for x in shown]
-    title = f"Estimates of {', '.join(post.family.parameters[:MOST_PARAMETERS])}"
-    title += " and more" * (len(post.family.parameters) > MOST_PARAMETERS)
-    title += f" by {' and '.join(post.by)}" * bool(post.by)
-    return _page(post.describe(), title, conclusion, table, "".join(pictures), level)
+        shown = names[: MOST_PARAMETERS if state.by else None]
+        pictures = [document.image(plot_posterior(state, x, level, interval)) for x in shown]
+    title = f"Estimates of {', '.join(state.family.parameters[:MOST_PARAMETERS])}"
+    title += " and more" * (len(state.family.parameters) > MOST_PARAMETERS)
+    title += f" by {' and '.join(state.by)}" * bool(state.by)
+    return _page(
+        describe(state, state.solution), title, conclusion, table, "".join(pictures), level
+    )
 
 
 def comparison_report(comparison: Comparison) -> str:
@@ -87,13 +90,15 @@ def write_report(path: str | os.PathLike[str], page: Callable[[], str]) -> None:
         write([content])
 
 
-def _summary(post: Posterior, level: float, interval: IntervalKind) -> TextTable:
+def _summary(state: FitState, level: float, interval: IntervalKind) -> TextTable:
     """Only the groups that are shown are summarised."""
-    width, groups = len(post._updated.component_names()), np.size(post.is_proper)
-    shown, ranked_by = leaders(post, max(_MOST_ROWS // width, 1))
-    is_long = shown is post and post.by and groups > LONG_TABLE
-    rows = shown.to_arrow(level, interval, sort=bool(is_long))[:_MOST_ROWS]
-    table = summary_text(rows, len(post.by), level, interval)
+    width, groups = len(state.solution.component_names()), np.size(state.solution.is_proper())
+    shown, ranked_by = leaders(state, max(_MOST_ROWS // width, 1))
+    is_long = shown is state and state.by and groups > LONG_TABLE
+    rows = in_library(summary_columns(shown, level, interval, bool(is_long)), "pyarrow")[
+        :_MOST_ROWS
+    ]
+    table = summary_text(rows, len(state.by), level, interval)
     if len(rows) == (total := groups * width):
         return table
     note = f"{ranked_by}The table shows the first {len(rows)} of {total:,} rows."

@@ -94,3 +94,16 @@ class Statistics(ABC):
     def map(self, function: Callable[[Term], Term]) -> Self:
         """Apply `function` to each term that varies by group."""
         return self.with_terms(x if isinstance(x, float) else function(x) for x in self.terms())
+
+
+class Reducer(Protocol):
+    """Which statistics a method needs of the rows."""
+
+    @property
+    def keeps_rows(self) -> bool: ...
+
+    def reduce(self, rows: Rows, values: Mapping[str, Term]) -> Statistics:
+        """`values` are the rows' terms by role."""
+
+    def named(self, statistics: Any) -> dict[str, Term]:
+        """The statistics other than n, as users know them."""

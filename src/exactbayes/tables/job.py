@@ -9,12 +9,11 @@ import numpy as np
 
 from exactbayes.errors import DataError, ModelError, RowError, quote, show_number, suggest
 from exactbayes.families import Check, Family
-from exactbayes.families.base import Values, role_name
-from exactbayes.formulas.separation import Separated
+from exactbayes.families.base import Values
 from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Term
-from exactbayes.statistics.summaries import Summaries
+from exactbayes.statistics.base import Reducer
 from exactbayes.tables.header import Header
 from exactbayes.tables.totals import Totals
 
@@ -27,17 +26,12 @@ class Job:
     by: tuple[str, ...]
     weights: str | None
     missing: Missing
-    # For quadrature, the log density's terms. None for the family's own conjugate statistics.
-    form: Separated | None = None
+    reducer: Reducer
     # Roughly, where a table comes in pieces. It decides whether a loop is worth compiling.
     expected_rows: int = 0
 
     def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
-        if self.form is None:
-            statistics = self.family.reduce(rows, values)
-        else:
-            by_name = {role_name(role): x for role, x in values.items()}
-            statistics = Summaries.reduce(rows, self.form, by_name)
+        statistics = self.reducer.reduce(rows, values)
         return Totals(None, statistics, self.family.scatter(rows, values), dropped)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.errors import ModelError, quote
-from exactbayes.families.categorical import Categorical
+from exactbayes.families.catalogue.categorical import Categorical
 from exactbayes.statistics.counts import Counts, require_room
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals, distinct_rows

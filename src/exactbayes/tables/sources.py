@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from exactbayes.errors import DataError, quote
-from exactbayes.families.categorical import Categorical
+from exactbayes.families.catalogue.categorical import Categorical
 from exactbayes.tables.columns import Column, as_column
 from exactbayes.tables.engines.memory_engine import reduce_columns
 from exactbayes.tables.files.options import File, are_paths

@@ -9,8 +9,9 @@ import numpy as np
 from exactbayes.errors import ExactBayesError, ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
+from exactbayes.model.fit_state import FitState
 from exactbayes.model.ledger import Home, Ledger
-from exactbayes.model.posterior import Posterior
+from exactbayes.model.methods.choosing import method_under
 from exactbayes.model.saving import text
 from exactbayes.model.saving.models import read_model, write_model
 from exactbayes.model.saving.priors import read_prior, write_prior
@@ -22,7 +23,6 @@ from exactbayes.model.saving.values import (
     require,
     typed,
 )
-from exactbayes.priors.integrating.numerical import NumericalPrior
 from exactbayes.tables.job import Job
 from exactbayes.tables.totals import Totals, distinct_rows
 
@@ -30,16 +30,16 @@ if TYPE_CHECKING:
     from exactbayes.model.sightings import Record
 
 
-def write_posterior(posterior: Posterior, path: Path | None = None) -> dict[str, Any]:
+def write_posterior(state: FitState, path: Path | None = None) -> dict[str, Any]:
     """`path` is where the document will be, with links followed."""
-    job, totals, family = posterior._job, posterior._totals, posterior.family
+    job, totals, family = state.job, state.totals, state.family
     whole, observed = (
         (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
     )
     definition = {
         "model": write_model(whole),
         "observed": observed,
-        "prior": write_prior(posterior._prior, posterior._choice, family),
+        "prior": write_prior(state.method.prior, state.method.choice, family),
     }
     _require_readable(definition, family)
     return {
@@ -47,18 +47,18 @@ def write_posterior(posterior: Posterior, path: Path | None = None) -> dict[str,
         "weights": job.weights,
         "missing": job.missing,
         "dropped": int(totals.dropped),
-        "library": posterior._data_library,
-        "files": [_write_file(x, path) for x in posterior._ledger.records()],
-        "other_rows": bool(posterior._ledger.has_other_rows),
+        "library": state.data_library,
+        "files": [_write_file(x, path) for x in state.ledger.records()],
+        "other_rows": bool(state.ledger.has_other_rows),
         "groups": _write_groups(totals.keys),
         "statistics": write_statistics(job, totals.statistics),
         "scatter": write_scatter(totals.scatter),
     }
 
 
-def read_posterior(saved: Any, home: Home | None = None) -> Posterior:
+def read_posterior(saved: Any, home: Home | None = None) -> FitState:
     family = _read_family(saved)
-    prior, choice = read_prior(saved["prior"], family)
+    method = method_under(family, *read_prior(saved["prior"], family))
     keys = _read_groups(typed(saved["groups"], list))
     require(saved["missing"] in ("error", "drop"), "missing is neither 'error' nor 'drop'")
     job = Job(
@@ -66,22 +66,21 @@ def read_posterior(saved: Any, home: Home | None = None) -> Posterior:
         () if keys is None else tuple(keys.column_names),
         optional_text(saved["weights"]),
         saved["missing"],
-        prior.form if isinstance(prior, NumericalPrior) else None,
+        method.reducer,
     )
     totals = _in_order(read_totals(saved, job, keys))
     files = tuple(map(_read_file, typed(saved["files"], list)))
     ledger = Ledger(files, typed(saved["other_rows"], bool), home)
-    posterior = Posterior(job, prior, totals, choice, typed(saved["library"], str), ())
-    return posterior._with_totals(totals, ledger)
+    return FitState.of(job, method, totals, typed(saved["library"], str), (), ledger)
 
 
-def same_prior(one: Posterior, other: Posterior) -> bool:
+def same_prior(one: FitState, other: FitState) -> bool:
     """Whether two priors were made in the same way. Numerical ones have no other equality."""
     try:
-        here, there = (write_prior(x._prior, x._choice, x.family) for x in (one, other))
+        here, there = (write_prior(x.method.prior, x.method.choice, x.family) for x in (one, other))
     except ModelError:
         return False
-    return one.route == other.route and text.checksum(here) == text.checksum(there)
+    return one.job.reducer == other.job.reducer and text.checksum(here) == text.checksum(there)
 
 
 def _read_family(saved: Any) -> Family:

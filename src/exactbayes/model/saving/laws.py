@@ -147,9 +147,9 @@ def _write_marginal(origin: Origin) -> dict[str, Any]:
     """One that quadrature found has no formula, so the posterior that it came from is kept."""
     from exactbayes.model.saving.document import write_posterior
 
-    posterior, name, group = origin.whole, origin.name, int(origin.places()[0])
+    state, name, group = origin.whole, origin.name, int(origin.places()[0])
     # The scatter and the files are no part of a marginal, and would set equal priors apart.
-    whole = write_posterior(replace(posterior, _ledger=Ledger(has_other_rows=True)))
+    whole = write_posterior(replace(state, ledger=Ledger(has_other_rows=True)))
     whole["scatter"] = None
     return {"kind": "marginal", "parameter": name, "group": group, "of": whole}
 
@@ -157,5 +157,5 @@ def _write_marginal(origin: Origin) -> dict[str, Any]:
 def _read_marginal(saved: Any) -> Any:
     from exactbayes.model.saving.document import read_posterior
 
-    law = read_posterior(saved["of"])[typed(saved["parameter"], str)]
+    law = read_posterior(saved["of"]).marginal(typed(saved["parameter"], str))
     return law[read_count(saved["group"])] if law.batch_shape else law

@@ -6,7 +6,7 @@ from typing import Any
 from exactbayes.derivation.family import DerivedFamily
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import CATALOGUE, Argument, Family
-from exactbayes.families.multivariate_normal import MultivariateNormal
+from exactbayes.families.catalogue.multivariate_normal import MultivariateNormal
 from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.linear import Linear

@@ -25,9 +25,9 @@ from exactbayes.model.saving.values import (
     write_nested,
 )
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors import Prior
+from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.integrating.density import Law
-from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.integrating.numerical import DensityPrior
 from exactbayes.priors.reading.dirichlet_text import is_haldane
 from exactbayes.priors.reading.specification import (
     EMPIRICAL,
@@ -43,7 +43,7 @@ _RULES = ("default", "jeffreys", "independence-jeffreys", "flat", "haldane", EMP
 _SAME_LOG_DENSITY = 1e-6
 
 
-def write_prior(prior: Prior[Any], choice: Choice, family: Family) -> dict[str, Any]:
+def write_prior(prior: Prior, choice: Choice, family: Family) -> dict[str, Any]:
     given = _write_given(EMPIRICAL if choice.is_empirical else choice.given, family)
     saved: dict[str, Any] = {"given": given, "title": choice.rule}
     entries = given["entries"].values() if given["kind"] == "by parameter" else [given]
@@ -52,7 +52,7 @@ def write_prior(prior: Prior[Any], choice: Choice, family: Family) -> dict[str, 
     return saved
 
 
-def read_prior(saved: Any, family: Family) -> tuple[Prior[Any], Choice]:
+def read_prior(saved: Any, family: Family) -> tuple[Prior, Choice]:
     given, outcome = _read_given(saved["given"], family), typed(saved.get("outcome", {}), dict)
     choice = Choice(typed(saved["title"], str), given)
     require(choice.is_empirical == (rule_in(given) == EMPIRICAL), "the prior has another title")
@@ -105,13 +105,13 @@ def _is_constant(formula: Expression, family: Family) -> bool:
     return set(names_in(formula)) <= CONSTANTS.keys() - set(family.parameters)
 
 
-def _outcome(prior: Prior[Any], family: Family) -> dict[str, Any]:
+def _outcome(prior: Prior, family: Family) -> dict[str, Any]:
     """A density that stands in for the rule if there is one, or else something to check it by."""
     if (density := _exact_density(prior, family)) is not None:
         return {"density": write_formula(density)}
-    if not isinstance(prior, NumericalPrior):
+    if not isinstance(prior, DensityPrior):
         return {"description": prior.formula()}
-    points = settings(prior.likelihood.parameters)
+    points = settings(prior.density.ranges)
     at = {name: np.array([point[name] for point in points], float) for name in prior.names}
     return {
         "at": {name: write_nested(x) for name, x in at.items()},
@@ -119,17 +119,17 @@ def _outcome(prior: Prior[Any], family: Family) -> dict[str, Any]:
     }
 
 
-def _exact_density(prior: Prior[Any], family: Family) -> Expression | None:
-    if isinstance(prior, NumericalPrior):
+def _exact_density(prior: Prior, family: Family) -> Expression | None:
+    if isinstance(prior, DensityPrior):
         return None if prior.density.functions else prior.density.formula
     with suppress(ExactBayesError):
-        if prior.has_formula:
+        if isinstance(prior, ConjugatePrior) and prior.has_formula:
             density = parse_formula(prior.formula())
             return density if from_factors([density], family) == prior else None
     return None
 
 
-def _log_density(prior: NumericalPrior, at: dict[str, Array]) -> Array:
+def _log_density(prior: DensityPrior, at: dict[str, Array]) -> Array:
     """Without the distributions, which are saved whole."""
     functions = [x for x in prior.density.functions if not isinstance(x, Law)]
     with np.errstate(all="ignore"):
@@ -137,12 +137,12 @@ def _log_density(prior: NumericalPrior, at: dict[str, Array]) -> Array:
         return np.asarray(sum(logs, np.zeros_like(at[prior.names[0]])))
 
 
-def _agrees(prior: Prior[Any], outcome: dict[str, Any]) -> bool:
+def _agrees(prior: Prior, outcome: dict[str, Any]) -> bool:
     if "at" not in outcome:
         return not outcome or prior.formula() == outcome["description"]
     at = {name: np.array(read_nested(x)) for name, x in outcome["at"].items()}
     then = np.array(read_nested(outcome["log_density"]))
-    now = _log_density(typed(prior, NumericalPrior), at)
+    now = _log_density(typed(prior, DensityPrior), at)
     finite = np.isfinite(then)
     if not np.array_equal(finite, np.isfinite(now)):
         return False

@@ -1,4 +1,4 @@
-"""`save`, `load` and `update_saved`. The format's modules are loaded on first use."""
+"""Saving, loading and updating a file. The format's modules are loaded on first use."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.errors import DataError, ExactBayesError, ModelError, quote
+from exactbayes.model.fit_state import FitState
 from exactbayes.model.ledger import Home
 from exactbayes.model.merging import difference
-from exactbayes.model.posterior import Posterior
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -21,20 +21,20 @@ _ROUNDING = 1e-12
 
 
 class Update(NamedTuple):
-    posterior: Posterior
+    state: FitState
     is_changed: bool
     # The labels of the files that were counted before, and of those whose names alone were.
     skipped: list[str]
     renewed: list[str]
 
 
-def save(posterior: Posterior, path: PathLike, force: bool) -> None:
+def save(state: FitState, path: PathLike, force: bool) -> None:
     """Replace whatever posterior is there, unless that would undo another writer's work."""
     from exactbayes.model.saving.storage import replacing
     from exactbayes.model.saving.text import stated_checksum
 
     place = _place(path)
-    pieces, home = _encoded(posterior, place), posterior._ledger.home
+    pieces, home = _encoded(state, place), state.ledger.home
     with replacing(place) as write:
         known = home.known if home and home.path == _real(place) and not force else None
         if known and _is_filled(place) and stated_checksum(_content(place)) not in known:
@@ -46,16 +46,16 @@ def save(posterior: Posterior, path: PathLike, force: bool) -> None:
         write(pieces)
 
 
-def save_fit(posterior: Posterior, path: PathLike, force: bool) -> None:
+def save_fit(state: FitState, path: PathLike, force: bool) -> None:
     """Save a new fit, which without `force` must lose nothing and count no file twice."""
     from exactbayes.model.saving.storage import replacing
 
     place = _place(path)
-    pieces = _encoded(posterior, place)
-    if not force and (repetition := posterior._ledger.repetition()):
+    pieces = _encoded(state, place)
+    if not force and (repetition := state.ledger.repetition()):
         raise DataError(f"{repetition} To count every file even so, pass --force.")
     with replacing(place) as write:
-        if not force and _is_filled(place) and (loss := _loss(place, posterior)):
+        if not force and _is_filled(place) and (loss := _loss(place, state)):
             raise DataError(
                 f"--save {str(place)!r} would replace a saved posterior {loss}. To add rows to it, "
                 "use exactbayes update; to replace it, pass --force."
@@ -63,7 +63,7 @@ def save_fit(posterior: Posterior, path: PathLike, force: bool) -> None:
         write(pieces)
 
 
-def _loss(place: Path, new: Posterior) -> str | None:
+def _loss(place: Path, new: FitState) -> str | None:
     """What is lost if `new` replaces the posterior that is saved there."""
     try:
         old = load(place)
@@ -71,17 +71,17 @@ def _loss(place: Path, new: Posterior) -> str | None:
         return "that this release cannot read, since it is damaged or newer"
     if found := difference(old, new):
         return f"by another, with {found}"
-    if (weights := old._job.weights) != new._job.weights:
-        return f"by another, with different weights: {quote(weights)} and {quote(new._job.weights)}"
-    if lacking := new._ledger.lacks(old._ledger):
+    if (weights := old.job.weights) != new.job.weights:
+        return f"by another, with different weights: {quote(weights)} and {quote(new.job.weights)}"
+    if lacking := new.ledger.lacks(old.ledger):
         return f"and lose the rows of {lacking:,} file{'s' * (lacking > 1)} that it has counted"
     # Rows that came from no file can be known only by their statistics.
-    is_kept = _has_same_statistics if old._ledger.has_other_rows else _has_as_many_rows
+    is_kept = _has_same_statistics if old.ledger.has_other_rows else _has_as_many_rows
     return None if is_kept(new, old) else "and lose rows that it has counted"
 
 
-def _has_same_statistics(new: Posterior, old: Posterior) -> bool:
-    here, there = dict(new.statistics), dict(old.statistics)
+def _has_same_statistics(new: FitState, old: FitState) -> bool:
+    here, there = new.named_statistics(), old.named_statistics()
     return (new.groups, here.keys()) == (old.groups, there.keys()) and all(
         np.shape(x) == np.shape(there[name])
         and np.allclose(x, there[name], _ROUNDING, 0, equal_nan=True)
@@ -89,13 +89,12 @@ def _has_same_statistics(new: Posterior, old: Posterior) -> bool:
     )
 
 
-def _has_as_many_rows(new: Posterior, old: Posterior) -> bool:
+def _has_as_many_rows(new: FitState, old: FitState) -> bool:
     """Other options may read fewer rows from the same files."""
-    return bool(np.sum(new.statistics["n"]) >= np.sum(old.statistics["n"]) * (1 - _ROUNDING))
+    return bool(np.sum(new.statistics.n) >= np.sum(old.statistics.n) * (1 - _ROUNDING))
 
 
-def load(path: PathLike) -> Posterior:
-    """The posterior that `Posterior.save` wrote to this file, in this or any earlier release."""
+def load(path: PathLike) -> FitState:
     from exactbayes.model.saving import text
     from exactbayes.model.saving.document import read_posterior
     from exactbayes.model.saving.values import FormatError
@@ -123,21 +122,11 @@ def load(path: PathLike) -> Posterior:
         ) from None
 
 
-def update_saved(path: PathLike, *batches: Any, again: bool = False) -> Posterior:
-    """Add tables of rows to a saved posterior, and return the new one.
-
-    The file is locked from reading to writing, so calls at the same time all count. If any batch
-    is refused, none is counted. A file that was counted before is skipped, and a copy or a later
-    version of one is refused. `again=True` counts them all.
-    """
-    return update(path, batches, again).posterior
-
-
 def update(
     path: PathLike,
     batches: Sequence[Any],
     again: bool,
-    check: Callable[[Posterior], None] = lambda _: None,
+    check: Callable[[FitState], None] = lambda _: None,
 ) -> Update:
     """`check` may refuse the saved posterior before any rows are read."""
     from exactbayes.model.saving.storage import replacing
@@ -145,13 +134,13 @@ def update(
     if not os.path.lexists(place := _place(path)):
         load(place)  # refuses a misspelt name, before a lock is left beside it
     with replacing(place) as write:
-        check(posterior := load(place))
-        totals, ledger = posterior._totals, posterior._ledger
+        check(state := load(place))
+        totals, ledger = state.totals, state.ledger
         skipped: list[str] = []
         renewed: list[str] = []
         for position, batch in enumerate(batches, 1):
             try:
-                added = ledger.add(batch, posterior._reduced, again)
+                added = ledger.add(batch, state.reduced, again)
                 totals = totals if added.totals is None else totals.merge(added.totals)
             except ExactBayesError as error:
                 which = f"in batch {position}: " if batches[1:] else ""
@@ -161,10 +150,10 @@ def update(
             ledger = added.ledger
             skipped += added.skipped
             renewed += added.renewed
-        if is_changed := totals is not posterior._totals:
-            posterior = posterior._with_totals(totals, ledger)
-            write(_encoded(posterior, place))
-    return Update(posterior, is_changed, skipped, renewed)
+        if is_changed := totals is not state.totals:
+            state = state.with_totals(totals, ledger)
+            write(_encoded(state, place))
+    return Update(state, is_changed, skipped, renewed)
 
 
 def _place(path: Any) -> Path:
@@ -202,12 +191,12 @@ def _content(path: Path) -> bytes:
     raise DataError(f"cannot load {str(path)!r}: {cause}")
 
 
-def _encoded(posterior: Posterior, place: Path) -> Iterator[bytes]:
+def _encoded(state: FitState, place: Path) -> Iterator[bytes]:
     """A posterior that cannot be saved is refused at once, before any file is touched."""
     from exactbayes.model.saving import document, text
 
-    content = document.write_posterior(posterior, _real(place))
+    content = document.write_posterior(state, _real(place))
     stated = text.checksum(content)
-    if (home := posterior._ledger.home) and home.path == _real(place):
+    if (home := state.ledger.home) and home.path == _real(place):
         home.known.add(stated)
     return text.encoded(content, stated)

@@ -65,8 +65,8 @@ _MAY_BE_SHARED = {"anchor", "log_constant", "sums"}
 
 
 def write_statistics(job: Job, statistics: Statistics) -> dict[str, Any]:
-    if job.form is not None and isinstance(statistics, Summaries):
-        return _write_summaries(job, job.form, statistics)
+    if isinstance(statistics, Summaries):
+        return _write_summaries(job, _form(job), statistics)
     saved = {"kind": _KINDS[type(statistics)].name, **_meaning(job), **_write_fields(statistics)}
     if isinstance(statistics, Counts):
         from exactbayes.model.saving.keys import write_labels
@@ -103,8 +103,8 @@ def _read_statistics(
 ) -> Statistics:
     kind = "formulas" if isinstance(blank, Summaries) else _KINDS[type(blank)].name
     require(saved["kind"] == kind, f"the model and its prior need statistics of the kind {kind!r}")
-    if job.form is not None and isinstance(blank, Summaries):
-        return _read_summaries(saved, job, job.form, blank, groups)
+    if isinstance(blank, Summaries):
+        return _read_summaries(saved, job, _form(job), blank, groups)
     meaning = _meaning(job)
     require(all(_alike(saved[k], x) for k, x in meaning.items()), "its sums are of other formulas")
     if isinstance(blank, Counts):
@@ -158,6 +158,12 @@ def _meaning(job: Job) -> dict[str, Any]:
     form = family._required_form
     terms = form.terms or form.relative.formulas.values()
     return {"row_terms": [_described(job, x) for x in terms], "base_prior": form.member.formula()}
+
+
+def _form(job: Job) -> Separated:
+    from exactbayes.model.methods.quadrature import FormulaReducer
+
+    return typed(job.reducer, FormulaReducer).form
 
 
 def _entries(job: Job, form: Separated) -> dict[str, list[dict[str, Any]]]:

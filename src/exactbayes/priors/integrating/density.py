@@ -1,6 +1,6 @@
 """A prior of any shape, as factors that quadrature can evaluate."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -24,11 +24,10 @@ from exactbayes.formulas.tree import (
     substitute,
 )
 from exactbayes.numerics.arrays import Array
+from exactbayes.priors.shapes import LogFunction
 from exactbayes.quadrature.kernels import At, Gap, Kernel, formula_kernel, named
 from exactbayes.quadrature.lines import split
 from exactbayes.quadrature.nested import Axis
-
-LogFunction = Callable[[Mapping[str, Array]], Array]
 
 _MOST_CUTS = 40
 _HINT_PROBABILITIES = np.array([1e-9, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-9])

@@ -14,8 +14,8 @@ from exactbayes.formulas.log_terms import add, log_terms
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, without_ones
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Prior
-from exactbayes.priors.integrating.numerical import NumericalPrior
+from exactbayes.priors.base import ConjugatePrior
+from exactbayes.priors.integrating.numerical import DensityPrior
 from exactbayes.priors.reading.law_terms import law_terms
 from exactbayes.priors.rules.mixture import MixturePrior
 from exactbayes.priors.rules.von_mises import around_circle
@@ -33,7 +33,7 @@ class Model(Hashable, Protocol):
     def parameters(self) -> tuple[str, ...]: ...
 
     @property
-    def conjugate(self) -> Prior[Any] | None: ...
+    def conjugate(self) -> ConjugatePrior[Any] | None: ...
 
     @property
     def bound_likelihood(self) -> Likelihood: ...
@@ -41,12 +41,14 @@ class Model(Hashable, Protocol):
     @property
     def for_new_rows(self) -> "Model": ...
 
-    def default_prior(self) -> tuple[Prior[Any] | Density, str] | None: ...
+    def default_prior(self) -> tuple[ConjugatePrior[Any] | Density, str] | None: ...
 
-    def jeffreys_prior(self, joint: bool) -> Prior[Any] | Density: ...
+    def jeffreys_prior(self, joint: bool) -> ConjugatePrior[Any] | Density: ...
 
 
-def conjugate_member(factors: list[Factor], family: Prior[Any] | None) -> Prior[Any] | None:
+def conjugate_member(
+    factors: list[Factor], family: ConjugatePrior[Any] | None
+) -> ConjugatePrior[Any] | None:
     if family is None:
         return None
     parts = []
@@ -69,7 +71,7 @@ def conjugate_member(factors: list[Factor], family: Prior[Any] | None) -> Prior[
     return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
 
 
-def numerical_prior(factors: list[Factor], model: Model) -> NumericalPrior:
+def numerical_prior(factors: list[Factor], model: Model) -> DensityPrior:
     # These load the integrator, which a conjugate fit has no use for.
     from exactbayes.priors.integrating.density import Law, PriorDensity
     from exactbayes.priors.integrating.likelihood_kernel import read_likelihood
@@ -91,14 +93,14 @@ def numerical_prior(factors: list[Factor], model: Model) -> NumericalPrior:
         wrapped = around_circle(law, names[0], support) if is_whole_turn else None
         parts.append(wrapped or Law(names[0], law))
         shown.append(f"{Name(names[0])} ~ {law!r}")
-    read_likelihood(likelihood)  # refuses too many parameters before any rows are read
+    reading = read_likelihood(likelihood)  # refuses too many parameters before any rows are read
     density = PriorDensity.of(likelihood.parameters, parts)
     text = (
         "; ".join(x for x in shown if x != "1")
         if density.functions
         else str(without_ones(density.formula))
     )
-    return NumericalPrior(likelihood, density, text)
+    return DensityPrior(density, text, reading.innermost)
 
 
 def _joint_formula(law: Batch, names: tuple[str, ...], model: Model) -> Expression:

@@ -16,10 +16,10 @@ from exactbayes.formulas.log_terms import (
     power_of,
     term_of,
 )
-from exactbayes.priors.base import Prior
+from exactbayes.priors.base import ConjugatePrior
 
 
-def law_terms(law: Batch, name: str, family: Prior[Any]) -> Terms | None:
+def law_terms(law: Batch, name: str, family: ConjugatePrior[Any]) -> Terms | None:
     """The log density of `law` as a prior for one of `family`'s parameters, less its constant."""
     # The supports must agree too: Beta(1, 1) on a rate is not the flat prior.
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in
-from exactbayes.priors.base import ImproperPrior, Prior
+from exactbayes.priors.base import ConjugatePrior, ImproperPrior, Prior
 from exactbayes.priors.choosing.empirical import Fittable
 from exactbayes.priors.reading.dirichlet_text import is_haldane
 from exactbayes.priors.reading.factors import Factor, Model, conjugate_member, numerical_prior
@@ -38,7 +38,7 @@ class Choice(NamedTuple):
         return self.rule == EMPIRICAL
 
 
-def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior[Any], Choice]:
+def resolve_prior(given: PriorLike, model: Model) -> tuple[Prior, Choice]:
     """The prior, and how it was chosen. It is conjugate if it can be.
 
     For the empirical rule it is any member of the family, which is yet to be fitted.
@@ -57,7 +57,7 @@ class _Entries(tuple[tuple[str, SinglePrior], ...]):
 
 # Reading a prior takes as long as a small fit, and a loop of fits repeats the same one.
 @lru_cache(maxsize=256)
-def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
+def _resolve(given: Any, model: Model) -> tuple[Prior, str]:
     given, names = dict(given) if isinstance(given, _Entries) else given, model.parameters
     rule = "independence-jeffreys" if given is None else rule_in(given) or ""
     factors: list[Factor]
@@ -70,7 +70,7 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
             model.jeffreys_prior(joint),
             "Jeffreys" if joint else "independence Jeffreys",
         )
-        if isinstance(chosen, Prior):
+        if isinstance(chosen, ConjugatePrior):
             return chosen, rule
         factors = [chosen]
     elif isinstance(given, Mapping):
@@ -86,11 +86,11 @@ def _resolve(given: Any, model: Model) -> tuple[Prior[Any], str]:
         ) from None
 
 
-def from_factors(factors: list[Factor], model: Model) -> Prior[Any]:
+def from_factors(factors: list[Factor], model: Model) -> Prior:
     return conjugate_member(factors, model.conjugate) or numerical_prior(factors, model)
 
 
-def _to_be_fitted(model: Model) -> Prior[Any]:
+def _to_be_fitted(model: Model) -> ConjugatePrior[Any]:
     # An unknown normal spread is refused later, when the rows can suggest a value for it.
     if not isinstance(rule := model.conjugate, Fittable | NormalGammaPrior):
         raise ModelError(
@@ -132,12 +132,12 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[Factor
 def _own_jeffreys(name: str, model: Model) -> list[Factor]:
     """One parameter's part of the independence Jeffreys prior."""
     whole = model.jeffreys_prior(False)
-    if isinstance(whole, Prior) and not whole.has_formula:
+    if isinstance(whole, ConjugatePrior) and not whole.has_formula:
         raise ModelError(
             f"the Jeffreys prior of {quote(name)} cannot be given in a mapping in this model. "
             "Use prior='independence-jeffreys'."
         )
-    whole = parse_formula(whole.formula()) if isinstance(whole, Prior) else whole
+    whole = parse_formula(whole.formula()) if isinstance(whole, ConjugatePrior) else whole
     if len(model.parameters) == 1:
         return [whole]
     if not callable(whole):

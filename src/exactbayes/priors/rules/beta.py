@@ -9,7 +9,7 @@ from exactbayes.distributions import Beta, BetaPrime, Distribution, LogitBeta
 from exactbayes.formulas.log_terms import Terms, log_complement_of, log_of, power_of, term_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential, show_power
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients, show_exponential, show_power
 from exactbayes.statistics import Term, Trials
 
 Link: TypeAlias = Literal["probability", "odds", "log-odds"]
@@ -18,7 +18,7 @@ _ENDS = {"probability": ("0", "1"), "odds": ("0", "∞"), "log-odds": ("−∞",
 
 
 @dataclass(frozen=True)
-class BetaPrior(Prior[Trials]):
+class BetaPrior(ConjugatePrior[Trials]):
     """p has density ∝ p^(a − 1) (1 − p)^(b − 1), and `link` says what the named parameter is."""
 
     name: str

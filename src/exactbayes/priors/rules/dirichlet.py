@@ -12,13 +12,13 @@ from exactbayes.formulas.log_terms import Terms, log_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.simplex import log_dirichlet_ratio
-from exactbayes.priors.base import Fault, Prior, coefficients, show_power
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients, show_power
 from exactbayes.statistics import Term
 from exactbayes.statistics.counts import Counts, positions, require_room, sorted_labels
 
 
 @dataclass(frozen=True)
-class DirichletPrior(Prior[Counts]):
+class DirichletPrior(ConjugatePrior[Counts]):
     """p has density ∝ Π pₖ^(alphaₖ − 1). Without `labels`, it takes those of the data."""
 
     name: str
@@ -48,6 +48,9 @@ class DirichletPrior(Prior[Counts]):
                 "labels, as in 'Dirichlet(a=1, b=2)', or give one number for all."
             )
         require_room(np.size(statistics.n), len(self.labels or found))
+
+    def over_range_of(self, other: ConjugatePrior[Any]) -> Self:
+        return replace(self, labels=getattr(other.marginals()[self.name], "labels", None))
 
     def _aligned(self, statistics: Counts) -> tuple[Array, Counts]:
         self.require_match(statistics)

@@ -21,7 +21,7 @@ from exactbayes.formulas import log_terms
 from exactbayes.formulas.log_terms import Terms, log_of, power_of, term_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential, show_power
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients, show_exponential, show_power
 from exactbayes.statistics import Events, Term
 
 _BY_POWER: dict[float, type[GammaPower]] = {
@@ -30,7 +30,7 @@ _BY_POWER: dict[float, type[GammaPower]] = {
 
 
 @dataclass(frozen=True)
-class GammaPrior(Prior[Events]):
+class GammaPrior(ConjugatePrior[Events]):
     """λ has density ∝ λ^(shape − 1) exp(−rate · λ), and the named parameter is λ^power.
 
     If it is `logged`, the parameter is log(λ^power).

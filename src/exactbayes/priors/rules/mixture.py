@@ -11,19 +11,19 @@ from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.mixtures.mixture import Mixture, pick, picked
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior
+from exactbayes.priors.base import ConjugatePrior, Fault
 from exactbayes.statistics import Statistics, Term
 
 
 @dataclass(frozen=True)
-class MixturePrior(Prior[Statistics]):
+class MixturePrior(ConjugatePrior[Statistics]):
     """Every member is proper, so the posterior is too."""
 
-    members: tuple[Prior[Any], ...]
+    members: tuple[ConjugatePrior[Any], ...]
     weights: tuple[Term, ...]
 
     @classmethod
-    def of(cls, members: list[Prior[Any] | None], weights: Array) -> Self | None:
+    def of(cls, members: list[ConjugatePrior[Any] | None], weights: Array) -> Self | None:
         """None unless every member is conjugate and proper."""
         proper = [x for x in members if x is not None and x.is_proper()]
         return cls(tuple(proper), tuple(weights)) if len(proper) == len(members) else None
@@ -105,7 +105,7 @@ def flattened(law: Any, weight: Array = 1.0) -> tuple[list[Any], list[Array]]:
     return [x for parts, _ in inner for x in parts], [x for _, shares in inner for x in shares]
 
 
-def under(posterior: Prior[Any], distribution: Callable[[Any], Any]) -> Any:
+def under(posterior: ConjugatePrior[Any], distribution: Callable[[Any], Any]) -> Any:
     """`distribution(posterior)`, mixed over the members of a mixture. None if any is None."""
     if not isinstance(posterior, MixturePrior):
         return distribution(posterior)

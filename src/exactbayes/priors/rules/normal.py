@@ -12,12 +12,12 @@ from exactbayes.formulas import log_terms
 from exactbayes.formulas.log_terms import Terms, add, log_of, term_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients, show_exponential, show_power
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients, show_exponential, show_power
 from exactbayes.statistics import Moments, Term
 
 
 @dataclass(frozen=True)
-class NormalPrior(Prior[Moments]):
+class NormalPrior(ConjugatePrior[Moments]):
     """Density ∝ exp(slope · μ − precision · (μ − centre)² / 2); a slope only with no precision.
 
     The named parameter is μ, or exp(μ) if it is `exponentiated`.

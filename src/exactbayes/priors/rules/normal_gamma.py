@@ -10,14 +10,14 @@ from exactbayes.distributions import Distribution, LogStudentT, NormalInverseGam
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.formulas.log_terms import Terms, add
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, coefficients
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients
 from exactbayes.priors.rules.gamma import GammaPrior
 from exactbayes.priors.rules.normal import NormalPrior
 from exactbayes.statistics import Events, Moments
 
 
 @dataclass(frozen=True)
-class NormalGammaPrior(Prior[Moments]):
+class NormalGammaPrior(ConjugatePrior[Moments]):
     """The precision λ follows `spread`, and given λ the mean follows `mean` scaled by λ.
 
     Density ∝ λ^(shape − ½) exp(−λ · (rate + κ (μ − centre)² / 2)), where κ is `mean.precision`.

@@ -14,13 +14,13 @@ from exactbayes.formulas.log_terms import Terms, log_of
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array, where
 from exactbayes.numerics.special import log_ratio
-from exactbayes.priors.base import Fault, Prior, coefficients, show_power
+from exactbayes.priors.base import ConjugatePrior, Fault, coefficients, show_power
 from exactbayes.statistics import Term
 from exactbayes.statistics.extremes import Extremes
 
 
 @dataclass(frozen=True)
-class ParetoPrior(Prior[Extremes]):
+class ParetoPrior(ConjugatePrior[Extremes]):
     """Density ∝ θ^(−side · shape − 1), above `bound` if the side is 1 and below it if −1."""
 
     name: str

@@ -11,13 +11,13 @@ from exactbayes.errors import DataError, ModelError, show_number
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior
+from exactbayes.priors.base import ConjugatePrior, Fault
 from exactbayes.priors.rules.beta import BetaPrior
 from exactbayes.statistics import Term, Trials
 
 
 @dataclass(frozen=True)
-class PopulationPrior(Prior[Trials]):
+class PopulationPrior(ConjugatePrior[Trials]):
     """`found` successes so far, and `unseen` items that each succeed with one Beta(a, b) chance."""
 
     name: str

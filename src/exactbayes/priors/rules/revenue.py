@@ -10,7 +10,7 @@ from exactbayes.distributions.continuous.scaled_beta import ScaledBetaOrPrime
 from exactbayes.errors import ModelError
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior
+from exactbayes.priors.base import ConjugatePrior, Fault
 from exactbayes.statistics import Moments, Term
 
 # Few skewed amounts usually lack the large ones, and then show too little spread. These two
@@ -23,10 +23,10 @@ _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class RevenuePrior(Prior[Moments]):
+class RevenuePrior(ConjugatePrior[Moments]):
     """Jeffreys's priors for the rate and the mean amount. `squares` is relative to amount²."""
 
-    route: ClassVar[str] = "closed-form approximation"
+    is_exact: ClassVar[bool] = False
     has_formula: ClassVar[bool] = False
 
     name: str

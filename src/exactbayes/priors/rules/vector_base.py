@@ -10,14 +10,14 @@ from exactbayes.distributions.batch import Batch
 from exactbayes.errors import listed
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.triangles import Dependence
-from exactbayes.priors.base import Fault, Prior
+from exactbayes.priors.base import ConjugatePrior, Fault
 from exactbayes.statistics.vector_moments import VectorMoments
 
 # No name can hold a backtick, so it can join names in a fault's hyperparameter.
 _SEPARATOR = "`"
 
 
-class VectorPrior(Prior[VectorMoments]):
+class VectorPrior(ConjugatePrior[VectorMoments]):
     """A dataclass whose fields may be arrays, compared by value."""
 
     @abstractmethod

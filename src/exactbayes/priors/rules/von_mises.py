@@ -16,14 +16,14 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression, Name
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors.base import Fault, Prior, show_exponential
+from exactbayes.priors.base import ConjugatePrior, Fault, show_exponential
 from exactbayes.priors.rules.mixture import flattened
 from exactbayes.statistics import Term
 from exactbayes.statistics.resultants import Resultant
 
 
 @dataclass(frozen=True)
-class VonMisesPrior(Prior[Resultant]):
+class VonMisesPrior(ConjugatePrior[Resultant]):
     """Density ∝ exp(kappa · cos(θ − centre)) on the circle, which is always proper."""
 
     name: str

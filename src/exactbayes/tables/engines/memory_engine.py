@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _NUMPY_BLOCK, _COMPILED_BLOCK = 1 << 17, 1 << 20
 # A thread's work arrays are several times its block, and all together should stay below the table.
 _BLOCKS_PER_THREAD = 4
+# A compiled block costs about this many rows for each group, in time and in memory.
+_ROWS_PER_GROUP = 8
 # NumPy reduces this many rows in about the time that it takes to load the compiler.
 _FEWEST_COMPILED_ROWS = 2_000_000
 
@@ -81,7 +83,7 @@ def reduce_columns(
     # Each block costs time in proportion to the groups, so it takes more rows than there are
     # groups. The blocks do not depend on the number of threads, and so neither do the sums.
     if is_large and length:
-        parts = in_threads(compiled, blocks(length, max(_COMPILED_BLOCK, 2 * size)))
+        parts = in_threads(compiled, blocks(length, max(_COMPILED_BLOCK, _ROWS_PER_GROUP * size)))
     else:
         spans = blocks(length, max(_NUMPY_BLOCK, size))
         parts = in_threads(in_numpy, spans, max(len(spans) // _BLOCKS_PER_THREAD, 1))

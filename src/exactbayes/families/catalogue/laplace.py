@@ -1,9 +1,13 @@
 """Measurements with double-exponential errors."""
 
 from exactbayes.distributions import DoubleLomax
-from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
@@ -23,10 +27,9 @@ class Laplace(GammaRule):
         Entry("Laplace(m, s)", jeffreys="1/s"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "exp(-abs(x - loc) / scale) / (2 * scale)"
-        return self._written(density, "(-inf, inf)", "(-inf, inf)", "(0, inf)")
+        return Density(density, "(-inf, inf)")
 
     def exposure(self, ops: Operations, values: Values) -> Term:
         return ops.functions["abs"](values["x"] - values["loc"]) / values["factor"]

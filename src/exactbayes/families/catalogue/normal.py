@@ -6,11 +6,18 @@ from typing import ClassVar
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.families.base import Entry, Family, Slot, Values
+from exactbayes.families import regression
+from exactbayes.families.base import (
+    ConjugateFamily,
+    Density,
+    Entry,
+    Family,
+    Slot,
+    Values,
+    special,
+)
 from exactbayes.families.regression import SPREAD, Regression
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
-from exactbayes.formulas.tree import Apply, Expression
 from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior, NormalGammaPrior, NormalPrior
@@ -24,7 +31,7 @@ _JOINT_UPDATE = (
     "(kappa·mu + Σx)/(kappa + n), kappa + n, shape + n/2, "
     "scale + Σ(x − x̄)²/2 + kappa·n·(x̄ − mu)²/2(kappa + n)"
 )
-DENSITIES = {
+_DENSITIES = {
     "sigma": "exp(-(x - mu)**2 / (2 * sigma**2)) / (sigma * sqrt(2 * pi))",
     "variance": "exp(-(x - mu)**2 / (2 * variance)) / sqrt(2 * pi * variance)",
     "precision": "sqrt(precision / (2 * pi)) * exp(-precision * (x - mu)**2 / 2)",
@@ -36,7 +43,7 @@ _SCORES = {
 }
 
 
-class Normal(Family):
+class Normal(ConjugateFamily):
     """`y ~ Normal(mu, sigma)`, with the mean, the spread or both unknown."""
 
     outcome = Slot("x", "a Normal value", REAL)
@@ -50,7 +57,7 @@ class Normal(Family):
         Entry("Normal(0, variance=v)", "InverseGamma", _SPREAD_UPDATE, "StudentT", "1/v"),
         Entry("Normal(0, precision=t)", "Gamma", "shape + n/2, rate + Σx²/2", "StudentT", "1/t"),
         Entry("Normal(mu, s)", "NormalInverseGamma", _JOINT_UPDATE, "StudentT", "1/s"),
-        *Regression.entries,
+        *regression.ENTRIES,
     )
 
     @classmethod
@@ -60,13 +67,9 @@ class Normal(Family):
         # A subclass has another density, so a linear mean does not make it this regression.
         return Regression.from_call(responses, call, columns) if cls is Normal else None
 
-    @property
-    def likelihood(self) -> Likelihood:
-        density = DENSITIES[self.arguments[1].keyword]
-        return self._written(density, "(-inf, inf)", "(-inf, inf)", "(0, inf)")
-
-    def survival(self) -> Expression:
-        return Apply("normaltail", (self._in_roles(_SCORES[self.arguments[1].keyword]),))
+    def density(self) -> Density:
+        keyword = self.arguments[1].keyword
+        return Density(_DENSITIES[keyword], "(-inf, inf)", special("normaltail", _SCORES[keyword]))
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         ops, (mean, spread) = rows.operations, self.arguments

@@ -1,11 +1,15 @@
 """Lifetimes with a hazard that is a power of age."""
 
 from exactbayes.distributions import PowerBetaPrime
-from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
@@ -28,13 +32,9 @@ class Weibull(GammaRule):
         Entry("Weibull(shape=k, scale=s)", jeffreys="1/(k*s)"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "shape / scale * (x / scale)**(shape - 1) * exp(-(x / scale)**shape)"
-        return self._written(density, *["(0, inf)"] * 3)
-
-    def survival(self) -> Expression:
-        return self._in_roles("exp(-(x / scale)**shape)")
+        return Density(density, "(0, inf)", tail="exp(-(x / scale)**shape)")
 
     @property
     def power(self) -> float | None:

@@ -1,14 +1,18 @@
 """Proportions."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn
 
 import numpy as np
 
 from exactbayes.errors import ModelError
-from exactbayes.families.base import Entry, Family, JeffreysPrior, Slot
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Family,
+    JeffreysPrior,
+    Slot,
+)
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
@@ -31,10 +35,9 @@ class Beta(Family):
         ),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)"
-        return self._written(density, "(0, 1)", "(0, inf)", "(0, inf)")
+        return Density(density, "(0, 1)")
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         """Tibshirani's prior for a + b, flat in ψ(a) − ψ(b), which is orthogonal to it.
@@ -61,8 +64,3 @@ class Beta(Family):
             return sum(log_information(*pair) for x, pair in pairs if x.unknown) / 2
 
         return log_density
-
-    def _no_closed_form(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("a Beta likelihood has no conjugate prior, so quadrature reduces its rows")
-
-    reduce = predictive = named = shortfalls = _no_closed_form

@@ -6,8 +6,13 @@ import numpy as np
 
 from exactbayes.distributions import BetaBinomial
 from exactbayes.errors import ModelError, NotRegularError
-from exactbayes.families.base import Entry, JeffreysPrior, Slot, Values
-from exactbayes.families.binomial import TrialCounts
+from exactbayes.families.base import (
+    Entry,
+    JeffreysPrior,
+    Slot,
+    Values,
+)
+from exactbayes.families.catalogue.binomial import TrialCounts
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Name, names_in
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT
@@ -36,9 +41,8 @@ class Hypergeometric(TrialCounts):
         ),
     )
 
-    @property
-    def likelihood(self) -> NoReturn:
-        raise ModelError(
+    def why_no_density(self) -> str:
+        return (
             f"{Name(self.parameters[0])} in {self} is a whole number, so it has no density to "
             f"integrate or derive. Use the prior {self.conjugate.example()}, or 'flat'."
         )

@@ -9,9 +9,14 @@ import numpy as np
 from exactbayes import distributions
 from exactbayes.distributions.joint.array_valued import require_axes
 from exactbayes.errors import ModelError, listed, quote, suggest
-from exactbayes.families.base import Check, Entry, Family, Slot, Values
+from exactbayes.families.base import (
+    Check,
+    ConjugateFamily,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import Expression, Name
 from exactbayes.numerics.arrays import Array
@@ -34,7 +39,7 @@ _USAGE = (
 
 
 @dataclass(frozen=True, repr=False)
-class MultivariateNormal(Family):
+class MultivariateNormal(ConjugateFamily):
     """`(x, y) ~ MultivariateNormal(mu, cov)`. Either argument can be given a value by `bind`."""
 
     outcome = Slot("x", "a MultivariateNormal value", REAL)
@@ -137,9 +142,8 @@ class MultivariateNormal(Family):
         roots = require_covariance(self.spread_name, np.array(self.known_spread), definite=True)
         return (roots.whitening, roots.root) if self.is_precision else (roots.root, roots.whitening)
 
-    @property
-    def likelihood(self) -> Likelihood:
-        raise ModelError(
+    def why_no_density(self) -> str:
+        return (
             f"the model {self} is fitted only in closed form, which needs uncensored rows and a "
             f"conjugate prior. Use 'flat', 'jeffreys' or {self.jeffreys_prior(False).example()}."
         )

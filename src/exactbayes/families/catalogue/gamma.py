@@ -1,10 +1,15 @@
 """Waiting times: the gamma likelihood and the exponential."""
 
 from exactbayes.distributions import BetaPrime
-from exactbayes.families.base import Entry, JeffreysPrior, Slot, Values
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    JeffreysPrior,
+    Slot,
+    Values,
+    special,
+)
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Apply, Expression
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Operations, Rows, Term
@@ -38,15 +43,10 @@ class Exponential(_Waiting):
         Entry("Exponential(scale=m)", "InverseGamma", "shape + n, scale + Σx", "BetaPrime", "1/m"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
-        by_rate = self.arguments[0].keyword == "rate"
-        density = "rate * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale"
-        return self._written(density, "(0, inf)", "(0, inf)")
-
-    def survival(self) -> Expression:
-        by_rate = self.arguments[0].keyword == "rate"
-        return self._in_roles("exp(-rate * x)" if by_rate else "exp(-x / scale)")
+    def density(self) -> Density:
+        if self.arguments[0].keyword == "rate":
+            return Density("rate * exp(-rate * x)", "(0, inf)", tail="exp(-rate * x)")
+        return Density("exp(-x / scale) / scale", "(0, inf)", tail="exp(-x / scale)")
 
     def log_constant(self, ops: Operations, values: Values) -> Term:
         return ops.log(self._rate_factor(values))
@@ -97,16 +97,11 @@ class Gamma(_Waiting, GammaRows):
         ),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         by_rate = self.arguments[1].keyword == "rate"
         kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
-        return self._written(f"{kernel} * x**(shape - 1) / gamma(shape)", *["(0, inf)"] * 3)
-
-    def survival(self) -> Expression:
-        by_rate = self.arguments[1].keyword == "rate"
-        ends = ("shape", "rate * x" if by_rate else "x / scale")
-        return Apply("gammatail", tuple(map(self._in_roles, ends)))
+        tail = special("gammatail", "shape", "rate * x" if by_rate else "x / scale")
+        return Density(f"{kernel} * x**(shape - 1) / gamma(shape)", "(0, inf)", tail)
 
     def log_constant(self, ops: Operations, values: Values) -> Term:
         shape = values["shape"]

@@ -1,15 +1,25 @@
 """Families whose support ends at a parameter."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from exactbayes.distributions import DoublePareto
 from exactbayes.errors import NotRegularError
-from exactbayes.families.base import Check, Entry, Family, JeffreysPrior, Slot, Values
+from exactbayes.families.base import (
+    Check,
+    ConjugateFamily,
+    ConjugateForm,
+    Density,
+    Entry,
+    Family,
+    JeffreysPrior,
+    Slot,
+    Values,
+)
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Expression, Name
+from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE, Domain
-from exactbayes.priors import Prior
+from exactbayes.priors import ConjugatePrior
 from exactbayes.priors.rules.pareto import ParetoPrior
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.extremes import Extremes
@@ -25,7 +35,7 @@ def _not_regular(family: Family, end: str) -> NotRegularError:
     )
 
 
-class Uniform(Family):
+class Uniform(ConjugateFamily):
     """`y ~ Uniform(0, theta)`."""
 
     outcome = Slot("x", "a Uniform value", NON_NEGATIVE)
@@ -43,9 +53,8 @@ class Uniform(Family):
         ),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
-        return self._written("1 / upper", "(0, upper)", "(-inf, inf)", "(0, inf)")
+    def density(self) -> Density:
+        return Density("1 / upper", "(0, upper)")
 
     def reduce(self, rows: Rows, values: Values) -> Extremes:
         return Extremes.reduce(rows, 1.0, values["x"], 0.0)
@@ -68,6 +77,26 @@ class Uniform(Family):
 
     def shortfalls(self, hyperparameter: str, statistics: Extremes) -> dict[str, Term]:
         return {"too few rows" if hyperparameter == "shape" else "no row above 0": True}
+
+
+@dataclass(frozen=True)
+class _ParetoMinimum:
+    """The conjugate form where the shape is known and the minimum is not."""
+
+    keeps_rows = False
+
+    def reduce(self, rows: Rows, values: Values) -> Extremes:
+        ops, x, shape = rows.operations, values["x"], values["shape"]
+        return Extremes.reduce(rows, shape, -1.0 * x, (-1.0 - shape) * ops.log(x) + ops.log(shape))
+
+    def predictive(self, posterior: ParetoPrior, values: Values) -> DoublePareto:
+        return DoublePareto(posterior.shape, values["shape"], scale=posterior.bound)
+
+    def named(self, statistics: Extremes) -> dict[str, Term]:
+        return {"total_shape": statistics.exponent, "least": 0.0 - statistics.reach}
+
+    def shortfalls(self, hyperparameter: str, statistics: Extremes) -> dict[str, Term]:
+        return {"too few rows": True}
 
 
 class Pareto(GammaRule):
@@ -98,14 +127,10 @@ class Pareto(GammaRule):
         """The minimum's name, if it is unknown."""
         return self.arguments[1].unknown
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "shape * minimum**shape / x**(shape + 1)"
-        return self._written(density, "(minimum, inf)", "(0, inf)", "(0, inf)")
-
-    def survival(self) -> Expression | None:
         # A censored row could lie below an unknown minimum, which the support forbids.
-        return None if self._end else self._in_roles("(minimum / x)**shape")
+        return Density(density, "(minimum, inf)", None if self._end else "(minimum / x)**shape")
 
     def joint_checks(self, values: Values) -> list[Check]:
         rule = "{x} is below the minimum, {minimum}; a Pareto value is at least its minimum"
@@ -117,14 +142,12 @@ class Pareto(GammaRule):
     def log_constant(self, ops: Operations, values: Values) -> Term:
         return -1.0 * ops.log(values["x"])
 
-    def reduce(self, rows: Rows, values: Values) -> Any:
-        if not self._end:
-            return super().reduce(rows, values)
-        ops, x, shape = rows.operations, values["x"], values["shape"]
-        return Extremes.reduce(rows, shape, -1.0 * x, (-1.0 - shape) * ops.log(x) + ops.log(shape))
+    @property
+    def conjugate_form(self) -> ConjugateForm:
+        return _ParetoMinimum() if self._end else self
 
     @property
-    def conjugate(self) -> Prior[Any] | None:
+    def conjugate(self) -> ConjugatePrior[Any] | None:
         if self.parameters == (self._end,):
             return ParetoPrior.scale_invariant(self.parameters[0], side=-1)
         return super().conjugate
@@ -138,13 +161,3 @@ class Pareto(GammaRule):
         if self._end:
             raise _not_regular(self, self._end)
         return super().jeffreys_prior(joint)
-
-    def predictive(self, posterior: Any, values: Values) -> DoublePareto | None:
-        if not self._end:
-            return None
-        return DoublePareto(posterior.shape, values["shape"], scale=posterior.bound)
-
-    def named(self, statistics: Any) -> dict[str, Term]:
-        if not self._end:
-            return super().named(statistics)
-        return {"total_shape": statistics.exponent, "least": 0.0 - statistics.reach}

@@ -3,9 +3,15 @@
 from typing import Any, ClassVar
 
 from exactbayes.distributions import BetaBinomial
-from exactbayes.families.base import Check, Entry, Family, Slot, Values
+from exactbayes.families.base import (
+    Check,
+    ConjugateFamily,
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import BINARY, COUNT, PROBABILITY
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
@@ -16,7 +22,7 @@ PROBABILITY_SLOT = Slot("p", "a probability", PROBABILITY, ("p",), "alone", syno
 _JEFFREYS = "Beta(0.5, 0.5)"
 
 
-class BetaRule(Family):
+class BetaRule(ConjugateFamily):
     """A row's likelihood is a constant times powers of p and of 1 − p."""
 
     # Those of Jeffreys's prior, which depend on whether the trials or the successes are fixed.
@@ -48,9 +54,8 @@ class Bernoulli(BetaRule):
     slots = (PROBABILITY_SLOT,)
     entries = (Entry("Bernoulli(p)", "Beta", "a + Σx, b + n − Σx", "BetaBinomial", _JEFFREYS),)
 
-    @property
-    def likelihood(self) -> Likelihood:
-        return self._written("p**x * (1 - p)**(1 - x)", "0..1", "(0, 1)")
+    def density(self) -> Density:
+        return Density("p**x * (1 - p)**(1 - x)", "0..1")
 
     def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
         return BetaBinomial(1, posterior.a, posterior.b)
@@ -100,7 +105,6 @@ class Binomial(TrialCounts):
     )
     entries = (Entry("Binomial(t, p)", "Beta", "a + Σx, b + Σt − Σx", "BetaBinomial", _JEFFREYS),)
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "binomial(n, x) * p**x * (1 - p)**(n - x)"
-        return self._written(density, "0..n", "0..inf", "(0, 1)")
+        return Density(density, "0..n")

@@ -4,11 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from exactbayes import distributions
-from exactbayes.families.base import Entry, Slot, Values, role_name
-from exactbayes.families.normal import DENSITIES, Normal
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
+from exactbayes.families.catalogue.normal import Normal
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Apply, Expression, Name, substitute
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.tree import Apply, substitute
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.statistics import Events, Moments, Rows, Term
 from exactbayes.statistics.scatter import Scatter
@@ -30,14 +35,13 @@ class LogNormal(Normal):
         ),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
-        density = DENSITIES[self.arguments[1].keyword].replace("(x - mu)", "(log(x) - mu)")
-        return self._written(f"{density} / x", "(0, inf)", "(-inf, inf)", "(0, inf)")
-
-    def survival(self) -> Expression:
-        normal, x = super().survival(), Name(role_name("x"))
-        return substitute(normal, {x.name: Apply("log", (x,))})
+    def density(self) -> Density:
+        normal = super().density()
+        assert isinstance(normal.tail, Apply)
+        tail = substitute(normal.tail, {"x": parse_formula("log(x)")})
+        return Density(
+            normal.formula.replace("(x - mu)", "(log(x) - mu)") + " / x", "(0, inf)", tail
+        )
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         logs = rows.operations.log(values["x"])

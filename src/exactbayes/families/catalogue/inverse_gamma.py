@@ -1,9 +1,13 @@
 """Values whose reciprocals are gamma variables."""
 
 from exactbayes.distributions import BetaPrime
-from exactbayes.families.base import Entry, Slot, Values
-from exactbayes.families.gamma import GammaRows
-from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
+from exactbayes.families.catalogue.gamma import GammaRows
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
@@ -25,10 +29,9 @@ class InverseGamma(GammaRows):
         ),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "scale**shape * exp(-scale / x) / (x**(shape + 1) * gamma(shape))"
-        return self._written(density, *["(0, inf)"] * 3)
+        return Density(density, "(0, inf)")
 
     @property
     def power(self) -> float:

@@ -4,10 +4,15 @@ import math
 from typing import ClassVar
 
 from exactbayes.distributions import PowerBetaPrime
-from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+    special,
+)
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Apply, Expression, Number
+from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
@@ -31,14 +36,12 @@ class _Length(GammaRule):
     )
     may_underflow = True
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = f"{self.prefactor} * exp(-x**2 / (2 * scale**2))"
-        return self._written(density, "(0, inf)", "(0, inf)")
+        return Density(density, "(0, inf)", self._tail())
 
-    def survival(self) -> Expression:
-        ends = Number(self.dimensions / 2), self._in_roles("x**2 / (2 * scale**2)")
-        return Apply("gammatail", ends)
+    def _tail(self) -> str | Expression:
+        return special("gammatail", str(self.dimensions / 2), "x**2 / (2 * scale**2)")
 
     @property
     def power(self) -> float:
@@ -83,8 +86,8 @@ class Rayleigh(_Length):
     stays_conjugate_if_censored = True
     entries = _entries("Rayleigh", "n")
 
-    def survival(self) -> Expression:
-        return self._in_roles("exp(-x**2 / (2 * scale**2))")
+    def _tail(self) -> str:
+        return "exp(-x**2 / (2 * scale**2))"
 
 
 class Maxwell(_Length):

@@ -1,8 +1,7 @@
 """The times at which a drifting Brownian motion first reaches a level."""
 
-from exactbayes.families.base import Entry, Slot, Values
+from exactbayes.families.base import Density, Entry, Slot, Values
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.statistics import Operations, Term
@@ -22,10 +21,9 @@ class InverseGaussian(GammaRule):
         Entry("InverseGaussian(mu, k)", jeffreys="1/(mu**1.5*k)"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "sqrt(shape / (2 * pi * x**3)) * exp(-shape * x * (1 / x - 1 / mu)**2 / 2)"
-        return self._written(density, *["(0, inf)"] * 3)
+        return Density(density, "(0, inf)")
 
     def count(self, values: Values) -> Term:
         return 0.5

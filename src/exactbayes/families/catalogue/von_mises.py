@@ -1,26 +1,31 @@
 """Directions."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import i0e, i1e
 
-from exactbayes.families.base import Entry, Family, JeffreysPrior, Slot, Values
-from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.families.base import (
+    ConjugateFamily,
+    Density,
+    Entry,
+    JeffreysPrior,
+    Slot,
+    Values,
+)
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.priors.rules.von_mises import VonMisesPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.resultants import Resultant
 
-_ANGLE = Domain("in radians, between −2π and 2π", lambda x: abs(x) <= 2 * np.pi)
+_ANGLE = Domain("in radians, between −2π and 2π", lambda x: abs(x) <= 2 * np.pi, "(-pi, pi)")
 # The variance of cos x times κ², in powers of 1 / κ. The direct formula cancels from here on.
 _LARGE_KAPPA = 100.0
 _VARIANCE_SERIES = (1 / 2, 1 / 4, 3 / 8, 25 / 32, 65 / 32, 3219 / 512, 721 / 32)
 
 
-class VonMises(Family):
+class VonMises(ConjugateFamily):
     """`angle ~ VonMises(mu, kappa)`. It is conjugate if the concentration is known."""
 
     outcome = Slot("x", "a VonMises angle", _ANGLE)
@@ -33,15 +38,13 @@ class VonMises(Family):
         Entry("VonMises(0, k), VonMises(mu, k)", jeffreys="sqrt(A′(k)), where A = I₁/I₀"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         # Expanded, an unknown direction needs only two sums.
         cosine = (
             "cos(x) * cos(mu) + sin(x) * sin(mu)" if self.arguments[0].unknown else "cos(x - mu)"
         )
         density = f"exp(kappa * ({cosine})) / (2 * pi * besseli(0, kappa))"
-        written = self._written(density, "(-pi, pi)", "(-pi, pi)", "(0, inf)")
-        return replace(written, direction=self.arguments[0].unknown)
+        return Density(density, "(-pi, pi)", direction=self.arguments[0].unknown)
 
     def reduce(self, rows: Rows, values: Values) -> Resultant:
         kappa = values["kappa"]
@@ -61,14 +64,8 @@ class VonMises(Family):
 
         return log_density
 
-    def predictive(self, posterior: VonMisesPrior, values: Values) -> None:
-        return None
-
     def named(self, statistics: Resultant) -> dict[str, Term]:
         return {"sum_of_cosines": statistics.cosines, "sum_of_sines": statistics.sines}
-
-    def shortfalls(self, hyperparameter: str, statistics: Resultant) -> dict[str, Term]:
-        return {}
 
 
 def _log_information(kappa: Array, with_direction: bool) -> Array:

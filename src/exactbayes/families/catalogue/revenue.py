@@ -3,14 +3,20 @@
 from typing import Any, NoReturn
 
 from exactbayes.errors import ModelError
-from exactbayes.families.base import Check, Entry, Family, Slot, Values
+from exactbayes.families.base import (
+    Check,
+    ConjugateFamily,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.priors.rules.revenue import RevenuePrior
 from exactbayes.statistics import Moments, Rows, Term
 
 
-class Revenue(Family):
+class Revenue(ConjugateFamily):
     """`revenue ~ Revenue(m)`. A row is a visitor, with 0 for no purchase, and m is the mean row."""
 
     outcome = Slot("x", "a visitor's revenue", REAL)
@@ -24,9 +30,8 @@ class Revenue(Family):
         ),
     )
 
-    @property
-    def likelihood(self) -> NoReturn:
-        raise ModelError(
+    def why_no_density(self) -> str:
+        return (
             f"{self} uses only the mean and variance of the amounts, so it has no density, and "
             "takes no prior but its default. Leave the prior out, or fit who bought with "
             "Bernoulli and the amounts with Gamma, each with its own prior."

@@ -4,10 +4,14 @@ from dataclasses import replace
 
 from exactbayes.distributions import BetaGeometric, BetaNegativeBinomial
 from exactbayes.errors import ModelError
-from exactbayes.families.base import Entry, Slot, Values
-from exactbayes.families.binomial import PROBABILITY_SLOT, BetaRule
-from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import Expression, Name
+from exactbayes.families.base import (
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
+from exactbayes.families.catalogue.binomial import PROBABILITY_SLOT, BetaRule
+from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import COUNT, POSITIVE, Domain
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
@@ -32,12 +36,8 @@ class Geometric(BetaRule):
     stays_conjugate_if_censored = True
     entries = (Entry("Geometric(p)", "Beta", "a + n, b + Σx − n", "BetaGeometric", _JEFFREYS),)
 
-    @property
-    def likelihood(self) -> Likelihood:
-        return self._written("p * (1 - p)**(x - 1)", "1..inf", "(0, 1)")
-
-    def survival(self) -> Expression:
-        return self._in_roles("(1 - p)**x")
+    def density(self) -> Density:
+        return Density("p * (1 - p)**(x - 1)", "1..inf", tail="(1 - p)**x")
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
         successes = values.get("observed", 1.0)
@@ -64,10 +64,9 @@ class NegativeBinomial(BetaRule):
         Entry("NegativeBinomial(r, p)", jeffreys="has no formula; give a prior"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
+    def density(self) -> Density:
         density = "gamma(x + r) / (gamma(r) * factorial(x)) * p**r * (1 - p)**x"
-        return self._written(density, "0..inf", "(0, inf)", "(0, 1)")
+        return Density(density, "0..inf")
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
         ops, failures, r = rows.operations, values["x"], values["r"]

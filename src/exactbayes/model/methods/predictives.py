@@ -11,19 +11,19 @@ from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.computed.integrated_counts import IntegratedCounts
 from exactbayes.errors import ModelError
 from exactbayes.families import Family
-from exactbayes.families.base import Values, role_name
+from exactbayes.families.base import ConjugateForm, Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import ONE, Name, names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.priors import Prior
+from exactbayes.priors import ConjugatePrior
 from exactbayes.priors.integrating.likelihood_kernel import bounded_density, fixed_ends
-from exactbayes.priors.integrating.numerical import NumericalPrior
-from exactbayes.quadrature.kernels import At, Gap, formula_kernel
+from exactbayes.quadrature.kernels import At, Gap, Kernel, formula_kernel
 from exactbayes.quadrature.lifetimes import Lifetime
 from exactbayes.quadrature.lines import Point
 from exactbayes.quadrature.marginal import Marginal
 from exactbayes.quadrature.nested import Axis, Problem
+from exactbayes.quadrature.solution import Solution
 from exactbayes.statistics import Statistics, Term
 from exactbayes.tables.engines.array_rows import ArrayRows
 
@@ -39,7 +39,8 @@ class _ConjugateEvidence:
     """The kernel of a new row under a closed-form posterior."""
 
     family: Family
-    prior: Prior[Any]
+    form: ConjugateForm
+    prior: ConjugatePrior[Any]
     statistics: Statistics
 
     def log(self, at: At, group: Array) -> tuple[Array, Array]:
@@ -47,7 +48,7 @@ class _ConjugateEvidence:
             role: at[role_name(role)].value if role_name(role) in at else 1.0
             for role in self.family.formulas
         }
-        row = self.family.reduce(
+        row = self.form.reduce(
             _SingleRows(group.size, np.arange(group.size), group.size, None), values
         )
         log = self.prior.update(self.statistics.map(lambda x: x[group])).log_evidence(row)
@@ -62,41 +63,60 @@ class _ConjugateEvidence:
         return np.empty((1, 0))
 
 
-def integrated_predictive(
-    family: Family, prior: Prior[Any], posterior: Prior[Any], statistics: Statistics, values: Values
+def by_conjugate_evidence(
+    family: Family,
+    form: ConjugateForm,
+    prior: ConjugatePrior[Any],
+    statistics: Statistics,
+    values: Values,
 ) -> Distribution:
-    likelihood, shape = family.likelihood, np.shape(statistics.n)
-    x, support = likelihood.variable, fixed_ends(likelihood)
-    group, *columns = np.broadcast_arrays(
-        np.arange(np.size(statistics.n)).reshape(shape), *values.values()
+    likelihood = family.likelihood
+    ranges = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
+    inside = formula_kernel(
+        bounded_density(replace(likelihood, density=ONE), tuple(ranges)), ranges
     )
+    posterior = Problem({}, [_ConjugateEvidence(family, form, prior, statistics), inside])
+    return _of_new_row(family, posterior, [], np.zeros(np.shape(statistics.n)), values)
+
+
+def by_integration(
+    family: Family, solution: Solution, groups: tuple[int, ...], values: Values
+) -> Distribution:
+    if len(solution.names) > 2:
+        raise ModelError(
+            "a predictive over three parameters needs four nested integrals, which is too "
+            "slow. Draw the parameters with sample(), and simulate new rows from those."
+        )
+    likelihood, tail = family.likelihood, family.survival()
+    ranges = {likelihood.variable: fixed_ends(likelihood)}
+    ranges |= [*likelihood.parameters, *likelihood.constants]
+    row = formula_kernel(bounded_density(likelihood, tuple(ranges)), ranges)
+    joint = Problem(solution.problem.axes, [*solution.problem.kernels, row])
+    survival = formula_kernel(tail, ranges) if tail is not None and solution.names[1:] else None
+    log_mass = solution.log_mass.reshape(groups)
+    return _of_new_row(family, joint, list(solution.names), log_mass, values, survival)
+
+
+def _of_new_row(
+    family: Family,
+    joint: Problem,
+    parameters: list[str],
+    log_mass: Array,
+    values: Values,
+    survival: Kernel | None = None,
+) -> Distribution:
+    """The marginal of the row in `joint`, whose mass in each group is exp(`log_mass`)."""
+    likelihood = family.likelihood
+    x, support = likelihood.variable, fixed_ends(likelihood)
+    groups = np.arange(log_mass.size).reshape(log_mass.shape)
+    group, *columns = np.broadcast_arrays(groups, *values.values())
     fixed = {
         role_name(role): Point.at(column.ravel())
         for role, column in zip(values, columns, strict=True)
     }
-    axes = {x: Axis(support.lower, support.upper)}
-    survival = None
-    if isinstance(posterior, NumericalPrior):
-        solution = posterior.solution
-        if len(solution.names) > 2:
-            raise ModelError(
-                "a predictive over three parameters needs four nested integrals, which is too "
-                "slow. Draw the parameters with sample(), and simulate new rows from those."
-            )
-        ranges = {x: support, **dict(likelihood.parameters), **dict(likelihood.constants)}
-        row = formula_kernel(bounded_density(likelihood, tuple(ranges)), ranges)
-        problem = Problem(axes | dict(solution.problem.axes), [*solution.problem.kernels, row])
-        names, log_mass = [x, *solution.names], solution.log_mass[group.ravel()]
-        if len(solution.names) == 2 and (tail := family.survival()) is not None:
-            survival = formula_kernel(tail, ranges)
-    else:
-        ranges = {x: support, **dict(likelihood.constants)}
-        inside = formula_kernel(
-            bounded_density(replace(likelihood, density=ONE), tuple(ranges)), ranges
-        )
-        problem = Problem(axes, [_ConjugateEvidence(family, prior, statistics), inside])
-        names, log_mass = [x], np.zeros(group.size)
-    arguments = problem, names, group.ravel(), fixed, log_mass, f"a new {Name(family.response)}"
+    problem = Problem({x: Axis(support.lower, support.upper), **joint.axes}, joint.kernels)
+    subject, masses = f"a new {Name(family.response)}", log_mass.ravel()[group.ravel()]
+    arguments = problem, [x, *parameters], group.ravel(), fixed, masses, subject
     marginal = Marginal(*arguments) if survival is None else Lifetime(survival, *arguments)
     member = np.arange(group.size).reshape(group.shape)
     if not likelihood.integers:

@@ -8,9 +8,15 @@ import numpy as np
 
 from exactbayes.distributions import DirichletMultinomial
 from exactbayes.errors import ModelError, quote
-from exactbayes.families.base import Argument, Check, Entry, Family, Slot, Values
+from exactbayes.families.base import (
+    Argument,
+    Check,
+    ConjugateFamily,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT, PROBABILITY
@@ -22,7 +28,7 @@ from exactbayes.statistics.scatter import BinomialScatter
 _SHARED = ("DirichletMultinomial", "Dirichlet(0.5)")
 
 
-class _Shares(Family):
+class _Shares(ConjugateFamily):
     outcome = Slot("x", "a Multinomial count", COUNT)
     # The model does not name the number of draws. `predictive` takes it, and by default it is 1.
     slots = (
@@ -45,9 +51,8 @@ class _Shares(Family):
             )
         return Argument("n", None, ONE), Argument("p", given[0].name, ONE)
 
-    @property
-    def likelihood(self) -> Likelihood:
-        raise ModelError(
+    def why_no_density(self) -> str:
+        return (
             f"the model {self} has only its closed form, so its prior must be a Dirichlet, "
             "'jeffreys', 'flat' or 'haldane'. Write one such as 'Dirichlet(2)'."
         )

@@ -3,9 +3,14 @@
 from typing import Any
 
 from exactbayes.distributions import GammaPoisson
-from exactbayes.families.base import Check, Entry, Slot, Values
+from exactbayes.families.base import (
+    Check,
+    Density,
+    Entry,
+    Slot,
+    Values,
+)
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.numerics.domains import COUNT, NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Events, Operations, Rows, Term
@@ -28,9 +33,8 @@ class Poisson(GammaRule):
         Entry("Poisson(r * t)", "Gamma", "shape + Σx, rate + Σt", "GammaPoisson", "1/sqrt(r)"),
     )
 
-    @property
-    def likelihood(self) -> Likelihood:
-        return self._written("rate**x * exp(-rate) / factorial(x)", "0..inf", "(0, inf)")
+    def density(self) -> Density:
+        return Density("rate**x * exp(-rate) / factorial(x)", "0..inf")
 
     def joint_checks(self, values: Values) -> list[Check]:
         if isinstance(exposure := values["exposure"], float) and exposure > 0:

@@ -1,0 +1,1 @@
+"""The families that the model notation can name. Every module here is loaded."""
