@@ -8,6 +8,7 @@ import harness
 SUITES = (
     "intervals",
     "tables",
+    "reading",
     "catalogue",
     "sampling",
     "quadrature",

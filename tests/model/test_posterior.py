@@ -182,7 +182,7 @@ def test_predictive_takes_the_known_columns():
         (lambda: bernoulli().summary(interval="hpd"), "'equal-tailed' or 'hdi'"),
         (lambda: bernoulli(missing="skip"), "'error' or 'drop'"),
         (lambda: bernoulli(by=["g", "g"]), "distinct names"),
-        (lambda: bernoulli(by="G"), "no column 'G'. Did you mean 'g'"),
+        (lambda: bernoulli(by="gg"), "no column 'gg'. Did you mean 'g'"),
         (lambda: bernoulli(weights=[1, 2]), "column's name"),
         (lambda: bernoulli().update({"x": [1]}), "no column 'y'"),
         (lambda: eb.fit(DATA, "y ~ Bernoulli(p)"), "model comes first"),

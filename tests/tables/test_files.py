@@ -49,7 +49,7 @@ def test_keys_stay_as_typed_unless_all_are_plain_integers(write, keys, groups):
 
 
 def test_a_later_file_may_turn_integer_keys_to_text(write):
-    post = eb.fit(BERNOULLI, write("g,y\n7,1\n"), by="g").update(write("g,y\n7,1\nx,0\n"))
+    post = eb.fit(BERNOULLI, write("g,y\n7,1\n"), by="g").update(write("g,y\nx,0\n7,1\n", "b.csv"))
     assert (post.groups, list(post.statistics["n"])) == (["7", "x"], [2, 1])
 
 
@@ -61,7 +61,7 @@ def test_a_later_file_may_turn_integer_keys_to_text(write):
         ("g,y\na,5\na,no\n", "row 2: y = 'no' is text"),
         ("g,y\na,1\na,NA\n", "row 2: y is missing"),
         ("g,y\na,1\n,1\n", "row 2: g is missing"),
-        ("g,y\na,1\na,1,234\n", "line 3 does not have the same fields as the header"),
+        ("g,y\na,1\na,1,234\n", "line 3.*does not have the same fields as the header"),
         ("g,y\né,1\n".encode("latin-1"), "UTF-8"),
         ("g,y,y\na,1,2\n", "same name"),
         ("", "is empty"),

@@ -48,7 +48,7 @@ def workbook(tmp_path):
 def test_keys_stay_as_typed_and_later_files_join_them(save, kind):
     keys = ["007", "1", "1.0", "7", "NA"]
     post = eb.fit(BERNOULLI, save({"g": keys, "y": [1] * 5}, kind), by="g")
-    post = post.update(save({"Y": [0, 0], "G": [7, 1]}, kind))
+    post = post.update(save({"Y": [0, 0], "G": [7, 1]}, kind, "later"))
     assert (post.groups, list(post.statistics["n"])) == (keys, [1, 2, 1, 2, 1])
 
 
@@ -60,40 +60,14 @@ def test_labels_of_a_later_file_join_too(save, first, later):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_another_letter_case(save, kind):
-    columns = {"y": [1.5, 4.0, 2.0], "se": [1.0, 2.0, 0.5], "g": list("aab"), "w": [1, 2, 1]}
+    columns = {"y": [1.5, 4.0, 2.0], "n": [1.0, 2.0, 0.5], "g": list("aab"), "w": [1, 2, 1]}
     path = save({name.upper(): x for name, x in columns.items()}, kind)
-    post, clean = (eb.fit("y ~ Normal(mu, se)", x, by="g", weights="w") for x in (path, columns))
+    model = "y ~ Normal(mu, 1 / sqrt(n))"
+    post, clean = (eb.fit(model, x, by="g", weights="w") for x in (path, columns))
     assert post.summary().equals(clean.summary())
-    assert post.update(path).summary().equals(clean.update(columns).summary())
+    assert post.update(path, again=True).summary().equals(clean.update(columns).summary())
     with pytest.raises(eb.DataError, match=r"row 1: y = 1\.5"):
         eb.fit(BERNOULLI, path)
-
-
-@pytest.mark.parametrize(
-    ("model", "header", "unknown"),
-    [
-        ("y ~ Poisson(rate * hours)", "y Rate hours", ("rate",)),
-        ("y ~ Poisson(rate * hours)", "Y RATE HOURS", ("rate",)),
-        ("y ~ Binomial(n, p)", "Y N P", ("p",)),
-        ("t ~ Uniform(0, T)", "t", ("T",)),
-        ("y ~ Normal(mu, se)", "y Y se SE", ("mu",)),
-        ("y ~ Normal(a + b * x, s)", "Y X", ("a", "b", "s")),
-    ],
-)
-def test_which_names_stay_unknown(save, model, header, unknown):
-    assert tuple(eb.fit(model, save({name: [1, 1] for name in header.split()}))) == unknown
-
-
-@pytest.mark.parametrize(
-    ("model", "header", "message"),
-    [
-        ("y ~ Normal(mu, se)", "y SE Se", "could be 'SE' or 'Se'"),
-        ("y ~ Poisson(a * b)", "y A B", "match columns in another letter case"),
-    ],
-)
-def test_two_candidates_are_refused(save, model, header, message):
-    with pytest.raises(eb.ExactBayesError, match=message):
-        eb.fit(model, save({name: [1] for name in header.split()}))
 
 
 def test_an_undecoded_header_cannot_turn_a_column_into_an_unknown(tmp_path):

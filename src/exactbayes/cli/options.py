@@ -40,7 +40,8 @@ files = click.argument(
     nargs=-1,
     required=True,
     metavar="FILE...",
-    help="CSV, TSV, Parquet, JSON Lines or xlsx files, globs, or - for standard input.",
+    help="CSV, TSV, JSON, Parquet, Feather or xlsx files, globs, folders of Parquet, or - for "
+    "standard input.",
 )
 model = click.argument("model", help="Such as 'hits ~ Binomial(at_bats, p)'.")
 state = click.argument("state", type=PATH, help="A posterior that fit --save wrote.")
@@ -82,6 +83,12 @@ _reading = _together(
     click.option("--delimiter", metavar="MARK", help="What parts the fields, such as ';' or tab."),
     click.option("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
     click.option("--thousands", metavar="MARK", help="The thousands separator, such as ','."),
+    click.option(
+        "--na",
+        multiple=True,
+        metavar="TEXT",
+        help="Marks a missing value, such as '.'. May repeat.",
+    ),
     click.option("--skip-rows", default=0, metavar="N", help="Lines above the header."),
     click.option(
         "--skip-footer", default=0, metavar="N", help="Rows of totals or notes at the end."

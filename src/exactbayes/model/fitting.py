@@ -10,10 +10,9 @@ from exactbayes.families.censored import Censored
 from exactbayes.model.fit_state import FitState
 from exactbayes.model.ledger import recorded
 from exactbayes.model.methods.choosing import method_for
-from exactbayes.model.notation import bind_model, bind_to_header
+from exactbayes.model.notation import bind_to_table
 from exactbayes.model.posterior import Posterior
 from exactbayes.priors.reading.specification import PriorLike
-from exactbayes.tables.header import Header
 from exactbayes.tables.job import Job, Missing
 from exactbayes.tables.sources import open_source
 
@@ -91,13 +90,9 @@ class Request:
         return FitState.of(job, method, source.reduce(job), source.library, unused)
 
     def _family(self, columns: Sequence[str], keys: tuple[str, ...]) -> Family:
-        if not isinstance(model := self.model, str):
-            family = model
-        elif isinstance(columns, Header):
-            taken = [name for name in (*keys, self.weights, self.observed) if isinstance(name, str)]
-            family = bind_to_header(model, columns, taken)
-        else:
-            family = bind_model(model, tuple(columns))
+        taken = tuple(x for x in (*keys, self.weights, self.observed) if isinstance(x, str))
+        model = self.model
+        family = bind_to_table(model, columns, taken) if isinstance(model, str) else model
         if self.known:
             family = _bound(family, self.known)
         return family if self.observed is None else Censored.of(family, self.observed)

@@ -1,19 +1,19 @@
 """From `column ~ Family(arguments)` and a table's column names to a `Family`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 
-from exactbayes.errors import ModelError, closest, quote, suggest
+from exactbayes.errors import ModelError, closest, listed, quote, suggest
 from exactbayes.families import CATALOGUE, Argument, Family, Slot
 from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.families.roles import ROLES
 from exactbayes.formulas.evaluation import ARITHMETIC, evaluate
 from exactbayes.formulas.parser import Call, parse_model
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, walk
-from exactbayes.tables.header import UNDECODED, Header, fold, matches
+from exactbayes.tables.header import UNDECODED, Header, fold, matches, position
 from exactbayes.tables.job import require_column
 
 # What every engine can compute from columns.
@@ -47,46 +47,73 @@ def bind_model(text: str, columns: tuple[str, ...]) -> Family:
     return family
 
 
-def bind_to_header(text: str, header: Header, taken: Collection[str]) -> Family:
+def bind_to_table(text: str, columns: Sequence[str], taken: tuple[str, ...]) -> Family:
     """As `bind_model`, where a name may also be a column in another letter case.
 
     `taken` has the columns that options such as `by` name.
     """
+    if isinstance(columns, Header):  # a file can say better why it lacks a column
+        responses, call = parse_model(text)
+        # Bytes that are not text may hide a column that the model names.
+        is_garbled = any(UNDECODED in column for column in columns)
+        hidden = [x for x in _argument_names(call) if is_garbled and not x.isascii()]
+        for name in (*responses, *hidden):
+            columns.require(name)
+    return _only_reading(text, tuple(columns), taken)
+
+
+def _argument_names(call: Call) -> Sequence[str]:
+    return names_in(*call.positional, *call.keywords.values())
+
+
+@lru_cache(maxsize=256)
+def _only_reading(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Family:
+    """Each name that matches only in another letter case is a column or an unknown."""
     responses, call = parse_model(text)
-    for response in responses:
-        header.require(response)
-    arguments = names_in(*call.positional, *call.keywords.values())
-    names = [x for x in arguments if x not in header]
+    arguments = _argument_names(call)
+    certain = [x for x in (*responses, *taken) if matches(x, columns)]
     # In t ~ Uniform(0, T), the column t has its role already.
-    claimed = {fold(x) for x in (*responses, *taken, *(x for x in arguments if x in header))}
-    loose = [x for x in names if matches(x, header) and (x in taken or fold(x) not in claimed)]
-    if any(UNDECODED in column for column in header):  # it may hide a column that the model names
-        for name in names:
-            if not name.isascii():
-                header.require(name)
-    keywords = {k for slot in getattr(CATALOGUE.get(call.name), "slots", ()) for k in slot.keywords}
+    claimed = {fold(x) for x in (*certain, *(x for x in arguments if x in columns))}
+    loose = [x for x in arguments if fold(x) not in claimed and matches(x, columns)]
+    readings: dict[tuple[str, ...], Family] = {}
     refusals = []
-    # As few as possible stay unknown, and for choice those named like the family's arguments.
+    # A long regression has too many subsets, so at most two names are unknown, or all are.
     for count in sorted({0, 1, 2, len(loose)}):
-        readings: dict[tuple[str, ...], Family] = {}
+        if () in readings and count == 2 < len(loose):
+            continue  # where all may be columns, a second reading frees just one
         for unknown in combinations(loose, count):
-            known = [name for name in loose if name not in unknown]
+            known = dict.fromkeys((*columns, *certain, *(x for x in loose if x not in unknown)))
             try:
-                readings[unknown] = bind_model(
-                    text, tuple(dict.fromkeys((*header, *responses, *known)))
-                )
+                readings[unknown] = bind_model(text, tuple(known))
             except ModelError as error:
                 refusals.append(error)
-        usual = [x for x in readings if keywords.issuperset(x)] or list(readings)
-        if len(usual) == 1:
-            return readings[usual[0]]
-        if usual:
-            listed = " and ".join(map(quote, dict.fromkeys(x for choice in usual for x in choice)))
-            raise ModelError(
-                f"{listed} match columns in another letter case, and the model needs an unknown. "
-                "Write the columns exactly as the header does, and give each unknown another name."
-            )
-    raise refusals[0]
+            if len(readings) == 2:
+                raise _two_readings(readings, columns)
+    if not readings:
+        raise refusals[0]
+    return readings.popitem()[1]
+
+
+def _two_readings(readings: dict[tuple[str, ...], Family], columns: Sequence[str]) -> ModelError:
+    one, other = readings
+    spelling = {
+        name: quote(columns[position(name, columns)])
+        for name in (*one, *other)
+        if (name in one) != (name in other)
+    }
+
+    def worded(unknown: tuple[str, ...]) -> str:
+        roles = [
+            f"{quote(name)} is " + ("an unknown" if name in unknown else f"the column {column}")
+            for name, column in spelling.items()
+        ]
+        return listed(roles)
+
+    return ModelError(
+        f"the model has two readings, as the table has {listed([*spelling.values()])} in another "
+        f"letter case: either {worded(one)}, or {worded(other)}. Write a column exactly as the "
+        "table does, and give an unknown another name."
+    )
 
 
 def _match_slots(kind: type[Family], call: Call) -> list[tuple[str, Expression]]:
@@ -105,9 +132,9 @@ def _match_slots(kind: type[Family], call: Call) -> list[tuple[str, Expression]]
     if len(call.positional) > sum(not slot.keyword_only for slot in kind.slots):
         raise ModelError(f"{call.name} has too many unnamed arguments. {usage}")
     matched = []
-    for position, slot in enumerate(kind.slots):
+    for place, slot in enumerate(kind.slots):
         given = [(k, call.keywords[k]) for k in slot.keywords if k in call.keywords]
-        given += [(slot.keywords[0], x) for x in call.positional[position : position + 1]]
+        given += [(slot.keywords[0], x) for x in call.positional[place : place + 1]]
         if len(given) != 1:
             choices = " or ".join(slot.keywords)
             raise ModelError(f"{call.name} needs its {choices} exactly once. {usage}")
@@ -188,9 +215,9 @@ def _misplaced_unknown(
     del others[slot.usual_keyword(keyword)]
     if others and len(unknowns) == 1:
         advice += f" It can also be given as {' or '.join(other + '=' for other in others)}."
-    listed = " and ".join(map(quote, unknowns))
+    absent = " and ".join(map(quote, unknowns))
     return ModelError(
-        f"{keyword} = {quote(str(formula))} must be {rule}, and the table has no column {listed}. "
+        f"{keyword} = {quote(str(formula))} must be {rule}, and the table has no column {absent}. "
         + advice
     )
 

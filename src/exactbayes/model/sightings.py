@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from exactbayes.errors import DataError, ExactBayesError
 from exactbayes.model import fingerprints
 from exactbayes.model.fingerprints import Content, digest
-from exactbayes.tables.files.locating import locate
+from exactbayes.tables.files.locating import locate, partition
 from exactbayes.tables.files.options import File
 
 _T = TypeVar("_T")
@@ -60,7 +59,8 @@ class Sighting:
     is_pipe: bool = False
 
     def __post_init__(self) -> None:
-        self._partition = _partition(self.given.absolute()) or _partition(Path(self.path))
+        folders = partition(self.given.absolute()) or partition(Path(self.path))
+        self._partition = "/".join(reversed(folders))
         self._stamp, self._head = _glance(self.path)
 
     def has_changed(self) -> bool:
@@ -114,11 +114,6 @@ def _glance(path: str) -> tuple[tuple[int, ...], bytes]:
         stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         file.seek(0)  # outside Linux, the copy of a pipe shares its offset
         return stamp, file.read(_HEAD)
-
-
-def _partition(path: Path) -> str:
-    folders = Path(os.path.normpath(path)).parent.parts
-    return "/".join(takewhile(lambda folder: "=" in folder[1:], reversed(folders)))
 
 
 def only(sightings: Sequence[Sighting]) -> File:

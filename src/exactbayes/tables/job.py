@@ -1,20 +1,20 @@
 """What to reduce, and the rules that each row must meet. Shared by every engine."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from exactbayes.errors import DataError, ModelError, RowError, quote, show_number, suggest
+from exactbayes.errors import DataError, RowError, quote, show_number
 from exactbayes.families import Check, Family
 from exactbayes.families.base import Values
 from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.base import Reducer
-from exactbayes.tables.header import Header
+from exactbayes.tables import header
 from exactbayes.tables.totals import Totals
 
 Missing = Literal["error", "drop"]
@@ -42,10 +42,6 @@ class Job:
     def require_columns(self, available: Sequence[str]) -> None:
         for name in (*self.numeric_columns, *self.by):
             require_column(name, available)
-            if available.count(name) > 1:
-                raise DataError(
-                    f"the table has two columns with the same name, {quote(name)}. Rename one."
-                )
 
     @cached_property
     def _formulas(self) -> dict[str, Expression]:
@@ -94,12 +90,11 @@ class Job:
         return RowError(position, f"{broken.complaint.format(**shown)}. Correct or remove the row.")
 
 
-def require_column(name: str, available: Collection[str]) -> None:
-    if isinstance(available, Header):
+def require_column(name: str, available: Sequence[str]) -> None:
+    if isinstance(available, header.Header):
         available.require(name)
-    elif name not in available:
-        advice = suggest(name, available, "columns")
-        raise ModelError(f"the table has no column {quote(name)}. {advice}")
+    else:
+        header.position(name, available)
 
 
 def not_a_number(position: int, column: str, value: object) -> DataError:

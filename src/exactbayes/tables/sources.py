@@ -8,9 +8,11 @@ import numpy as np
 
 from exactbayes.errors import DataError, quote
 from exactbayes.families.catalogue.categorical import Categorical
-from exactbayes.tables.columns import Column, as_column
+from exactbayes.tables import totals_rows
+from exactbayes.tables.columns import Column, as_column, as_numbers
 from exactbayes.tables.engines.memory_engine import reduce_columns
 from exactbayes.tables.files.options import File, are_paths
+from exactbayes.tables.header import positions
 from exactbayes.tables.job import Job
 from exactbayes.tables.labels import count_labels
 from exactbayes.tables.totals import Totals
@@ -69,7 +71,7 @@ def _open_frame(data: Any) -> Source:
     from exactbayes.tables.engines.lazy import open_lazy
 
     if (lazy := open_lazy(data)) is not None:
-        return lazy
+        return _LazyInAnyCase(lazy.names, lazy.library, lazy, data)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return _Columns(_text_only(frame.columns), frame.get_column, "polars")
@@ -94,6 +96,45 @@ def _pandas_columns(frame: Any) -> "_Columns":
     return _Columns(names + levels, column, "pandas")
 
 
+def _spelling(job: Job, names: Sequence[str]) -> dict[str, str]:
+    """The table's name for each of the job's columns."""
+    return {x: names[k] for x, k in positions((*job.numeric_columns, *job.by), names).items()}
+
+
+@dataclass(frozen=True)
+class _LazyInAnyCase:
+    """Engines know columns only as the job spells them, so the frame is renamed first."""
+
+    names: Sequence[str]
+    library: str
+    table: Source
+    frame: Any
+
+    def reduce(self, job: Job) -> Totals:
+        typed = {x: name for name, x in _spelling(job, self.names).items() if x != name}
+        if not typed:
+            return self.table.reduce(job)
+        from exactbayes.tables.engines.lazy import open_lazy
+
+        renamed = open_lazy(_renamed(self.frame, self.names, typed))
+        assert renamed is not None
+        return renamed.reduce(job)
+
+
+def _renamed(frame: Any, names: Sequence[str], new: Mapping[str, str]) -> Any:
+    frame = frame.to_native() if hasattr(frame, "__narwhals_lazyframe__") else frame
+    frame = frame.to_spark() if hasattr(type(frame), "to_spark") else frame
+    names = [new.get(x, x) for x in names]
+    if hasattr(type(frame), "toDF"):  # Spark
+        return frame.toDF(*names)
+    if hasattr(type(frame), "project"):  # DuckDB
+        quoted = ('"' + name.replace('"', '""') + '"' for name in names)
+        return frame.project(", ".join(f"#{k} AS {name}" for k, name in enumerate(quoted, 1)))
+    if hasattr(type(frame), "reset_index"):  # Dask, whose index may be one of the columns
+        return (frame.reset_index() if frame.index.name in new else frame).rename(columns=new)
+    return frame.rename(new)
+
+
 @dataclass(frozen=True)
 class _Columns:
     """A table in memory."""
@@ -103,9 +144,8 @@ class _Columns:
     library: str
 
     def reduce(self, job: Job) -> Totals:
-        columns = {
-            name: as_column(name, self.column(name)) for name in (*job.numeric_columns, *job.by)
-        }
+        spelling = _spelling(job, self.names)
+        columns = {name: as_column(name, self.column(x)) for name, x in spelling.items()}
         lengths = {name: len(x) for name, x in columns.items() if x.shape}
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"{quote(name)} has {n}" for name, n in lengths.items())
@@ -115,4 +155,9 @@ class _Columns:
             name: x if x.shape else np.broadcast_to(x, length) for name, x in columns.items()
         }
         numeric = {name: full[name] for name in job.numeric_columns}
-        return reduce_columns(job, numeric, {name: full[name] for name in job.by})
+        totals = reduce_columns(job, numeric, {name: full[name] for name in job.by})
+        if len(numeric) < len(self.names) and length * len(self.names) <= totals_rows.FEW_CELLS:
+            numbers = [as_numbers(name, x, 0)(slice(0, length)) for name, x in numeric.items()]
+            remedy = "If it is data, change that label or drop that column."
+            totals_rows.search_table(job, self.names, numbers, self.column, remedy)
+        return totals

@@ -1,145 +1,157 @@
-"""Read CSV and its kin, a few megabytes at a time, with Arrow's parser."""
+"""Read CSV and its kin, a few megabytes at a time. Arrow's parser takes whatever `cut` cannot."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, partial
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from exactbayes.errors import quote
 from exactbayes.numerics.arrays import Array
-from exactbayes.tables.files.blocks import TOP_ROWS, Block, Cells, as_rows, mask, trimmed
+from exactbayes.numerics.kernels import may_compile
+from exactbayes.tables.files.blocks import TOP_ROWS, Block, Cells, Reader, as_rows, is_filled
 from exactbayes.tables.files.locating import Located
+from exactbayes.tables.files.numerals import WORDS
 from exactbayes.tables.files.options import option
-from exactbayes.tables.files.quoting import Records, split_records
+from exactbayes.tables.files.quoting import unquoted, whole_rows
 
 _DELIMITERS = "\t;,|"
-_SAMPLE = 1 << 16
-_MOST_PADDING = 1 << 24
+_SAMPLE, _MOST_PADDING = 1 << 16, 1 << 24
 _FILLED_LINE = re.compile(r'^.*[^\s",;|].*$', re.MULTILINE)
+_NUMBER = re.compile("|".join([r"(?i)[-+.,\d\se]*", *WORDS]).encode())
+_ROW_NAMES = "R's write.table puts row names first. Save it with write.csv instead."
+_STRAY_QUOTES = (
+    "a quote here pairs with a later one, and what lies between looks like other cells or rows. "
+    "Remove or double the stray quotes, such as ditto marks and inch marks."
+)
 
 
-class DelimitedText:
-    line_noun = "line"
-
+class DelimitedText(Reader):
     def __init__(self, file: Located) -> None:
-        self.file, skipped = file, file.options.skip_rows
-        with closing(file.chunks(skipped, _SAMPLE)) as chunks:
-            sample = next(chunks, "")
+        self.file, options = file, file.options
+        self._header_line, sample = self._sample()
+        # A header with one name shows no delimiter.
+        plain = ";" if "," in (options.decimal_mark, options.thousands) else ","
+        header = sample.partition("\n")[0]
+        choices = options.delimiter or [x for x in _DELIMITERS if x in header] or plain
+        readings = {x: self._padded(_put_in_order(sample, x), x, 1) for x in choices}
+        self._delimiter = mark = max(readings, key=lambda x: _fit(readings[x][1]))
+        data, widths = readings[mark]
+        first = data[: unquoted(data, "\n")[0] + 1]
+        self.names = as_rows(_parsed(first, mark, widths.max(), range(widths[0])))[0]
+        self.first_line = self._header_line + first.count(b"\n")
+        self.expected_rows = file.size * len(widths) // len(data)
+        is_european = mark == ";" or (mark != "," and bool(re.search(r"\d,\d", sample)))
+        self.doubts_points = is_european and not (options.decimal or options.thousands)
+        if len(self.names) == 1 and re.match(r'".*"\n"1"[ \t]\S', sample):
+            raise file.refusal(f"its rows have a field more than its header, as {_ROW_NAMES}")
+
+    def _sample(self) -> tuple[int, str]:
+        """The line of the header, and the first lines from there."""
+        skipped = self.file.options.skip_rows
+        with closing(self.file.chunks(skipped, _SAMPLE)) as chunks:
+            sample = next(chunks, b"").decode()
         if (header := _FILLED_LINE.search(sample)) is None:
             where = f" after line {skipped}" if skipped else ""
-            raise file.refusal(f"it is empty{where}. The first line must name the columns.")
-        self.header_line = skipped + sample.count("\n", 0, header.start()) + 1
-        self._sample = sample[header.start() :]
-        marks = (file.options.decimal_mark, file.options.thousands)
-        # A header with one name shows no delimiter.
-        plain = ";" if "," in marks else ","
-        choices = file.options.delimiter or [x for x in _DELIMITERS if x in header[0]] or plain
-        readings = {x: self._top(x) for x in choices}
-        self._delimiter = max(readings, key=lambda x: _fit(readings[x][1]))
-        self.delimiter: str | None = self._delimiter
-        records, widths, rows = readings[self._delimiter]
-        self.names = rows[0][: widths[0]]
-        self._header_end = self.header_line + int(records.last_lines[0])
-
-    def _top(self, delimiter: str) -> tuple[Records, Array, list[list[str]]]:
-        sample = "\n".join(self._sample.split("\n", TOP_ROWS)[:TOP_ROWS]).rstrip("\n") + "\n"
-        parts = [x.data.decode() for x in split_records([sample], delimiter)]
-        (records,) = split_records(["".join(parts)], delimiter)
-        data, widths = self._padded(records, delimiter, 1)
-        width = int(widths.max())
-        return records, widths, as_rows(_parsed(data, delimiter, width, range(width)))
+            raise self.file.refusal(f"it is empty{where}. The first line must name the columns.")
+        lines = sample[header.start() :].split("\n", TOP_ROWS)[:TOP_ROWS]
+        first = skipped + sample.count("\n", 0, header.start()) + 1
+        return first, "\n".join(lines).rstrip("\n") + "\n"
 
     def top(self) -> Iterator[tuple[int, list[str]]]:
-        for delimiter in self.file.options.delimiter or _DELIMITERS + " :":
-            records, _, rows = self._top(delimiter)
-            yield from zip((self.header_line + _first_lines(records)).tolist(), rows, strict=True)
+        first, sample = self._sample()
+        for mark in self.file.options.delimiter or _DELIMITERS + " :":
+            data, widths = self._padded(_put_in_order(sample, mark), mark, 1)
+            rows = as_rows(_parsed(data, mark, widths.max(), range(widths.max())))
+            yield from zip((first + _first_lines(data)).tolist(), rows, strict=False)
 
-    def blocks(self, columns: Sequence[int], keys: int) -> Iterator[Callable[[], Block]]:
-        row, line = 1, self._header_end + 1
-        for records in split_records(self.file.chunks(self._header_end), self._delimiter):
-            yield partial(self._block, records, columns, row, line)
-            row, line = row + len(records.last_lines), line + len(records.line_ends)
-
-    def _block(self, records: Records, columns: Sequence[int], row: int, line: int) -> Block:
-        data, width, delimiter = records.data, len(self.names), self._delimiter
-        lines, faults = line + _first_lines(records), {}
-        try:
-            cells = _parsed(data, delimiter, width, columns)
-        except pa.ArrowInvalid:  # some row has more fields than the header, or fewer
-            data, widths = self._padded(records, delimiter, width)
-            width = max(width, int(widths.max()))
-            cells = _parsed(data, delimiter, width, columns)
-            surplus = partial(_parsed, data, delimiter, width)
-            for at in lines[self._overfull(surplus, widths, max(columns))][:TOP_ROWS].tolist():
-                faults[at] = self._overfull_complaint(at)
-        for k in self._swallowing(records):
-            faults[int(lines[k])] = (
-                "a quote opens here and closes several lines on, and those lines look like rows. "
-                "Remove or double the stray quotes."
-            )
-        return Block(
-            cells,
-            cache(partial(_parsed, data, delimiter, width, range(len(self.names)))),
-            row + np.arange(len(lines)),
-            lines,
-            faults,
-            data.isascii(),
+    def _cause(self, line: int) -> str:
+        if line != self._header_line:
+            return super()._cause(line)
+        return (
+            f" when it is split at {quote(self._delimiter)}. Name the character between its "
+            f"fields, as in {option('delimiter', ';')}."
         )
 
-    def _padded(self, records: Records, delimiter: str, least: int) -> tuple[bytes, Array]:
+    def blocks(self, columns: Sequence[int], keys: int) -> Iterator[Callable[[], Block]]:
+        for data in whole_rows(self.file.chunks(self.first_line - 1), self._delimiter):
+            yield partial(self._block, data, columns, columns[: len(columns) - keys])
+
+    def _block(self, data: bytes, columns: Sequence[int], numeric: Sequence[int]) -> Block:
+        padded, width, mark, faults, cells = data, len(self.names), self._delimiter, {}, []
+        if self.is_in_long_set and may_compile():
+            from exactbayes.tables.files.cutting import cut
+
+            point = "\n" if self.doubts_points else self.file.options.decimal_mark  # or none
+            count = len(numeric) * all(self.has_plain_name(k) for k in numeric)
+            cells = cut(data, mark, width, columns, count, point)
+        may_span_lines = not cells and b'"' in data
+        try:
+            cells = cells or _parsed(data, mark, width, columns)
+        except pa.ArrowInvalid:  # some row has more fields than the header, or fewer
+            padded, widths = self._padded(data, mark, width)
+            width, faults = max(width, int(widths.max())), self._ragged(padded, widths)
+            cells = _parsed(padded, mark, width, columns)
+        rows = lines = np.arange((height := len(cells[0])) + 1)
+        if may_span_lines and data.count(b"\n") > height:
+            lines = _first_lines(data)
+            faults |= dict.fromkeys(self._swallowing(data, lines, numeric), _STRAY_QUOTES)
+        whole = cache(partial(_parsed, padded, mark, width, range(len(self.names))))
+        return Block(cells, whole, (height, int(lines[-1])), rows[:-1], lines[:-1], faults)
+
+    def _padded(self, data: bytes, delimiter: str, least: int) -> tuple[bytes, Array]:
         """The rows with empty fields added to make them equally long, and how many each had."""
-        ends = records.line_ends[records.last_lines]
-        widths = np.diff(np.searchsorted(records.unquoted(delimiter), ends), prepend=0) + 1
+        ends = unquoted(data, "\n")
+        widths = np.diff(np.searchsorted(unquoted(data, delimiter), ends), prepend=0) + 1
         lacking = max(least, widths.max()) - widths
         if lacking.sum() > _MOST_PADDING:
             raise self.file.refusal(
                 f"some rows have {widths.min()} fields and others {max(least, widths.max())}. "
                 "Give each row the same fields as the header."
             )
-        codes = np.frombuffer(records.data, np.uint8)
+        codes = np.frombuffer(data, np.uint8)
         return np.insert(codes, np.repeat(ends, lacking), ord(delimiter)).tobytes(), widths
 
-    def _overfull(self, read: Callable[[range], Cells], widths: Array, last_used: int) -> Array:
-        """Which rows have more than a delimiter too many at their end."""
-        named, overfull = len(self.names), np.zeros(len(widths), bool)
-        if widths.max() <= named:
-            return overfull
-        last, *surplus = map(_is_filled, read(range(named - 1, int(widths.max()))))
-        overfull |= np.any(surplus, axis=0)
-        # If the last column may be empty, a number with a bare comma can push it off the end.
-        usual = widths == widths[widths >= named].min()
-        if self._delimiter == "," and not last[usual].all():
-            cells = read(range(last_used + 2))
-            for left, right in pairwise(cells):
-                splits = mask(pc.match_substring_regex(left, r"\d$"))
-                splits &= mask(pc.match_substring_regex(right, r"^\d"))
-                overfull |= splits & ~usual & (widths > named)
-        return overfull
-
-    def _overfull_complaint(self, line: int) -> str:
-        advice = "Put quotes around any field that contains the delimiter"
-        if len(self.names) == 1:
-            advice += f". For numbers, pass {option('decimal', ',')} or {option('thousands', ',')}"
-        return (
-            f"line {line} does not have the same fields as the header. {advice}. If it is a "
-            "title or a note, pass --skip-rows or --skip-footer."
+    def _ragged(self, data: bytes, widths: Array) -> dict[int, str]:
+        """A short row ends in empty cells, and a long one may only end in delimiters."""
+        named, mark = len(self.names), self._delimiter
+        # Two ditto marks side by side read as one quoted delimiter.
+        dittos = [x.start() for x in re.finditer(re.escape(f'{mark}"{mark}"{mark}'.encode()), data)]
+        rows = np.searchsorted(unquoted(data, "\n"), dittos) if dittos else np.zeros(0, int)
+        faults = dict.fromkeys(rows[widths[rows] < named].tolist(), _STRAY_QUOTES)
+        if (most := int(widths.max())) <= named:
+            return faults
+        last, *surplus = (is_filled(x) for x in _parsed(data, mark, most, range(named - 1, most)))
+        is_usual, is_long = widths == widths[widths >= named].min(), np.any(surplus, axis=0)
+        if not last[is_usual].all():  # a bare delimiter may push an empty last cell off the end
+            is_long |= last & ~is_usual
+        advice = "Put quotes around any field that contains the delimiter."
+        if named == 1:
+            advice += f" For numbers, pass {option('decimal', ',')} or {option('thousands', ',')}."
+        elif len(widths) > 1 and np.all(widths == named + 1):
+            advice += f" Every row has one more, as when {_ROW_NAMES}"
+        complaint = (
+            f"the row does not have the same fields as the header. {advice} If it is a title or a "
+            "note, pass --skip-rows or --skip-footer."
         )
+        return faults | dict.fromkeys(np.flatnonzero(is_long)[:TOP_ROWS].tolist(), complaint)
 
-    def _swallowing(self, records: Records) -> Iterator[int]:
-        """Rows of three or more lines, each of which has the fields of a whole row."""
-        if len(records.last_lines) == len(records.line_ends) or len(self.names) == 1:
-            return
-        firsts, mark = _first_lines(records), self._delimiter.encode()
-        starts = np.append(0, records.line_ends + 1)
-        for k in np.flatnonzero(records.last_lines - firsts >= 2).tolist():
-            lines = records.data[starts[firsts[k]] : starts[records.last_lines[k] + 1]].split(b"\n")
-            if all(x.count(mark) == len(self.names) - 1 for x in lines if x):
+    def _swallowing(self, data: bytes, firsts: Array, numeric: Sequence[int]) -> Iterator[int]:
+        """Rows of several lines that each have all fields. Of two, each must have the numbers."""
+        lines, named, mark = data.split(b"\n"), len(self.names), self._delimiter.encode()
+        for k in np.flatnonzero(np.diff(firsts) > 1).tolist() if named > 1 else ():
+            rows = [x.split(mark) for x in lines[firsts[k] : firsts[k + 1]] if x]
+            if all(len(row) == named for row in rows) and (
+                len(rows) > 2 or all(_NUMBER.fullmatch(row[j]) for row in rows for j in numeric)
+            ):
                 yield k
+
+
+def _put_in_order(sample: str, delimiter: str) -> bytes:
+    return b"".join(whole_rows([sample.encode()], delimiter))
 
 
 def _fit(widths: Array) -> tuple[bool, bool, int]:
@@ -147,12 +159,10 @@ def _fit(widths: Array) -> tuple[bool, bool, int]:
     return widths[0] > 1, np.mean(widths >= widths[0]) > 0.5, widths[0]
 
 
-def _first_lines(records: Records) -> Array:
-    return np.append(0, records.last_lines[:-1] + 1)
-
-
-def _is_filled(cells: pa.Array) -> Array:
-    return mask(pc.not_equal(trimmed(cells), ""))
+def _first_lines(data: bytes) -> Array:
+    """Of each row, and of the row that would follow."""
+    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
+    return np.append(0, np.searchsorted(line_ends, unquoted(data, "\n")) + 1)
 
 
 def _parsed(data: bytes, delimiter: str, width: int, columns: Sequence[int]) -> Cells:

@@ -5,65 +5,46 @@ A parser that forgives a stray quote takes the rows after it for one field, and 
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from exactbayes.numerics.arrays import Array
 
-_QUOTE, _LINE_FEED = b'"\n'
+_QUOTE = ord('"')
 # A quote that is still open after this many bytes is stray.
 _LONGEST_FIELD = 1 << 21
 
 
-@dataclass(frozen=True)
-class Records:
-    """Whole rows, in which quotes come in pairs around fields."""
-
-    data: bytes
-    line_ends: Array  # the offset of every line feed
-    last_lines: Array  # for each row, which of those ends it
-
-    def unquoted(self, character: str) -> Array:
-        _, offsets, outside = _marks(self.data, ord(character))
-        return offsets.take(outside)
-
-
-def split_records(chunks: Iterable[str], delimiter: str) -> Iterator[Records]:
+def whole_rows(chunks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
+    """Runs of rows, in which quotes come in pairs around fields."""
     rest = b""
-    for chunk in chain(chunks, [""]):
-        data, may_continue = rest + chunk.encode(), bool(chunk)
-        quotes, line_ends, last_lines = _marks(data, _LINE_FEED)
+    for chunk in chain(chunks, [b""]):
+        data = rest + chunk
+        quotes = _offsets(data, _QUOTE)
         is_stuck = len(quotes) % 2 and (not chunk or len(data) - quotes[-1] > _LONGEST_FIELD)
         if is_stuck or not _are_in_order(data, quotes, delimiter):
-            data = _mended(data, delimiter, may_continue)
-            _, line_ends, last_lines = _marks(data, _LINE_FEED)
-        end = int(line_ends[last_lines[-1]]) + 1 if len(last_lines) else 0
+            quotes = _offsets(data := _mended(data, delimiter, bool(chunk)), _QUOTE)
+        end = int(unquoted(data, "\n").max(initial=-1)) + 1 if len(quotes) % 2 else len(data)
         rest = data[end:]
         if end:
-            yield Records(data[:end], line_ends[: last_lines[-1] + 1], last_lines)
+            yield data[:end]
 
 
-def _marks(data: bytes, byte: int) -> tuple[Array, Array, Array]:
-    """The offsets of quotes, those of `byte`, and which of the latter are not between quotes."""
-    codes = np.frombuffer(data, np.uint8)
-    if _QUOTE not in data:
-        offsets = np.flatnonzero(codes == byte)
-        return offsets[:0], offsets, np.arange(len(offsets))
-    offsets = np.flatnonzero((codes == byte) | (codes == _QUOTE))
-    is_quote = codes.take(offsets) == _QUOTE
-    others = np.flatnonzero(~is_quote)
-    quotes_before = others - np.arange(len(others))
-    return offsets.compress(is_quote), offsets.take(others), np.flatnonzero(quotes_before & 1 == 0)
+def unquoted(data: bytes, character: str) -> Array:
+    """The offsets at which it stands outside quotes."""
+    offsets = _offsets(data, ord(character))
+    return offsets[np.searchsorted(_offsets(data, _QUOTE), offsets) & 1 == 0]
+
+
+def _offsets(data: bytes, byte: int) -> Array:
+    return np.flatnonzero(np.frombuffer(data if byte in data else b"", np.uint8) == byte)
 
 
 def _are_in_order(data: bytes, quotes: Array, delimiter: str) -> bool:
-    is_edge = np.zeros(256, bool)
-    is_edge[[ord(delimiter), _LINE_FEED, _QUOTE]] = True
     codes = np.frombuffer(data, np.uint8)  # ends in a line feed, which offset -1 finds too
-    beside = (codes.take(quotes[::2] - 1), codes.take(quotes[1::2] + 1))
-    return all(is_edge.take(x).all() for x in beside)
+    beside = np.append(codes.take(quotes[::2] - 1), codes.take(quotes[1::2] + 1))
+    return not beside.tobytes().translate(None, f'{delimiter}\n"'.encode())
 
 
 def _mended(data: bytes, delimiter: str, may_continue: bool) -> bytes:

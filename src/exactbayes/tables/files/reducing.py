@@ -1,121 +1,166 @@
-"""Stream one file's rows into statistics, so that memory does not grow with the rows."""
+"""Stream the rows of files into statistics, so that memory does not grow with the rows."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from exactbayes.errors import DataError, RowError
 from exactbayes.numerics.arrays import Array
-from exactbayes.tables.engines.memory_engine import reduce_columns
-from exactbayes.tables.files.blocks import Block, Reader, ahead, row_error
-from exactbayes.tables.files.numerals import NumberColumn
+from exactbayes.tables.engines import batches
+from exactbayes.tables.files.blocks import Block, Reader, ahead, as_rows, largest
+from exactbayes.tables.files.numerals import NumberColumn, as_keys, floats_or_codes
 from exactbayes.tables.files.options import option
 from exactbayes.tables.files.tidying import tidied, without_ends
-from exactbayes.tables.files.totals_rows import TotalsWatch, may_be_no_data
+from exactbayes.tables.header import positions
 from exactbayes.tables.job import Job
+from exactbayes.tables.progress import Meter
 from exactbayes.tables.totals import Totals
+from exactbayes.tables.totals_rows import FEW_CELLS, Rows, is_suspect, search, sense_of
 
-_LONGEST_FOOTER = 5
-_FEWEST_ROWS = 1 << 17
-
-
-@dataclass(frozen=True)
-class _Batch:
-    numbers: list[Array]
-    keys: list[pa.Array]
-    rows: Array
-    lines: Array
-    is_last: bool
-    hints: dict[int, str]  # for rows at the file's ends that may not be data
-
-    def refusal(self, reader: Reader, k: int, complaint: str) -> DataError:
-        return row_error(reader, self.rows[k], self.lines[k], complaint + self.hints.get(k, ""))
+IF_DATA = f"If it is data, pass {option('totals_row', 'none')}."
+_LONGEST_FOOTER = 8
+# Of a long file, so many rows at each end, and of the largest, are looked at for totals first.
+_END_ROWS, _LARGEST_ROWS = 500, 20
 
 
-def _hints(block: Block, reader: Reader, is_first: bool, is_last: bool) -> dict[int, str]:
-    hints = {}
-    for below in range(1, min(len(block), _LONGEST_FOOTER) + 1 if is_last else 0):
-        if not may_be_no_data(block, len(block) - below):
-            break
-        footer = option("skip_footer", reader.file.options.skip_footer + below)
-        hints[len(block) - below] = f" If totals or notes start here, pass {footer}."
-    if is_first and may_be_no_data(block, 0):
-        hints[0] = f" If it is a totals row, pass {option('totals_row', 'first')}."
-    return hints
+class Piece(Protocol):
+    """Consecutive rows of one file."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]: ...
+
+    def refusal(self, position: int, complaint: str) -> DataError: ...
 
 
-def reduce_file(job: Job, reader: Reader, columns: Sequence[int], totals: Totals | None) -> Totals:
-    """Add a file's rows to `totals`. `columns` has the job's numeric columns, then its keys."""
-    pending: list[_Batch] = []
-    with reader.file.reading():
-        for batch in _batches(job, reader, columns):
-            pending.append(batch)
-            # Merging costs time in proportion to the groups, so wait for more rows than that.
-            groups = len(totals.keys or ()) if totals else 0
-            if batch.is_last or sum(len(x.rows) for x in pending) > max(4 * groups, _FEWEST_ROWS):
-                part = _reduce_batches(job, reader, pending)
-                totals, pending = part if totals is None else totals.merge(part), []
-    return totals or _reduce_batches(job, reader, [])
+def reduce_pieces(job: Job, pieces: Sequence[Piece]) -> Totals:
+    """Batches run on from file to file, so that small files are not merged one by one."""
+    starts: list[int] = []
 
+    def read() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for piece in pieces:
+            starts.append(rows)
+            for batch in piece.batches():
+                rows += len(batch)
+                yield batch
 
-def _batches(job: Job, reader: Reader, columns: Sequence[int]) -> Iterator[_Batch]:
-    options = reader.file.options
-    numeric = [NumberColumn(name, reader) for name in job.numeric_columns]
-    has_layout = options.totals_row != "none" and reader.file.kind != "jsonl"
-    watch = TotalsWatch(reader, len(numeric), job.missing == "drop") if has_layout else None
-
-    def tidy(read: Callable[[], Block]) -> Block:
-        return tidied(read(), reader, columns)
-
-    blocks = ahead(partial(tidy, read) for read in reader.blocks(columns, len(job.by)))
-    head, tail = options.totals_row == "first", options.skip_footer + (options.totals_row == "last")
-    for count, (block, is_last) in enumerate(without_ends(blocks, head, tail)):
-        keys = list(map(_empty_as_null, block.cells[len(numeric) :]))
-        hints = _hints(block, reader, count == 0, is_last) if has_layout else {}
-        batch = _Batch([], keys, block.rows, block.lines, is_last, hints)
-        refuse = partial(batch.refusal, reader)
-        if block.faults and (is_faulty := np.isin(block.lines, list(block.faults))).any():
-            k = int(is_faulty.argmax())
-            raise refuse(k, block.faults[block.lines[k]])
-        for column, cells in zip(numeric, block.cells, strict=False):
-            batch.numbers.append(column.read(block, cells, refuse))
-        if watch:
-            watch.see(block, batch.numbers)
-        if is_last:
-            for column in numeric:
-                column.finish()
-            if watch:
-                watch.finish()
-        yield batch
-
-
-def _empty_as_null(cells: pa.Array) -> pa.Array:
-    is_empty = pc.equal(pc.binary_length(cells), 0)
-    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
-
-
-def _reduce_batches(job: Job, reader: Reader, batches: list[_Batch]) -> Totals:
-    numeric = {
-        name: np.concatenate([np.zeros(0), *(x.numbers[k] for x in batches)])
-        for k, name in enumerate(job.numeric_columns)
-    }
-    by = {
-        name: pa.chunked_array([x.keys[k] for x in batches], pa.string())
-        for k, name in enumerate(job.by)
-    }
     try:
-        return reduce_columns(job, numeric, by)
+        return batches.reduce_frames(job, gathered(read()))[0]
     except RowError as error:
-        k, complaint = error.position, error.complaint
-        for batch in batches:
-            if k < len(batch.rows):
-                break
-            k -= len(batch.rows)
-        if reader.delimiter != "," and re.search(r" = [1-9]\d{0,2}\.\d{1,3}\b", complaint):
+        raise refusal_among(pieces, starts, error) from None
+
+
+def gathered(read: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Files may differ in their types."""
+    return (x for _, run in groupby(read, attrgetter("schema")) for x in batches.gathered(run))
+
+
+def refusal_among(pieces: Sequence[Piece], starts: Sequence[int], error: RowError) -> DataError:
+    k = bisect_right(starts, error.position) - 1
+    return pieces[k].refusal(error.position - starts[k], error.complaint)
+
+
+def keyed_apart(job: Job) -> Job:
+    """A column that is both a number and a key is read both ways, so the key has another name."""
+    return replace(job, by=tuple(x + "\0" * (x in job.numeric_columns) for x in job.by))
+
+
+class _Read(NamedTuple):
+    block: Block
+    numbers: list[Array]
+    size: float  # of the largest outcome
+
+
+class TextRows:
+    """The rows of a text file or a sheet, as numbers and keys."""
+
+    def __init__(self, job: Job, reader: Reader, meter: Meter) -> None:
+        self._job, self._reader, self._meter = job, reader, meter
+        self._options, used = reader.file.options, (*job.numeric_columns, *job.by)
+        self._columns = [*map(positions(used, reader.names, reader.file.label).__getitem__, used)]
+
+    def _blocks(self) -> Iterator[tuple[int, Block]]:
+        """Each with the number of rows of data before it."""
+        reader, options, start = self._reader, self._options, 0
+
+        def tidy(read: Callable[[], Block]) -> Block:
+            block, count = read(), len(self._job.numeric_columns)
+            pairs = zip(block.cells[:count], self._columns, strict=False)
+            cells = [floats_or_codes(*pair, reader) for pair in pairs]
+            cells += [x.dictionary_encode() for x in block.cells[count:]]
+            block = replace(block, cells=cells)
+            return tidied(block, reader.names, self._columns) if reader.has_layout else block
+
+        head, tail = (options.totals_row == end for end in ("first", "last"))
+        with reader.file.reading():
+            blocks = ahead(tidy, reader.blocks(self._columns, len(self._job.by)))
+            for block in without_ends(blocks, head, tail + options.skip_footer):
+                yield start, block
+                start += len(block)
+
+    def _with_numbers(self) -> Iterator[tuple[int, _Read]]:
+        columns = [NumberColumn(name, self._reader) for name in self._job.numeric_columns]
+        for start, block in self._blocks():
+            if block.faults and (is_faulty := np.isin(block.rows, list(block.faults))).any():
+                raise RowError(start + (k := int(is_faulty.argmax())), block.faults[block.rows[k]])
+            numbers = [column.read(x) for column, x in zip(columns, block.cells, strict=False)]
+            yield start, _Read(block, numbers, largest(numbers[0]) if numbers else 0)
+        for doubt in filter(None, (column.doubt for column in columns)):
+            raise doubt
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        job, file, done = self._job, self._reader.file, 0
+        names = [*job.numeric_columns, *keyed_apart(job).by]
+        kept: list[_Read] = []  # the first block, the one with the largest outcome, and the last
+        try:
+            for start, read in self._with_numbers():
+                first, peak, _ = kept or [read] * 3
+                kept = [first, max(peak, read, key=attrgetter("size")), read]
+                cells = zip(job.by, read.block.cells[len(read.numbers) :], strict=True)
+                keys = [as_keys(name, x, self._reader, start) for name, x in cells]
+                yield pa.record_batch(read.numbers + keys, names)
+                self._meter.advance(file.bytes_read - done)
+                done = file.bytes_read
+            if kept and job.numeric_columns and self._options.totals_row != "none":
+                self._search(start + len(read.block), *kept)
+        except RowError as error:
+            raise self.refusal(error.position, error.complaint) from None
+
+    def _search(self, rows: int, first: _Read, peak: _Read, last: _Read) -> None:
+        """A long file is read again for totals only if a sample of its rows gives cause."""
+        names = self._reader.names
+        labels = [k for k in range(len(names)) if k not in self._columns[: len(first.numbers)]]
+        if labels and rows * len(names) > FEW_CELLS:
+            top = np.argsort(-np.abs(peak.numbers[0]))[:_LARGEST_ROWS]
+            a, b, c = (x.block.whole() for x in (first, last, peak))
+            samples = {k: (a[k][:_END_ROWS], b[k][-_END_ROWS:], c[k].take(top)) for k in labels}
+            labels = [k for k in labels if is_suspect(*samples[k])]
+        if labels:
+            every = [first] if first is last else (x for _, x in self._with_numbers())
+            blocks = (Rows(x.numbers, [x.block.whole()[k] for k in labels]) for x in every)
+            search(self._job, [names[k] for k in labels], blocks, IF_DATA)
+
+    def refusal(self, position: int, complaint: str) -> DataError:
+        """The file is read again to find the row, so that no row's place need be kept."""
+        blocks = self._blocks()
+        start, block = next(x for x in blocks if position < x[0] + len(x[1]))
+        k, reader = position - start, self._reader
+        if reader.doubts_points and re.search(r" = [1-9]\d{0,2}\.\d{1,3}\b", complaint):
             complaint += f" If points separate thousands, pass {option('thousands', '.')}."
-        raise batch.refusal(reader, k, complaint) from None
+        below = as_rows([x[k : k + _LONGEST_FOOTER + 1] for x in block.whole()])
+        # Totals have the label of a statistic, and notes have gaps.
+        is_odd = [len(row) == 1 or any(map(sense_of, row)) for row in below]
+        if position == 0 and is_odd[0]:
+            complaint += f" If it is a totals row, pass {option('totals_row', 'first')}."
+        elif all(is_odd) and len(below) <= _LONGEST_FOOTER and next(blocks, None) is None:
+            footer = option("skip_footer", self._options.skip_footer + len(below))
+            complaint += f" If totals or notes start here, pass {footer}."
+        row, line = block.before[0] + block.rows[k] + 1, block.before[1] + block.lines[k]
+        place = f"{reader.line_noun} {reader.first_line + line}, data row {row}"
+        return DataError(f"{reader.file.label}, {place}: {complaint}")

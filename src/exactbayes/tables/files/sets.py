@@ -1,28 +1,27 @@
 """One or more files as one table. Columns are matched by name, file by file."""
 
-from collections import defaultdict
+from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exactbayes.errors import DataError, ExactBayesError, ModelError, quote, suggest
 from exactbayes.numerics.domains import PLAIN_INTEGER
 from exactbayes.tables.files.blocks import Reader
 from exactbayes.tables.files.delimited import DelimitedText
-from exactbayes.tables.files.locating import ENCODING_ADVICE, Located, locate
-from exactbayes.tables.files.options import File, option
-from exactbayes.tables.files.reducing import reduce_file
-from exactbayes.tables.header import UNDECODED, Header, matches
+from exactbayes.tables.files.locating import Located, locate
+from exactbayes.tables.files.options import File
+from exactbayes.tables.files.reducing import TextRows, keyed_apart, reduce_pieces
+from exactbayes.tables.header import Header, position
 from exactbayes.tables.job import Job
-from exactbayes.tables.progress import report
+from exactbayes.tables.progress import Meter, report
 from exactbayes.tables.totals import Totals
 
 if TYPE_CHECKING:
-    from exactbayes.tables.files.columnar import Parquet
+    from exactbayes.tables.files.columnar import Columnar
 
-_Table: TypeAlias = "Reader | Parquet"
+_LONG_SET_ROWS = 2_000_000
 
 
 class FileSet:
@@ -30,93 +29,62 @@ class FileSet:
 
     def __init__(self, file: File) -> None:
         self._readers: list[Reader] = []
-        self._parquets: list[Parquet] = []
+        self._typed: list[Columnar] = []
         for located in locate(file):
-            self._open(located)
-        tables: list[_Table] = [*self._readers, *self._parquets]
+            with located.reading():
+                self._open(located)
+        tables: list[Reader | Columnar] = [*self._readers, *self._typed]
 
         def require(name: str) -> None:
+            for reader in self._readers:
+                reader.require(name)
             for table in tables:
-                _position(table, name)
+                position(name, table.names, table.file.label)
 
         self.names = Header(dict.fromkeys(x for table in tables for x in table.names), require)
 
     def _open(self, file: Located) -> None:
-        if file.kind == "parquet":
-            from exactbayes.tables.files.columnar import Parquet
-
-            self._parquets.append(Parquet(file))
+        if file.kind == "text":
+            self._readers.append(DelimitedText(file))
         elif file.kind == "workbook":
             from exactbayes.tables.files.workbook import Workbook
 
             self._readers.append(Workbook(file))
-        elif file.kind == "jsonl":
-            from exactbayes.tables.files.json_lines import JsonLines
+        elif file.kind == "json":
+            from exactbayes.tables.files.json_rows import JsonRows
 
-            with file.reading():
-                self._readers.append(JsonLines(file))
+            self._readers.append(JsonRows(file))
         else:
-            with file.reading():
-                self._readers.append(DelimitedText(file))
+            from exactbayes.tables.files.columnar import Columnar
+
+            self._typed.append(Columnar(file))
 
     def reduce(self, job: Job) -> Totals:
-        used, totals = (*job.numeric_columns, *job.by), None
+        parts = []
         try:
-            for reader in self._readers:
-                totals = reduce_file(job, reader, [_position(reader, x) for x in used], totals)
-        finally:
-            if totals is None or not self._parquets:
-                report(1.0)
-        if totals is not None and totals.keys is not None:
-            totals = totals.sorted_by(_with_whole_numbers(totals.keys))
-        parts = [] if totals is None else [totals]
-        by_spelling: dict[tuple[str, ...], list[Parquet]] = defaultdict(list)
-        for table in self._parquets:
-            by_spelling[tuple(table.names[_position(table, x)] for x in used)].append(table)
-        for stored, tables in by_spelling.items():
-            from exactbayes.tables.files.columnar import reduce_parquet
+            if self._readers:
+                parts.append(_reduce_text(job, self._readers))
+            if self._typed:
+                from exactbayes.tables.files.columnar import reduce_columnar
 
-            parts.append(reduce_parquet(job, tables, dict(zip(used, stored, strict=True))))
+                parts.append(reduce_columnar(job, self._typed))
+        finally:
+            report(1.0)
         return reduce(Totals.merge, parts)
 
 
-def _position(table: _Table, name: str) -> int:
-    if not (found := matches(name, table.names)):
-        raise _no_column(table, name)
-    if len(found) > 1:
-        one, other = (table.names[k] for k in found[:2])
-        raise DataError(
-            f"{table.file.label} has two columns with the same name, {quote(one)}. Rename one."
-            if one == other
-            else f"{quote(name)} could be {quote(one)} or {quote(other)} in {table.file.label}. "
-            "Write it exactly as the header does."
-        )
-    return found[0]
-
-
-def _no_column(table: _Table, name: str) -> ExactBayesError:
-    file = table.file
-    if not name.isascii() and any(UNDECODED in x for x in table.names):
-        return file.refusal(f"its header is not {file.encoding} text. {ENCODING_ADVICE}")
-    lines = [line for line, row in getattr(table, "top", tuple)() if matches(name, row)]
-    start = f"{file.label} has no column {quote(name)}"
-    if lines and min(lines) == getattr(table, "header_line", None):
-        return DataError(
-            f"{start} when it is split at {quote(getattr(table, 'delimiter', None))}. Name the "
-            f"character between its fields, as in {option('delimiter', ';')}."
-        )
-    if lines:
-        return DataError(
-            f"{start} in its first row, but row {min(lines)} has that name. If a title is above "
-            f"the header, pass {option('skip_rows', min(lines) - 1)}."
-        )
-    return ModelError(f"{start}. {suggest(name, filter(None, table.names), 'columns')}")
-
-
-def _with_whole_numbers(keys: pa.Table) -> pa.Table:
-    """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
+def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
+    job = replace(job, expected_rows=sum(reader.expected_rows for reader in readers))
+    for reader in readers:
+        reader.is_in_long_set = job.expected_rows >= _LONG_SET_ROWS
+    # The extra byte keeps the job open until the last rows are reduced.
+    meter = Meter(sum(reader.file.size for reader in readers) + 1)
+    totals = reduce_pieces(keyed_apart(job), [TextRows(job, x, meter) for x in readers])
+    if totals.keys is None:
+        return totals
+    # Keys become integers only where that loses nothing: 7 does, while 007 stays text.
     columns = []
-    for column in keys.columns:
+    for column in totals.keys.columns:
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
-    return pa.table(columns, names=keys.column_names)
+    return totals.sorted_by(pa.table(columns, names=list(job.by)))
