@@ -90,27 +90,27 @@ class Truth(NamedTuple):
     size: float
 
 
-def continuous_truth(law, upper, p):
+def continuous_truth(dist, upper, p):
     """None if no float lies near the quantile. Newton's method takes ours to the true one."""
-    least, most = law.support()
+    least, most = dist.support()
     low = np.nextafter(least, most).clip(-LARGEST) if least else SMALLEST
     high = min(np.nextafter(most, least), LARGEST)
-    x = float(np.clip(law.iccdf(p) if upper else law.icdf(p), low, high))
-    tail, density = oracles.tails(law, x)[upper], oracles.density(law)(x)
+    x = float(np.clip(dist.iccdf(p) if upper else dist.icdf(p), low, high))
+    tail, density = oracles.tails(dist, x)[upper], oracles.density(dist)(x)
     step = mp.log(tail / p) * tail / density * (1 if upper else -1)
     if (x == low and step < 0) or (x == high and step > 0) or not SMALLEST < density < LARGEST:
         return None
     # Relative error means nothing where a quantile passes through 0.
-    spread = float(np.diff(law.interval(0.2))[0]) if least < 0 and tail > 0.01 else 0
+    spread = float(np.diff(dist.interval(0.2))[0]) if least < 0 and tail > 0.01 else 0
     return Truth(x, density, tail, x + step, max(abs(x), min(spread, 1)))
 
 
-def count_truth(law, upper, p):
+def count_truth(dist, upper, p):
     """None if the quantile is too far out to sum up to, or has no tail beyond it."""
-    least, most = map(float, law.support())
+    least, most = map(float, dist.support())
     with mp.workdps(DIGITS - int(np.log10(p))):
         below = 0
-        for k, mass in zip(range(int(least), MOST_COUNTS), oracles.masses(law), strict=False):
+        for k, mass in zip(range(int(least), MOST_COUNTS), oracles.masses(dist), strict=False):
             below += mass
             if below >= (1 - mp.mpf(p) if upper else p):
                 tail = 1 - below if upper else below
@@ -118,29 +118,29 @@ def count_truth(law, upper, p):
     return None
 
 
-def our_methods(law, upper):
-    density = law.pmf if hasattr(law, "pmf") else law.pdf
-    return (density, law.ccdf, law.iccdf) if upper else (density, law.cdf, law.icdf)
+def our_methods(dist, upper):
+    density = dist.pmf if hasattr(dist, "pmf") else dist.pdf
+    return (density, dist.ccdf, dist.iccdf) if upper else (density, dist.cdf, dist.icdf)
 
 
-def scipy_methods(name, law, upper):
+def scipy_methods(name, dist, upper):
     """None where SciPy has no such distribution."""
-    if isinstance(law, eb.Mixture):
-        parts = [SCIPY_BETA(a=part.a, b=part.b) for part in law.components]
-        twin = stats.Mixture(parts, weights=law.weights)
+    if isinstance(dist, eb.Mixture):
+        parts = [SCIPY_BETA(a=part.a, b=part.b) for part in dist.components]
+        twin = stats.Mixture(parts, weights=dist.weights)
         return (twin.pdf, twin.ccdf, twin.iccdf) if upper else (twin.pdf, twin.cdf, twin.icdf)
-    twin = law.to_scipy()
+    twin = dist.to_scipy()
     if name in FORMULAS or twin.dist.name == "exactbayes":
         return None
-    density = twin.pmf if hasattr(law, "pmf") else twin.pdf
+    density = twin.pmf if hasattr(dist, "pmf") else twin.pdf
     return (density, twin.sf, twin.isf) if upper else (density, twin.cdf, twin.ppf)
 
 
-def subject(name, law):
+def subject(name, dist):
     if name not in FORMULAS:
-        return law
+        return dist
     formula, support = FORMULAS[name]
-    return eb.from_density(formula.format(**law.parameters), support=support)
+    return eb.from_density(formula.format(**dist.parameters), support=support)
 
 
 def give_up(*_):
@@ -159,7 +159,7 @@ def scipy_answer(method, argument):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def draw_law(name, rng, region, size=None):
+def draw_dist(name, rng, region, size=None):
     a, b = 10 ** rng.uniform(*REGIONS[region][0], (2, size) if size else 2)
     # A third of the tiny and huge shapes stand beside an ordinary one.
     if region.endswith("shapes") and rng.random() < 1 / 3:
@@ -167,9 +167,9 @@ def draw_law(name, rng, region, size=None):
     return MAKERS[name](a, b, rng.integers(1, 501, size), rng.choice([-2, -0.5, 0.5, 2]))
 
 
-def truth_of(law, upper, p):
+def truth_of(dist, upper, p):
     with mp.workdps(DIGITS):
-        return (count_truth if hasattr(law, "pmf") else continuous_truth)(law, upper, p)
+        return (count_truth if hasattr(dist, "pmf") else continuous_truth)(dist, upper, p)
 
 
 def draw_tail(rng, region):
@@ -180,28 +180,28 @@ def single_cases(name, rng, region):
     """Each is a distribution, a side, a probability, the truth, and our three answers."""
     found = 0
     for _ in range(20 * POINTS):
-        law, (upper, p) = draw_law(name, rng, region), draw_tail(rng, region)
+        dist, (upper, p) = draw_dist(name, rng, region), draw_tail(rng, region)
         try:
-            truth = truth_of(law, upper, p)
+            truth = truth_of(dist, upper, p)
             if truth is None:
                 continue
-            density, tail, quantile = our_methods(subject(name, law), upper)
-            yield law, upper, p, truth, (density(truth.x), tail(truth.x), quantile(p))
+            density, tail, quantile = our_methods(subject(name, dist), upper)
+            yield dist, upper, p, truth, (density(truth.x), tail(truth.x), quantile(p))
         except eb.ExactBayesError:
-            yield law, upper, p, truth, (np.nan,) * 3
+            yield dist, upper, p, truth, (np.nan,) * 3
         if (found := found + 1) == POINTS:
             return
 
 
 def batch_cases(name, rng, region):
     """Members of a batch at one probability, then one distribution at many probabilities."""
-    is_count = hasattr(law := draw_law(name, rng, region), "pmf")
-    is_searched = isinstance(law, eb.BetaGeometric | eb.BetaNegativeBinomial)
+    is_count = hasattr(dist := draw_dist(name, rng, region), "pmf")
+    is_searched = isinstance(dist, eb.BetaGeometric | eb.BetaNegativeBinomial)
     sizes = (300 if is_searched else 60_000,) if is_count else (20_000, 250_000)
     sizes = () if name in FORMULAS else sizes
     for size in (*sizes, None):
         # Heavier tails of counts pass 2**53, and the whole batch is refused.
-        whole = draw_law(name, rng, "Ordinary" if is_count else region, size)
+        whole = draw_dist(name, rng, "Ordinary" if is_count else region, size)
         upper, p = draw_tail(rng, region)
         p = p if size else rng.random(3000 if is_count else 600_000) / 2
         p = np.maximum(p, 1e-4) if is_count else p
@@ -232,10 +232,10 @@ def measure(name, region):
     rng = np.random.default_rng(zlib.crc32(f"{name} {region}".encode()))
     cases, ours, theirs = [], [], []
     source = batch_cases if region == "Large batches" else single_cases
-    for law, upper, p, truth, answers in source(name, rng, region):
-        cases.append((law, upper, p))
+    for dist, upper, p, truth, answers in source(name, rng, region):
+        cases.append((dist, upper, p))
         ours.append(errors(truth, answers))
-        if methods := scipy_methods(name, law, upper):
+        if methods := scipy_methods(name, dist, upper):
             theirs.append(errors(truth, map(scipy_answer, methods, (truth.x, truth.x, p))))
     return cases, np.reshape(ours, (-1, 3)), np.reshape(theirs, (-1, 3))
 

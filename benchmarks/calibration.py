@@ -38,8 +38,8 @@ class Simulation:
     @classmethod
     def of(cls, case, count, rng):
         shape, truth = (ROWS + 1, count), case.prior.draw(rng, count)
-        columns = {name: law.rvs(shape, random_state=rng) for name, law in case.columns.items()}
-        x = case.law(**truth, **columns).rvs(size=shape, random_state=rng)
+        columns = {name: dist.rvs(shape, random_state=rng) for name, dist in case.columns.items()}
+        x = case.dist(**truth, **columns).rvs(size=shape, random_state=rng)
         seen = np.ones(shape, bool)
         if case.censoring is not None:
             times = case.censoring.rvs((ROWS, count), random_state=rng)
@@ -70,23 +70,23 @@ class Simulation:
 
     def log_likelihood(self, parameters):
         columns = {name: column[:ROWS] for name, column in self.columns.items()}
-        law, x = self.case.law(**parameters, **columns), self.x[:ROWS]
-        logs = law.logpmf(x) if hasattr(law, "logpmf") else law.logpdf(x)
+        dist, x = self.case.dist(**parameters, **columns), self.x[:ROWS]
+        logs = dist.logpmf(x) if hasattr(dist, "logpmf") else dist.logpdf(x)
         if self.case.censoring is not None:
-            logs = np.where(self.seen[:ROWS], logs, law.logsf(x))
+            logs = np.where(self.seen[:ROWS], logs, dist.logsf(x))
         return logs.sum(0)
 
 
-def position(law, x, rng):
-    """The CDF at x, with the mass at a whole number spread evenly. It is uniform if x ~ law."""
+def position(dist, x, rng):
+    """The CDF at x, with the mass at a whole number spread evenly. It is uniform if x ~ `dist`."""
     if np.issubdtype(x.dtype, np.integer):
-        return law.cdf(x) - rng.random(x.shape) * law.pmf(x)
-    return law.cdf(x)
+        return dist.cdf(x) - rng.random(x.shape) * dist.pmf(x)
+    return dist.cdf(x)
 
 
-def position_on_circle(law, x):
+def position_on_circle(dist, x):
     """The mass from −π round to x, wherever the distribution cuts the circle."""
-    return sum(law.cdf(x + turn) - law.cdf(turn - np.pi) for turn in 2 * np.pi * np.arange(-1, 2))
+    return sum(dist.cdf(x + turn) - dist.cdf(turn - np.pi) for turn in 2 * np.pi * np.arange(-1, 2))
 
 
 def parameter_positions(simulation, post, rng):
@@ -117,16 +117,16 @@ def predictive_positions(simulation, post, rng):
     new = simulation.x[ROWS, :count]
     if new.ndim == 1:
         return {"new x": position(post.predictive(**known), new, rng)}
-    law = post.predictive(**{"n": new[0].sum()} if simulation.elements == LABELS else {})
-    parts = zip(simulation.elements, _marginals(law), new.T, strict=True)
+    dist = post.predictive(**{"n": new[0].sum()} if simulation.elements == LABELS else {})
+    parts = zip(simulation.elements, _marginals(dist), new.T, strict=True)
     return {f"new {name}": position(marginal, x, rng) for name, marginal, x in parts}
 
 
-def _marginals(law):
-    if not isinstance(law, eb.Mixture):
-        return law.marginals()
-    each = zip(*(part.marginals() for part in law.components), strict=True)
-    return [eb.Mixture(parts, law.weights) for parts in each]
+def _marginals(dist):
+    if not isinstance(dist, eb.Mixture):
+        return dist.marginals()
+    each = zip(*(part.marginals() for part in dist.components), strict=True)
+    return [eb.Mixture(parts, dist.weights) for parts in each]
 
 
 def p_value(u):

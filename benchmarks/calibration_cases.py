@@ -23,7 +23,7 @@ class Belief(NamedTuple):
 class Case:
     label: str
     # From parameters and known columns, by name, to the distribution of the rows.
-    law: Callable
+    dist: Callable
     prior: Belief
     route: str
     model: Any
@@ -36,8 +36,8 @@ class Case:
     angles: tuple = ()
 
 
-def belief(given, law, power=1):
-    return Belief(given, lambda rng, count: law.rvs(count, random_state=rng) ** power)
+def belief(given, dist, power=1):
+    return Belief(given, lambda rng, count: dist.rvs(count, random_state=rng) ** power)
 
 
 def independent(**beliefs):
@@ -166,12 +166,12 @@ TWO_DIRECTIONS = mixture(von_mises(3, 6), von_mises(-2, 1))
 FLAT_ANGLE = belief("flat", stats.uniform(-np.pi, 2 * np.pi))
 
 
-def routes(label, law, conjugate=None, *, model=None, columns=None, angles=(), **others):
+def routes(label, dist, conjugate=None, *, model=None, columns=None, angles=(), **others):
     """A case for each route. A parameter that `others` leaves out is a positive one."""
-    code, columns = law.__code__, columns or {}
+    code, columns = dist.__code__, columns or {}
     names = [x for x in code.co_varnames[: code.co_argcount] if x not in columns]
     prior = independent(**{name: others.get(name, POSITIVE) for name in names})
-    case = Case(label, law, prior, QUADRATURE, model or f"x ~ {label}", columns, angles=angles)
+    case = Case(label, dist, prior, QUADRATURE, model or f"x ~ {label}", columns, angles=angles)
     if conjugate is None:
         return [case]
     conjugate = independent(**{names[0]: conjugate}) if len(names) == 1 else conjugate
@@ -182,18 +182,18 @@ def closed(*arguments, known=None, **options):
     return [replace(routes(*arguments, **options)[0], known=known)]
 
 
-def _vectors(label, law, prior, spread="C", **known):
+def _vectors(label, dist, prior, spread="C", **known):
     model = f"(x, y) ~ MultivariateNormal(mu, {spread})"
-    return closed(f"MultivariateNormal(mu, {spread}){label}", law, prior, model=model, known=known)
+    return closed(f"MultivariateNormal(mu, {spread}){label}", dist, prior, model=model, known=known)
 
 
 def _inverse_gaussian(mu, k):
     return stats.invgauss(mu / k, scale=k)
 
 
-def _directions(model, law, **others):
+def _directions(model, dist, **others):
     label = "VonMises(0, k), VonMises(mu, k)"
-    return routes(label, law, model=f"x ~ {model}", angles=tuple(others), **others)
+    return routes(label, dist, model=f"x ~ {model}", angles=tuple(others), **others)
 
 
 CATALOGUED = [

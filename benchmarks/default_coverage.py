@@ -133,13 +133,13 @@ def beta(x, a, b, matching=True):
 
 class Case(NamedTuple):
     model: str
-    law: Callable
+    dist: Callable
     cdfs: Callable
     truths: list
     prior: str | None = None
 
 
-def _gamma_law(k, r):
+def _gamma_dist(k, r):
     return stats.gamma(k, scale=1 / r)
 
 
@@ -152,7 +152,7 @@ DEFAULTS = [
     Case("Laplace(m, s)", stats.laplace, laplace, [(0, 1)]),
     Case("Weibull(k, scale=s)", lambda k, s: stats.weibull_min(k, 0, s), weibull, [(2, 1)]),
     Case("Pareto(a, minimum=m)", lambda a, m: stats.pareto(a, 0, m), pareto, [(2, 1)]),
-    Case("Gamma(k, rate=r)", _gamma_law, gamma, _SHAPES),
+    Case("Gamma(k, rate=r)", _gamma_dist, gamma, _SHAPES),
     Case("InverseGamma(k, scale=s)", lambda k, s: stats.invgamma(k, 0, s), inverse_gamma, _SHAPES),
     Case(
         "InverseGaussian(mu, k)",
@@ -171,7 +171,7 @@ DEFAULTS = [
 RIVALS = [
     Case(
         "Gamma(k, rate=r)",
-        _gamma_law,
+        _gamma_dist,
         partial(gamma, information=trigamma),
         _SHAPES[1:],
         "independence-jeffreys",
@@ -181,9 +181,9 @@ RIVALS = [
 
 
 def draw(case, truth, rows, samples, rng):
-    x = case.law(*truth).rvs((samples, rows), random_state=rng)
+    x = case.dist(*truth).rvs((samples, rows), random_state=rng)
     # A beta value may round to 1.
-    return np.minimum(x, np.nextafter(case.law(*truth).support()[1], 0))
+    return np.minimum(x, np.nextafter(case.dist(*truth).support()[1], 0))
 
 
 def on_grid(case, truth, x):

@@ -174,11 +174,11 @@ def uses(rng):
 
 def pictures(rng):
     post = eb.fit(TRIALS, trials(rng, 1, 50))
-    law = post["p"].to_scipy()
+    dist = post["p"].to_scipy()
 
     def curve():
-        figure, x = Figure(), np.linspace(*law.interval(0.9999), 300)
-        figure.add_subplot().plot(x, law.pdf(x))
+        figure, x = Figure(), np.linspace(*dist.interval(0.9999), 300)
+        figure.add_subplot().plot(x, dist.pdf(x))
         figure.savefig(io.BytesIO(), format="png", dpi=200)
 
     many = eb.fit(TRIALS, trials(rng, GROUPS, 3 * GROUPS), by="g")

@@ -59,14 +59,14 @@ def interval_races():
     )
 
 
-def method_race(work, law, ours, theirs, argument, calls=1):
+def method_race(work, dist, ours, theirs, argument, calls=1):
     """Beside the frozen distribution. Both are built before the timing."""
-    frozen = law.to_scipy()
+    frozen = dist.to_scipy()
     return Race(
         work,
         f"frozen {frozen.dist.name}.{theirs}",
         None,
-        lambda k: getattr(law, ours)(argument(k)),
+        lambda k: getattr(dist, ours)(argument(k)),
         lambda k: getattr(frozen, theirs)(argument(k)),
         rounds=3,
         calls=calls,
@@ -89,15 +89,15 @@ def method_races():
     yield method_race("one beta interval", one, "interval", "interval", level, 200)
     yield method_race("100 beta intervals", hundred, "interval", "interval", level, 50)
     yield method_race("one beta-binomial interval", trials, "interval", "interval", level, 20)
-    for name, law in (
+    for name, dist in (
         ("a beta", one),
         ("a gamma", eb.Gamma(12.5)),
         ("a negative binomial", counts),
     ):
-        points = law.sample((4, SIZE), rng=rng).__getitem__
-        density = "logpmf" if law is counts else "logpdf"
-        yield method_race(f"{density} of {name} at 10^6 points", law, density, density, points)
-        yield method_race(f"cdf of {name} at 10^6 points", law, "cdf", "cdf", points)
+        points = dist.sample((4, SIZE), rng=rng).__getitem__
+        density = "logpmf" if dist is counts else "logpdf"
+        yield method_race(f"{density} of {name} at 10^6 points", dist, density, density, points)
+        yield method_race(f"cdf of {name} at 10^6 points", dist, "cdf", "cdf", points)
     uniforms = rng.random((4, SIZE)).__getitem__
     yield method_race("10^6 quantiles of a negative binomial", counts, "icdf", "ppf", uniforms)
 
@@ -108,11 +108,11 @@ def mixture_races():
     n = rng.integers(20, 500, 10**5)
     data = {"n": n, "k": rng.binomial(n, rng.beta(5, 15, n.size)), "group": np.arange(n.size)}
     prior = eb.Mixture([eb.Beta(30, 100), eb.Beta(1, 1)], [0.8, 0.2])
-    law = eb.fit("k ~ Binomial(n, p)", data, prior, by="group")["p"]
-    a, b = (np.column_stack([getattr(x, name) for x in law.components]) for name in "ab")
+    dist = eb.fit("k ~ Binomial(n, p)", data, prior, by="group")["p"]
+    a, b = (np.column_stack([getattr(x, name) for x in dist.components]) for name in "ab")
 
     def quantile(group, p):
-        weights, shapes = law.weights[group], (a[group], b[group])
+        weights, shapes = dist.weights[group], (a[group], b[group])
         return optimize.brentq(lambda x: weights @ special.betainc(*shapes, x) - p, 0, 1)
 
     def shortest(group, mass):
@@ -125,7 +125,7 @@ def mixture_races():
         "10^5 intervals of a mixture of two betas",
         "brentq on betainc",
         None,
-        lambda k: np.array(law.interval(level(k)))[:, :1000],
+        lambda k: np.array(dist.interval(level(k)))[:, :1000],
         lambda k: [[quantile(g, (1 + s * level(k)) / 2) for g in range(1000)] for s in (-1, 1)],
         rounds=3,
         their_share=0.01,
@@ -134,7 +134,7 @@ def mixture_races():
         "5,000 HDIs of a mixture of two betas",
         "the shortest interval by brentq",
         None,
-        lambda k: law[:5000].highest_density_region(level(k)),
+        lambda k: dist[:5000].highest_density_region(level(k)),
         lambda k: [shortest(g, level(k)) for g in range(100)],
         tolerance=None,
         rounds=3,

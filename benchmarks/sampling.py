@@ -29,16 +29,16 @@ def pinv(density, support, centre):
         )
 
 
-def in_probability(law, x):
+def in_probability(dist, x):
     """PINV promises 1e-10 in u, so the answers are compared there, shifted clear of 0."""
-    return 1 + law.cdf(x[:20])
+    return 1 + dist.cdf(x[:20])
 
 
 def density_races(name, density, support, centre, u):
-    law, peer = eb.from_density(density, support), pinv(density, support, centre)
+    dist, peer = eb.from_density(density, support), pinv(density, support, centre)
 
     def ours(k):
-        return law.sample(MANY, rng=k)
+        return dist.sample(MANY, rng=k)
 
     def theirs(k):
         return peer.rvs(MANY, random_state=np.random.default_rng(k))
@@ -55,12 +55,12 @@ def density_races(name, density, support, centre, u):
             ours,
             theirs,
             rounds=rounds,
-            view=lambda x: in_probability(law, x),
+            view=lambda x: in_probability(dist, x),
         )
 
     yield race("10^7 draws", "PINV rvs", 6, ours, theirs)
     yield race("10^7 draws on one thread", "PINV rvs", 3.5, on_one_thread, theirs)
-    yield race("10^7 quantiles", "PINV ppf", 8, lambda _: law.icdf(u), lambda _: peer.ppf(u))
+    yield race("10^7 quantiles", "PINV ppf", 8, lambda _: dist.icdf(u), lambda _: peer.ppf(u))
     yield race(
         "set-up and 10^6 draws",
         "PINV",
@@ -82,7 +82,9 @@ def races():
         ("t", lambda k: eb.StudentT(3.5 + k), lambda k: rng.standard_t(3.5 + k, MANY)),
     ):
         work = f"set-up and 10^7 draws, one {name}"
-        yield Race(work, "NumPy", 4, lambda k, law=ours: law(k).sample(MANY, rng=rng), theirs, None)
+        yield Race(
+            work, "NumPy", 4, lambda k, dist=ours: dist(k).sample(MANY, rng=rng), theirs, None
+        )
     one, shapes = eb.Gamma(2.5, rate=2), rng.uniform(1, 50, 10**6)
     batch = eb.Gamma(shapes, rate=2)
     yield Race(

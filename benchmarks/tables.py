@@ -16,8 +16,8 @@ PEER = "pandas + conjugate-models"
 ESTIMATES = ["mean", "sd", "median", "lower", "upper"]
 
 
-def estimates(law):
-    return np.array([law.mean(), law.std(), law.median(), *law.interval(0.95)])
+def estimates(dist):
+    return np.array([dist.mean(), dist.std(), dist.median(), *dist.interval(0.95)])
 
 
 def peer_bernoulli(frame):

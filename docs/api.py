@@ -35,7 +35,7 @@ def signature(name, function):
 
 def paragraph(text):
     if text.startswith(">>>"):
-        # Inside the package, the distributions may be imported as `laws`.
+        # Inside the package, the distributions may be imported as `dists`.
         text = re.sub(r">>> from exactbayes import .*\n|\blaws\.", "", text)
         return f"```pycon\n{text}\n```"
     # Outside code, a star is a product and not emphasis.
@@ -78,7 +78,7 @@ def distribution(name):
 
 def sections():
     kinds = {name: x for name in sorted(eb.__all__) if inspect.isclass(x := getattr(eb, name))}
-    laws = [x for x in kinds if hasattr(kinds[x], "to_scipy") and x != "Distribution"]
+    dists = [x for x in kinds if hasattr(kinds[x], "to_scipy") and x != "Distribution"]
     derived = eb.derive("r * exp(-r * x)", "(0, inf)", {"r": "(0, inf)"})
     inverted = eb.from_density("x", (0, 1))
 
@@ -104,17 +104,17 @@ def sections():
     yield from members(type(derived.jeffreys), "derived.jeffreys", own.split())
     yield "## Methods of distributions"
     yield entry("Distribution", eb.Distribution)
-    yield from members(eb.Distribution, "law")
-    yield from members(eb.Beta, "law", ["pdf", "logpdf"])
-    yield from members(eb.BetaBinomial, "law", ["pmf", "logpmf"])
+    yield from members(eb.Distribution, "dist")
+    yield from members(eb.Beta, "dist", ["pdf", "logpdf"])
+    yield from members(eb.BetaBinomial, "dist", ["pmf", "logpmf"])
     yield from members(eb.Dirichlet, "joint", ["covariance", "marginal"])
     yield from members(eb.MultivariateNormal, "joint", ["marginals"])
     yield "## Distributions from a density"
     yield "What `from_density` and `from_cdf` return is a `Distribution` with these members too."
     own = "icdf_formula log_normalising_constant normalising_constant u_error"
-    yield from members(type(inverted), "law", own.split())
+    yield from members(type(inverted), "dist", own.split())
     yield "## Distributions"
-    yield from map(distribution, laws)
+    yield from map(distribution, dists)
     yield "## Errors"
     yield from (entry(name, kind) for name, kind in kinds.items() if issubclass(kind, Exception))
 

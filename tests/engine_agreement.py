@@ -177,7 +177,7 @@ class Agreement:
         assert eb.fit("y ~ Poisson(r)", lazy(empty), missing="drop").dropped == 9
 
     def test_rows_are_kept_only_up_to_a_limit(self, lazy, monkeypatch):
-        monkeypatch.setattr("exactbayes.tables.engines.batches.MOST_KEPT_ROWS", ROWS - 1)
+        monkeypatch.setattr("exactbayes.data.engines.batches.MOST_KEPT_ROWS", ROWS - 1)
         with pytest.raises(eb.DataError, match="more than the limit of 59"):
             eb.fit("t ~ Weibull(shape=a, scale=2)", lazy(CLEAN), "flat")
 

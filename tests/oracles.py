@@ -83,23 +83,23 @@ LOG_DENSITIES = {
 }
 
 
-def _parameters(law):
-    return [mp.mpf(float(x)) for x in law.parameters.values()]
+def _parameters(dist):
+    return [mp.mpf(float(x)) for x in dist.parameters.values()]
 
 
 def _mixed(mixture, values):
     return mp.fdot(mixture.weights.tolist(), values) / mp.fsum(mixture.weights.tolist())
 
 
-def log_density(law):
-    if isinstance(law, eb.Mixture):
-        return lambda x: mp.log(_mixed(law, [density(part)(x) for part in law.components]))
-    parameters = _parameters(law)
-    return lambda x: LOG_DENSITIES[type(law)](mp.mpf(x), *parameters)
+def log_density(dist):
+    if isinstance(dist, eb.Mixture):
+        return lambda x: mp.log(_mixed(dist, [density(part)(x) for part in dist.components]))
+    parameters = _parameters(dist)
+    return lambda x: LOG_DENSITIES[type(dist)](mp.mpf(x), *parameters)
 
 
-def density(law):
-    log = log_density(law)
+def density(dist):
+    log = log_density(dist)
     return lambda x: mp.exp(log(x))
 
 
@@ -193,18 +193,18 @@ TAILS = {
 }
 
 
-def tails(law, x):
+def tails(dist, x):
     """P(X ≤ x) and P(X > x) for a continuous distribution."""
-    if isinstance(law, eb.Mixture):
+    if isinstance(dist, eb.Mixture):
         return tuple(
-            _mixed(law, x) for x in zip(*(tails(part, x) for part in law.components), strict=True)
+            _mixed(dist, x) for x in zip(*(tails(part, x) for part in dist.components), strict=True)
         )
-    return TAILS[type(law)](mp.mpf(float(x)), *_parameters(law))
+    return TAILS[type(dist)](mp.mpf(float(x)), *_parameters(dist))
 
 
-def quantile_error(law, x, p, upper):
+def quantile_error(dist, x, p, upper):
     """The relative error of x as a quantile, to first order."""
-    return float(abs(tails(law, x)[upper] - p) / density(law)(float(x)) / abs(x))
+    return float(abs(tails(dist, x)[upper] - p) / density(dist)(float(x)) / abs(x))
 
 
 # The ratio of the mass at k + 1 to that at k, counting from the start of the support.
@@ -217,9 +217,9 @@ _RATIOS = {
 }
 
 
-def masses(law):
+def masses(dist):
     """The mass of each count in turn."""
-    mass, parameters = density(law)(float(law.support()[0])), _parameters(law)
+    mass, parameters = density(dist)(float(dist.support()[0])), _parameters(dist)
     for k in itertools.count():
         yield mass
-        mass *= _RATIOS[type(law)](k, *parameters)
+        mass *= _RATIOS[type(dist)](k, *parameters)

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,14 +17,17 @@ NOT_FOR_A_FIT = {
     f"exactbayes.{name}"
     for name in [
         "decisions",
-        "derivation",
-        "sampling",
-        "quadrature",
-        "densities",
-        "plots",
-        "model.saving",
+        "families.derived",
+        "symbolic",
+        "integration",
+        "frontend.plots",
+        "inference.saving",
     ]
 }
+
+
+def test_the_packages_that_must_stay_unloaded_exist():
+    assert all(map(find_spec, NOT_FOR_A_FIT))
 
 
 def imported_by(*arguments):
@@ -43,7 +47,7 @@ def imported_by(*arguments):
 )
 def test_help_and_the_bare_import_load_no_numerics(arguments):
     loaded = imported_by(*arguments)
-    assert "exactbayes.errors" in loaded or "exactbayes.tables.files" in loaded
+    assert "exactbayes.errors" in loaded or "exactbayes.data.files" in loaded
     assert not loaded & {"numpy", "pyarrow", *HEAVY}
 
 

@@ -5,8 +5,9 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from exactbayes.data.files.options import File
     from exactbayes.decisions.comparison import Comparison
-    from exactbayes.derivation.building import derive
+    from exactbayes.decisions.named import compare, comparison
     from exactbayes.distributions import (
         Beta,
         BetaBinomial,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         VonMises,
         Wishart,
     )
+    from exactbayes.distributions.computed.constructors import from_cdf, from_density
     from exactbayes.distributions.joint.gaussian_product import gaussian_product
     from exactbayes.distributions.mixtures.mixture import Mixture
     from exactbayes.errors import (
@@ -54,15 +56,13 @@ if TYPE_CHECKING:
         NotRegularError,
     )
     from exactbayes.families import Family
-    from exactbayes.model.design import regression
-    from exactbayes.model.fitting import fit
-    from exactbayes.model.marginals import compare, comparison
-    from exactbayes.model.posterior import Posterior, load, update_saved
+    from exactbayes.families.derived.derive import derive
+    from exactbayes.inference.design import regression
+    from exactbayes.inference.fitting import fit
+    from exactbayes.inference.posterior import Posterior, load, update_saved
     from exactbayes.priors import ImproperPrior
     from exactbayes.priors.choosing.elicitation import elicit
     from exactbayes.priors.choosing.strength import effective_sample_size
-    from exactbayes.sampling.building import from_cdf, from_density
-    from exactbayes.tables.files.options import File
 
 __version__ = "0.2.0"
 
@@ -131,22 +131,22 @@ __all__ = [
 _HOMES = {
     "Comparison": "decisions.comparison",
     "Family": "families",
-    "File": "tables.files.options",
+    "File": "data.files.options",
     "ImproperPrior": "priors",
     "Mixture": "distributions.mixtures.mixture",
-    "Posterior": "model.posterior",
-    "compare": "model.marginals",
-    "comparison": "model.marginals",
-    "derive": "derivation.building",
+    "Posterior": "inference.posterior",
+    "compare": "decisions.named",
+    "comparison": "decisions.named",
+    "derive": "families.derived.derive",
     "effective_sample_size": "priors.choosing.strength",
     "elicit": "priors.choosing.elicitation",
-    "fit": "model.fitting",
-    "from_cdf": "sampling.building",
-    "from_density": "sampling.building",
+    "fit": "inference.fitting",
+    "from_cdf": "distributions.computed.constructors",
+    "from_density": "distributions.computed.constructors",
     "gaussian_product": "distributions.joint.gaussian_product",
-    "load": "model.posterior",
-    "regression": "model.design",
-    "update_saved": "model.posterior",
+    "load": "inference.posterior",
+    "regression": "inference.design",
+    "update_saved": "inference.posterior",
 }
 # Threads that enter a package by different modules could each see the other's half loaded.
 _loading = RLock()

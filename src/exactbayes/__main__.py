@@ -1,3 +1,3 @@
-from exactbayes.cli import main
+from exactbayes.frontend.cli import main
 
 main()

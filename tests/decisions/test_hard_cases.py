@@ -52,11 +52,11 @@ def test_marginals_of_a_two_parameter_quadrature():
 @pytest.mark.parametrize("margin", [0, 2.5, -3])
 @pytest.mark.parametrize("better", ["higher", "lower"])
 def test_a_small_chance_between_whole_numbers_keeps_its_digits(better, margin):
-    laws = [(600, 900, 100), (600, 100, 900)][:: 1 if better == "higher" else -1]
+    dists = [(600, 900, 100), (600, 100, 900)][:: 1 if better == "higher" else -1]
     k = np.arange(601)
-    y, x = (stats.betabinom(*law).pmf(k) for law in laws)
+    y, x = (stats.betabinom(*dist).pmf(k) for dist in dists)
     lead = (k[:, None] - k) * (1 if better == "higher" else -1)
-    found = pair(*(eb.BetaBinomial(*law) for law in laws), better=better, margin=margin)
+    found = pair(*(eb.BetaBinomial(*dist) for dist in dists), better=better, margin=margin)
     exact = x @ (lead > margin) @ y
     assert 0 < exact < 1e-100
     assert found.estimates["prob_beats_baseline"][1] == pytest.approx(exact, rel=1e-8, abs=0)

@@ -14,8 +14,8 @@ import exactbayes as eb
 from exactbayes.decisions import estimates
 
 
-def compared(*laws, **options):
-    table = eb.compare(dict(enumerate(laws)), **options)
+def compared(*dists, **options):
+    table = eb.compare(dict(enumerate(dists)), **options)
     return {name: table[name].to_numpy() for name in table.columns if name != "note"}
 
 
@@ -25,7 +25,9 @@ def take_general_route(monkeypatch):
 
     monkeypatch.setattr(estimates, "smooth_contrasts", lambda _, rows, *__: nothing(len(rows), 7))
     monkeypatch.setattr(
-        estimates, "smooth_contest", lambda _, rows, *__: (nothing(*rows.shape), nothing(len(rows)))
+        estimates,
+        "smooth_prob_best",
+        lambda _, rows, *__: (nothing(*rows.shape), nothing(len(rows))),
     )
 
 
@@ -35,14 +37,14 @@ def route(request, monkeypatch):
         take_general_route(monkeypatch)
 
 
-def expectation(function, law):
+def expectation(function, dist):
     """E function(X), integrated over X's probability from each end."""
     cuts = [0, 1e-12, 1e-8, 1e-5, 1e-3, 0.02, 0.1, 0.25, 0.5]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return sum(
             integrate.quad(lambda u, q=q: function(q(u)), a, b, epsabs=1e-13, epsrel=1e-12)[0]
-            for q in (law.ppf, law.isf)
+            for q in (dist.ppf, dist.isf)
             for a, b in itertools.pairwise(cuts)
         )
 
@@ -172,7 +174,7 @@ def test_three_arms_against_quadpack(name):
     assert found["prob_beats_baseline"][1] == pytest.approx(1 - below(1, margin), abs=1e-9)
     assert below(1, found["diff_lower"][1]) == pytest.approx(0.025, abs=1e-9)
     assert below(1 + found["lift_upper"][1], 0) == pytest.approx(0.975, abs=1e-9)
-    cuts = np.unique([law.ppf([0, 1e-6, 0.1, 0.5, 0.9, 1 - 1e-6, 1]) for law in (x, y, other)])
+    cuts = np.unique([dist.ppf([0, 1e-6, 0.1, 0.5, 0.9, 1 - 1e-6, 1]) for dist in (x, y, other)])
     loss = sum(
         integrate.quad(lambda v: x.cdf(v) * (y.sf(v) + y.cdf(v) * other.sf(v)), a, b, epsabs=1e-12)[
             0

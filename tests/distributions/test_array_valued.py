@@ -40,11 +40,11 @@ PAIRS = [
     (eb.NormalInverseWishart(MU, 0.7, 15.5, COV), normal_inverse_wishart),
     (eb.MultivariateNormalInverseGamma(MU, COV, 7, 3), normal_inverse_gamma),
 ]
-LAWS = [law for law, _ in PAIRS]
+LAWS = [dist for dist, _ in PAIRS]
 
 
-def each(laws):
-    return pytest.mark.parametrize("law", laws, ids=lambda law: type(law).__name__)
+def each(dists):
+    return pytest.mark.parametrize("dist", dists, ids=lambda dist: type(dist).__name__)
 
 
 def parts(value):
@@ -56,52 +56,54 @@ def agrees_with_draws(expected, values):
     return np.all(np.abs(values.mean(0) - expected) < 4.5 * error)
 
 
-@pytest.mark.parametrize(("law", "peer"), PAIRS, ids=[type(x).__name__ for x in LAWS])
-def test_density(law, peer):
-    points = law.sample(5, rng=1)
-    assert_allclose(law.logpdf(points), peer(points), rtol=1e-11, atol=1e-12)
-    assert_allclose(law.pdf(points), np.exp(peer(points)), rtol=1e-10)
+@pytest.mark.parametrize(("dist", "peer"), PAIRS, ids=[type(x).__name__ for x in LAWS])
+def test_density(dist, peer):
+    points = dist.sample(5, rng=1)
+    assert_allclose(dist.logpdf(points), peer(points), rtol=1e-11, atol=1e-12)
+    assert_allclose(dist.pdf(points), np.exp(peer(points)), rtol=1e-10)
 
 
 @each(LAWS)
-def test_moments_and_entropy_match_the_draws(law):
-    draws = law.sample(DRAWS, rng=2)
-    for x, mean, sd in zip(*map(parts, (draws, law.mean(), law.standard_deviation())), strict=True):
+def test_moments_and_entropy_match_the_draws(dist):
+    draws = dist.sample(DRAWS, rng=2)
+    for x, mean, sd in zip(
+        *map(parts, (draws, dist.mean(), dist.standard_deviation())), strict=True
+    ):
         assert agrees_with_draws(mean, x)
         assert agrees_with_draws(sd**2, (x - mean) ** 2)
-    assert agrees_with_draws(law.entropy(), -law.logpdf(draws))
+    assert agrees_with_draws(dist.entropy(), -dist.logpdf(draws))
 
 
 def test_entropy_matches_scipy():
     peers = stats.multivariate_normal(MU, COV), stats.multivariate_t(MU, COV, 9.5)
-    for law, peer in zip(LAWS, [*peers, stats.wishart(6.5, COV)], strict=False):
-        assert_allclose(law.entropy(), peer.entropy(), rtol=1e-12)
+    for dist, peer in zip(LAWS, [*peers, stats.wishart(6.5, COV)], strict=False):
+        assert_allclose(dist.entropy(), peer.entropy(), rtol=1e-12)
 
 
 @each(LAWS)
-def test_the_mode_beats_its_neighbours(law):
-    mode, draws = parts(law.mode()), parts(law.sample(200, rng=3))
+def test_the_mode_beats_its_neighbours(dist):
+    mode, draws = parts(dist.mode()), parts(dist.sample(200, rng=3))
     near = tuple(m + 1e-4 * (x - m) for m, x in zip(mode, draws, strict=True))
-    assert np.all(law.logpdf(near if len(near) > 1 else near[0]) < law.logpdf(law.mode()))
+    assert np.all(dist.logpdf(near if len(near) > 1 else near[0]) < dist.logpdf(dist.mode()))
 
 
 @each(LAWS[:4])
-def test_marginals_match_the_draws(law):
-    draws = law.sample(5000, rng=4)
-    for k, marginal in enumerate(law.marginals()):
+def test_marginals_match_the_draws(dist):
+    draws = dist.sample(5000, rng=4)
+    for k, marginal in enumerate(dist.marginals()):
         x = draws[:, k] if draws.ndim == 2 else draws[:, k, k]
         assert stats.kstest(x, marginal.cdf).pvalue > 1e-3
 
 
 @each(LAWS)
-def test_a_batch_is_its_elements(law):
-    other = type(law)(*(1.5 * x for x in law.parameters.values()))
-    batch = type(law)(*([x, 1.5 * x] for x in law.parameters.values()))
-    point = law.sample(rng=5)
+def test_a_batch_is_its_elements(dist):
+    other = type(dist)(*(1.5 * x for x in dist.parameters.values()))
+    batch = type(dist)(*([x, 1.5 * x] for x in dist.parameters.values()))
+    point = dist.sample(rng=5)
     assert batch.batch_shape == (2,)
     assert batch[1] == batch[..., 1] == other
-    assert_allclose(batch.logpdf(point), [law.logpdf(point), other.logpdf(point)])
-    assert_allclose(batch.entropy(), [law.entropy(), other.entropy()])
+    assert_allclose(batch.logpdf(point), [dist.logpdf(point), other.logpdf(point)])
+    assert_allclose(batch.entropy(), [dist.entropy(), other.entropy()])
     assert_allclose(parts(batch.variance())[0][1], parts(other.variance())[0])
     assert parts(batch.sample(7, rng=1))[0].shape[:2] == (7, 2)
     assert pickle.loads(pickle.dumps(batch)) == batch
@@ -110,13 +112,13 @@ def test_a_batch_is_its_elements(law):
 
 
 def test_a_singular_normal_draws_on_its_line_and_has_no_density():
-    law = eb.MultivariateNormal([1, 0], [[1, 2], [2, 4]])
-    x, y = law.sample(1000, rng=1).T
+    dist = eb.MultivariateNormal([1, 0], [[1, 2], [2, 4]])
+    x, y = dist.sample(1000, rng=1).T
     assert_allclose(y, 2 * (x - 1), atol=1e-12)
     assert 0.9 < x.std() < 1.1
-    assert law.entropy() == -np.inf
+    assert dist.entropy() == -np.inf
     with pytest.raises(eb.ModelError, match="no joint density"):
-        law.logpdf([1, 0])
+        dist.logpdf([1, 0])
 
 
 def test_moments_that_do_not_exist_and_points_off_the_support():

@@ -59,124 +59,124 @@ LAWS = [
 # With no moments and a pole beside its peak, this one has tests of its own for those.
 HEAVY = [eb.LogStudentT(30, loc=1, scale=0.1), eb.LogStudentT(60, loc=-2, scale=0.4)]
 REGULAR, LAWS = LAWS, LAWS + HEAVY
-CONTINUOUS = [law for law in LAWS if hasattr(law, "pdf")]
-DISCRETE = [law for law in LAWS if hasattr(law, "pmf")]
+CONTINUOUS = [dist for dist in LAWS if hasattr(dist, "pdf")]
+DISCRETE = [dist for dist in LAWS if hasattr(dist, "pmf")]
 PROBABILITIES = np.array([1e-9, 0.003, 0.2, 0.5, 0.71, 0.999])
 
 
-def each(laws):
-    return pytest.mark.parametrize("law", laws, ids=repr)
+def each(dists):
+    return pytest.mark.parametrize("dist", dists, ids=repr)
 
 
-def expectation(law, function, lower=-np.inf, upper=np.inf):
+def expectation(dist, function, lower=-np.inf, upper=np.inf):
     """E[function(X); lower < X ≤ upper], from the oracle's density."""
-    density, (least, most) = oracles.density(law), law.support()
-    if hasattr(law, "pmf"):
+    density, (least, most) = oracles.density(dist), dist.support()
+    if hasattr(dist, "pmf"):
         counts = range(int(least), int(min(most, 500 if most == np.inf else most)) + 1)
         return float(mp.fsum(function(k) * density(k) for k in counts if lower < k <= upper))
     lower, upper = max(lower, least), min(upper, most)
-    breaks = sorted({*law.icdf([0.1, 0.9]), *law.landmarks()})
+    breaks = sorted({*dist.icdf([0.1, 0.9]), *dist.landmarks()})
     edges = [lower, *(x for x in breaks if lower < x < upper), upper]
     return float(mp.quad(lambda x: function(x) * density(x) if least < x < most else 0, edges))
 
 
-def log_density(law, x):
-    return law.logpmf(x) if hasattr(law, "pmf") else law.logpdf(x)
+def log_density(dist, x):
+    return dist.logpmf(x) if hasattr(dist, "pmf") else dist.logpdf(x)
 
 
 def test_every_named_distribution_is_under_contract():
     classes = (getattr(distributions, name) for name in distributions.__all__)
     concrete = {x for x in classes if issubclass(x, eb.Distribution) and not inspect.isabstract(x)}
-    assert concrete == {type(law) for law in LAWS}
+    assert concrete == {type(dist) for dist in LAWS}
 
 
 @each(LAWS)
-def test_density(law):
-    x = law.icdf(PROBABILITIES)
-    expected = np.array([float(oracles.log_density(law)(value)) for value in x])
-    assert_allclose(log_density(law, x), expected, atol=1e-12)
-    plain = law.pmf(x) if hasattr(law, "pmf") else law.pdf(x)
+def test_density(dist):
+    x = dist.icdf(PROBABILITIES)
+    expected = np.array([float(oracles.log_density(dist)(value)) for value in x])
+    assert_allclose(log_density(dist, x), expected, atol=1e-12)
+    plain = dist.pmf(x) if hasattr(dist, "pmf") else dist.pdf(x)
     assert_allclose(plain, np.exp(expected), rtol=1e-12)
 
 
 @each(LAWS)
-def test_tails(law):
-    for x in law.icdf([1e-6, 0.3, 1 - 1e-6]):
-        assert_allclose(law.cdf(x), expectation(law, lambda _: 1, upper=x), rtol=1e-11)
-        assert_allclose(law.ccdf(x), expectation(law, lambda _: 1, lower=x), rtol=1e-11)
+def test_tails(dist):
+    for x in dist.icdf([1e-6, 0.3, 1 - 1e-6]):
+        assert_allclose(dist.cdf(x), expectation(dist, lambda _: 1, upper=x), rtol=1e-11)
+        assert_allclose(dist.ccdf(x), expectation(dist, lambda _: 1, lower=x), rtol=1e-11)
 
 
 @each(LAWS)
-def test_outside_the_support(law):
-    least, most = law.support()
+def test_outside_the_support(dist):
+    least, most = dist.support()
     x = [-np.inf, least - 1, most + 1, np.inf]
-    assert_array_equal(log_density(law, x), -np.inf)
-    assert_array_equal(law.cdf(x), [0, 0, 1, 1])
-    assert_array_equal(law.ccdf(x), [1, 1, 0, 0])
-    assert_array_equal(law.icdf([0, 1]), [least, most])
-    assert_array_equal(law.iccdf([0, 1]), [most, least])
-    assert (law.icdf(0), law.icdf(1)) == (least, most)
+    assert_array_equal(log_density(dist, x), -np.inf)
+    assert_array_equal(dist.cdf(x), [0, 0, 1, 1])
+    assert_array_equal(dist.ccdf(x), [1, 1, 0, 0])
+    assert_array_equal(dist.icdf([0, 1]), [least, most])
+    assert_array_equal(dist.iccdf([0, 1]), [most, least])
+    assert (dist.icdf(0), dist.icdf(1)) == (least, most)
 
 
 @each(CONTINUOUS)
-def test_quantiles_invert_the_tails(law):
+def test_quantiles_invert_the_tails(dist):
     # Beside a sharp end that is not 0, the next float along is more than 1e-11 of the tail away.
-    least = law.support()[0]
-    size = max(abs(least), law.median() - least)
-    step = law.pdf(least) * np.spacing(size) if 0 < abs(least) < np.inf else 0
-    assert_allclose(law.cdf(law.icdf(PROBABILITIES)), PROBABILITIES, rtol=1e-11, atol=step)
-    assert_allclose(law.ccdf(law.iccdf(PROBABILITIES[1:])), PROBABILITIES[1:], rtol=1e-11)
-    assert_allclose([law.icdf(p) for p in PROBABILITIES], law.icdf(PROBABILITIES), rtol=1e-13)
-    assert_allclose(law.cdf(law.median()), 0.5, rtol=1e-13)
-    assert_allclose(law.cdf(law.interval(0.9)), [0.05, 0.95], rtol=1e-12)
+    least = dist.support()[0]
+    size = max(abs(least), dist.median() - least)
+    step = dist.pdf(least) * np.spacing(size) if 0 < abs(least) < np.inf else 0
+    assert_allclose(dist.cdf(dist.icdf(PROBABILITIES)), PROBABILITIES, rtol=1e-11, atol=step)
+    assert_allclose(dist.ccdf(dist.iccdf(PROBABILITIES[1:])), PROBABILITIES[1:], rtol=1e-11)
+    assert_allclose([dist.icdf(p) for p in PROBABILITIES], dist.icdf(PROBABILITIES), rtol=1e-13)
+    assert_allclose(dist.cdf(dist.median()), 0.5, rtol=1e-13)
+    assert_allclose(dist.cdf(dist.interval(0.9)), [0.05, 0.95], rtol=1e-12)
 
 
 @each(DISCRETE)
-def test_quantiles_are_the_first_counts_to_reach_the_probability(law):
-    k = law.icdf(PROBABILITIES)
-    assert np.all(law.cdf(k) >= PROBABILITIES)
-    assert np.all(law.cdf(k - 1) < PROBABILITIES)
-    k = law.iccdf(PROBABILITIES)
-    assert np.all(law.ccdf(k) <= PROBABILITIES)
-    assert np.all(law.ccdf(k - 1) > PROBABILITIES)
-    inner = np.unique(law.icdf([0.1, 0.5, 0.9]))
-    assert_array_equal(law.icdf(law.cdf(inner)), inner)
-    assert law.pmf(0.5) == 0
+def test_quantiles_are_the_first_counts_to_reach_the_probability(dist):
+    k = dist.icdf(PROBABILITIES)
+    assert np.all(dist.cdf(k) >= PROBABILITIES)
+    assert np.all(dist.cdf(k - 1) < PROBABILITIES)
+    k = dist.iccdf(PROBABILITIES)
+    assert np.all(dist.ccdf(k) <= PROBABILITIES)
+    assert np.all(dist.ccdf(k - 1) > PROBABILITIES)
+    inner = np.unique(dist.icdf([0.1, 0.5, 0.9]))
+    assert_array_equal(dist.icdf(dist.cdf(inner)), inner)
+    assert dist.pmf(0.5) == 0
 
 
 @each(REGULAR)
-def test_moments_and_entropy(law):
-    mean = expectation(law, lambda x: x)
-    variance = expectation(law, lambda x: (x - mean) ** 2)
-    assert_allclose(law.mean(), mean, rtol=1e-12)
-    assert_allclose(law.variance(), variance, rtol=1e-12)
-    assert_allclose(law.standard_deviation(), variance**0.5, rtol=1e-12)
-    assert_allclose(law.entropy(), -expectation(law, oracles.log_density(law)), rtol=1e-11)
+def test_moments_and_entropy(dist):
+    mean = expectation(dist, lambda x: x)
+    variance = expectation(dist, lambda x: (x - mean) ** 2)
+    assert_allclose(dist.mean(), mean, rtol=1e-12)
+    assert_allclose(dist.variance(), variance, rtol=1e-12)
+    assert_allclose(dist.standard_deviation(), variance**0.5, rtol=1e-12)
+    assert_allclose(dist.entropy(), -expectation(dist, oracles.log_density(dist)), rtol=1e-11)
 
 
 @each(REGULAR)
-def test_mode(law):
-    step = 1 if hasattr(law, "pmf") else 1e-6 * law.standard_deviation()
-    rivals = [*law.icdf(np.linspace(0.01, 0.99, 30)), law.mode() - step, law.mode() + step]
-    assert np.all(log_density(law, law.mode()) >= log_density(law, rivals))
+def test_mode(dist):
+    step = 1 if hasattr(dist, "pmf") else 1e-6 * dist.standard_deviation()
+    others = [*dist.icdf(np.linspace(0.01, 0.99, 30)), dist.mode() - step, dist.mode() + step]
+    assert np.all(log_density(dist, dist.mode()) >= log_density(dist, others))
 
 
-@each([law for law in CONTINUOUS if law in REGULAR])
+@each([dist for dist in CONTINUOUS if dist in REGULAR])
 @pytest.mark.parametrize("level", [0.01, 0.8, 0.9999])
-def test_hdi_holds_its_level_between_equal_densities_or_an_end(law, level):
-    lower, upper = law.hdi(level)
-    assert_allclose(expectation(law, lambda _: 1, lower, upper), level, rtol=1e-10)
-    if law.mode() in law.support():
-        assert law.mode() in (lower, upper)
+def test_hdi_holds_its_level_between_equal_densities_or_an_end(dist, level):
+    lower, upper = dist.hdi(level)
+    assert_allclose(expectation(dist, lambda _: 1, lower, upper), level, rtol=1e-10)
+    if dist.mode() in dist.support():
+        assert dist.mode() in (lower, upper)
     else:
-        log = oracles.log_density(law)
+        log = oracles.log_density(dist)
         assert abs(log(lower) - log(upper)) < 1e-11
 
 
 @each(HEAVY)
-def test_heavy_moments_and_entropy(law):
-    assert (law.mean(), law.variance(), law.mode(), law.pdf(0)) == (np.inf, np.inf, 0, np.inf)
-    assert_allclose(law.entropy(), -expectation(law, oracles.log_density(law)), rtol=1e-11)
+def test_heavy_moments_and_entropy(dist):
+    assert (dist.mean(), dist.variance(), dist.mode(), dist.pdf(0)) == (np.inf, np.inf, 0, np.inf)
+    assert_allclose(dist.entropy(), -expectation(dist, oracles.log_density(dist)), rtol=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -191,112 +191,112 @@ def test_heavy_moments_and_entropy(law):
     ],
 )
 def test_log_t_region_holds_its_level_above_one_density(df, scale, level, pieces):
-    law = eb.LogStudentT(df, loc=1, scale=scale)
-    ends = np.array(law.highest_density_region(level))
+    dist = eb.LogStudentT(df, loc=1, scale=scale)
+    ends = np.array(dist.highest_density_region(level))
     assert len(ends) == pieces
-    assert_allclose(np.diff(law.cdf(ends)).sum(), level, rtol=1e-10)
-    heights = [float(oracles.log_density(law)(x)) for x in ends[ends > 0]]
+    assert_allclose(np.diff(dist.cdf(ends)).sum(), level, rtol=1e-10)
+    heights = [float(oracles.log_density(dist)(x)) for x in ends[ends > 0]]
     assert_allclose(heights, heights[0], atol=1e-11)
-    x = law.icdf(np.linspace(0.001, 0.999, 200))
+    x = dist.icdf(np.linspace(0.001, 0.999, 200))
     inside = ((x > ends[:, :1]) & (x < ends[:, 1:])).any(axis=0)
-    assert_array_equal(law.logpdf(x) > heights[0], inside)
+    assert_array_equal(dist.logpdf(x) > heights[0], inside)
 
 
 @each([*DISCRETE, *(eb.BetaBinomial(n, a, 0.6) for n in (0, 1, 2, 25) for a in (0.05, 0.3, 0.9))])
 @pytest.mark.parametrize("level", [0.05, 0.55, 0.95])
-def test_discrete_region_is_the_fewest_counts_that_hold_the_level(law, level):
-    top = int(min(law.support()[1], 800))
-    mass = np.array([float(oracles.density(law)(k)) for k in range(top + 1)])
+def test_discrete_region_is_the_fewest_counts_that_hold_the_level(dist, level):
+    top = int(min(dist.support()[1], 800))
+    mass = np.array([float(oracles.density(dist)(k)) for k in range(top + 1)])
     order = np.argsort(-mass)
     expected = sorted(order[: np.searchsorted(np.cumsum(mass[order]), level) + 1])
-    pieces = law.highest_density_region(level)
+    pieces = dist.highest_density_region(level)
     assert [k for lower, upper in pieces for k in range(int(lower), int(upper) + 1)] == expected
     assert len(pieces) == 1 + np.count_nonzero(np.diff(expected) > 1)
 
 
 @each(LAWS)
-def test_draws_follow_the_distribution(law):
-    draws = law.sample(20_000, rng=1)
-    points = law.icdf(np.linspace(0.05, 0.95, 19))
-    assert_allclose(np.mean(draws[:, None] <= points, axis=0), law.cdf(points), atol=0.014)
-    assert_array_equal(law.sample(20_000, rng=np.random.default_rng(1)), draws)
-    assert np.ndim(law.sample(rng=1)) == 0
-    assert law.sample((2, 0), rng=1).shape == (2, 0)
+def test_draws_follow_the_distribution(dist):
+    draws = dist.sample(20_000, rng=1)
+    points = dist.icdf(np.linspace(0.05, 0.95, 19))
+    assert_allclose(np.mean(draws[:, None] <= points, axis=0), dist.cdf(points), atol=0.014)
+    assert_array_equal(dist.sample(20_000, rng=np.random.default_rng(1)), draws)
+    assert np.ndim(dist.sample(rng=1)) == 0
+    assert dist.sample((2, 0), rng=1).shape == (2, 0)
 
 
-def batch_of(laws):
-    names = laws[0].parameters
-    return type(laws[0])(**{name: [getattr(law, name) for law in laws] for name in names})
+def batch_of(dists):
+    names = dists[0].parameters
+    return type(dists[0])(**{name: [getattr(dist, name) for dist in dists] for name in names})
 
 
-def kind_of(law):
+def kind_of(dist):
     """What the members of a batch share."""
-    return type(law), law.parameters.get("power")
+    return type(dist), dist.parameters.get("power")
 
 
 @pytest.mark.parametrize("kind", dict.fromkeys(map(kind_of, LAWS)), ids=lambda x: x[0].__name__)
 def test_a_batch_equals_its_members(kind):
-    laws = [law for law in LAWS if kind_of(law) == kind] * 2
-    batch = batch_of(laws)
-    assert batch.batch_shape == (len(laws),)
-    assert [batch[k] for k in range(len(laws))] == laws
-    assert batch.sample((5, 3), rng=1).shape == (5, 3, len(laws))
+    dists = [dist for dist in LAWS if kind_of(dist) == kind] * 2
+    batch = batch_of(dists)
+    assert batch.batch_shape == (len(dists),)
+    assert [batch[k] for k in range(len(dists))] == dists
+    assert batch.sample((5, 3), rng=1).shape == (5, 3, len(dists))
     p = np.array([[0.2], [0.6], [0.9]])
     for method in ("mean", "variance", "median", "mode", "entropy", "support", "hdi", "interval"):
         together = np.array(getattr(batch, method)()).T
-        assert_allclose(together, [getattr(law, method)() for law in laws], rtol=1e-12)
+        assert_allclose(together, [getattr(dist, method)() for dist in dists], rtol=1e-12)
         assert np.shape(getattr(batch[:0], method)())[-1] == 0
     for method in ("cdf", "ccdf", "icdf", "iccdf", "interval", "hdi"):
-        apart = np.stack([getattr(law, method)(p[:, 0]) for law in laws], axis=-1)
+        apart = np.stack([getattr(dist, method)(p[:, 0]) for dist in dists], axis=-1)
         assert_allclose(getattr(batch, method)(p), apart, rtol=1e-12)
 
 
 @each(LAWS)
-def test_scalars_give_floats(law):
+def test_scalars_give_floats(dist):
     results = [
-        law.mean(),
-        law.mode(),
-        law.entropy(),
-        law.cdf(1),
-        law.icdf(0.3),
-        log_density(law, 1),
+        dist.mean(),
+        dist.mode(),
+        dist.entropy(),
+        dist.cdf(1),
+        dist.icdf(0.3),
+        log_density(dist, 1),
     ]
     assert all(
-        isinstance(x, float) for x in [*results, *law.hdi(), *law.interval(), *law.support()]
+        isinstance(x, float) for x in [*results, *dist.hdi(), *dist.interval(), *dist.support()]
     )
 
 
 @each(LAWS)
-def test_immutable_and_picklable(law):
-    name = next(iter(law.parameters))
+def test_immutable_and_picklable(dist):
+    name = next(iter(dist.parameters))
     with pytest.raises(AttributeError):
-        setattr(law, name, 1)
-    given = np.full(2, getattr(law, name))
-    batch = type(law)(**{**law.parameters, name: given})
+        setattr(dist, name, 1)
+    given = np.full(2, getattr(dist, name))
+    batch = type(dist)(**{**dist.parameters, name: given})
     given += 1
-    assert batch[0] == law
+    assert batch[0] == dist
     for copy in (batch, pickle.loads(pickle.dumps(batch))):
         assert copy == batch
         with pytest.raises(ValueError, match="read-only"):
             getattr(copy, name)[0] = 1
-    assert hash(pickle.loads(pickle.dumps(law))) == hash(law)
+    assert hash(pickle.loads(pickle.dumps(dist))) == hash(dist)
 
 
 @each(LAWS)
-def test_bad_arguments_are_refused_by_name(law):
-    for name in law.parameters:
+def test_bad_arguments_are_refused_by_name(dist):
+    for name in dist.parameters:
         for value in (np.nan, np.inf, "2", [None], [1, np.nan]):
             with pytest.raises(eb.ModelError, match=f"parameter {name}"):
-                type(law)(**{**law.parameters, name: value})
+                type(dist)(**{**dist.parameters, name: value})
     for call, message in [
-        (lambda: law.icdf(1.5), "p = 1.5; it must be between 0 and 1"),
-        (lambda: law.cdf([0, np.nan]), r"x\[1\] = nan"),
-        (lambda: law.interval(95), "level = 95.*such as 0.95"),
-        (lambda: law.hdi(0), "level = 0"),
-        (lambda: law.sample(1e6), r"10\*\*6"),
-        (lambda: law.sample(5, rng="seed"), "rng = 'seed'"),
-        (lambda: batch_of([law, law]).cdf([1, 2, 3]), "do not broadcast"),
-        (lambda: batch_of([law, law]).icdf([0.1, 0.2, 0.3]), "do not broadcast"),
+        (lambda: dist.icdf(1.5), "p = 1.5; it must be between 0 and 1"),
+        (lambda: dist.cdf([0, np.nan]), r"x\[1\] = nan"),
+        (lambda: dist.interval(95), "level = 95.*such as 0.95"),
+        (lambda: dist.hdi(0), "level = 0"),
+        (lambda: dist.sample(1e6), r"10\*\*6"),
+        (lambda: dist.sample(5, rng="seed"), "rng = 'seed'"),
+        (lambda: batch_of([dist, dist]).cdf([1, 2, 3]), "do not broadcast"),
+        (lambda: batch_of([dist, dist]).icdf([0.1, 0.2, 0.3]), "do not broadcast"),
     ]:
         with pytest.raises(eb.ModelError, match=message):
             call()

@@ -16,24 +16,24 @@ POINT = [0.2, 0.1, 0.7]
 
 
 def test_a_batch_matches_scipy():
-    law = eb.Dirichlet(ALPHAS)
-    assert law.batch_shape == (2,)
+    dist = eb.Dirichlet(ALPHAS)
+    assert dist.batch_shape == (2,)
     for k, alpha in enumerate(ALPHAS):
         twin = stats.dirichlet(alpha)
-        assert_allclose(law.pdf(POINT)[k], twin.pdf(POINT), rtol=1e-12)
-        assert_allclose(law.mean()[k], twin.mean(), rtol=1e-14)
-        assert_allclose(law.variance()[k], twin.var(), rtol=1e-13)
-        assert_allclose(law.covariance()[k], twin.cov(), rtol=1e-13)
-        assert_allclose(law.entropy()[k], twin.entropy(), rtol=1e-12)
+        assert_allclose(dist.pdf(POINT)[k], twin.pdf(POINT), rtol=1e-12)
+        assert_allclose(dist.mean()[k], twin.mean(), rtol=1e-14)
+        assert_allclose(dist.variance()[k], twin.var(), rtol=1e-13)
+        assert_allclose(dist.covariance()[k], twin.cov(), rtol=1e-13)
+        assert_allclose(dist.entropy()[k], twin.entropy(), rtol=1e-12)
         ends = stats.beta.interval(0.9, alpha, alpha.sum() - alpha)
-        assert_allclose(np.array(law.interval(0.9))[:, k], ends, rtol=1e-10)
-        assert law[k] == eb.Dirichlet(alpha)
+        assert_allclose(np.array(dist.interval(0.9))[:, k], ends, rtol=1e-10)
+        assert dist[k] == eb.Dirichlet(alpha)
 
 
 def test_levels_broadcast_against_the_batch_and_not_the_categories():
-    law, levels = eb.Dirichlet([2, 5]), [0.5, 0.9]
-    assert_allclose(law.interval(levels)[0][:, 0], stats.beta(2, 5).interval(levels)[0])
-    assert_allclose(law.hdi(levels)[1][:, 1], eb.Beta(5, 2).hdi(levels)[1])
+    dist, levels = eb.Dirichlet([2, 5]), [0.5, 0.9]
+    assert_allclose(dist.interval(levels)[0][:, 0], stats.beta(2, 5).interval(levels)[0])
+    assert_allclose(dist.hdi(levels)[1][:, 1], eb.Beta(5, 2).hdi(levels)[1])
 
 
 def test_edges_and_modes():
@@ -64,7 +64,7 @@ def test_huge_concentrations_do_not_cancel():
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [
         eb.Dirichlet(ALPHAS),
         eb.Dirichlet([1e-4, 3e-4, 2e-4]),
@@ -72,41 +72,41 @@ def test_huge_concentrations_do_not_cancel():
         eb.DirichletMultinomial([[7], [30]], ALPHAS),
     ],
 )
-def test_draws_have_the_stated_moments(law):
+def test_draws_have_the_stated_moments(dist):
     size = 20_000
-    draws = law.sample(size, rng=1)
-    assert draws.shape == (size, *law.batch_shape, 3)
-    assert_array_equal(draws, law.sample(size, rng=1))
-    assert_allclose(draws.sum(axis=-1)[0], law.mean().sum(axis=-1))
-    centred = draws - law.mean()
-    products = centred[..., :, None] * centred[..., None, :] - law.covariance()
+    draws = dist.sample(size, rng=1)
+    assert draws.shape == (size, *dist.batch_shape, 3)
+    assert_array_equal(draws, dist.sample(size, rng=1))
+    assert_allclose(draws.sum(axis=-1)[0], dist.mean().sum(axis=-1))
+    centred = draws - dist.mean()
+    products = centred[..., :, None] * centred[..., None, :] - dist.covariance()
     for errors in (centred, products):
         assert np.all(np.abs(errors.mean(axis=0)) < 5 * errors.std(axis=0) / np.sqrt(size))
 
 
 def test_the_predictive_matches_scipy():
-    law = eb.DirichletMultinomial(5, ALPHAS[0], labels=["a", "b", "c"])
+    dist = eb.DirichletMultinomial(5, ALPHAS[0], labels=["a", "b", "c"])
     twin = stats.dirichlet_multinomial(ALPHAS[0], 5)
     counts = [x for x in product(range(6), repeat=3) if sum(x) == 5]
-    assert_allclose(law.pmf(counts), twin.pmf(counts), rtol=1e-12)
-    assert_allclose(law.covariance(), twin.cov(), rtol=1e-13)
-    assert_array_equal(law.pmf([[1, 1, 1], [6, -1, 0], [2.5, 2.5, 0]]), 0)
-    assert law.marginal("b") == eb.BetaBinomial(5, 0.7, 13.5)
+    assert_allclose(dist.pmf(counts), twin.pmf(counts), rtol=1e-12)
+    assert_allclose(dist.covariance(), twin.cov(), rtol=1e-13)
+    assert_array_equal(dist.pmf([[1, 1, 1], [6, -1, 0], [2.5, 2.5, 0]]), 0)
+    assert dist.marginal("b") == eb.BetaBinomial(5, 0.7, 13.5)
     assert_allclose(eb.DirichletMultinomial(1, {"a": 1, "b": 3}).pmf("b"), 0.75)
     assert_allclose(eb.DirichletMultinomial(0, [1, 3]).pmf([0, 0]), 1)
 
 
 def test_it_is_an_immutable_value():
     alpha = np.array([1.0, 3.0])
-    law = eb.Dirichlet(alpha, labels=["b", "a"])
+    dist = eb.Dirichlet(alpha, labels=["b", "a"])
     alpha[0] = 9
-    assert law == eb.Dirichlet({"b": 1, "a": 3}) == pickle.loads(pickle.dumps(law))
-    assert law != eb.Dirichlet([1, 3])
-    assert len({law, eb.Dirichlet({"b": 1, "a": 3})}) == 1
+    assert dist == eb.Dirichlet({"b": 1, "a": 3}) == pickle.loads(pickle.dumps(dist))
+    assert dist != eb.Dirichlet([1, 3])
+    assert len({dist, eb.Dirichlet({"b": 1, "a": 3})}) == 1
     with pytest.raises(ValueError, match="read-only"):
-        law.alpha[0] = 2
+        dist.alpha[0] = 2
     with pytest.raises(AttributeError, match="immutable"):
-        law.labels = None
+        dist.labels = None
 
 
 @pytest.mark.parametrize(

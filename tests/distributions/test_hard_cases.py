@@ -18,7 +18,7 @@ def test_student_t_far_out():
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [
         eb.BetaBinomial(1000, 5e12, 5e12),
         eb.BetaBinomial(10**9, 3e8, 7e8),
@@ -33,11 +33,13 @@ def test_student_t_far_out():
     ],
     ids=repr,
 )
-def test_log_densities_with_huge_parameters(law):
-    x = law.icdf([0.001, 0.5, 0.99])
+def test_log_densities_with_huge_parameters(dist):
+    x = dist.icdf([0.001, 0.5, 0.99])
     with mp.workdps(50):
-        expected = [float(oracles.log_density(law)(value)) for value in x]
-    assert_allclose(law.logpmf(x) if hasattr(law, "pmf") else law.logpdf(x), expected, atol=2e-11)
+        expected = [float(oracles.log_density(dist)(value)) for value in x]
+    assert_allclose(
+        dist.logpmf(x) if hasattr(dist, "pmf") else dist.logpdf(x), expected, atol=2e-11
+    )
 
 
 def test_beta_binomial_that_is_nearly_binomial():
@@ -46,15 +48,15 @@ def test_beta_binomial_that_is_nearly_binomial():
 
 @pytest.mark.parametrize(("a", "b"), [(3.5, 900), (4e4, 6e4), (0.3, 0.5), (2, 1e-4), (1.001, 1e5)])
 def test_beta_binomial_tails_equal_the_sum_of_every_term(a, b):
-    law = eb.BetaBinomial(200_000, a, b)
-    mass = law.pmf(np.arange(200_001)).astype(np.longdouble)
-    k = np.unique([0, 1, 199_999, *law.icdf([1e-12, 1e-3, 0.3, 0.5, 0.7, 0.999]).clip(0, 199_999)])
+    dist = eb.BetaBinomial(200_000, a, b)
+    mass = dist.pmf(np.arange(200_001)).astype(np.longdouble)
+    k = np.unique([0, 1, 199_999, *dist.icdf([1e-12, 1e-3, 0.3, 0.5, 0.7, 0.999]).clip(0, 199_999)])
     index = k.astype(int)
-    assert_allclose(law.cdf(k), np.cumsum(mass)[index].astype(float), rtol=1e-10, atol=1e-300)
+    assert_allclose(dist.cdf(k), np.cumsum(mass)[index].astype(float), rtol=1e-10, atol=1e-300)
     above = np.cumsum(mass[::-1])[::-1][index + 1].astype(float)
-    assert_allclose(law.ccdf(k), above, rtol=1e-10, atol=1e-300)
+    assert_allclose(dist.ccdf(k), above, rtol=1e-10, atol=1e-300)
     mass = mass[mass > 0]
-    assert_allclose(law.entropy(), float(-np.sum(mass * np.log(mass))), rtol=1e-10)
+    assert_allclose(dist.entropy(), float(-np.sum(mass * np.log(mass))), rtol=1e-10)
 
 
 def test_counts_in_the_billions_are_not_summed_one_by_one():
@@ -73,21 +75,21 @@ def test_moments_and_entropy_with_huge_shapes():
         assert_allclose(
             eb.RootInverseGamma(1e14).variance(), float(1 / (a - 1) - mean**2), rtol=1e-12
         )
-    for law in (eb.Beta(1e14, 9e14), eb.Gamma(1e15), eb.InverseGamma(1e15), eb.StudentT(1e15)):
-        normal = eb.Normal(0, law.standard_deviation())
-        assert_allclose(law.entropy(), normal.entropy(), rtol=1e-12)
+    for dist in (eb.Beta(1e14, 9e14), eb.Gamma(1e15), eb.InverseGamma(1e15), eb.StudentT(1e15)):
+        normal = eb.Normal(0, dist.standard_deviation())
+        assert_allclose(dist.entropy(), normal.entropy(), rtol=1e-12)
 
 
 def test_infinite_and_undefined_moments():
     assert_array_equal(eb.StudentT([1, 2, 4], loc=3).mean(), [np.nan, 3, 3])
     assert_allclose(eb.StudentT([1, 2, 4]).variance(), [np.nan, np.inf, 2])
-    for law in (
+    for dist in (
         eb.InverseGamma([1, 2, 3]),
         eb.RootInverseGamma([0.5, 1, 2]),
         eb.BetaPrime(2, [1, 2, 3]),
     ):
-        assert_array_equal(np.isposinf(law.mean()), [True, False, False])
-        assert_array_equal(np.isposinf(law.variance()), [True, True, False])
+        assert_array_equal(np.isposinf(dist.mean()), [True, False, False])
+        assert_array_equal(np.isposinf(dist.variance()), [True, True, False])
 
 
 def test_densities_at_the_ends_are_their_limits():
@@ -108,13 +110,13 @@ def test_an_hdi_keeps_a_boundary_end():
 
 
 def test_a_u_shaped_region_comes_in_two_pieces():
-    law = eb.Beta(0.4, 0.7)
+    dist = eb.Beta(0.4, 0.7)
     with pytest.raises(eb.ModelError, match=r"not one interval but \[0, .*highest_density_region"):
-        law.hdi(0.9)
-    (start, left), (right, end) = law.highest_density_region(0.9)
+        dist.hdi(0.9)
+    (start, left), (right, end) = dist.highest_density_region(0.9)
     assert (start, end) == (0, 1)
     assert_allclose(float(mp.betainc(0.4, 0.7, left, right, regularized=True)), 0.1, rtol=1e-11)
-    assert_allclose(law.pdf(left), law.pdf(right), rtol=1e-12)
+    assert_allclose(dist.pdf(left), dist.pdf(right), rtol=1e-12)
     mixed = eb.Beta([2, 0.4], [3, 0.7])
     assert_allclose(mixed.highest_density_region(0.9)[1], [[np.nan, right], [np.nan, 1]])
     with pytest.raises(eb.ModelError, match="element 1 of"):
@@ -128,42 +130,42 @@ def test_gamma_takes_a_rate_or_a_scale():
 
 
 def test_normal_inverse_gamma():
-    law = eb.NormalInverseGamma(mu=1.5, kappa=0.4, shape=5, scale=3)
+    dist = eb.NormalInverseGamma(mu=1.5, kappa=0.4, shape=5, scale=3)
 
     def log_density(mean, variance):
         given = oracles.LOG_DENSITIES[eb.Normal](mean, 1.5, mp.sqrt(variance / 0.4))
         return float(given + oracles.LOG_DENSITIES[eb.InverseGamma](variance, 5, 3))
 
-    assert_allclose(law.logpdf([[0.3, 2], [0.3, -1]]), [log_density(0.3, 2), -np.inf])
-    assert_allclose(law.pdf([0.3, 2]), np.exp(log_density(0.3, 2)))
-    draws = law.sample(400_000, rng=1)
-    assert_allclose(draws.mean(axis=0), law.mean(), rtol=0.01)
-    assert_allclose(draws.std(axis=0), law.standard_deviation(), rtol=0.02)
-    assert_allclose(-law.logpdf(draws).mean(), law.entropy(), atol=0.01)
-    nearby = law.mode() + 1e-5 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
-    assert np.all(law.logpdf(nearby) < law.logpdf(law.mode()))
-    assert_array_equal(law.support(), [[-np.inf, 0], [np.inf, np.inf]])
+    assert_allclose(dist.logpdf([[0.3, 2], [0.3, -1]]), [log_density(0.3, 2), -np.inf])
+    assert_allclose(dist.pdf([0.3, 2]), np.exp(log_density(0.3, 2)))
+    draws = dist.sample(400_000, rng=1)
+    assert_allclose(draws.mean(axis=0), dist.mean(), rtol=0.01)
+    assert_allclose(draws.std(axis=0), dist.standard_deviation(), rtol=0.02)
+    assert_allclose(-dist.logpdf(draws).mean(), dist.entropy(), atol=0.01)
+    nearby = dist.mode() + 1e-5 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+    assert np.all(dist.logpdf(nearby) < dist.logpdf(dist.mode()))
+    assert_array_equal(dist.support(), [[-np.inf, 0], [np.inf, np.inf]])
 
 
 @pytest.mark.parametrize("gap", [1e-15, 1e-10])
 def test_a_von_mises_tail_beside_the_cut(gap):
-    law, x = eb.VonMises(0, 2.3), np.pi - gap
+    dist, x = eb.VonMises(0, 2.3), np.pi - gap
     with mp.workdps(45):
-        expected = float(oracles.tails(law, x)[1])
-    assert_allclose([law.ccdf(x), law.cdf(-x)], expected, rtol=1e-13)
+        expected = float(oracles.tails(dist, x)[1])
+    assert_allclose([dist.ccdf(x), dist.cdf(-x)], expected, rtol=1e-13)
 
 
 def test_tails_down_to_underflow():
-    for law, x in ((eb.Beta(3000, 10000), 0.1165), (eb.Gamma(1e6), 963_400.0)):
+    for dist, x in ((eb.Beta(3000, 10000), 0.1165), (eb.Gamma(1e6), 963_400.0)):
         with mp.workdps(45):
-            expected = float(oracles.tails(law, x)[0])
+            expected = float(oracles.tails(dist, x)[0])
         assert 0 < expected < 1e-280
-        assert_allclose(law.cdf([x, x / 2]), [expected, 0], rtol=1e-10)
-        assert law.ccdf(x / 2) == 1
+        assert_allclose(dist.cdf([x, x / 2]), [expected, 0], rtol=1e-10)
+        assert dist.ccdf(x / 2) == 1
 
 
 def test_a_quantile_of_a_tiny_shape_near_the_end_of_the_floats():
-    law, p = eb.BetaPrime(0.000231866575787, 0.384785200331, scale=4), 0.1423458876378314
+    dist, p = eb.BetaPrime(0.000231866575787, 0.384785200331, scale=4), 0.1423458876378314
     with mp.workdps(45):
         # One rounding of log a, over a, is 8e-12.
-        assert oracles.quantile_error(law, law.iccdf(p), p, True) < 2e-11
+        assert oracles.quantile_error(dist, dist.iccdf(p), p, True) < 2e-11

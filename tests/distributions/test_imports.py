@@ -8,7 +8,7 @@ import exactbayes as eb
 
 eb.fit("y ~ Bernoulli(p)", {"y": [1, 0]})["p"].hdi()
 eb.Mixture([eb.Beta(2, 5), eb.Beta(9, 3)], [1, 1]).interval()
-print([x for x in ("exactbayes.densities", "exactbayes.quadrature") if x in sys.modules])
+print([x for x in ["exactbayes.integration"] if x in sys.modules])
 """
 
 

@@ -50,19 +50,19 @@ def test_regions_hold_their_level_and_all_the_densest_points(name):
 
 
 def test_modes_and_regions_at_the_ends_of_the_support():
-    law = eb.Mixture([eb.Beta([1, 0.5, 5, 0.5, 1], [5, 5, 1, 0.5, 1]), eb.Beta(1, 1)], [3, 1])
-    assert_allclose(law.mode(), [0, 0, 1, np.nan, 0.5])
-    lower, upper = law[:3].hdi(0.6)
+    dist = eb.Mixture([eb.Beta([1, 0.5, 5, 0.5, 1], [5, 5, 1, 0.5, 1]), eb.Beta(1, 1)], [3, 1])
+    assert_allclose(dist.mode(), [0, 0, 1, np.nan, 0.5])
+    lower, upper = dist[:3].hdi(0.6)
     assert_allclose([*lower[:2], upper[2]], [0, 0, 1])
-    assert_allclose(law[:3].cdf(upper) - law[:3].cdf(lower), 0.6)
+    assert_allclose(dist[:3].cdf(upper) - dist[:3].cdf(lower), 0.6)
 
 
 def test_shapes_of_batches_and_levels():
-    law = eb.Mixture([eb.Normal([[0], [1]], [1, 2, 3]), eb.Normal(0.5, 2)], [1, 1])
-    lower, upper = law.hdi(np.array([0.5, 0.9])[:, None, None])
-    assert_allclose([lower[1, 1, 2], upper[1, 1, 2]], law[1, 2].hdi(0.9))
-    assert law.mode().shape == law.entropy().shape == (2, 3)
-    assert law[:0].mode().shape == law[:0].hdi()[0].shape == law[:0].median().shape == (0, 3)
+    dist = eb.Mixture([eb.Normal([[0], [1]], [1, 2, 3]), eb.Normal(0.5, 2)], [1, 1])
+    lower, upper = dist.hdi(np.array([0.5, 0.9])[:, None, None])
+    assert_allclose([lower[1, 1, 2], upper[1, 1, 2]], dist[1, 2].hdi(0.9))
+    assert dist.mode().shape == dist.entropy().shape == (2, 3)
+    assert dist[:0].mode().shape == dist[:0].hdi()[0].shape == dist[:0].median().shape == (0, 3)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_shapes_of_batches_and_levels():
     ],
 )
 def test_quantiles_between_components_that_are_far_apart(parts, weights, p):
-    law = eb.Mixture(parts, weights)
+    dist = eb.Mixture(parts, weights)
     with mp.workdps(45):
-        assert oracles.quantile_error(law, law.icdf(p), p, False) < 1e-12
-        assert oracles.quantile_error(law, law.iccdf(p), p, True) < 1e-12
+        assert oracles.quantile_error(dist, dist.icdf(p), p, False) < 1e-12
+        assert oracles.quantile_error(dist, dist.iccdf(p), p, True) < 1e-12

@@ -12,8 +12,8 @@ import exactbayes as eb
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "quantiles.json").read_text())
 
 
-def quantile(law, p, upper):
-    return law.iccdf(p) if upper else law.icdf(p)
+def quantile(dist, p, upper):
+    return dist.iccdf(p) if upper else dist.icdf(p)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
@@ -34,14 +34,14 @@ def test_random_quantiles_against_quadrature(seed):
     rng = np.random.default_rng(seed)
     a, b = 10 ** rng.uniform(-1.5, rng.choice([3, 15]), 2)
     p, upper = 10 ** -rng.uniform(0.3, rng.choice([3, 200])), bool(seed % 2)
-    for law in (eb.Beta(a, b), eb.Gamma(a)):
-        x = quantile(law, p, upper)
-        if 1e-300 < x < law.support()[1]:
+    for dist in (eb.Beta(a, b), eb.Gamma(a)):
+        x = quantile(dist, p, upper)
+        if 1e-300 < x < dist.support()[1]:
             with mp.workdps(45):
-                assert oracles.quantile_error(law, x, p, upper) < 2e-12
+                assert oracles.quantile_error(dist, x, p, upper) < 2e-12
         else:
             edge = 1e-300 if x < 0.5 else 1 - 2e-16
-            assert ((law.ccdf(edge) <= p) if upper else (law.cdf(edge) >= p)) == (x < 0.5)
+            assert ((dist.ccdf(edge) <= p) if upper else (dist.cdf(edge) >= p)) == (x < 0.5)
 
 
 MAKERS = {
@@ -61,9 +61,9 @@ def test_interpolated_batches_agree_with_solving_each_member(name, size, level):
     a, b = 10 ** (rng.uniform(0, 1, (2, size)) ** 2 * 13 - 1)
     batch = MAKERS[name](a, b)
     for method in (
-        lambda law: law.interval(level),
-        lambda law: law.highest_density_region(level)[0],
-        lambda law: [law.median()],
+        lambda dist: dist.interval(level),
+        lambda dist: dist.highest_density_region(level)[0],
+        lambda dist: [dist.median()],
     ):
         together = np.array(method(batch))
         for start in (0, size - 500):
@@ -72,21 +72,21 @@ def test_interpolated_batches_agree_with_solving_each_member(name, size, level):
 
 
 def test_the_number_of_threads_does_not_change_a_result(monkeypatch):
-    law = eb.Beta(*np.random.default_rng(0).uniform(0.5, 50, (2, 150_000)))
+    dist = eb.Beta(*np.random.default_rng(0).uniform(0.5, 50, (2, 150_000)))
     results = []
     for threads in "13":
         monkeypatch.setenv("EXACTBAYES_THREADS", threads)
-        results.append(law.interval(0.9))
+        results.append(dist.interval(0.9))
     np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_any_shapes_give_ordered_quantiles(name):
     rng = np.random.default_rng(5)
-    law = MAKERS[name](*10 ** rng.uniform(-8, 20, (2, 400)))
+    dist = MAKERS[name](*10 ** rng.uniform(-8, 20, (2, 400)))
     p = np.array([5e-324, 1e-300, 1e-30, 0.01, 0.5, 0.9, 1 - 1e-15])[:, None]
-    rising, falling = law.icdf(p), law.iccdf(p)
+    rising, falling = dist.icdf(p), dist.iccdf(p)
     assert np.all(rising[1:] >= rising[:-1])
     assert np.all(falling[1:] <= falling[:-1])
-    lower, upper = law.highest_density_region(0.9)[0]
+    lower, upper = dist.highest_density_region(0.9)[0]
     assert np.all(lower <= upper)

@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import exactbayes as eb
 from exactbayes.families import CATALOGUE
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.model.notation import bind_model
+from exactbayes.inference.notation import bind_model
 
 ROOT = Path(__file__).parents[2]
 X = np.array([0.4, 2.2, 1.3, 0.1, 2.7, 0.9, 1.8, 0.6])
@@ -81,18 +81,18 @@ def test_a_pareto_with_both_unknown_has_a_gamma_shape_and_a_log_lomax_minimum():
 
 
 @pytest.mark.parametrize(
-    ("model", "law"),
+    ("model", "dist"),
     [
         ("x ~ InverseGamma(a, scale=b)", lambda a, b: stats.invgamma(a, scale=b)),
         ("x ~ InverseGaussian(a, b)", lambda a, b: stats.invgauss(a / b, scale=b)),
         ("x ~ Laplace(a, b)", stats.laplace),
     ],
 )
-def test_the_joint_jeffreys_prior_is_the_root_of_the_information(model, law):
+def test_the_joint_jeffreys_prior_is_the_root_of_the_information(model, dist):
     def root_of_information(at):
         u = special.expit(np.arange(-24.975, 25, 0.05))
-        x = law(*at).ppf(u)
-        scores = [law(*at + h).logpdf(x) - law(*at - h).logpdf(x) for h in 1e-6 * np.eye(2)]
+        x = dist(*at).ppf(u)
+        scores = [dist(*at + h).logpdf(x) - dist(*at - h).logpdf(x) for h in 1e-6 * np.eye(2)]
         return np.linalg.det(np.cov(scores, aweights=u * (1 - u), ddof=0)) ** 0.5
 
     formula = bind_model(model, ("x",)).jeffreys_prior(True)
@@ -102,17 +102,17 @@ def test_the_joint_jeffreys_prior_is_the_root_of_the_information(model, law):
 
 
 @pytest.mark.parametrize(
-    ("model", "law"),
+    ("model", "dist"),
     [
         ("x ~ Geometric(t)", stats.geom(0.3)),
         ("x ~ Rayleigh(t)", stats.rayleigh(scale=0.3)),
         ("x ~ Pareto(t, minimum=1.5)", stats.pareto(0.3, scale=1.5)),
     ],
 )
-def test_survival(model, law):
+def test_survival(model, dist):
     survival = bind_model(model, ("x",)).survival()
     known = {"t": 0.3, "`x": 2.0, "`factor": 1.0, "`minimum": 1.5}
-    assert_allclose(evaluate(survival, known), law.sf(2), rtol=1e-13)
+    assert_allclose(evaluate(survival, known), dist.sf(2), rtol=1e-13)
 
 
 @pytest.mark.parametrize("prior", [None, "jeffreys"])
@@ -168,10 +168,10 @@ def test_an_interval_of_directions_is_an_arc_across_the_cut():
 
 def test_a_batch_of_directions_equals_its_members():
     kappa = np.append(10 ** np.random.default_rng(1).uniform(-3, 9, 3000), 0)
-    law = eb.VonMises(0, kappa)
-    assert_allclose(law.cdf(law.interval()[0]), 0.025, rtol=1e-10)
-    alone = [law[k].variance() for k in range(0, 3001, 300)]
-    assert_allclose(law.variance()[::300], alone, rtol=1e-11)
+    dist = eb.VonMises(0, kappa)
+    assert_allclose(dist.cdf(dist.interval()[0]), 0.025, rtol=1e-10)
+    alone = [dist[k].variance() for k in range(0, 3001, 300)]
+    assert_allclose(dist.variance()[::300], alone, rtol=1e-11)
     assert_allclose(alone[-1], np.pi**2 / 3, rtol=1e-14)
 
 

@@ -49,7 +49,7 @@ def circle(centre):
 class Case:
     model: str
     # The frozen SciPy distribution of a row, from its known columns and the parameters.
-    law: Callable
+    dist: Callable
     ranges: dict
     # Each prior as the product takes it, and its density; only the first must be normalised.
     priors: dict
@@ -317,9 +317,9 @@ CASES = [
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.model)
 
 
-def density(law, x):
+def density(dist, x):
     """SciPy gives NaN for parameters under which earlier rows are impossible."""
-    return np.nan_to_num(law.pmf(x)) if hasattr(law, "pmf") else law.pdf(x)
+    return np.nan_to_num(dist.pmf(x)) if hasattr(dist, "pmf") else dist.pdf(x)
 
 
 def brute_force(case, prior, post):
@@ -333,7 +333,7 @@ def brute_force(case, prior, post):
         values[name], mass = value(u), mass * slope(u) * step
     mass = mass * case.priors[prior](*values.values())
     for k, x in enumerate(TABLE[case.response]):
-        mass = mass * density(case.law(**rows(k), **values, before=rows(slice(k))), x)
+        mass = mass * density(case.dist(**rows(k), **values, before=rows(slice(k))), x)
     return values, mass
 
 
@@ -358,7 +358,7 @@ def test_posterior_predictive_and_evidence(case, prior):
         assert_allclose(post[name].mean(), mean, rtol=1e-9)
         assert_allclose(post[name].variance(), np.sum(share * (value - mean) ** 2), rtol=1e-8)
     for x in TABLE[case.response][:2]:
-        expected = np.sum(share * density(case.law(**case.known, **values, before=TABLE), x))
+        expected = np.sum(share * density(case.dist(**case.known, **values, before=TABLE), x))
         assert_allclose(density(post.predictive(**case.known), x), expected, rtol=1e-9)
     if prior == next(iter(case.priors)):
         assert_allclose(post.log_evidence(), np.log(mass.sum()), rtol=1e-10)
@@ -468,10 +468,12 @@ def test_a_mixture_prior_averages_over_its_components(case):
         if earlier.route == "quadrature"
         else earlier._state.solution.posterior.joint()
     )
-    laws = [earlier.prior, later]
+    dists = [earlier.prior, later]
     if "Hypergeometric" in case.model:  # its posterior is over the items not yet drawn
-        laws[1] = eb.BetaBinomial(400, 3, 1)
-    mixed, *each = (eb.fit(case.model, TABLE, x, by="g") for x in (eb.Mixture(laws, [1, 3]), *laws))
+        dists[1] = eb.BetaBinomial(400, 3, 1)
+    mixed, *each = (
+        eb.fit(case.model, TABLE, x, by="g") for x in (eb.Mixture(dists, [1, 3]), *dists)
+    )
     evidence = np.array([[0.25], [0.75]]) * np.exp([post.log_evidence() for post in each])
     assert_allclose(mixed.log_evidence(), np.log(evidence.sum(axis=0)), rtol=1e-12)
 

@@ -13,9 +13,9 @@ import exactbayes as eb
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import read_support
-from exactbayes.model.notation import bind_model
-from exactbayes.quadrature.kernels import formula_kernel
-from exactbayes.quadrature.lines import Point
+from exactbayes.inference.notation import bind_model
+from exactbayes.integration.kernels import formula_kernel
+from exactbayes.integration.transforms import Point
 
 ROOT = Path(__file__).parents[2]
 with pytest.MonkeyPatch.context() as patch:
@@ -82,7 +82,7 @@ def test_a_gamma_shape_against_its_marginal(shape):
 
 
 @pytest.mark.parametrize(
-    ("model", "law", "seen"),
+    ("model", "dist", "seen"),
     [
         (GAMMA, lambda a, b: stats.gamma(a, scale=1 / b), None),
         (GAMMA, lambda a, b: stats.gamma(a, scale=1 / b), [1, 1, 1, 0, 1, 1]),
@@ -91,10 +91,10 @@ def test_a_gamma_shape_against_its_marginal(shape):
         ("x ~ InverseGamma(a, scale=b)", lambda a, b: stats.invgamma(a, scale=b), None),
     ],
 )
-def test_the_reference_prior_against_a_grid(model, law, seen):
+def test_the_reference_prior_against_a_grid(model, dist, seen):
     x, events = np.tile(X, 3), np.tile(seen or [1] * 6, 3)
     a, b = map(np.exp, np.ogrid[-5:3.5:0.08, -30:30:0.08])
-    rows = law(a, b)
+    rows = dist(a, b)
     with np.errstate(divide="ignore"):
         logs = [rows.logpdf(t) if e else np.log(rows.sf(t)) for t, e in zip(x, events, strict=True)]
     mass = np.exp(sum(logs)) * a * np.sqrt(special.polygamma(1, a) - 1 / a)

@@ -26,16 +26,16 @@ def test_a_direction_is_the_same_wherever_the_rows_gather(rows, spread):
         "g": np.repeat(range(4), rows),
     }
     post = eb.fit(MODEL, table, PRIOR, by="g")
-    law = post["m"]
-    assert_allclose(law.mean(), centres, atol=1e-7)
-    assert_allclose(law.standard_deviation(), sd, rtol=1e-6)
-    assert_allclose(law.pdf(centres + offset[3005]), mass[3005], rtol=1e-7)
-    lower, upper = law.hdi()
+    dist = post["m"]
+    assert_allclose(dist.mean(), centres, atol=1e-7)
+    assert_allclose(dist.standard_deviation(), sd, rtol=1e-6)
+    assert_allclose(dist.pdf(centres + offset[3005]), mass[3005], rtol=1e-7)
+    lower, upper = dist.hdi()
     assert_allclose([centres - lower, upper - centres], upper[0], atol=1e-7)
-    assert_allclose([law.cdf(lower), law.ccdf(upper)], 0.025, atol=1e-9)
-    assert_allclose(law[1].interval(), (lower[1], upper[1]))
+    assert_allclose([dist.cdf(lower), dist.ccdf(upper)], 0.025, atol=1e-9)
+    assert_allclose(dist[1].interval(), (lower[1], upper[1]))
     assert_allclose(post.to_arrow()["mean"].to_numpy()[::2], centres, atol=1e-7)
-    for draws in (post.sample(4000, rng=0)["m"], law.sample(4000, rng=0)):
+    for draws in (post.sample(4000, rng=0)["m"], dist.sample(4000, rng=0)):
         assert_allclose(np.mean(draws < upper, axis=0), 0.975, atol=0.01)
         assert_allclose(draws.std(axis=0), sd, rtol=0.08)
 

@@ -27,9 +27,9 @@ def interval(data, **options):
 def test_many_buyers_give_the_sample_mean_and_its_standard_error():
     rng = np.random.default_rng(0)
     x = rng.lognormal(3, 1.2, 200_000) * (rng.random(200_000) < 0.3)
-    law = eb.fit(MODEL, {"revenue": x})["m"]
-    assert_allclose(law.mean(), x.mean(), rtol=1e-3)
-    assert 1 <= law.standard_deviation() / stats.sem(x) < 1.01
+    dist = eb.fit(MODEL, {"revenue": x})["m"]
+    assert_allclose(dist.mean(), x.mean(), rtol=1e-3)
+    assert 1 <= dist.standard_deviation() / stats.sem(x) < 1.01
 
 
 def test_it_is_close_to_the_product_that_it_stands_for():
@@ -52,12 +52,12 @@ def test_the_currency_only_scales_the_answer(unit):
 @pytest.mark.parametrize("rounding", [0, 1e-7])
 def test_one_price_is_the_bernoulli_answer(buyers, rounding):
     price = 19.99 + rounding * (np.arange(100) % 2)
-    law = eb.fit(MODEL, {"revenue": price * (np.arange(100) < buyers)})["m"]
+    dist = eb.fit(MODEL, {"revenue": price * (np.arange(100) < buyers)})["m"]
     exact = stats.beta(buyers + 0.5, 100 - buyers + 0.5, scale=19.99)
     x = exact.ppf([0.025, 0.6])
-    assert_allclose(law.interval(), exact.interval(0.95))
-    assert_allclose([law.cdf(x), law.pdf(x)], [exact.cdf(x), exact.pdf(x)], rtol=1e-4)
-    found = law.mean(), law.standard_deviation(), law.entropy()
+    assert_allclose(dist.interval(), exact.interval(0.95))
+    assert_allclose([dist.cdf(x), dist.pdf(x)], [exact.cdf(x), exact.pdf(x)], rtol=1e-4)
+    found = dist.mean(), dist.standard_deviation(), dist.entropy()
     assert_allclose(found, [exact.mean(), exact.std(), exact.entropy()], atol=1e-7)
 
 
@@ -71,7 +71,7 @@ def test_a_group_is_its_rows_alone_beside_one_with_a_single_price():
         *[[name] for name in ("mean", "variance", "mode", "entropy", "support", "hdi", "interval")],
         *[[name, 2.5] for name in ("cdf", "ccdf", "logpdf")],
     ]:
-        wanted = np.transpose([getattr(law, method)(*x) for law in alone])
+        wanted = np.transpose([getattr(dist, method)(*x) for dist in alone])
         assert_allclose(getattr(batch, method)(*x), wanted)
     assert_allclose(np.median(batch.sample(20_000, rng=0), axis=0), batch.median(), rtol=0.02)
 
@@ -84,8 +84,8 @@ def test_one_huge_order_does_not_pick_the_winner(order):
 
 
 def test_the_mean_and_spread_are_finite_from_two_buyers():
-    law = eb.fit(MODEL, {"revenue": [0, 0, 0.01, 1e6]})["m"]
-    assert np.isfinite([law.mean(), law.standard_deviation()]).all()
+    dist = eb.fit(MODEL, {"revenue": [0, 0, 0.01, 1e6]})["m"]
+    assert np.isfinite([dist.mean(), dist.standard_deviation()]).all()
 
 
 @pytest.mark.parametrize(("x", "reason"), [([0, 0], "no buyers"), ([0, 7], "one buyer")])
@@ -114,8 +114,8 @@ def test_weights_engines_and_shards_agree():
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_row_without_weight_is_no_second_price(lazy):
     data = pl.DataFrame({"revenue": [0.0, 0.1, 0.1, 0.1, 1e9], "w": [7, 1, 1, 1, 0]})
-    law = eb.fit(MODEL, data.lazy() if lazy else data, weights="w")["m"]
-    assert_allclose(law.support(), [0, 0.1])
+    dist = eb.fit(MODEL, data.lazy() if lazy else data, weights="w")["m"]
+    assert_allclose(dist.support(), [0, 0.1])
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import exactbayes as eb
-from exactbayes.model import fingerprints
-from exactbayes.tables import sources
+from exactbayes.data import sources
+from exactbayes.inference import fingerprints
 
 MODEL = "y ~ Poisson(rate)"
 ROWS = {

@@ -9,7 +9,7 @@ import pytest
 from saved_cases import fitted
 
 import exactbayes as eb
-from exactbayes.model.saving import text
+from exactbayes.inference.saving import text
 
 KINDS = [
     "binomial",

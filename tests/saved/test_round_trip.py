@@ -18,7 +18,8 @@ from scipy import stats
 import exactbayes as eb
 from exactbayes import distributions
 from exactbayes.families import CATALOGUE
-from exactbayes.model.saving import laws, text, values
+from exactbayes.inference.saving import distributions as dists
+from exactbayes.inference.saving import text, values
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_the_cases_cover_the_catalogue():
 
 def test_every_public_distribution_has_a_name_in_the_format():
     public = [getattr(distributions, name) for name in distributions.__all__]
-    named = {kind: names.split() for kind, names in laws.NAMED.values()}
+    named = {kind: names.split() for kind, names in dists.NAMED.values()}
     assert all(named[kind] == list(kind.domains) for kind in public if kind.domains)
 
 

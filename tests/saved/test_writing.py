@@ -31,7 +31,9 @@ def batch(tmp_path):
 
 
 def started(*arguments, before="", **streams):
-    script = f"import os, resource, signal\nfrom exactbayes.cli import main\n{before}\nmain()"
+    script = (
+        f"import os, resource, signal\nfrom exactbayes.frontend.cli import main\n{before}\nmain()"
+    )
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
     return subprocess.Popen(
         [sys.executable, "-B", "-c", script, "update", *arguments], text=True, **streams

@@ -17,33 +17,33 @@ from exactbayes.numerics.arrays import Array
 
 
 class Arms:
-    """Each law is single or a batch with one axis. Arm k is element `member[k]` of `law[k]`."""
+    """Each of `dists` is single or a batch with one axis. Arm k is `member[k]` of `dist[k]`."""
 
-    def __init__(self, laws: Sequence[Distribution], law: Array, member: Array) -> None:
-        self._laws, self._law, self._member = laws, law, member
-        self.count = len(law)
+    def __init__(self, dists: Sequence[Distribution], dist: Array, member: Array) -> None:
+        self._dists, self._dist, self._member = dists, dist, member
+        self.count = len(dist)
         self.proper = np.ones(self.count, bool)
-        self.are_counts = isinstance(laws[0], Counting)
-        self.are_analytic = all(isinstance(x, Transformed | Symmetric) for x in laws)
+        self.are_counts = isinstance(dists[0], Counting)
+        self.are_analytic = all(isinstance(x, Transformed | Symmetric) for x in dists)
 
     @classmethod
-    def of_batch(cls, law: Distribution, proper: Array) -> "Arms":
+    def of_batch(cls, dist: Distribution, proper: Array) -> "Arms":
         """An improper arm holds a proper one's distribution, which nothing should read."""
         member = np.arange(proper.size)
-        law = law if proper.all() else law[np.where(proper, member, proper.argmax())]
-        arms = cls([law], np.zeros(proper.size, np.intp), member)
+        dist = dist if proper.all() else dist[np.where(proper, member, proper.argmax())]
+        arms = cls([dist], np.zeros(proper.size, np.intp), member)
         arms.proper = proper
         return arms
 
     @classmethod
-    def side_by_side(cls, laws: Sequence[Distribution], experiments: int) -> "Arms":
-        """The first experiment's arm from each law, then the second's, and so on."""
-        count = len(laws)
-        if can_stack(laws[0]) and len(set(map(type, laws))) == 1:
-            return cls.of_batch(interleaved(laws, experiments), np.ones(experiments * count, bool))
-        laws = [law[0] if law.batch_shape == (1,) else law for law in laws]
+    def side_by_side(cls, dists: Sequence[Distribution], experiments: int) -> "Arms":
+        """The first experiment's arm from each distribution, then the second's, and so on."""
+        count = len(dists)
+        if can_stack(dists[0]) and len(set(map(type, dists))) == 1:
+            return cls.of_batch(interleaved(dists, experiments), np.ones(experiments * count, bool))
+        dists = [dist[0] if dist.batch_shape == (1,) else dist for dist in dists]
         member, which = np.divmod(np.arange(experiments * count), count)
-        return cls(laws, which, member)
+        return cls(dists, which, member)
 
     def all_improper(self) -> "Arms":
         arms = copy(self)
@@ -51,84 +51,86 @@ class Arms:
         return arms
 
     def one(self, arm: int) -> Distribution:
-        law = self._laws[int(self._law[arm])]
-        return law[self._member[arm]] if law.batch_shape else law
+        dist = self._dists[int(self._dist[arm])]
+        return dist[self._member[arm]] if dist.batch_shape else dist
 
     def first_alike(self, pairs: Array) -> Array:
         """For each pair, the first line known to hold the same two distributions."""
-        if not (self.are_analytic and len(self._laws) == 1 and self._laws[0].batch_shape):
+        if not (self.are_analytic and len(self._dists) == 1 and self._dists[0].batch_shape):
             return np.arange(len(pairs))
-        table = np.column_stack(np.broadcast_arrays(*self._laws[0].parameters.values()))
+        table = np.column_stack(np.broadcast_arrays(*self._dists[0].parameters.values()))
         lines = table[self._member[pairs]].reshape(len(pairs), -1)
         _, first, kind = np.unique(lines, axis=0, return_index=True, return_inverse=True)
         return first[kind.ravel()]
 
     def apply(self, method: Callable[..., Any], arms: Array, *values: Array) -> Array:
-        """`method(law, *values)`. Each value has the shape of `arms`, or one more axis."""
+        """`method(distribution, *values)`. Each value has the shape of `arms`, or one more axis."""
         spare = (None,) * (values[0].ndim - arms.ndim if values else 0)
         shape = values[0].shape if values else arms.shape
 
-        def of(law: Distribution, arms: Array, *values: Array) -> Array:
-            return method(law[self._member[arms][..., *spare]] if law.batch_shape else law, *values)
+        def of(dist: Distribution, arms: Array, *values: Array) -> Array:
+            return method(
+                dist[self._member[arms][..., *spare]] if dist.batch_shape else dist, *values
+            )
 
-        if len(self._laws) == 1 and arms.size:
-            return np.broadcast_to(of(self._laws[0], arms, *values), shape)
-        result, which = np.empty(shape), self._law[arms]
+        if len(self._dists) == 1 and arms.size:
+            return np.broadcast_to(of(self._dists[0], arms, *values), shape)
+        result, which = np.empty(shape), self._dist[arms]
         for k in np.unique(which):
             own = which == k
-            result[own] = of(self._laws[k], arms[own], *(x[own] for x in values))
+            result[own] = of(self._dists[k], arms[own], *(x[own] for x in values))
         return result
 
     def _each(self, method: Callable[..., Any]) -> Array:
-        if len(self._laws) == 1:
-            return np.full(self.count, method(self._laws[0]))
+        if len(self._dists) == 1:
+            return np.full(self.count, method(self._dists[0]))
         return self.apply(method, np.arange(self.count))
 
     @cached_property
     def mean(self) -> Array:
-        return self._each(lambda law: law.mean())
+        return self._each(lambda dist: dist.mean())
 
     @cached_property
     def sd(self) -> Array:
-        return self._each(lambda law: law.standard_deviation())
+        return self._each(lambda dist: dist.standard_deviation())
 
     @cached_property
     def median(self) -> Array:
-        return self._each(lambda law: law.median())
+        return self._each(lambda dist: dist.median())
 
     @cached_property
     def lower(self) -> Array:
-        return self._each(lambda law: law.support()[0])
+        return self._each(lambda dist: dist.support()[0])
 
     @cached_property
     def upper(self) -> Array:
-        return self._each(lambda law: law.support()[1])
+        return self._each(lambda dist: dist.support()[1])
 
     def tail(self, upper: bool, arms: Array, x: Array) -> Array:
-        return self.apply(lambda law, x: law.ccdf(x) if upper else law.cdf(x), arms, x)
+        return self.apply(lambda dist, x: dist.ccdf(x) if upper else dist.cdf(x), arms, x)
 
     def quantiles(self, upper: bool, arms: Array, p: Sequence[float]) -> Array:
         """The probabilities make a new last axis."""
         tails = np.broadcast_to(p, (*arms.shape, len(p)))
-        return self.apply(lambda law, p: law.iccdf(p) if upper else law.icdf(p), arms, tails)
+        return self.apply(lambda dist, p: dist.iccdf(p) if upper else dist.icdf(p), arms, tails)
 
     def reach(self, upper: bool, arms: Array, p: float) -> Array:
         """A bound that at most p lies beyond. Quadrature knows none nearer than the support's."""
 
-        def of(law: Distribution) -> Array:
+        def of(dist: Distribution) -> Array:
             try:
-                bound = law.iccdf(p) if upper else law.icdf(p)
+                bound = dist.iccdf(p) if upper else dist.icdf(p)
             except AccuracyError:
                 bound = np.inf
             # So far out, even that little probability can carry part of a mean. And a bound
             # beside a pole may have been rounded across much more than p.
-            end = law.support()[upper]
+            end = dist.support()[upper]
             return np.where((np.abs(bound) < 1e100) & ~np.isclose(bound, end, atol=0), bound, end)
 
         return self.apply(of, arms)
 
     def density(self, arms: Array, x: Array) -> Array:
-        return np.exp(self.apply(lambda law, x: law.log_density(x), arms, x))
+        return np.exp(self.apply(lambda dist, x: dist.log_density(x), arms, x))
 
     def log_shape(self, arms: Array, offset: Array) -> Array:
-        return self.apply(lambda law, x: law.log_shape(x), arms, offset)
+        return self.apply(lambda dist, x: dist.log_shape(x), arms, offset)

@@ -10,16 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.decisions import estimates, table, wording
-from exactbayes.decisions.arms import Arms
-from exactbayes.decisions.lineup import Lineup
-from exactbayes.decisions.verdict import Verdict
-from exactbayes.display.table import WIDTH, TextTable, printable
-from exactbayes.distributions import Distribution
-from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
-from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import LEVEL, REAL
-from exactbayes.tables.results import (
+from exactbayes.data.results import (
     LONG_TABLE,
     Columns,
     Sort,
@@ -28,6 +19,15 @@ from exactbayes.tables.results import (
     order_by,
     require_top,
 )
+from exactbayes.decisions import estimates, table, wording
+from exactbayes.decisions.arms import Arms
+from exactbayes.decisions.design import Design
+from exactbayes.decisions.verdict import Verdict
+from exactbayes.display.table import WIDTH, TextTable, printable
+from exactbayes.distributions import Distribution
+from exactbayes.errors import ImproperPosteriorError, ModelError, no_attribute, quote, suggest
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import LEVEL, REAL
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -63,7 +63,7 @@ class Comparison:
 
     def __init__(
         self,
-        lineup: Lineup,
+        design: Design,
         description: Callable[[], str] = str,
         *,
         better: Better = None,
@@ -81,40 +81,40 @@ class Comparison:
         self.better, self.is_directed = better or "higher", better is not None
         self.level = LEVEL.require_one("level", level)
         self.margin = REAL.require_one("margin", margin)
-        if self.margin and lineup.baselines is None:
+        if self.margin and design.baselines is None:
             raise ModelError(
                 f"margin = {quote(margin)} is a lead over a baseline. Name a baseline."
             )
         require_top(top)
-        self._lineup, self._sort, self._top = lineup, sort or top is not None, top
+        self._design, self._sort, self._top = design, sort or top is not None, top
         # The model and the prior behind the arms, if they have one.
         self.describe = description
-        self.parameter, self.baseline = lineup.quantity.words, lineup.baseline
+        self.parameter, self.baseline = design.quantity.words, design.baseline
         # For each row, the number of its experiment, and the row of its baseline.
-        self.experiments, self.baselines = lineup.experiments, lineup.baselines
+        self.experiments, self.baselines = design.experiments, design.baselines
 
     @property
     def _arms(self) -> Arms:
-        return self._lineup.arms
+        return self._design.arms
 
     @cached_property
     def labels(self) -> list[str]:
         """Each row's key, as text."""
-        return self._lineup.labels(self._lineup.keys.column_names)
+        return self._design.labels(self._design.keys.column_names)
 
     @cached_property
     def estimates(self) -> dict[str, Array]:
         """The table's numbers by column. NaN stands for a null."""
-        lineup, arms, higher = self._lineup, self._arms, self.better == "higher"
+        design, arms, higher = self._design, self._arms, self.better == "higher"
         best, loss = np.full((2, arms.count), np.nan)
-        found = {"prob_best": best, "expected_loss": loss, "size": lineup.evidence.size}
+        found = {"prob_best": best, "expected_loss": loss, "size": design.evidence.size}
         with np.errstate(all="ignore"):
             found["estimate"] = np.where(arms.proper, arms.median, np.nan)
-            for rows in lineup.contests(lineup.is_compared):
+            for rows in design.probs_best(design.is_compared):
                 best[rows], loss[rows] = estimates.best_and_loss(arms, rows, higher)
             if self.baselines is not None:
-                against, pairs = np.full((len(_CONTRASTS), arms.count), np.nan), lineup.pairs()
-                tail, in_logs = (1 - self.level) / 2, bool(lineup.quantity.exponential)
+                against, pairs = np.full((len(_CONTRASTS), arms.count), np.nan), design.pairs()
+                tail, in_logs = (1 - self.level) / 2, bool(design.quantity.exponential)
                 against[:, pairs[:, 0]] = estimates.contrasts(
                     arms, pairs, self.margin, higher, tail, in_logs
                 ).T
@@ -124,18 +124,18 @@ class Comparison:
     @property
     def winner(self) -> Any:
         """The key that the conclusion names, or None. With several experiments, a list of them."""
-        lineup, verdict = self._lineup, self._verdict
-        columns = lineup.keys.select(lineup.arm_columns).take(verdict.leaders).to_pydict().values()
+        design, verdict = self._design, self._verdict
+        columns = design.keys.select(design.arm_columns).take(verdict.leaders).to_pydict().values()
         keys = [
             None if not wins else key if key[1:] else key[0]
             for key, wins in zip(zip(*columns, strict=True), verdict.has_winner, strict=True)
         ]
-        return keys if lineup.within else keys[0]
+        return keys if design.within else keys[0]
 
     @property
     def ranking(self) -> Array:
         """The rows that can be drawn, from the likeliest to be best, by experiment."""
-        return (rows := self._verdict.display_order)[self._lineup.is_compared[rows]]
+        return (rows := self._verdict.display_order)[self._design.is_compared[rows]]
 
     def caveats(self, rows: Sequence[int]) -> list[str]:
         """What a picture of these rows should say of them."""
@@ -143,7 +143,7 @@ class Comparison:
 
     def table(self) -> Any:
         """The table, in the library that the data came in."""
-        return self._table(self._lineup.library)
+        return self._table(self._design.library)
 
     def to_arrow(self) -> "pa.Table":
         """The table in PyArrow, whatever the data came in."""
@@ -159,7 +159,7 @@ class Comparison:
     def _columns(self) -> Columns:
         import pyarrow as pa
 
-        keys = self._lineup.keys
+        keys = self._design.keys
         columns = dict(zip(key_names(keys.column_names, _COLUMNS), keys.columns, strict=True))
         columns |= {name: pa.array(x, from_pandas=True) for name, x in self.estimates.items()}
         return columns | {"note": table.notes(self._verdict)}
@@ -203,13 +203,13 @@ class Comparison:
 
         Given Matplotlib's axes `ax`, it draws only the differences there, or else the arms.
         """
-        from exactbayes.plots.comparisons import plot_comparison
+        from exactbayes.frontend.plots.comparisons import plot_comparison
 
         return plot_comparison(self, ax).drawn
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page, with the conclusion, the table and the plot."""
-        from exactbayes.reports.pages import comparison_report, write_report
+        from exactbayes.frontend.reports.pages import comparison_report, write_report
 
         write_report(path, lambda: comparison_report(self))
 
@@ -230,7 +230,7 @@ class Comparison:
     def _verdict(self) -> Verdict:
         higher = self.better == "higher"
         return Verdict(
-            self._lineup, self.estimates, higher, self.is_directed, self.level, self.margin
+            self._design, self.estimates, higher, self.is_directed, self.level, self.margin
         )
 
     def printed(self, most_rows: int | None = None) -> str:

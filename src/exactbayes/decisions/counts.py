@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from exactbayes.decisions.arms import Arms
-from exactbayes.decisions.rivals import log_of_rivals
+from exactbayes.decisions.others import log_of_others
 from exactbayes.distributions import Distribution
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
@@ -24,15 +24,15 @@ def _values(arms: Arms, rows: Array) -> Array:
     return np.arange(low.min(), high.max() + 1)
 
 
-def _tails(law: Distribution, k: Array) -> tuple[Array, Array]:
-    """P(X ≤ k) and P(X > k) at consecutive k. Asking the law would cost a sum for each."""
-    mass = np.exp(law.log_density(k[1:]))
-    below = np.cumsum(np.append(law.cdf(k[0]), mass))
-    above = np.cumsum(np.append(law.ccdf(k[-1]), mass[::-1]))[::-1]
+def _tails(dist: Distribution, k: Array) -> tuple[Array, Array]:
+    """P(X ≤ k) and P(X > k) at consecutive k. Asking the distribution would cost a sum for each."""
+    mass = np.exp(dist.log_density(k[1:]))
+    below = np.cumsum(np.append(dist.cdf(k[0]), mass))
+    above = np.cumsum(np.append(dist.ccdf(k[-1]), mass[::-1]))[::-1]
     return np.where(below < 0.5, below, 1 - above), np.where(below < 0.5, 1 - below, above)
 
 
-def count_contest(arms: Arms, rows: Array, top: int, higher: bool) -> tuple[Array, float]:
+def count_prob_best(arms: Arms, rows: Array, top: int, higher: bool) -> tuple[Array, float]:
     """P(best) for the arms of one experiment, and the loss of the arm at `top`."""
     k = _values(arms, rows)
     below, above = np.stack([_tails(arms.one(row), np.append(k[0] - 1, k)) for row in rows], 1)
@@ -44,17 +44,17 @@ def count_contest(arms: Arms, rows: Array, top: int, higher: bool) -> tuple[Arra
     for node, weight in zip(*leggauss(len(rows) // 2 + 1), strict=True):
         u = (node + 1) / 2
         inside = (x[None, :, :-1] * (1 - u) + x[None, :, 1:] * u for x in (worse, better))
-        best += weight / 2 * (mass * np.exp(log_of_rivals(*inside)[0])).sum(axis=1)
-    return best, -np.sum(worse[top] * np.expm1(log_of_rivals(worse[None], better[None])[0, top]))
+        best += weight / 2 * (mass * np.exp(log_of_others(*inside)[0])).sum(axis=1)
+    return best, -np.sum(worse[top] * np.expm1(log_of_others(worse[None], better[None])[0, top]))
 
 
 class CountPair:
     """X and Y, as a sum over the values of Y."""
 
     def __init__(self, arms: Arms, pair: Array) -> None:
-        self._x, self._y_law = (arms.one(k) for k in pair)
+        self._x, self._y_dist = (arms.one(k) for k in pair)
         self._x_values, self._y = _values(arms, pair[:1]), _values(arms, pair[1:])
-        self._mass = np.exp(self._y_law.log_density(self._y))
+        self._mass = np.exp(self._y_dist.log_density(self._y))
 
     def contrasts(self, margin: float, higher: bool, tail: float) -> list[float]:
         tails = tail, 1 - tail, 0.5
@@ -69,7 +69,7 @@ class CountPair:
             ends[0] - MOST_VALUES, ends[1] + MOST_VALUES
         )
         y = np.arange(min(ends[0], theirs[0]), max(ends[1], theirs[1]) + 1)
-        chance = np.exp(self._y_law.log_density(y)) @ _tails(self._x, y + shift)[higher]
+        chance = np.exp(self._y_dist.log_density(y)) @ _tails(self._x, y + shift)[higher]
         return min(float(chance), 1)
 
     def difference_mass(self, d: Array) -> Array:

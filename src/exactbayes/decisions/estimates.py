@@ -3,12 +3,12 @@
 import numpy as np
 
 from exactbayes.decisions.arms import Arms
-from exactbayes.decisions.contest import contest
-from exactbayes.decisions.contrasts import contrast_quantile, contrast_tail
-from exactbayes.decisions.counts import CountPair, count_contest
-from exactbayes.decisions.profiles import Profiles
-from exactbayes.decisions.smooth_contest import smooth_contest
-from exactbayes.decisions.smooth_contrasts import smooth_contrasts
+from exactbayes.decisions.counts import CountPair, count_prob_best
+from exactbayes.decisions.differences import contrast_quantile, contrast_tail
+from exactbayes.decisions.prob_best import prob_best
+from exactbayes.decisions.smooth_differences import smooth_contrasts
+from exactbayes.decisions.smooth_prob_best import smooth_prob_best
+from exactbayes.decisions.tails import Profiles
 from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
@@ -26,14 +26,14 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
     if arms.are_analytic:
-        best, loss = smooth_contest(arms, rows, top, higher, np.zeros(rows.shape[1]))
+        best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
     else:
         best, loss = np.empty(rows.shape), np.full(len(rows), np.nan)
     if arms.are_counts:
         for line in range(len(rows)):
-            best[line], loss[line] = count_contest(arms, rows[line], top[line], higher)
+            best[line], loss[line] = count_prob_best(arms, rows[line], top[line], higher)
     for k in _parts(np.isnan(loss), rows.shape[1]):
-        best[k], loss[k] = contest(Profiles(arms, rows[k]), rows[k], top[k], higher, has_loss[k])
+        best[k], loss[k] = prob_best(Profiles(arms, rows[k]), rows[k], top[k], higher, has_loss[k])
     losses = loss[:, None] + np.where(merit == leading, 0, leading - merit)
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
@@ -56,7 +56,7 @@ def contrasts(
     chance, ends = found[:, 0], found[:, 1:]
     chance[:] = 1 - chance if higher else chance
     for k in _parts(np.isnan(chance) & arms.are_analytic, 2):
-        best, loss = smooth_contest(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
+        best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
         chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0].clip(0, 1))
     # Small counts need the general route, and many arms share them.
     source = np.arange(len(pairs))

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exactbayes.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.errors import AccuracyError
+from exactbayes.integration.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # Errors are overstated by far wherever the functions are smooth.
@@ -35,7 +35,7 @@ def roughness(values: Array, rounding: Array) -> Array:
 
 
 def stieltjes(g: Array, below: Array, above: Array, rounding: Array) -> tuple[Array, Array, Array]:
-    """The mass at each node of a law with these tails, and each panel's ∫ g dF and its error."""
+    """The mass at each node, given these tails, and each panel's ∫ g dF and its error."""
     f = np.where(below[..., DEGREE // 2, None] < 0.5, below, -above)
     mass = (f - f[..., :1]) @ DIFFERENTIATE * WEIGHTS
     error = roughness(f, rounding) * np.ptp(g, axis=-1)

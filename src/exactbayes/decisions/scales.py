@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactbayes.integration.transforms import Lines
 from exactbayes.numerics.arrays import Array
-from exactbayes.quadrature.lines import Lines
 
 # No tail is followed further, so that products of values stay in the range of floats.
 _LOG_LARGEST = 690.0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.decisions.lineup import Lineup
+from exactbayes.decisions.design import Design
 from exactbayes.decisions.verdict import Verdict
 from exactbayes.display.digits import chance, percent, probability, rounded, uncertainty_of
 from exactbayes.display.table import TextTable
@@ -22,14 +22,14 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
     """Rows share their texts, since there can be millions."""
     import pyarrow as pa
 
-    lineup = verdict.lineup
-    proper, has_rivals = lineup.arms.proper, ~lineup.is_alone
+    design = verdict.design
+    proper, has_others = design.arms.proper, ~design.is_alone
     causes = {
         "improper: add rows or use a proper prior": ~proper,
-        "the only arm of its experiment": ~has_rivals,
-        "another arm of its experiment is improper": proper & has_rivals & ~lineup.is_compared,
+        "the only arm of its experiment": ~has_others,
+        "another arm of its experiment is improper": proper & has_others & ~design.is_compared,
         "too little data: it rests on the prior or on a few rows": verdict.has_little_data,
-        "widened: the rows vary more than the model allows": lineup.evidence.widening > 1,
+        "widened: the rows vary more than the model allows": design.evidence.widening > 1,
     }
     codes = np.array([*causes.values()]).T @ (1 << np.arange(len(causes)))
     used = np.flatnonzero(np.bincount(codes)[1:]) + 1
@@ -40,26 +40,26 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
 
 def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) -> TextTable:
     """`order` is a sentence on how the rows were chosen."""
-    lineup, estimates = verdict.lineup, verdict.estimates
-    keys, show = lineup.keys.take(rows), chance if as_percentages else probability
+    design, estimates = verdict.design, verdict.estimates
+    keys, show = design.keys.take(rows), chance if as_percentages else probability
     columns = {name: [*map(str, keys[name].to_pylist())] for name in keys.column_names}
     cells: dict[str, list[str]] = {}
-    if not np.isnan(lineup.evidence.size).all():
+    if not np.isnan(design.evidence.size).all():
         cells["size"] = [f"{x:,.0f}" if x >= 1e3 else f"{x:.4g}" for x in estimates["size"][rows]]
     cells["estimate"] = shown_estimates(verdict, rows)
     cells["P(best)"] = [show(x) for x in estimates["prob_best"][rows].tolist()]
     cells["exp. loss"] = [short(x) for x in estimates["expected_loss"][rows].tolist()]
-    scope = f" within each {' and '.join(lineup.within)}" if lineup.within else ""
-    words, way = lineup.quantity.words, "high" if verdict.higher else "low"
+    scope = f" within each {' and '.join(design.within)}" if design.within else ""
+    words, way = design.quantity.words, "high" if verdict.higher else "low"
     footer = [
         f"The estimate is the median. Best means the {way}est {words}{scope}. The expected loss "
         "is how far a group falls short of the best, on average."
     ]
-    if (baselines := lineup.baselines) is not None:
-        is_baseline = (baselines[rows] == rows) & ~lineup.is_alone[rows]
+    if (baselines := design.baselines) is not None:
+        is_baseline = (baselines[rows] == rows) & ~design.is_alone[rows]
         beats = zip(is_baseline, estimates["prob_beats_baseline"][rows].tolist(), strict=True)
         cells["P(beats)"] = ["baseline" if is_it else show(x) for is_it, x in beats]
-        has_lift = has_lifts(lineup, baselines[rows])
+        has_lift = has_lifts(design, baselines[rows])
         cells["difference"] = [
             "" if x else span(verdict, k, "diff") for k, x in zip(rows, is_baseline, strict=True)
         ]
@@ -68,8 +68,8 @@ def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) 
             for k, is_it, shown in zip(rows, is_baseline, has_lift, strict=True)
         ]
         footer.append(
-            f"P(beats) is the chance of being {lead(verdict, str(lineup.baseline))}. The "
-            f"difference from it, and the lift in the {lineup.quantity.exponential or words}, "
+            f"P(beats) is the chance of being {lead(verdict, str(design.baseline))}. The "
+            f"difference from it, and the lift in the {design.quantity.exponential or words}, "
             f"have {percent(verdict.level)} equal-tailed intervals."
         )
         if not has_lift.all():
@@ -86,11 +86,11 @@ def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) 
     return TextTable(header, list(zip(*values, strict=True)), len(columns), footer, "P(beats)")
 
 
-def has_lifts(lineup: Lineup, baselines: Array) -> Array:
-    if lineup.quantity.exponential:
+def has_lifts(design: Design, baselines: Array) -> Array:
+    if design.quantity.exponential:
         return np.ones(len(baselines), bool)
     distinct, where = np.unique(baselines, return_inverse=True)
-    return (lineup.arms.tail(False, distinct, np.zeros(len(distinct))) < _NEGLIGIBLE)[where]
+    return (design.arms.tail(False, distinct, np.zeros(len(distinct))) < _NEGLIGIBLE)[where]
 
 
 def lead(verdict: Verdict, baseline: str) -> str:
@@ -103,12 +103,12 @@ def lead(verdict: Verdict, baseline: str) -> str:
 
 def shown_estimates(verdict: Verdict, rows: Array, exponential: bool = False) -> list[str]:
     """Each to about the first digit of its own uncertainty, and at least three."""
-    lineup, medians = verdict.lineup, verdict.estimates["estimate"][rows]
-    lower, upper = lineup.arms.quantiles(False, rows, [0.025, 0.975]).T
-    unit = 100 if lineup.quantity.is_probability else 1
+    design, medians = verdict.design, verdict.estimates["estimate"][rows]
+    lower, upper = design.arms.quantiles(False, rows, [0.025, 0.975]).T
+    unit = 100 if design.quantity.is_probability else 1
     with np.errstate(all="ignore"):
         values = [np.exp(x) if exponential else unit * x for x in (medians, lower, upper)]
-    if lineup.arms.are_counts:
+    if design.arms.are_counts:
         return ["-" if math.isnan(x) else f"{x:.0f}" for x in medians]
     return [
         "-"

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from exactbayes.decisions.design import Design
 from exactbayes.decisions.estimates import best_and_loss
-from exactbayes.decisions.lineup import Lineup
 from exactbayes.numerics.arrays import Array
 
 # However low the level, a winner has at least this chance.
@@ -23,7 +23,7 @@ _NARROWED_BY_WEAK, _NARROWED_BY_OWN = 1.5, 2.0
 class Verdict:
     """Arrays are by row, unless they say otherwise."""
 
-    lineup: Lineup
+    design: Design
     estimates: dict[str, Array]
     higher: bool
     # Whether the user said which way is better.
@@ -39,11 +39,11 @@ class Verdict:
     @property
     def may_advise(self) -> bool:
         """People read a winner as the longer life or the greater count, not the higher hazard."""
-        return self.is_directed or not self.lineup.quantity.is_inverse
+        return self.is_directed or not self.design.quantity.is_inverse
 
     @cached_property
     def has_little_data(self) -> Array:
-        arms, evidence = self.lineup.arms, self.lineup.evidence
+        arms, evidence = self.design.arms, self.design.evidence
         lacking = evidence.size == 0
         if (weak := evidence.weak) is not None:
             with np.errstate(all="ignore"):
@@ -55,7 +55,7 @@ class Verdict:
     def ranking(self) -> Array:
         """The rows from the likeliest to be best, with each experiment's together."""
         experiments, best = (
-            self.lineup.experiments,
+            self.design.experiments,
             np.nan_to_num(self.estimates["prob_best"], nan=-1),
         )
         top = np.full(experiments.max() + 1, -1.0)
@@ -66,38 +66,38 @@ class Verdict:
     @cached_property
     def display_order(self) -> Array:
         """The ranking, with each experiment's arms that have too little data moved to its end."""
-        experiments = self.lineup.experiments[self.ranking]
+        experiments = self.design.experiments[self.ranking]
         place = np.cumsum(np.diff(experiments, prepend=-1) != 0)
         return self.ranking[np.lexsort((self.has_little_data[self.ranking], place))]
 
     @cached_property
     def leaders(self) -> Array:
         """By experiment, the row that is likeliest to be best."""
-        _, first = np.unique(self.lineup.experiments[self.ranking], return_index=True)
+        _, first = np.unique(self.design.experiments[self.ranking], return_index=True)
         return self.ranking[first]
 
     @cached_property
     def sides(self) -> Array:
         """1 where the interval lies on the better side of the baseline, −1 on the worse, else 0."""
-        if self.lineup.baselines is None:
-            return np.zeros(self.lineup.arms.count, int)
+        if self.design.baselines is None:
+            return np.zeros(self.design.arms.count, int)
         above, below = self.estimates["diff_lower"] > 0, self.estimates["diff_upper"] < 0
         return (above.astype(int) - below) * (1 if self.higher else -1)
 
     @cached_property
     def side_survives(self) -> Array:
         """Whether that side still holds under the weak prior."""
-        pairs = self.lineup.pairs()
+        pairs = self.design.pairs()
         pairs = pairs[self.sides[pairs[:, 0]] != 0]
         pairs_by_merit = np.where(self.sides[pairs[:, :1]] > 0, pairs, pairs[:, ::-1])
-        survives = np.zeros(self.lineup.arms.count, bool)
+        survives = np.zeros(self.design.arms.count, bool)
         survives[pairs[:, 0]] = self._survives(pairs_by_merit, 0, (1 - self.level) / 2)
         return survives
 
     @cached_property
     def beats_baseline(self) -> Array:
-        if self.lineup.baselines is None:
-            return np.zeros(self.lineup.arms.count, bool)
+        if self.design.baselines is None:
+            return np.zeros(self.design.arms.count, bool)
         is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
         return (self.sides > 0) & is_clear & self.side_survives
 
@@ -106,16 +106,16 @@ class Verdict:
         """By experiment, whether its leader is all but surely the best, under the prior in use."""
         clear = self.estimates["prob_best"][self.leaders] >= 1 - self.doubt
         # Whole numbers that tie share the win, though their interval holds 0.
-        row, base = self.lineup.pairs().T
-        leader = self.leaders[experiment := self.lineup.experiments[row]]
+        row, base = self.design.pairs().T
+        leader = self.leaders[experiment := self.design.experiments[row]]
         clear[experiment[((row == leader) | (base == leader)) & (self.sides[row] == 0)]] = False
         return clear
 
     @cached_property
     def is_supported(self) -> Array:
         """By experiment, whether its leader is clear under the weak prior too."""
-        experiments, supported = self.lineup.experiments, self.is_clear.copy()
-        for rows in self.lineup.contests(self.is_clear[experiments]):
+        experiments, supported = self.design.experiments, self.is_clear.copy()
+        for rows in self.design.probs_best(self.is_clear[experiments]):
             own = experiments[rows[:, 0]]
             place = (rows == self.leaders[own, None]).argmax(axis=1)
             supported[own] = self._survives(rows, place, self.doubt)
@@ -125,14 +125,14 @@ class Verdict:
     def has_winner(self) -> Array:
         """By experiment. With a margin, another arm must also beat the baseline by that."""
         found = self.is_supported & self.may_advise
-        if (baselines := self.lineup.baselines) is None or self.margin <= 0:
+        if (baselines := self.design.baselines) is None or self.margin <= 0:
             return found
         leaders = self.leaders
         return found & ((baselines[leaders] == leaders) | self.beats_baseline[leaders])
 
     def rests_on_prior(self, rows: Array) -> bool:
         """Whether the prior settles who leads an experiment, whose rows are given by rank."""
-        if self.is_supported[experiment := self.lineup.experiments[rows[0]]]:
+        if self.is_supported[experiment := self.design.experiments[rows[0]]]:
             return False
         return bool(self.is_clear[experiment] or self.has_little_data[rows[:2]].any())
 
@@ -141,7 +141,7 @@ class Verdict:
         row = int(rows[np.argmin(self.estimates["expected_loss"][rows])])
         if self.rests_on_prior(rows) or (self.has_little_data[row] and row != rows[0]):
             return None
-        weak = self.lineup.evidence.weak
+        weak = self.design.evidence.weak
         if weak is None:
             return row
         others = rows[weak.proper[rows] & (~self.has_little_data[rows] | (rows == row))]
@@ -150,7 +150,7 @@ class Verdict:
 
     def best_on_average(self, rows: Array, row: int) -> int:
         """The row whose rows have the best mean, where that is not what is compared."""
-        if (log_means := self.lineup.evidence.log_means) is None:
+        if (log_means := self.design.evidence.log_means) is None:
             return row
         return int(rows[np.argmax(log_means[rows] * (1 if self.higher else -1))])
 
@@ -158,11 +158,11 @@ class Verdict:
         """Those with too little data, or else the one whose rows say least."""
         if (lacking := rows[self.has_little_data[rows]]).size:
             return lacking
-        return rows[[np.argmax((self.lineup.evidence.weak or self.lineup.arms).sd[rows])]]
+        return rows[[np.argmax((self.design.evidence.weak or self.design.arms).sd[rows])]]
 
     def _survives(self, rows: Array, place: Array, doubt: float) -> Array:
         """For each line of rows, whether the one at `place` is best under the weak prior."""
-        if (weak := self.lineup.evidence.weak) is None:
+        if (weak := self.design.evidence.weak) is None:
             return ~self.has_little_data[rows].any(axis=1)
         survives: Array = weak.proper[rows].all(axis=1)
         place = np.broadcast_to(place, len(rows))

@@ -129,7 +129,7 @@ class Distribution(Batch, ABC):
         self, kind: str = "density", *, level: float = 0.95, ax: "Axes | None" = None
     ) -> "Figure":
         """The `"density"`, `"cdf"`, `"survival"` curve or `"inversion"` construction."""
-        from exactbayes.plots.distributions import plot_distribution
+        from exactbayes.frontend.plots.distributions import plot_distribution
 
         return plot_distribution(self, kind, level, ax).drawn
 

@@ -27,7 +27,7 @@ Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Gener
 Shape: TypeAlias = int | tuple[int, ...]
 
 
-_Law = TypeVar("_Law", bound="Batch")
+_Batch = TypeVar("_Batch", bound="Batch")
 _Parts = TypeVar("_Parts", bound=Callable[..., tuple["Batch", ...]])
 
 # What other libraries call this one's methods.
@@ -68,7 +68,7 @@ def joint_parts(marginals: _Parts) -> _Parts:
 
     @wraps(marginals)
     def marked(joint: "Batch") -> tuple["Batch", ...]:
-        return tuple(joint.as_part(law, k) for k, law in enumerate(marginals(joint)))
+        return tuple(joint.as_part(dist, k) for k, dist in enumerate(marginals(joint)))
 
     return cast(_Parts, marked)
 
@@ -118,7 +118,7 @@ class Batch:
         vars(twin).update(vars(self), origin=origin)
         return twin
 
-    def as_part(self, marginal: _Law, name: Hashable) -> _Law:
+    def as_part(self, marginal: _Batch, name: Hashable) -> _Batch:
         origin = self.origin or Origin(self, self.batch_shape, (), self.batch_shape)
         return marginal.with_origin(origin._replace(name=(origin.name, name)))
 
@@ -148,7 +148,7 @@ class Batch:
 
     def to_scipy(self) -> Any:
         """The same distribution as one of SciPy's frozen ones."""
-        from exactbayes.interop.scipy_laws import to_scipy
+        from exactbayes.distributions.scipy_bridge.conversion import to_scipy
 
         return to_scipy(self)
 

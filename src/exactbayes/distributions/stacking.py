@@ -15,23 +15,23 @@ from exactbayes.numerics.arrays import blocks
 _LARGEST_STACK = 1 << 17
 
 
-def can_stack(law: Distribution) -> bool:
+def can_stack(dist: Distribution) -> bool:
     """Whether its parameters are all that sets it apart from others of its type."""
-    return isinstance(law, Transformed | Symmetric) and not isinstance(law, SharedPower)
+    return isinstance(dist, Transformed | Symmetric) and not isinstance(dist, SharedPower)
 
 
-def interleaved(laws: Sequence[Distribution], length: int) -> Distribution:
-    """The first member of each law, then the second of each, and so on up to `length`."""
-    table = np.empty((len(laws[0].domains), length, len(laws)))
-    for row, name in zip(table, laws[0].domains, strict=True):
-        for k, law in enumerate(laws):
-            row[:, k] = getattr(law, name)
-    return laws[0].unchecked(*table.reshape(len(table), -1))
+def interleaved(dists: Sequence[Distribution], length: int) -> Distribution:
+    """The first member of each distribution, then the second of each, and so on up to `length`."""
+    table = np.empty((len(dists[0].domains), length, len(dists)))
+    for row, name in zip(table, dists[0].domains, strict=True):
+        for k, dist in enumerate(dists):
+            row[:, k] = getattr(dist, name)
+    return dists[0].unchecked(*table.reshape(len(table), -1))
 
 
-def stacks(laws: Iterable[Distribution], length: int) -> Iterator[tuple[list[int], Distribution]]:
+def stacks(dists: Iterable[Distribution], length: int) -> Iterator[tuple[list[int], Distribution]]:
     """Laws with `length` members each, interleaved where they are alike, and their positions."""
-    waiting = dict(enumerate(laws))
+    waiting = dict(enumerate(dists))
     alike: dict[object, list[int]] = defaultdict(list)
     for k in waiting:
         alike[type(waiting[k]) if can_stack(waiting[k]) else k].append(k)

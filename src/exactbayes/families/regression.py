@@ -25,9 +25,9 @@ from exactbayes.numerics.covariances import require_few_columns
 from exactbayes.numerics.domains import POSITIVE, REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import GammaPrior
-from exactbayes.priors.rules.gaussian import GaussianPrior
-from exactbayes.priors.rules.gaussian_gamma import GaussianGammaPrior
-from exactbayes.priors.rules.vector_base import dependent_names
+from exactbayes.priors.conjugate.gaussian import GaussianPrior
+from exactbayes.priors.conjugate.gaussian_gamma import GaussianGammaPrior
+from exactbayes.priors.conjugate.vector_base import dependent_names
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.dispersion import Dispersion
 from exactbayes.statistics.vector_moments import VectorMoments

@@ -115,13 +115,13 @@ class ConjugatePrior(Prior, Generic[_Statistics]):
     def require_match(self, statistics: _Statistics) -> None:
         """Refuse statistics that this prior cannot describe, such as a label that it lacks."""
 
-    def with_law(self, law: Batch) -> Self | None:
+    def with_dist(self, dist: Batch) -> Self | None:
         """The member that is this distribution, for a rule that its log density cannot identify."""
         return None
 
-    def mixture_of(self, laws: Sequence[Batch], weights: Array) -> Mixture:
+    def mixture_of(self, dists: Sequence[Batch], weights: Array) -> Mixture:
         """A mixture of distributions that come from members of this family."""
-        return Mixture(laws, weights)
+        return Mixture(dists, weights)
 
     def described(self) -> str:
         return f"{self.subject()} ~ {self.joint()}" if self.is_proper() else self._as_density(False)
@@ -137,8 +137,8 @@ class ConjugatePrior(Prior, Generic[_Statistics]):
         if self.is_proper():
             # No rows change nothing, but they bring the labels and sizes that a prior leaves open.
             with np.errstate(all="ignore"):
-                laws = self.update(statistics.scaled(0.0)).components()
-            return {name: PriorShape.of(laws[name]) for name in names}
+                dists = self.update(statistics.scaled(0.0)).components()
+            return {name: PriorShape.of(dists[name]) for name in names}
         if not set(names) <= set(self.names):
             return dict.fromkeys(names)
         formula = parse_formula(self.formula())
@@ -160,7 +160,7 @@ class ConjugatePrior(Prior, Generic[_Statistics]):
         return marginal
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
-        return {name: law.sample(shape, rng=rng) for name, law in self.marginals().items()}
+        return {name: dist.sample(shape, rng=rng) for name, dist in self.marginals().items()}
 
     def is_proper(self) -> Any:
         first, *others = (fault.where for fault in self.faults())

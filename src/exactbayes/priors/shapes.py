@@ -22,11 +22,11 @@ LogFunction: TypeAlias = Callable[[Mapping[str, Array]], Array]
 class PriorShape:
     log_density: Callable[[Array], Array]
     # None if the density is known only up to a constant.
-    law: Distribution | None = None
+    dist: Distribution | None = None
 
     @classmethod
-    def of(cls, law: Distribution) -> Self:
-        single = law[0] if law.batch_shape else law
+    def of(cls, dist: Distribution) -> Self:
+        single = dist[0] if dist.batch_shape else dist
         return cls(single.log_density, single)
 
     @classmethod

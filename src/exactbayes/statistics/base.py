@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.formulas.evaluation import Functions
 
-# A value for each row or each group: a NumPy array, a traced stand-in, or one float for all.
+# A value for each row or each group: a NumPy array, a traced surrogate, or one float for all.
 Term: TypeAlias = Any
 
 

@@ -11,7 +11,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, REAL, Domain
 
 if TYPE_CHECKING:
-    from exactbayes.quadrature.marginal import Marginal
+    from exactbayes.integration.marginal import Marginal
 
 _TURN = 2 * np.pi
 # The tanh-sinh rule for probabilities from 1e-14 to ½.
@@ -36,9 +36,9 @@ class Direction(Continuous):
         return rough._with([member, rough.icdf(0.5)])
 
     def _with(self, values: Iterable[Array]) -> Self:
-        law = self.unchecked(*values)
-        vars(law)["_marginal"] = self._marginal
-        return law
+        dist = self.unchecked(*values)
+        vars(dist)["_marginal"] = self._marginal
+        return dist
 
     @property
     def _on_line(self) -> Integrated:

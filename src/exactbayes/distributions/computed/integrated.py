@@ -12,7 +12,7 @@ from exactbayes.numerics.domains import COUNT, Domain
 
 if TYPE_CHECKING:  # Conjugate fits import this module, and must not load quadrature.
     from exactbayes.distributions.computed.integrated_member import Member
-    from exactbayes.quadrature.marginal import Marginal
+    from exactbayes.integration.marginal import Marginal
 
 _LARGEST_MOMENT_ERROR = 1e-7
 _HALVINGS = 44
@@ -27,9 +27,9 @@ class Integrated(Continuous):
 
     @classmethod
     def of(cls, marginal: "Marginal", member: Array) -> Self:
-        law = cls.unchecked(member)
-        vars(law)["_marginal"] = marginal
-        return law
+        dist = cls.unchecked(member)
+        vars(dist)["_marginal"] = marginal
+        return dist
 
     def _with(self, values: Iterable[Array]) -> Self:
         return self.of(self._marginal, *values)

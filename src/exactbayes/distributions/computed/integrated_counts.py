@@ -8,11 +8,11 @@ from scipy.special import entr
 
 from exactbayes.distributions.counts.discrete import Discrete
 from exactbayes.errors import AccuracyError
+from exactbayes.integration.marginal import Marginal
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.integer_sums import sum_outward
 from exactbayes.numerics.roots import first_integer
-from exactbayes.quadrature.marginal import Marginal
 
 # Sums stop here. What lies beyond is judged from the power at which the mass falls.
 _LAST = 2.0**36
@@ -33,9 +33,9 @@ class IntegratedCounts(Discrete):
 
     @classmethod
     def of(cls, marginal: Marginal, member: Array, top: Array, known: dict[complex, float]) -> Self:
-        law = cls.unchecked(member, top)
-        vars(law).update(_marginal=marginal, _known=known)
-        return law
+        dist = cls.unchecked(member, top)
+        vars(dist).update(_marginal=marginal, _known=known)
+        return dist
 
     def _with(self, values: Iterable[Array]) -> Self:
         member, top = values
@@ -140,9 +140,9 @@ class IntegratedCounts(Discrete):
         u = rng.random(shape)
         draws = np.empty(shape, np.int64)
         for place in np.ndindex(self.batch_shape):
-            law, own = self[place] if place else self, u[(..., *place)]
+            dist, own = self[place] if place else self, u[(..., *place)]
             if own.size:
-                draws[(..., *place)] = law._many_quantiles(own)
+                draws[(..., *place)] = dist._many_quantiles(own)
         return draws
 
     def _many_quantiles(self, u: Array) -> Array:

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from exactbayes.densities import regions
-from exactbayes.densities.mass import Mass
 from exactbayes.distributions.base import Distribution
 from exactbayes.formulas.support import Support
+from exactbayes.integration.densities import regions
+from exactbayes.integration.densities.mass import Mass
+from exactbayes.integration.marginal import Marginal
 from exactbayes.numerics.arrays import Array
-from exactbayes.quadrature.marginal import Marginal
 
 
 class Member(Mass):
     """One integral of a marginal, for the searches that work on one density at a time."""
 
-    def __init__(self, law: Distribution, marginal: Marginal, owner: int) -> None:
-        self._law = law
+    def __init__(self, dist: Distribution, marginal: Marginal, owner: int) -> None:
+        self._dist = dist
         self._marginal, self._owner = marginal, owner
-        self.support = Support(*self._law.support())
+        self.support = Support(*self._dist.support())
 
     def log_density(self, x: Array) -> Array:
-        return self._law._log_density(x)
+        return self._dist._log_density(x)
 
     def tail(self, upper: bool, x: Array) -> Array:
-        return self._law._tail(upper, x)
+        return self._dist._tail(upper, x)
 
     def quantile(self, upper: Array, p: Array) -> Array:
         return self._marginal.quantile(upper, np.full(p.shape, self._owner), p)
@@ -34,7 +34,7 @@ class Member(Mass):
         return total[self._owner] / scale**order, error[self._owner] / scale**order
 
     def entropy(self) -> float:
-        return float(self._law._entropy())
+        return float(self._dist._entropy())
 
     def nodes(self) -> Array:
         owner, point, _ = self._marginal.nodes

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from exactbayes.densities import regions
-from exactbayes.densities.mass import Mass
 from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval, side_by_side
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
+from exactbayes.integration.densities import regions
+from exactbayes.integration.densities.mass import Mass
 from exactbayes.numerics.arrays import Array, blocks, blockwise, mend
 from exactbayes.numerics.inversion import Inverter
 

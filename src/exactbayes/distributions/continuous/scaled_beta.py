@@ -99,29 +99,29 @@ class ScaledBetaOrPrime(Continuous):
         return 0.0, np.where(self.bounded > 0, self.scale, np.inf)
 
     def _log_density(self, x: Array) -> Array:
-        return self._either(lambda law: law._log_density(x))
+        return self._either(lambda dist: dist._log_density(x))
 
     def _tail(self, upper: bool, x: Array) -> Array:
-        return self._either(lambda law: law._tail(upper, x))
+        return self._either(lambda dist: dist._tail(upper, x))
 
     def _quantile(self, upper: bool, p: Array) -> Array:
-        return self._either(lambda law: law._quantile(upper, p))
+        return self._either(lambda dist: dist._quantile(upper, p))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return self._either(lambda law: law._draw(rng, shape))
+        return self._either(lambda dist: dist._draw(rng, shape))
 
     def _mean(self) -> Array:
-        return self._either(lambda law: law._mean())
+        return self._either(lambda dist: dist._mean())
 
     def _standard_deviation(self) -> Array:
-        return self._either(lambda law: law._standard_deviation())
+        return self._either(lambda dist: dist._standard_deviation())
 
     def _mode(self) -> Array:
-        return self._either(lambda law: law._mode())
+        return self._either(lambda dist: dist._mode())
 
     def _entropy(self) -> Array:
-        return self._either(lambda law: law._entropy())
+        return self._either(lambda dist: dist._entropy())
 
     def _densest(self, level: Array) -> list[Interval]:
-        lower, upper = self._either(lambda law: np.array(law._densest(level)[0]))
+        lower, upper = self._either(lambda dist: np.array(dist._densest(level)[0]))
         return [(lower, upper)]

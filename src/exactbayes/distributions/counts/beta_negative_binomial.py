@@ -71,8 +71,8 @@ class BetaNegativeBinomial(Discrete):
     def _rough_quantile(self, upper: bool, p: Array) -> Array:
         # The beta prime distribution that has the same mean and variance.
         scale = self.r + self.b + np.maximum(self.a - 1, 0)
-        law = BetaPrime.unchecked(self.r * self.b / scale, self.a, scale)
-        return law._quantiles([(upper, p)])[0] + 0.5
+        dist = BetaPrime.unchecked(self.r * self.b / scale, self.a, scale)
+        return dist._quantiles([(upper, p)])[0] + 0.5
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         odds = BetaPrime.unchecked(self.b, self.a, 1.0)._draw(rng, shape)

@@ -76,10 +76,10 @@ class MultivariateNormal(ArrayValued):
 
     def marginals(self) -> tuple[Normal, ...]:
         """The distribution of each element."""
-        laws = tuple(map(Normal.unchecked, elements(self.mu), elements(self.standard_deviation())))
+        dists = tuple(map(Normal.unchecked, elements(self.mu), elements(self.standard_deviation())))
         if np.count_nonzero(self.cov) == np.count_nonzero(diagonal(self.cov)):
-            return laws  # uncorrelated normals are independent
-        return tuple(self.as_part(law, k) for k, law in enumerate(laws))
+            return dists  # uncorrelated normals are independent
+        return tuple(self.as_part(dist, k) for k, dist in enumerate(dists))
 
     def mean(self) -> Floats:
         """The mean vector."""

@@ -75,11 +75,11 @@ class MultivariateNormalInverseGamma(ArrayValued):
 
     def mean(self) -> Floats:
         """The mean of each coordinate."""
-        return _joined(*(law.mean() for law in self.marginals()))
+        return _joined(*(dist.mean() for dist in self.marginals()))
 
     def variance(self) -> Floats:
         """The variance of each coordinate."""
-        return _joined(*(law.variance() for law in self.marginals()))
+        return _joined(*(dist.variance() for dist in self.marginals()))
 
     def mode(self) -> Floats:
         """The point of greatest joint density."""

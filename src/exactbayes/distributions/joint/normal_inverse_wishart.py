@@ -82,11 +82,11 @@ class NormalInverseWishart(ArrayValued):
 
     def mean(self) -> tuple[Floats, ...]:
         """The mean of each element."""
-        return tuple(law.mean() for law in self.marginals())
+        return tuple(dist.mean() for dist in self.marginals())
 
     def variance(self) -> tuple[Floats, ...]:
         """The variance of each element."""
-        return tuple(law.variance() for law in self.marginals())
+        return tuple(dist.variance() for dist in self.marginals())
 
     def standard_deviation(self) -> tuple[Floats, ...]:
         """The standard deviation of each element."""

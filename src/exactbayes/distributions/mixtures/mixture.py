@@ -80,14 +80,14 @@ class Mixture(Batch):
         is_flat = len(self.batch_shape) == 1
         place = (position,) if is_flat else np.unravel_index(position, self.batch_shape)
 
-        def part_of(law: Batch) -> Batch:
-            if law.batch_shape == self.batch_shape:
-                return law[place]
-            own = zip(place[::-1], law.batch_shape[::-1], strict=False)
-            return law[tuple(k % length for k, length in own)[::-1]] if law.batch_shape else law
+        def part_of(dist: Batch) -> Batch:
+            if dist.batch_shape == self.batch_shape:
+                return dist[place]
+            own = zip(place[::-1], dist.batch_shape[::-1], strict=False)
+            return dist[tuple(k % length for k, length in own)[::-1]] if dist.batch_shape else dist
 
         part = object.__new__(type(self))
-        part._assemble([part_of(law) for law in self.components], self.weights[place])
+        part._assemble([part_of(dist) for dist in self.components], self.weights[place])
         return part
 
     def _weighted(self, values: Iterable[Array], event_axes: int = 0) -> Array:
@@ -140,10 +140,10 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
     from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture, CountMixture
 
     for base, kind in ((Continuous, ContinuousMixture), (Counting, CountMixture)):
-        if all(isinstance(law, base) for law in components):
+        if all(isinstance(dist, base) for dist in components):
             return kind
     if isinstance(components[0], Batch) and len(set(map(type, components))) == 1:
-        if len(orders := {getattr(law, "labels", None) for law in components} - {None}) > 1:
+        if len(orders := {getattr(dist, "labels", None) for dist in components} - {None}) > 1:
             raise ModelError(
                 f"Mixture components have the labels {' and '.join(sorted(map(quote, orders)))}. "
                 "Give each the same labels, in the same order."
@@ -159,7 +159,8 @@ class _JointMixture(Mixture):
     def log_density(self, x: ArrayLike) -> Floats:
         with np.errstate(divide="ignore"):
             return self._log_weighted(
-                (law.logpdf if hasattr(law, "logpdf") else law.logpmf)(x) for law in self.components
+                (dist.logpdf if hasattr(dist, "logpdf") else dist.logpmf)(x)
+                for dist in self.components
             )
 
     logpdf = logpmf = log_density
@@ -173,7 +174,7 @@ class _JointMixture(Mixture):
         return self._weighted(values, values[0].ndim - len(self.components[0].batch_shape))
 
     def mean(self) -> Floats:
-        return self._average([law.mean() for law in self.components])
+        return self._average([dist.mean() for dist in self.components])
 
     def variance(self) -> Floats:
         mean = self.mean()

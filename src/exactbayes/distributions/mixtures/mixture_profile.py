@@ -53,7 +53,7 @@ def has_profile(components: Sequence[Any]) -> bool:
     """Whether they are smooth throughout one support that has a scale."""
     if not all(isinstance(x, Transformed | Normal | StudentT | LogNormal) for x in components):
         return False
-    supports = {tuple(np.unique(np.append(*law._support()))) for law in components}
+    supports = {tuple(np.unique(np.append(*dist._support()))) for dist in components}
     return len(components) <= _MOST_COMPONENTS and len(supports) == 1 and supports <= set(_SCALES)
 
 
@@ -65,8 +65,8 @@ class Profile:
         self._ends = np.unique(np.append(*mixture.components[0]._support()))[:, None]
         self._scale = _SCALES[tuple(self._ends.flat)]
         grids = []
-        for k, law in enumerate(mixture.components):
-            lower, upper = self._scale.to_y(np.reshape(law.interval(0.5), (2, -1)))
+        for k, dist in enumerate(mixture.components):
+            lower, upper = self._scale.to_y(np.reshape(dist.interval(0.5), (2, -1)))
             # Staggered, so that like components do not repeat their points.
             reach = np.sinh(_GRID + _STEP * k / len(mixture.components))[:, None]
             grid = (lower + upper) / 2 + (upper - lower) / 2 * reach
@@ -76,9 +76,9 @@ class Profile:
         self._y = np.nan_to_num(y).clip(*self._scale.limits)
 
     def _log_density(self, y: Array, members: Array | None = None) -> Array:
-        law = self._mixture if members is None else self._mixture[members]
+        dist = self._mixture if members is None else self._mixture[members]
         x = self._scale.to_x(y)
-        return law._log_weighted(part._log_density(x) for part in law.components)
+        return dist._log_weighted(part._log_density(x) for part in dist.components)
 
     def entropy(self) -> tuple[Array, Array]:
         """The values, and whether each is sure. The other methods answer in the same way."""

@@ -30,7 +30,7 @@ from exactbayes.numerics.special import log_ratio, times_exp
 
 class ScalarMixture(Mixture, Distribution):
     def _support(self) -> tuple[Array, Array]:
-        return self._extremes([law.support() for law in self.components])
+        return self._extremes([dist.support() for dist in self.components])
 
     def _extremes(self, ranges: list[Interval]) -> tuple[Array, Array]:
         """The least and greatest ends among the components that have weight."""
@@ -45,17 +45,17 @@ class ScalarMixture(Mixture, Distribution):
         return np.nanmin(lows, axis=-1), np.nanmax(highs, axis=-1)
 
     def _log_density(self, x: Array) -> Array:
-        return self._log_weighted(law.log_density(x) for law in self.components)
+        return self._log_weighted(dist.log_density(x) for dist in self.components)
 
     def _tail(self, upper: bool, x: Array) -> Array:
-        tails = [law.ccdf(x) if upper else law.cdf(x) for law in self.components]
+        tails = [dist.ccdf(x) if upper else dist.cdf(x) for dist in self.components]
         return self._weighted(tails) / self._weighted([1.0] * len(tails))
 
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         return tuple(self._quantile(upper, p) for upper, p in tails)
 
     def _quantile(self, upper: bool, p: Array) -> Array:
-        own = [law._inverse(upper, p) for law in self.components]
+        own = [dist._inverse(upper, p) for dist in self.components]
         return self._map(lambda part, p, *own: part._among(upper, p, own), p, *own)
 
     def _among(self, upper: bool, p: Array, own: Sequence[Array]) -> Array:
@@ -82,11 +82,11 @@ class ScalarMixture(Mixture, Distribution):
         """The quantiles of the members at `position`. All the arrays are flat."""
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        own = [law._draw(rng, shape) for law in self.components]
+        own = [dist._draw(rng, shape) for dist in self.components]
         return picked(pick(self.weights, rng, shape), own)
 
     def _mean(self) -> Array:
-        return self._weighted(law.mean() for law in self.components)
+        return self._weighted(dist.mean() for dist in self.components)
 
     def _standard_deviation(self) -> Array:
         mean = self._mean()
@@ -178,9 +178,9 @@ class ContinuousMixture(ScalarMixture, Continuous):
             return choose(in_logs[k], times_exp, lambda unit, y: unit * np.sinh(y), unit[k], y)
 
         def mismatch(y: Array, k: Array) -> tuple[Array, Array]:
-            law, x = self._with([position[k]]), place(y, k)
-            tail, stretch = law._tail(upper, x), np.where(in_logs[k], x, np.hypot(x, unit[k]))
-            slope = np.exp(law._log_density(x) + np.log(stretch) - np.log(tail))
+            dist, x = self._with([position[k]]), place(y, k)
+            tail, stretch = dist._tail(upper, x), np.where(in_logs[k], x, np.hypot(x, unit[k]))
+            slope = np.exp(dist._log_density(x) + np.log(stretch) - np.log(tail))
             return np.log(p[k] / tail if upper else tail / p[k]), slope
 
         k, scale = np.arange(p.size), 1e-3 * np.clip(high - low, 1e-12, 1)

@@ -20,7 +20,7 @@ from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE, Domain
 from exactbayes.priors import ConjugatePrior
-from exactbayes.priors.rules.pareto import ParetoPrior
+from exactbayes.priors.conjugate.pareto import ParetoPrior
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.extremes import Extremes
 

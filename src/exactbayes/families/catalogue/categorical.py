@@ -20,7 +20,7 @@ from exactbayes.families.roles import Quantity
 from exactbayes.formulas.parser import Call
 from exactbayes.formulas.tree import ONE, Expression, Name
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT, PROBABILITY
-from exactbayes.priors.rules.dirichlet import DirichletPrior
+from exactbayes.priors.conjugate.dirichlet import DirichletPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.counts import Counts, RowCount
 from exactbayes.statistics.scatter import BinomialScatter

@@ -16,7 +16,7 @@ from exactbayes.families.catalogue.binomial import TrialCounts
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Name, names_in
 from exactbayes.numerics.domains import COUNT, EXACT_COUNT
-from exactbayes.priors.rules.population import PopulationPrior
+from exactbayes.priors.conjugate.population import PopulationPrior
 
 
 class Hypergeometric(TrialCounts):

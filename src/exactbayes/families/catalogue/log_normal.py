@@ -68,5 +68,5 @@ class LogNormal(Normal):
     def predictive(self, posterior: Any, values: Values) -> distributions.Distribution:
         logged = super().predictive(posterior, values)
         is_normal = isinstance(logged, distributions.Normal)
-        law = distributions.LogNormal if is_normal else distributions.LogStudentT
-        return law.unchecked(*logged.parameters.values())
+        dist = distributions.LogNormal if is_normal else distributions.LogStudentT
+        return dist.unchecked(*logged.parameters.values())

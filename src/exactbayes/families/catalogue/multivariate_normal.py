@@ -24,9 +24,9 @@ from exactbayes.numerics.covariances import require_covariance, require_few_colu
 from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.numerics.triangles import column_lengths, times_transpose
-from exactbayes.priors.rules.gaussian import MeanVectorPrior
-from exactbayes.priors.rules.vector_base import dependent_names
-from exactbayes.priors.rules.wishart import NormalWishartPrior, WishartPrior
+from exactbayes.priors.conjugate.gaussian import MeanVectorPrior
+from exactbayes.priors.conjugate.vector_base import dependent_names
+from exactbayes.priors.conjugate.wishart import NormalWishartPrior, WishartPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.dispersion import Dispersion
 from exactbayes.statistics.vector_moments import VectorMoments, as_column

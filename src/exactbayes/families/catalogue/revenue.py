@@ -12,7 +12,7 @@ from exactbayes.families.base import (
 )
 from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import POSITIVE, REAL
-from exactbayes.priors.rules.revenue import RevenuePrior
+from exactbayes.priors.conjugate.revenue import RevenuePrior
 from exactbayes.statistics import Moments, Rows, Term
 
 

@@ -15,7 +15,7 @@ from exactbayes.families.base import (
 )
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
-from exactbayes.priors.rules.von_mises import VonMisesPrior
+from exactbayes.priors.conjugate.von_mises import VonMisesPrior
 from exactbayes.statistics import Rows, Term
 from exactbayes.statistics.resultants import Resultant
 

@@ -18,11 +18,11 @@ from exactbayes.distributions.base import Counting
 from exactbayes.errors import DataError
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.choosing.strength import matched_gamma, mixed_moments, shares_strength
-from exactbayes.priors.rules.beta import BetaPrior
-from exactbayes.priors.rules.gamma import GammaPrior
-from exactbayes.priors.rules.normal import NormalPrior
-from exactbayes.priors.rules.normal_gamma import NormalGammaPrior
-from exactbayes.priors.rules.population import PopulationPrior
+from exactbayes.priors.conjugate.beta import BetaPrior
+from exactbayes.priors.conjugate.gamma import GammaPrior
+from exactbayes.priors.conjugate.normal import NormalPrior
+from exactbayes.priors.conjugate.normal_gamma import NormalGammaPrior
+from exactbayes.priors.conjugate.population import PopulationPrior
 from exactbayes.statistics import Events, Moments, Trials
 
 
@@ -33,7 +33,7 @@ class Prediction(NamedTuple):
     statistic: str
     observed: Array
     # One for each component of the prior. They are placeholders for groups without data.
-    laws: list[Distribution]
+    dists: list[Distribution]
     has_data: Array
     # The prior's strength over that of the group's rows.
     strength_ratio: Array
@@ -69,10 +69,10 @@ def predictions(
     return None
 
 
-def tail_probability(law: Distribution, observed: Array) -> Array:
+def tail_probability(dist: Distribution, observed: Array) -> Array:
     """Twice the chance of the smaller tail, which includes the observed value."""
-    above = law.ccdf(observed - 1 if isinstance(law, Counting) else observed)
-    return np.minimum(2 * np.minimum(law.cdf(observed), above), 1.0)
+    above = dist.ccdf(observed - 1 if isinstance(dist, Counting) else observed)
+    return np.minimum(2 * np.minimum(dist.cdf(observed), above), 1.0)
 
 
 def _positive(size: Array) -> Array:
@@ -96,16 +96,16 @@ def _of_trials(
     successes, failures = statistics.a, statistics.b
     trials = successes + failures
     strength = shares_strength([(x.a, x.b) for x in members], weights)
-    laws: list[Distribution]
+    dists: list[Distribution]
     if fixed_successes:
         _require_whole(failures)
-        laws = [BetaNegativeBinomial(_positive(successes), x.a, x.b) for x in members]
+        dists = [BetaNegativeBinomial(_positive(successes), x.a, x.b) for x in members]
         # A row adds a set number to a, so that is the part of the strength that counts rows.
         mean = sum(w * x.a / (x.a + x.b) for w, x in zip(weights, members, strict=True))
-        return Prediction("b", failures, laws, successes > 0, strength * mean / successes)
+        return Prediction("b", failures, dists, successes > 0, strength * mean / successes)
     _require_whole(successes, failures)
-    laws = [BetaBinomial(trials, x.a, x.b) for x in members]
-    return Prediction("a", successes, laws, trials > 0, strength / trials)
+    dists = [BetaBinomial(trials, x.a, x.b) for x in members]
+    return Prediction("a", successes, dists, trials > 0, strength / trials)
 
 
 def _of_events(
@@ -113,11 +113,11 @@ def _of_events(
 ) -> Prediction:
     events, exposure = statistics.a, statistics.b
     _require_whole(events)
-    laws: list[Distribution] = [
+    dists: list[Distribution] = [
         GammaPoisson(x.shape, rate=x.rate / _positive(exposure)) for x in members
     ]
     _, rate = matched_gamma([x.shape for x in members], [x.rate for x in members], weights)
-    return Prediction("a", events, laws, exposure > 0, rate / exposure)
+    return Prediction("a", events, dists, exposure > 0, rate / exposure)
 
 
 def _of_total(
@@ -129,28 +129,28 @@ def _of_total(
     unit: float,
 ) -> Prediction:
     """`total / unit` is a gamma variable with the given shape and the unknown rate."""
-    laws: list[Distribution] = [
+    dists: list[Distribution] = [
         BetaPrime(_positive(shape), x.shape, scale=unit * x.rate) for x in members
     ]
     strength, _ = matched_gamma([x.shape for x in members], [x.rate for x in members], weights)
-    return Prediction(name, total, laws, shape > 0, strength / shape)
+    return Prediction(name, total, dists, shape > 0, strength / shape)
 
 
 def _of_mean(members: Sequence[Any], weights: Sequence[Array], statistics: Moments) -> Prediction:
     noise = 1 / _positive(statistics.weight)
     means = [x.mean if isinstance(x, NormalGammaPrior) else x for x in members]
-    laws: list[Distribution] = []
+    dists: list[Distribution] = []
     units = []
     for member, mean in zip(members, means, strict=True):
         variance = noise + 1 / mean.precision
         if isinstance(member, NormalGammaPrior):
             units.append(member.spread.rate / member.spread.shape)
             scale = np.sqrt(variance * units[-1])
-            laws.append(StudentT(2 * member.spread.shape, loc=mean.centre, scale=scale))
+            dists.append(StudentT(2 * member.spread.shape, loc=mean.centre, scale=scale))
         else:
             units.append(1.0)
-            laws.append(Normal(mean.centre, np.sqrt(variance)))
+            dists.append(Normal(mean.centre, np.sqrt(variance)))
     variances = [unit / mean.precision for unit, mean in zip(units, means, strict=True)]
     _, spread = mixed_moments([x.centre for x in means], variances, weights)
     unit = sum(w * x for w, x in zip(weights, units, strict=True))
-    return Prediction("mean", statistics.mean, laws, statistics.weight > 0, unit * noise / spread)
+    return Prediction("mean", statistics.mean, dists, statistics.weight > 0, unit * noise / spread)

@@ -59,24 +59,24 @@ def elicit(
     >>> print("%.3f %.3f" % elicit("Gamma", quantiles={0.05: 1, 0.95: 10}).interval(0.9))
     1.000 10.000
     """
-    law = _family(family)
+    dist = _family(family)
     with np.errstate(all="ignore"):
         if quantiles is None and mean is not None and strength is not None:
-            centre = _RANGES[law].require(f"the mean of a {law.__name__}", mean)
+            centre = _RANGES[dist].require(f"the mean of a {dist.__name__}", mean)
             size = POSITIVE.require("strength", strength)
             joint_shape(
                 "mean, strength and sigma", [centre.shape, size.shape, np.shape(np.asarray(sigma))]
             )
-            return _from_strength(law, centre, size, sigma, unit)
+            return _from_strength(dist, centre, size, sigma, unit)
         if quantiles is not None and mean is None and strength is None:
-            return _from_quantiles(law, quantiles)
+            return _from_quantiles(dist, quantiles)
     raise ModelError(
         "elicit takes either mean= and strength=, or quantiles=, such as {0.05: 0.1, 0.95: 0.4}."
     )
 
 
 def _family(family: object) -> Any:
-    by_name = {law.__name__: law for law in _RANGES}
+    by_name = {dist.__name__: dist for dist in _RANGES}
     name = family.__name__ if isinstance(family, type) else str(family)
     if name not in by_name:
         advice = suggest(name, by_name, "families")
@@ -85,24 +85,24 @@ def _family(family: object) -> Any:
 
 
 def _from_strength(
-    law: Any, mean: Array, strength: Array, sigma: ArrayLike | None, unit: Unit
+    dist: Any, mean: Array, strength: Array, sigma: ArrayLike | None, unit: Unit
 ) -> Any:
-    if law is Beta:
+    if dist is Beta:
         return Beta(mean * strength, (1 - mean) * strength)
-    if law is Gamma:
+    if dist is Gamma:
         if counts_events(unit):
             return Gamma(strength, rate=strength / mean)
         return Gamma(mean * strength, rate=strength)
-    if law in (Normal, LogNormal):
+    if dist in (Normal, LogNormal):
         sd = row_sd(sigma) / np.sqrt(strength)
-        return law(mean if law is Normal else np.log(mean) - sd * sd / 2, sd)
-    least = -2 * law.power
-    enough = Domain(f"above {least:g}, or an {law.__name__} has no mean", lambda x: x > least)
+        return dist(mean if dist is Normal else np.log(mean) - sd * sd / 2, sd)
+    least = -2 * dist.power
+    enough = Domain(f"above {least:g}, or an {dist.__name__} has no mean", lambda x: x > least)
     shape = enough.require("strength", strength) / 2
-    return law(shape, scale=(law(shape).mean() / mean) ** (1 / law.power))
+    return dist(shape, scale=(dist(shape).mean() / mean) ** (1 / dist.power))
 
 
-def _from_quantiles(law: Any, quantiles: Mapping[float, float]) -> Any:
+def _from_quantiles(dist: Any, quantiles: Mapping[float, float]) -> Any:
     if not (isinstance(quantiles, Mapping) and len(quantiles) == 2):
         raise ModelError(
             f"quantiles = {quote(quantiles)}; it must map two probabilities to their values, "
@@ -111,7 +111,7 @@ def _from_quantiles(law: Any, quantiles: Mapping[float, float]) -> Any:
     pairs = [
         (
             LEVEL.require("a quantile's probability", p),
-            _RANGES[law].require(f"a quantile of a {law.__name__}", x),
+            _RANGES[dist].require(f"a quantile of a {dist.__name__}", x),
         )
         for p, x in quantiles.items()
     ]
@@ -124,36 +124,36 @@ def _from_quantiles(law: Any, quantiles: Mapping[float, float]) -> Any:
             f"quantile is {show_number(x[1])}; the greater probability needs the greater value."
         )
     try:
-        found = _through(law, p, x)
-        size = np.minimum(x[1] - x[0], np.inf if law is Normal else x)
+        found = _through(dist, p, x)
+        size = np.minimum(x[1] - x[0], np.inf if dist is Normal else x)
         if np.all(np.abs(found.icdf(p) - x) <= _TOLERANCE * size + 1e-14 * np.abs(x)):
             return found
     except (AccuracyError, ModelError):
         pass  # its parameters are outside the range of floats
     raise AccuracyError(
-        f"no {law.__name__} that floats can hold has the quantiles {quote(quantiles)}. Give less "
+        f"no {dist.__name__} that floats can hold has the quantiles {quote(quantiles)}. Give less "
         "extreme values, or probabilities that are further apart."
     )
 
 
-def _through(law: Any, p: Array, x: Array) -> Any:
+def _through(dist: Any, p: Array, x: Array) -> Any:
     z = ndtri(p)
-    if law in (Normal, LogNormal):
-        y = x if law is Normal else np.log(x)
+    if dist in (Normal, LogNormal):
+        y = x if dist is Normal else np.log(x)
         sd = (y[1] - y[0]) / (z[1] - z[0])
-        return law(y[0] - sd * z[0], sd)
-    if law is Beta:
+        return dist(y[0] - sd * z[0], sd)
+    if dist is Beta:
         return _beta_through(p, logit(x), z[1] - z[0])
-    width = log_ratio(x[1], x[0]) / abs(law.power)
+    width = log_ratio(x[1], x[0]) / abs(dist.power)
 
     def shortfall(log_shape: Array) -> Array:
-        first, second = (quantile(LOG_GAMMA, law.power < 0, q, np.exp(log_shape)) for q in p)
+        first, second = (quantile(LOG_GAMMA, dist.power < 0, q, np.exp(log_shape)) for q in p)
         return np.log(width / np.abs(second - first))
 
     shape = np.exp(root_of_increasing(shortfall, 2 * np.log((z[1] - z[0]) / width)))
-    t = quantile(LOG_GAMMA, law.power < 0, p[0], shape)
-    rate = shape * np.exp(t - np.log(x[0]) / law.power)
-    return law(shape, **{list(law.domains)[1]: rate})
+    t = quantile(LOG_GAMMA, dist.power < 0, p[0], shape)
+    rate = shape * np.exp(t - np.log(x[0]) / dist.power)
+    return dist(shape, **{list(dist.domains)[1]: rate})
 
 
 def _beta_through(p: Array, log_odds: Array, normal_width: Array) -> Beta:

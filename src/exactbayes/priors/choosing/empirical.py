@@ -14,10 +14,10 @@ from exactbayes.priors.choosing.marginal_likelihood import (
     MarginalLikelihood,
     NormalLikelihood,
 )
-from exactbayes.priors.rules.beta import BetaPrior
-from exactbayes.priors.rules.gamma import GammaPrior
-from exactbayes.priors.rules.normal import NormalPrior
-from exactbayes.priors.rules.population import PopulationPrior
+from exactbayes.priors.conjugate.beta import BetaPrior
+from exactbayes.priors.conjugate.gamma import GammaPrior
+from exactbayes.priors.conjugate.normal import NormalPrior
+from exactbayes.priors.conjugate.population import PopulationPrior
 from exactbayes.statistics import Moments
 
 Fittable: TypeAlias = BetaPrior | PopulationPrior | GammaPrior | NormalPrior

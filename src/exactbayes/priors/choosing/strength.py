@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes import distributions as laws
+from exactbayes import distributions as dists
 from exactbayes.distributions.base import Floats
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE
-from exactbayes.priors.rules.mixture import flattened
+from exactbayes.priors.conjugate.mixture import flattened
 
 # What a gamma prior's strength counts: its rate is an exposure, and its shape a number of events.
 Unit: TypeAlias = Literal["exposure", "events"]
@@ -39,19 +39,19 @@ def effective_sample_size(
     def each(name: str) -> list[Array]:
         return [getattr(part, name) for part in parts]
 
-    if all_are(laws.Normal, laws.LogNormal):
+    if all_are(dists.Normal, dists.LogNormal):
         _, variance = mixed_moments(each("mu"), [x * x for x in each("sigma")], weights)
         return row_sd(sigma) ** 2 / variance
-    if all_are(laws.Beta, laws.BetaPrime, laws.LogitBeta):
+    if all_are(dists.Beta, dists.BetaPrime, dists.LogitBeta):
         return shares_strength([(part.a, part.b) for part in parts], weights)
-    if all_are(laws.Dirichlet):
+    if all_are(dists.Dirichlet):
         return shares_strength([np.moveaxis(x, -1, 0) for x in each("alpha")], weights)
-    if all_are(laws.Gamma):
+    if all_are(dists.Gamma):
         shape, rate = matched_gamma(each("shape"), each("rate"), weights)
         return shape if counts_events(unit) else rate
-    if all_are(laws.InverseGamma, laws.RootInverseGamma):
+    if all_are(dists.InverseGamma, dists.RootInverseGamma):
         return 2 * matched_gamma(each("shape"), each("scale"), weights)[0]
-    if isinstance(prior, laws.NormalInverseGamma):
+    if isinstance(prior, dists.NormalInverseGamma):
         return prior.kappa
     raise ModelError(
         f"prior = {quote(prior)}; an effective sample size needs a distribution such as "

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from exactbayes.formulas.support import Support
+from exactbayes.integration.transforms import Lines
 from exactbayes.numerics.arrays import Array, choose
-from exactbayes.quadrature.lines import Lines
 
 _NODES = chebyshev.chebpts2(17)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1))

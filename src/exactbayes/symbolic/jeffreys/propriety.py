@@ -111,7 +111,7 @@ def _levels(
 
 
 def _converges(levels: Array, decades: Array) -> bool | None:
-    """Decided only if the levels follow one law over both steps."""
+    """Decided only if the levels follow one distribution over both steps."""
     first, second = np.diff(levels)
     if second > -1e-7 and first > -1e-4 and second > 0.9 * first - 1e-4:
         return False

@@ -1,4 +1,4 @@
-"""A density and its scores on rays that run out from anchors, for many parameter values at once.
+"""A density and its scores on half-lines from anchors, for many parameter values at once.
 
 The anchors are the ends of the support and the zeros of the parts that are linear in x. Each such
 part is evaluated from its own zero, so x − mu keeps its digits however close x is to mu.
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from exactbayes.formulas.derivatives import ZERO, derivative, log_derivative, log_tree
 from exactbayes.formulas.evaluation import CONSTANTS, ON_FLOATS, evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
@@ -17,7 +18,6 @@ from exactbayes.formulas.log_form import value_of
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood.probes import Points, ends_at
-from exactbayes.symbolic.likelihood.scores import ZERO, derivative, log_derivative, log_tree
 
 
 def _polygamma(order: Any, x: Any) -> Any:
@@ -36,7 +36,7 @@ def _in_floats(node: Expression, values: Points) -> Any:
     return value_of(node, {**CONSTANTS, **values}, _FUNCTIONS)
 
 
-class Rays(NamedTuple):
+class HalfLines(NamedTuple):
     # Which set of parameter values each belongs to.
     owner: Array
     anchor: Array
@@ -66,7 +66,7 @@ class Integrand:
         self._slopes = [derivative(line, likelihood.variable) for line in self._lines]
 
     def _anchored(self, node: Expression) -> Expression:
-        """Each linear part becomes its value at the anchor plus its change along the ray."""
+        """Each linear part becomes its value at the anchor plus its change along the half-line."""
         x = self.likelihood.variable
         if x not in names_in(node):
             return node
@@ -128,15 +128,15 @@ class Integrand:
         return values
 
 
-def rays_between(anchors: Array) -> Rays:
-    """Two rays share each gap, meeting halfway."""
+def half_lines_between(anchors: Array) -> HalfLines:
+    """Two half-lines share each gap, meeting halfway."""
     left, right = anchors[:, :-1].ravel(), anchors[:, 1:].ravel()
     owner = np.repeat(np.arange(len(anchors)), anchors.shape[1] - 1)
-    rays = Rays(
+    half_lines = HalfLines(
         np.tile(owner, 2),
         np.concatenate([left, right]),
         np.repeat([1.0, -1.0], owner.size),
         np.tile((right - left) / 2, 2),
     )
-    kept = np.isfinite(rays.anchor) & (rays.length > 0)
-    return Rays(*(column[kept] for column in rays))
+    kept = np.isfinite(half_lines.anchor) & (half_lines.length > 0)
+    return HalfLines(*(column[kept] for column in half_lines))

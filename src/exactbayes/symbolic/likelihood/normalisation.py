@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from exactbayes.densities.integers import IntegerMass
-from exactbayes.densities.mass import DensityMass
-from exactbayes.densities.sources import FormulaDensity
 from exactbayes.errors import AccuracyError, InvalidDensityError, ModelError
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import checked_support
 from exactbayes.formulas.tree import Expression, Name, Number, substitute
-from exactbayes.symbolic.likelihood.integrand import Integrand, rays_between
+from exactbayes.integration.densities.integers import IntegerMass
+from exactbayes.integration.densities.mass import DensityMass
+from exactbayes.integration.densities.sources import FormulaDensity
+from exactbayes.symbolic.likelihood.integrand import Integrand, half_lines_between
 from exactbayes.symbolic.likelihood.probes import (
     Point,
     Points,
@@ -58,13 +58,20 @@ def require_density(likelihood: Likelihood) -> None:
 def _require_non_negative(integrand: Integrand, at: Points) -> None:
     likelihood = integrand.likelihood
     with np.errstate(all="ignore"):
-        rays = rays_between(integrand.anchors(at, _PROBES))
-        distance = np.minimum(rays.length, 1e4)[:, None] * np.geomspace(1e-6, 1, 120)
-        step = rays.direction[:, None] * (np.floor(distance) if likelihood.integers else distance)
-        negative = integrand.negative(taken(at, rays.owner[:, None]), rays.anchor[:, None], step)
+        half_lines = half_lines_between(integrand.anchors(at, _PROBES))
+        distance = np.minimum(half_lines.length, 1e4)[:, None] * np.geomspace(1e-6, 1, 120)
+        step = half_lines.direction[:, None] * (
+            np.floor(distance) if likelihood.integers else distance
+        )
+        negative = integrand.negative(
+            taken(at, half_lines.owner[:, None]), half_lines.anchor[:, None], step
+        )
     if negative.any():
-        ray, column = np.argwhere(negative)[0]
-        x, here = rays.anchor[ray] + step[ray, column], point(at, rays.owner[ray])
+        half_line, column = np.argwhere(negative)[0]
+        x, here = (
+            half_lines.anchor[half_line] + step[half_line, column],
+            point(at, half_lines.owner[half_line]),
+        )
         raise ModelError(
             f"the density is negative at {likelihood.variable} = {x:.6g}, {show_point(here)}; "
             "it must be at least 0. Check its signs, the support and the parameters' ranges."

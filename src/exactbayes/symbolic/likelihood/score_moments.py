@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.likelihood.integrand import Integrand, Rays, rays_between
+from exactbayes.symbolic.likelihood.integrand import HalfLines, Integrand, half_lines_between
 from exactbayes.symbolic.likelihood.probes import Points, taken
 
 TOLERANCE = 3e-10
@@ -23,7 +23,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(_ORDER)
 _LAST_COEFFICIENTS = (
     np.polynomial.legendre.legvander(_NODES, _ORDER - 1)[:, -2:] * _WEIGHTS[:, None]
 )
-# Panel ends around a ray's peak, in units of the peak's width.
+# Panel ends around a half-line's peak, in units of the peak's width.
 _OFFSETS = np.array([-np.inf, -120, -36, -12, -4, -1.3, 1.3, 4, 12, 36, 120, np.inf])
 # The step is centred here, and is complete to rounding at twice this and at a fifth of it.
 _HANDOVER, _HANDOVER_WIDTH = 40, 5
@@ -76,12 +76,14 @@ class _Quadrature:
         ).T
 
     def moments(self) -> ScoreMoments:
-        rays = rays_between(self.anchors)
-        total = self._sum(rays) if self.integers else np.zeros((self.count, self.rows.size))
+        half_lines = half_lines_between(self.anchors)
+        total = self._sum(half_lines) if self.integers else np.zeros((self.count, self.rows.size))
         if self.integers:
-            wanted = ~self.short[rays.owner] & (rays.length > _HANDOVER / 5)
-            rays = Rays(*(column[wanted] for column in rays))
-        total, error = self._integrate(rays, total) if rays.owner.size else (total, 0 * total)
+            wanted = ~self.short[half_lines.owner] & (half_lines.length > _HANDOVER / 5)
+            half_lines = HalfLines(*(column[wanted] for column in half_lines))
+        total, error = (
+            self._integrate(half_lines, total) if half_lines.owner.size else (total, 0 * total)
+        )
         matrix = np.empty((self.count, self.size, self.size))
         matrix[:, self.rows, self.columns] = matrix[:, self.columns, self.rows] = total
         mass = total[:, 0]
@@ -96,10 +98,12 @@ class _Quadrature:
         root = np.sqrt(total[:, self.rows == self.columns])
         return root[:, self.rows] * root[:, self.columns]
 
-    def _terms(self, rays: Rays, step: Array, log_weight: Array, scored: bool = True) -> Array:
-        """The products at each step along each ray, or only the log of the weighted density."""
-        at = taken(self.at, rays.owner[:, None])
-        anchor, step = rays.anchor[:, None], rays.direction[:, None] * step
+    def _terms(
+        self, half_lines: HalfLines, step: Array, log_weight: Array, scored: bool = True
+    ) -> Array:
+        """The products at each step of each half-line, or just the log of the weighted density."""
+        at = taken(self.at, half_lines.owner[:, None])
+        anchor, step = half_lines.anchor[:, None], half_lines.direction[:, None] * step
         log, scores = self.integrand.along(at, anchor, step, self.precise, scored)
         if not scored:
             return np.asarray(log + log_weight, float)
@@ -107,59 +111,74 @@ class _Quadrature:
         factors = np.array([root, *(np.where(root > 1e-100, root * s, 0) for s in scores)], float)
         return factors[self.rows] * factors[self.columns]
 
-    def _integrated_share(self, rays: Rays, step: Array) -> Array:
-        offsets = rays.anchor[:, None] - self.anchors[rays.owner]
-        distance = np.abs(offsets.T[:, :, None] + rays.direction[:, None] * step).astype(float)
+    def _integrated_share(self, half_lines: HalfLines, step: Array) -> Array:
+        offsets = half_lines.anchor[:, None] - self.anchors[half_lines.owner]
+        distance = np.abs(offsets.T[:, :, None] + half_lines.direction[:, None] * step).astype(
+            float
+        )
         share = special.erfc((_HANDOVER - distance) / _HANDOVER_WIDTH).prod(axis=0)
-        return np.where(self.short[rays.owner, None], 0, share / 2 ** offsets.shape[1])
+        return np.where(self.short[half_lines.owner, None], 0, share / 2 ** offsets.shape[1])
 
-    def _on_log_scale(self, rays: Rays, u: Array, scored: bool = True) -> Array:
+    def _on_log_scale(self, half_lines: HalfLines, u: Array, scored: bool = True) -> Array:
         step = np.exp(u.astype(np.longdouble) if self.precise else u)
-        log_weight = u + np.log(self._integrated_share(rays, step)) if self.integers else u
-        return self._terms(rays, step, log_weight, scored)
+        log_weight = u + np.log(self._integrated_share(half_lines, step)) if self.integers else u
+        return self._terms(half_lines, step, log_weight, scored)
 
     def _by_owner(self, owner: Array, values: Array) -> Array:
         return np.column_stack([np.bincount(owner, row, self.count) for row in values])
 
-    def _sum(self, rays: Rays) -> Array:
-        reach = np.where(self.short[rays.owner], rays.length, rays.length.clip(0, 2 * _HANDOVER))
+    def _sum(self, half_lines: HalfLines) -> Array:
+        reach = np.where(
+            self.short[half_lines.owner],
+            half_lines.length,
+            half_lines.length.clip(0, 2 * _HANDOVER),
+        )
         step = np.tile(np.arange(reach.max(initial=0) + 1), (reach.size, 1))
-        # Two rays share the term where they meet, and likewise an anchor inside the support.
-        inner = (rays.anchor[:, None] != self.anchors[rays.owner][:, [0, -1]]).all(axis=1)
-        shared = (step == rays.length[:, None]) | ((step == 0) & inner[:, None])
-        weight = (step <= rays.length[:, None]) * (1 - self._integrated_share(rays, step))
-        terms = self._terms(rays, step, np.log(weight.clip(0) / (1 + shared)))
-        return self._by_owner(rays.owner, terms.sum(axis=2))
+        # Two half-lines share the term where they meet, and likewise an anchor inside the support.
+        inner = (half_lines.anchor[:, None] != self.anchors[half_lines.owner][:, [0, -1]]).all(
+            axis=1
+        )
+        shared = (step == half_lines.length[:, None]) | ((step == 0) & inner[:, None])
+        weight = (step <= half_lines.length[:, None]) * (
+            1 - self._integrated_share(half_lines, step)
+        )
+        terms = self._terms(half_lines, step, np.log(weight.clip(0) / (1 + shared)))
+        return self._by_owner(half_lines.owner, terms.sum(axis=2))
 
-    def _peaks(self, rays: Rays, near: Array, far: Array) -> tuple[Array, Array]:
-        """Where each ray's mass is densest, and the log of its density there."""
+    def _peaks(self, half_lines: HalfLines, near: Array, far: Array) -> tuple[Array, Array]:
+        """Where each half-line's mass is densest, and the log of its density there."""
         rows = np.arange(near.size)
         grid = np.sinh(np.linspace(np.arcsinh(near), np.arcsinh(far), 33, axis=1))
         for _ in range(9 if self.precise else 4):
-            log = self._on_log_scale(rays, grid, scored=False)
+            log = self._on_log_scale(half_lines, grid, scored=False)
             best = log.argmax(axis=1)
             peak, height = grid[rows, best], log[rows, best]
             sides = (grid[rows, (best + k).clip(0, grid.shape[1] - 1)] for k in (-1, 1))
             grid = np.linspace(next(sides), next(sides), 11, axis=1)
         return peak, height
 
-    def _integrate(self, rays: Rays, settled: Array) -> tuple[Array, Array]:
+    def _integrate(self, half_lines: HalfLines, settled: Array) -> tuple[Array, Array]:
         limit = 11_000.0 if self.precise else 60.0 if self.integers else 200.0
-        far = np.minimum(np.log(rays.length), limit)
+        far = np.minimum(np.log(half_lines.length), limit)
         near = np.minimum(
             np.full(far.size, np.log(_HANDOVER / 5) if self.integers else -limit), far
         )
-        peak, height = self._peaks(rays, near, far)
+        peak, height = self._peaks(half_lines, near, far)
         # The mass is at most 1, so a high peak is a narrow one.
         edges = peak[:, None] + np.exp(-height.clip(0, 30))[:, None] * _OFFSETS
         edges = edges.clip(near[:, None], far[:, None])
-        ray, panel = np.nonzero(np.diff(edges) > 0)
-        low, high = edges[ray, panel], edges[ray, panel + 1]
+        half_line, panel = np.nonzero(np.diff(edges) > 0)
+        low, high = edges[half_line, panel], edges[half_line, panel + 1]
         # Whatever is left at an open end has been cut off, and counts as error.
-        ends = np.abs(self._on_log_scale(rays, np.column_stack([near, far])))
-        error = self._by_owner(rays.owner, ends[..., 0] + np.where(far == limit, ends[..., 1], 0))
+        ends = np.abs(self._on_log_scale(half_lines, np.column_stack([near, far])))
+        error = self._by_owner(
+            half_lines.owner, ends[..., 0] + np.where(far == limit, ends[..., 1], 0)
+        )
         for remaining in reversed(range(_MOST_ROUNDS)):
-            chosen, half = Rays(*(column[ray] for column in rays)), (high - low) / 2
+            chosen, half = (
+                HalfLines(*(column[half_line] for column in half_lines)),
+                (high - low) / 2,
+            )
             terms = self._on_log_scale(chosen, (low + half)[:, None] + half[:, None] * _NODES)
             values = terms @ _WEIGHTS * half
             errors = np.abs(terms @ _LAST_COEFFICIENTS).sum(axis=2) * half
@@ -171,8 +190,8 @@ class _Quadrature:
             if not split.any():
                 break
             middle = (low + half)[split]
-            ray, low, high = (
-                np.tile(ray[split], 2),
+            half_line, low, high = (
+                np.tile(half_line[split], 2),
                 np.r_[low[split], middle],
                 np.r_[middle, high[split]],
             )

@@ -152,11 +152,11 @@ def conjugate_step(model: SymbolicLikelihood, prior: ConjugatePrior) -> Step:
             for key, x in known.arguments.items()
         ]
         name = known.distribution
-        law = filled(f"{name}(@)", rf"\text{{{name}}}\left(@\right)", listed(arguments))
+        dist = filled(f"{name}(@)", rf"\text{{{name}}}\left(@\right)", listed(arguments))
         subject = shown(sp.Tuple(*variables) if len(variables) > 1 else variables[0])
         lines += [
             [f"{how} is a standard distribution."],
-            Equation(subject, law, Math("~", r"\sim")),
+            Equation(subject, dist, Math("~", r"\sim")),
         ]
     else:
         lines.append(["It matches none of the standard distributions."])

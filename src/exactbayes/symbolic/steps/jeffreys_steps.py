@@ -5,13 +5,13 @@ from itertools import combinations_with_replacement
 import numpy as np
 import sympy as sp
 
+from exactbayes.formulas.derivatives import log_derivative
 from exactbayes.symbolic.expressions.conversion import to_sympy
 from exactbayes.symbolic.expressions.deadline import within
 from exactbayes.symbolic.jeffreys.information import Information
 from exactbayes.symbolic.jeffreys.prior import JeffreysPrior
 from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, plain, shortest, tidy
 from exactbayes.symbolic.likelihood.probes import point, show_point
-from exactbayes.symbolic.likelihood.scores import log_derivative
 from exactbayes.symbolic.steps.conjugate_steps import kernel_of, numbered, prior_equation
 from exactbayes.symbolic.steps.rendering import Equation, Line, Math, Step, filled, listed, shown
 

@@ -1,0 +1,114 @@
+"""What to reduce, and the rules that each row must meet. Shared by every engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from exactbayes.data import header
+from exactbayes.data.totals import Totals
+from exactbayes.errors import DataError, RowError, quote, show_number
+from exactbayes.families import Check, Family
+from exactbayes.families.base import Values
+from exactbayes.formulas.tree import Expression, Name, names_in
+from exactbayes.numerics.domains import NON_NEGATIVE, REAL
+from exactbayes.statistics import Operations, Rows, Term
+from exactbayes.statistics.base import Reducer
+
+Missing = Literal["error", "drop"]
+
+
+@dataclass(frozen=True)
+class Job:
+    family: Family
+    by: tuple[str, ...]
+    weights: str | None
+    missing: Missing
+    reducer: Reducer
+    # Roughly, where a table comes in pieces. It decides whether a loop is worth compiling.
+    expected_rows: int = 0
+
+    def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
+        statistics = self.reducer.reduce(rows, values)
+        return Totals(None, statistics, self.family.scatter(rows, values), dropped)
+
+    @property
+    def numeric_columns(self) -> tuple[str, ...]:
+        extra = () if self.weights in (None, *self.family.columns) else (self.weights,)
+        return (*self.family.columns, *map(str, extra))
+
+    def require_columns(self, available: Sequence[str]) -> None:
+        for name in (*self.numeric_columns, *self.by):
+            require_column(name, available)
+
+    @cached_property
+    def _formulas(self) -> dict[str, Expression]:
+        """What the checks speak of: roles, the weight, and columns inside larger formulas."""
+        formulas = dict(self.family.formulas)
+        inner = names_in(*(x for x in formulas.values() if not isinstance(x, Name)))
+        formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
+        return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
+
+    def inspect(
+        self, row: Mapping[str, Term], ops: Operations, stored: Mapping[str, Term] | None = None
+    ) -> tuple[Values, list[Check]]:
+        """The row's values by role, and the rules that they must meet. A missing value fails.
+
+        `row` holds floats. Checks are quicker on the `stored` integers that they came from.
+        """
+        values = dict(self.family.values(row, ops.functions))
+        plain = {r: x.name for r, x in self.family.formulas.items() if isinstance(x, Name)}
+        of_roles = self.family.checks(values | {r: (stored or row)[x] for r, x in plain.items()})
+        checks = []
+        for role, formula in self._formulas.items():
+            if role not in values and isinstance(formula, Name):
+                values[role] = row[formula.name]
+                noun, domain = ("a weight", NON_NEGATIVE) if role == "weight" else ("it", REAL)
+                rule = f"{{{role}}}; {noun} must be {domain.words}"
+                checks.append(Check(domain.holds(values[role]), rule))
+        return values, checks + of_roles
+
+    def complaint(
+        self, position: int, row: Mapping[str, float], absent_keys: list[str], ops: Operations
+    ) -> DataError:
+        """Why the row at `position`, counted from 0, is refused."""
+        if absent := [name for name, value in row.items() if np.isnan(value)] + absent_keys:
+            return RowError(
+                position,
+                f"{Name(absent[0])} is missing (empty or NaN). Fill it in, or "
+                'leave such rows out with missing="drop" (--missing drop).',
+            )
+        with np.errstate(all="ignore"):
+            values, checks = self.inspect({k: np.array([x]) for k, x in row.items()}, ops)
+        shown = {}
+        for role, formula in self._formulas.items():
+            value = show_number(np.ravel(values[role])[0])
+            shown[role] = f"{formula} = {value}" if names_in(formula) else value
+        broken = next(check for check in checks if not np.all(check.holds))
+        return RowError(position, f"{broken.complaint.format(**shown)}. Correct or remove the row.")
+
+
+def require_column(name: str, available: Sequence[str]) -> None:
+    if isinstance(available, header.Header):
+        available.require(name)
+    else:
+        header.position(name, available)
+
+
+def not_a_number(position: int, column: str, value: object) -> DataError:
+    kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
+    return RowError(
+        position,
+        f"{Name(column)} = {quote(value)} is {kind}, not a number. "
+        "Correct the value, or convert the column to numbers.",
+    )
+
+
+def too_many_digits(position: int, column: str, value: object) -> RowError:
+    return RowError(
+        position,
+        f"{Name(column)} = {value} has more digits than a float holds; whole numbers are exact up "
+        "to 2**53. Subtract a common offset, or store the column as floats to accept the rounding.",
+    )

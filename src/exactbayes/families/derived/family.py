@@ -1,0 +1,236 @@
+"""The `Family` that `derive` returns."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.families.base import (
+    Argument,
+    Check,
+    ConjugateFamily,
+    JeffreysPrior,
+    Slot,
+    Values,
+    role_name,
+)
+from exactbayes.families.derived import working
+from exactbayes.families.derived.arguments import require_support
+from exactbayes.families.derived.closed_form import OBSERVATION, ClosedForm
+from exactbayes.families.derived.matching import closed_form
+from exactbayes.families.derived.row_checks import RowRules, domain_of
+from exactbayes.families.derived.units import quantity_of
+from exactbayes.families.roles import Quantity
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import REAL
+from exactbayes.priors import ConjugatePrior
+from exactbayes.priors.shapes import LogFunction
+from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.scatter import Scatter
+
+if TYPE_CHECKING:
+    from exactbayes.symbolic.derivation import Derivation
+
+# The engines keep their own row terms under these names.
+_TAKEN_ROLES = re.compile(r"(x|weight|observed|column\d+)_*")
+
+
+def _role(name: str) -> str:
+    return name + "_" if _TAKEN_ROLES.fullmatch(name) else name
+
+
+@dataclass(frozen=True, repr=False)
+class DerivedFamily(ConjugateFamily):
+    """A likelihood given as a formula. `print` shows its derivation, and `fit` accepts it."""
+
+    # In the user's names. `arguments` has its constants and then its parameters.
+    stated: Likelihood
+
+    @classmethod
+    def of(cls, stated: Likelihood, bound: Mapping[str, Expression]) -> Self:
+        """A name that is not `bound` to a formula of columns is read from its own column."""
+        known = (Argument(name, None, bound.get(name, Name(name))) for name, _ in stated.constants)
+        unknown = (Argument(name, name, ONE) for name in stated.names)
+        return cls(names_in(bound.get(stated.variable, Name("x")))[0], (*known, *unknown), stated)
+
+    def bind(self, /, **known: float | str) -> Self:
+        """The same family, with `x` tied to a column, and constants to numbers or columns."""
+        variable, ranges = self.stated.variable, dict(self.stated.constants)
+        bound = {variable: Name(self.response), **{x.keyword: x.known for x in self.arguments}}
+        for name, value in known.items():
+            if name in self.parameters:
+                raise ModelError(
+                    f"{name} is an unknown parameter of {self!r}, so it cannot be bound. "
+                    "Derive the family with it in constants instead."
+                )
+            if name != variable and name not in ranges:
+                advice = suggest(name, [variable, *ranges], "names to bind")
+                raise ModelError(f"{self!r} has no constant {quote(name)}. {advice}")
+            if isinstance(value, str):
+                bound[name] = Name(value)
+            elif name == variable or (number := domain_of(ranges[name]).require(name, value)).ndim:
+                rule = "a column's name" if name == variable else "one number or a column's name"
+                raise ModelError(f"{name} = {quote(value)}; it must be {rule}.")
+            else:
+                bound[name] = Number(float(number))
+        family = self.of(self.stated, bound)
+        require_support(family.bound_likelihood)
+        return family
+
+    @cached_property
+    def _numbers(self) -> dict[str, Number]:
+        """The constants that are the same in every row."""
+        fixed = (x for x in self.arguments if x.unknown is None and not names_in(x.known))
+        return {x.keyword: Number(float(evaluate(x.known, {}))) for x in fixed}
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        roles = {name: Name(role_name(_role(name))) for name, _ in self.stated.constants}
+        return self.stated.replacing({self.stated.variable: Name(OBSERVATION), **roles})
+
+    @cached_property
+    def _rules(self) -> RowRules:
+        return RowRules(self.bound_likelihood)
+
+    @cached_property
+    def outcome(self) -> Slot:  # type: ignore[override]
+        return Slot("x", "a value in the support", self._rules.domain)
+
+    @cached_property
+    def slots(self) -> tuple[Slot, ...]:  # type: ignore[override]
+        known = [
+            Slot(_role(k), f"the constant {k}", domain_of(x), (k,))
+            for k, x in self.stated.constants
+        ]
+        unknown = [Slot(_role(k), k, REAL, (k,), unknown="alone") for k in self.stated.names]
+        return (*known, *unknown)
+
+    def joint_checks(self, values: Values) -> list[Check]:
+        return self._rules.joint_checks(values)
+
+    @cached_property
+    def _form(self) -> ClosedForm | None:
+        return closed_form(self.bound_likelihood)
+
+    @property
+    def _required_form(self) -> ClosedForm:
+        if self._form is None:
+            raise ModelError(
+                f"{self!r} has no conjugate update rule, so it is fitted by quadrature."
+            )
+        return self._form
+
+    @property
+    def conjugate(self) -> ConjugatePrior[Any] | None:
+        return None if self._form is None else self._form.member
+
+    def reduce(self, rows: Rows, values: Values) -> Statistics:
+        return self._required_form.reduce(rows, values)
+
+    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
+        return None if self._form is None else self._form.scatter(rows, values)
+
+    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
+        if self._form is None or self._form.terms is not None:
+            return statistics.n
+        return self._form.relative.size(statistics, scatter)
+
+    def quantity(self, name: str) -> Quantity:
+        return quantity_of(self.bound_likelihood, self.conjugate, name)
+
+    def named(self, statistics: Any) -> dict[str, Term]:
+        return self._required_form.relative.named(statistics)
+
+    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
+        return self._required_form.relative.shortfalls(hyperparameter, statistics)
+
+    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
+        # A new row may have other numbers than the rows that were fitted.
+        same = all(
+            np.all(values[_role(k)] == x.value) and not np.ndim(values[_role(k)])
+            for k, x in self._numbers.items()
+        )
+        form = self._form if same else closed_form(self.likelihood)
+        return None if form is None else form.predictive(posterior, values)
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        if self._form is not None and self._form.is_jeffreys:
+            return self._form.jeffreys_prior(joint)
+        return working.jeffreys_prior(self._shown, joint, self.conjugate)
+
+    def numerical_jeffreys(self, joint: bool) -> LogFunction:
+        """Its log density as a function, whether or not it also has a formula."""
+        return working.numerical_jeffreys(self._shown, joint)
+
+    @cached_property
+    def _shown(self) -> Likelihood:
+        shown = self.stated.replacing(self._numbers)
+        return replace(shown, density=without_ones(shown.density)) if self._numbers else shown
+
+    @property
+    def derivation(self) -> "Derivation":
+        """The symbolic working, with any constants that are bound to numbers in place."""
+        return working.derivation(self._shown)
+
+    @property
+    def symbols(self) -> Any:
+        """The SymPy symbol of each name, for substituting into results."""
+        return self.derivation.symbols
+
+    @property
+    def exponential_family(self) -> Any:
+        """h, g, t and c in h(x) · g(θ) · exp(t(x) · c(θ)), or None if there is no such form."""
+        return self.derivation.exponential_family
+
+    @property
+    def obstruction(self) -> Any:
+        """What prevents an exponential-family form."""
+        return self.derivation.obstruction
+
+    @property
+    def conjugate_prior(self) -> Any:
+        """The prior g(θ)^d · exp(b · c(θ)), or None outside the exponential families."""
+        return self.derivation.conjugate_prior
+
+    def fisher_information(self, /, **at: float) -> Array:
+        """The information matrix of one row, at the given parameters and constants."""
+        return self.derivation.fisher_information(**at)
+
+    @property
+    def jeffreys(self) -> Any:
+        """The prior √det I. It raises `NotRegularError` if the support depends on a parameter."""
+        return self.derivation.jeffreys
+
+    @property
+    def independence_jeffreys(self) -> Any:
+        """The product of each parameter's own Jeffreys prior."""
+        return self.derivation.independence_jeffreys
+
+    def latex(self) -> str:
+        """The steps as LaTeX."""
+        return self.derivation.latex()
+
+    def _repr_markdown_(self) -> str:
+        return self.derivation.markdown()
+
+    def __str__(self) -> str:
+        return self.derivation.text()
+
+    def __format__(self, specification: str) -> str:
+        """Inside a message, the steps would be out of place."""
+        return format(repr(self), specification)
+
+    def __repr__(self) -> str:
+        bound = [f", {x.keyword}={x}" for x in self.arguments if x.unknown is None]
+        return f"{Name(self.response)} ~ Derived({quote(str(self.stated.density))}{''.join(bound)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.response, self.arguments, self.stated)

@@ -1,0 +1,1 @@
+"""What people look at and type: plots, the report and the command."""

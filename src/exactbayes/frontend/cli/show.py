@@ -1,0 +1,39 @@
+"""`exactbayes show`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from exactbayes.frontend.cli import options
+from exactbayes.frontend.cli.output import Format, print_summary, report_summary
+
+if TYPE_CHECKING:
+    from exactbayes.data.results import Sort
+    from exactbayes.inference.summary import IntervalKind
+
+
+@click.command()
+@options.state
+@options.level
+@options.interval
+@options.output
+@options.report
+def show(
+    state: Path,
+    level: float,
+    interval: "IntervalKind",
+    output: Format,
+    sort: "Sort",
+    top: int | None,
+    report: Path | None,
+) -> None:
+    """Summarise a saved posterior, and change nothing."""
+    from exactbayes.inference.posterior import load
+    from exactbayes.inference.summary import require_sort
+
+    options.require_usable(level, report, state)
+    posterior = load(state)
+    require_sort(posterior.by, sort)
+    report_summary(posterior, report, level, interval)
+    print_summary(posterior, level, interval, output, sort, top)

@@ -1,0 +1,208 @@
+"""All that a posterior is: a job, a method, and the totals of the rows so far."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.data.job import Job
+from exactbayes.data.results import rows_with_key
+from exactbayes.data.sources import open_source
+from exactbayes.data.totals import Totals
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.batch import Origin, Seed, Shape, generator
+from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
+from exactbayes.families import Family
+from exactbayes.inference.ledger import Ledger
+from exactbayes.inference.methods.base import Method, Solution
+from exactbayes.inference.methods.choosing import method_for
+from exactbayes.inference.prediction import known_values
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.parsing.specification import PriorLike
+from exactbayes.statistics import Statistics, Term
+from exactbayes.statistics.dispersion import Dispersion
+
+
+@dataclass(frozen=True, eq=False)
+class FitState:
+    """What summaries, comparisons, plots and saved files read. `Posterior` is its public face."""
+
+    job: Job
+    # Already fitted to these totals: see `with_totals`.
+    method: Method
+    totals: Totals
+    # The library that the rows came in.
+    data_library: str
+    # For hints about misspelt names. They are not saved.
+    unused_columns: tuple[str, ...] = ()
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @classmethod
+    def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
+        return cls(job, method.fitted_to(totals.require_finite().statistics), totals, *rest)
+
+    def with_totals(self, totals: Totals, ledger: Ledger | None = None) -> Self:
+        rest = self.data_library, self.unused_columns, ledger or self.ledger
+        return self.of(self.job, self.method, totals, *rest)
+
+    def with_prior(self, prior: PriorLike, data: Any) -> Self:
+        method = method_for(self.family, prior)
+        method.require_groups(self.by, list(self.unused_columns))
+        job = replace(self.job, reducer=method.reducer)
+        changed, totals = replace(self, job=job, method=method), self.totals
+        if job.reducer != self.job.reducer:
+            if data is None:
+                raise ModelError(
+                    f"the prior {quote(prior)} is fitted by {method.route} and this posterior by "
+                    f"{self.method.route}, which keeps other statistics. Pass the rows again, as "
+                    "data=."
+                )
+            totals = changed.reduced(data)
+            same_keys = totals.keys is None or totals.keys.equals(self.totals.keys)
+            if not (same_keys and np.allclose(totals.statistics.n, self.statistics.n, 1e-9, 0)):
+                raise DataError(
+                    "data has other groups or other numbers of rows than this posterior. "
+                    "Pass the rows that it was fitted to."
+                )
+        return changed.with_totals(totals)
+
+    def reduced(self, data: Any) -> Totals:
+        source = open_source(data)
+        self.job.require_columns(source.names)
+        return source.reduce(self.job)
+
+    def group(self, key: Any) -> Self:
+        if (keys := self.totals.keys) is None:
+            raise ModelError(f"the posterior has no groups, so no {quote(key)}. Fit with by=.")
+        if not (found := np.flatnonzero(rows_with_key(keys, key, "key"))).size:
+            raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
+        return replace(
+            self,
+            job=replace(self.job, by=()),
+            method=self.method.for_one_group(),
+            totals=replace(self.totals.map(None, itemgetter(found[0])), dropped=0),
+            # It has counted no file whole, and may be merged with another group of the same files.
+            ledger=Ledger(has_other_rows=True),
+        )
+
+    @property
+    def family(self) -> Family:
+        return self.job.family
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        return self.job.by
+
+    @property
+    def statistics(self) -> Statistics:
+        return self.totals.statistics
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a value for each group."""
+        return np.shape(self.statistics.n)
+
+    @property
+    def library(self) -> str:
+        """A posterior may be loaded where the library that its rows came in is not installed."""
+        if self.data_library == "pandas":
+            try:
+                import pandas  # noqa: F401
+            except ImportError:
+                return "polars"
+        return self.data_library
+
+    @cached_property
+    def groups(self) -> list[Any]:
+        if self.totals.keys is None:
+            return []
+        columns = [column.to_pylist() for column in self.totals.keys.columns]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+    def named_statistics(self) -> dict[str, Term]:
+        named = {"n": self.statistics.n, **self.job.reducer.named(self.statistics)}
+        axes = len(self.shape)
+        return {
+            k: np.broadcast_to(x, self.shape + np.shape(x)[axes:])[()] for k, x in named.items()
+        }
+
+    @cached_property
+    def solution(self) -> Solution:
+        return self.method.solve(self.statistics)
+
+    @property
+    def proper_solution(self) -> Solution:
+        if not self.solution.is_proper().all():
+            raise self.refusal(self.solution)
+        return self.solution
+
+    def refusal(self, solution: Solution) -> ImproperPosteriorError:
+        """About the first improper group."""
+        improper = np.flatnonzero(~np.atleast_1d(solution.is_proper()))
+        reason = next(text for groups, text in solution.reasons() if groups[improper[0]])
+        subject, remedy = "the posterior", solution.remedy()
+        if self.by:
+            subject += f" of group {quote(self.groups[improper[0]])}"
+            subject += f" (and {improper.size - 1:,} more)" * (improper.size > 1)
+            remedy += " summary() still gives the other groups."
+        prior = self.method.prior.formula()
+        return ImproperPosteriorError(
+            f"{subject} is improper under the prior {prior}: {reason}. {remedy}"
+        )
+
+    def require_parameter(self, name: str) -> None:
+        if name in self.family.parameters:
+            return
+        if name not in (names := (*self.family.parameters, *self.solution.component_names())):
+            advice = suggest(str(name), dict.fromkeys(names), "parameters")
+            if name in self.groups:
+                advice = f"For that group, write post.group({quote(name)})."
+            raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
+
+    def marginal(self, name: str) -> Distribution:
+        self.require_parameter(name)
+        solution = self.proper_solution
+        dists = solution.marginals() if name in self.family.parameters else solution.components()
+        return self._as_part(dists[name], name)
+
+    @np.errstate(all="ignore")
+    def predictive(self, known: Mapping[str, ArrayLike]) -> Distribution:
+        values = known_values(self.family.for_new_rows, known, self.shape)
+        # New rows share the parameters, so no two predictives are independent.
+        return self._as_part(self.proper_solution.predictive(values), object())
+
+    def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
+        return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))
+
+    @np.errstate(all="ignore")
+    def log_evidence(self) -> Array:
+        if not (prior := self.method.prior).is_proper():
+            raise ImproperPosteriorError(
+                f"the prior {prior.formula()} is improper, so its constant is arbitrary and "
+                f"there is no evidence to report. Fit with a proper prior: {prior.example()}."
+            )
+        logs = np.asarray(self.solution.log_evidence())
+        if not (np.isfinite(logs).all() or self.solution.is_proper().all()):
+            raise self.refusal(self.solution)
+        return logs[()]
+
+    @np.errstate(all="ignore")
+    def sample(self, n: Shape, rng: Seed) -> dict[str, Array]:
+        return self.proper_solution.sample(n, generator(rng))
+
+    def dispersion(self, element: int | None = None) -> Dispersion | None:
+        found = self.family.dispersion(self.statistics, self.totals.scatter)
+        return found and found.by_group(element, self.shape)
+
+    @cached_property
+    def overdispersed(self) -> Array:
+        found = self.dispersion()
+        return np.zeros(np.size(self.statistics.n), bool) if found is None else found.culprits()
+
+    @property
+    def sizes(self) -> Array:
+        return np.atleast_1d(self.family.size(self.statistics, self.totals.scatter))

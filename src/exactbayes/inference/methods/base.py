@@ -1,0 +1,123 @@
+"""A method turns a prior and statistics into a solution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.batch import Shape
+from exactbayes.errors import ModelError
+from exactbayes.families import Family
+from exactbayes.families.base import Values
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors import ConjugatePrior, Prior
+from exactbayes.priors.parsing.specification import Choice
+from exactbayes.statistics import Statistics
+from exactbayes.statistics.base import Reducer
+
+
+class Solution(ABC):
+    """The posterior of each group. Arrays and batches have the groups' shape, which may be ()."""
+
+    @abstractmethod
+    def is_proper(self) -> Any: ...
+
+    @abstractmethod
+    def reasons(self) -> list[tuple[Array, str]]:
+        """Why the mass is infinite, each with the groups that it fits, best first."""
+
+    @abstractmethod
+    def remedy(self) -> str: ...
+
+    @abstractmethod
+    def error(self) -> Array:
+        """The estimated relative error of the evidence, and the error of any probability."""
+
+    @abstractmethod
+    def marginals(self) -> dict[str, Any]:
+        """By parameter. Meaningless for a group that is improper."""
+
+    @abstractmethod
+    def component_names(self) -> tuple[str, ...]:
+        """The scalars that a summary lists: each parameter, or each element of one."""
+
+    def components(self) -> dict[str, Distribution]:
+        return self.marginals()
+
+    @abstractmethod
+    def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        """Independent joint draws."""
+
+    @abstractmethod
+    def log_evidence(self) -> Array:
+        """Only under a proper prior. It is not finite where the posterior is improper."""
+
+    @abstractmethod
+    def predictive(self, values: Values) -> Distribution:
+        """Of a new row with these known values."""
+
+    def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
+        """A distribution that follows from the hyperparameters of a conjugate posterior."""
+        raise ModelError("this needs a conjugate prior. Leave the prior out, or name a parameter.")
+
+
+@dataclass(frozen=True, eq=False)
+class Method(ABC):
+    """One way to a posterior, for one model and prior."""
+
+    family: Family
+    prior: Prior
+    choice: Choice
+
+    @property
+    @abstractmethod
+    def route(self) -> str:
+        """Its name, for people."""
+
+    @property
+    @abstractmethod
+    def reducer(self) -> Reducer: ...
+
+    @abstractmethod
+    def solve(self, statistics: Any, evidence: Any = None) -> Solution:
+        """With `evidence`, the rows are taken to say only what those other statistics say."""
+
+    @abstractmethod
+    def with_weak_prior(self, statistics: Statistics) -> "Method":
+        """The same method under the family's default prior; itself, if it has no other."""
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether solving every group costs little more than reading their statistics."""
+        return False
+
+    @property
+    def pools_groups(self) -> bool:
+        """Whether each group's posterior draws on the others' rows."""
+        return False
+
+    @property
+    def caution(self) -> str:
+        return ""
+
+    @property
+    def conjugate_prior(self) -> ConjugatePrior[Any] | None:
+        """For checks that need its prior predictive in closed form."""
+        return None
+
+    def route_line(self, solution: Solution) -> str:
+        return self.route
+
+    def require_groups(self, by: tuple[str, ...], spare_columns: list[str]) -> None:
+        """Refuse a grouping that this method cannot use, before any row is read."""
+        return
+
+    def fitted_to(self, statistics: Any) -> Self:
+        """The method for these rows. It refuses rows that its prior cannot describe."""
+        return self
+
+    def for_one_group(self) -> "Method":
+        return self

@@ -1,0 +1,174 @@
+"""Any prior with any density: keep what the log likelihood needs, and integrate when asked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.batch import Shape
+from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.errors import ExactBayesError, ModelError
+from exactbayes.families.base import Values, role_name
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.separation import Separated
+from exactbayes.formulas.tree import ONE, Expression, names_in, substitute
+from exactbayes.inference.methods.base import Method, Solution
+from exactbayes.inference.methods.predictives import by_integration
+from exactbayes.integration import posterior
+from exactbayes.integration import surrogates as surrogates
+from exactbayes.integration.draws import joint_draws
+from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
+from exactbayes.integration.nested import Problem
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.parsing.factors import numerical_prior
+from exactbayes.priors.parsing.specification import resolve_prior
+from exactbayes.statistics import Rows, Statistics, Term
+from exactbayes.statistics.summaries import Summaries
+
+MOST_GROUPS = 20_000
+
+
+@dataclass(frozen=True)
+class FormulaReducer:
+    """Sums the terms of a separated log density. `formulas` give each role in columns."""
+
+    form: Separated
+    formulas: Mapping[str, Expression]
+
+    @property
+    def keeps_rows(self) -> bool:
+        return bool(self.form.mixed)
+
+    def reduce(self, rows: Rows, values: Values) -> Summaries:
+        return Summaries.reduce(rows, self.form, {role_name(role): x for role, x in values.items()})
+
+    def named(self, statistics: Summaries) -> dict[str, Term]:
+        columns = {role_name(role): formula for role, formula in self.formulas.items()}
+
+        def shown(formula: Expression) -> str:
+            return str(substitute(formula, columns)).replace("logabs", "log")
+
+        sums = zip(self.form.sums, statistics.sums, strict=True)
+        found = {
+            f"sum of {shown(x.row)}": total
+            for x, total in sums
+            if x.parameter != ONE and names_in(x.row)
+        }
+        for term, moments in zip(self.form.squares, statistics.squares, strict=True):
+            y = shown(term.square[0] if term.square else ONE)
+            found |= {f"mean of {y}": moments.mean, f"sum of squares of {y}": moments.squares}
+        limits = zip(self.form.limits, statistics.highs, strict=True)
+        return found | {f"greatest {shown(x.row)}": high for x, high in limits}
+
+
+@dataclass(frozen=True, eq=False)
+class Quadrature(Method):
+    prior: DensityPrior
+
+    @property
+    def route(self) -> str:
+        return "quadrature"
+
+    @cached_property
+    def reading(self) -> Reading:
+        return read_likelihood(self.family.bound_likelihood)
+
+    @property
+    def reducer(self) -> FormulaReducer:
+        return FormulaReducer(self.reading.form, self.family.formulas)
+
+    def solve(self, statistics: Summaries, evidence: Summaries | None = None) -> "_Integrated":
+        if (groups := np.size(statistics.n)) > MOST_GROUPS:
+            raise ModelError(
+                f"there are {groups:,} groups, and quadrature takes at most {MOST_GROUPS:,} at a "
+                "time. Use a conjugate prior, or fit the groups in batches."
+            )
+        return _Integrated(self, evidence or statistics)
+
+    def route_line(self, solution: Solution) -> str:
+        if not np.any(solution.is_proper()):
+            return self.route
+        return f"{self.route}, estimated error {np.nanmax(solution.error()):.0e}"
+
+    def with_weak_prior(self, statistics: Statistics) -> Method:
+        if self.choice.given is None:
+            return self
+        try:
+            if (member := self.family.conjugate) is not None:
+                return replace(
+                    self, prior=numerical_prior([parse_formula(member.formula())], self.family)
+                )
+            default = resolve_prior(None, self.family)[0]
+        except ExactBayesError:  # the family has no default
+            return self
+        return replace(self, prior=default) if isinstance(default, DensityPrior) else self
+
+
+@dataclass(frozen=True, eq=False)
+class _Integrated(Solution):
+    method: Quadrature
+    statistics: Summaries
+
+    @cached_property
+    def _integral(self) -> posterior.Solution:
+        density, reading = self.method.prior.density, self.method.reading
+        with np.errstate(all="ignore"):
+            problem = Problem(density.axes, [reading.kernel(self.statistics), *density.kernels()])
+            return surrogates.solve(problem, np.size(self.statistics.n), reading.innermost)
+
+    def _shaped(self, by_group: Array) -> Array:
+        return by_group.reshape(np.shape(self.statistics.n))[()]
+
+    def is_proper(self) -> Any:
+        return self._shaped(self._integral.is_proper)
+
+    def reasons(self) -> list[tuple[Array, str]]:
+        return [(groups, reason) for reason, groups in self._integral.reasons().items()]
+
+    def remedy(self) -> str:
+        return self.method.prior.remedy()
+
+    def error(self) -> Array:
+        return self._shaped(self._integral.error)
+
+    def component_names(self) -> tuple[str, ...]:
+        return self.method.prior.names
+
+    def marginals(self) -> dict[str, Distribution]:
+        member = self._shaped(self._integral.member)
+        return {
+            name: (Direction if name == self._free_direction else Integrated).of(
+                self._integral.marginal(name), member
+            )
+            for name in self.component_names()
+        }
+
+    @cached_property
+    def _free_direction(self) -> str | None:
+        """An angle that the prior says nothing of, so that the circle may be cut anywhere."""
+        name, density = self.method.family.likelihood.direction, self.method.prior.density
+        return None if name in (*density.dists, *names_in(density.formula)) else name
+
+    def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        first, marginals = self._integral.best_marginal(), self.marginals()
+        full = marginals[first.names[0]].draw_shape(shape)
+        owner = np.broadcast_to(self._shaped(self._integral.member), full).ravel()
+        draws = joint_draws(first, owner, rng.random((len(marginals), math.prod(full))))
+        shaped = {name: draws[name].reshape(full)[()] for name in marginals}
+        angles = {name: dist for name, dist in marginals.items() if isinstance(dist, Direction)}
+        return shaped | {name: dist.turned(shaped[name]) for name, dist in angles.items()}
+
+    def log_evidence(self) -> Array:
+        log_mass = np.where(self._integral.is_proper, self._integral.log_mass, np.inf)
+        log_ratio = log_mass - self.method.prior.log_mass()
+        return self._shaped(np.where(np.ravel(self.statistics.n) > 0, log_ratio, 0.0))
+
+    def predictive(self, values: Values) -> Distribution:
+        family = self.method.family.for_new_rows
+        return by_integration(family, self._integral, np.shape(self.statistics.n), values)

@@ -1,0 +1,177 @@
+"""The summary table: a row per group and parameter."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from exactbayes.data.results import Columns, Sort, key_names, order_by, require_top
+from exactbayes.data.totals import Totals
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.base import show_pieces
+from exactbayes.distributions.stacking import stacks
+from exactbayes.errors import ModelError, quote
+from exactbayes.inference.fit_state import FitState
+from exactbayes.inference.methods.base import Solution
+from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import LEVEL
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+IntervalKind = Literal["equal-tailed", "hdi"]
+
+_EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
+ESTIMATES = ("mean", "sd", "median", "lower", "upper")
+_COLUMNS = ("parameter", "n", *ESTIMATES, "note")
+
+
+def require_kind(interval: IntervalKind) -> None:
+    if interval not in get_args(IntervalKind):
+        raise ModelError(f"interval = {quote(interval)}; it must be 'equal-tailed' or 'hdi'.")
+
+
+def require_sort(by: Sequence[str], sort: Sort) -> None:
+    """Refuse a `sort` that the summary would, before there is one."""
+    import pyarrow as pa
+
+    if isinstance(sort, str) and sort:
+        names = (*key_names(list(by), _COLUMNS), *_COLUMNS)
+        order_by(dict.fromkeys(names, pa.array([0])), sort, ())
+
+
+class _Notes:
+    """A short list of texts and an index into it for each row, since rows can be millions."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.texts: list[str] = []
+        self.index = np.full(shape, -1, np.int32)
+
+    def set(self, where: Any, text: str) -> None:
+        if not self.index[where].size:
+            return
+        self.index[where] = len(self.texts)
+        self.texts.append(text)
+
+    def encoded(self) -> "pa.DictionaryArray":
+        import pyarrow as pa
+
+        index = pa.array(self.index.ravel(), mask=self.index.ravel() < 0)
+        return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
+
+
+def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
+    """Each column has its own memory, so that it can be freed as soon as it is converted."""
+    import pyarrow as pa
+
+    require_kind(interval)
+    LEVEL.require_one("level", level, "a summary takes one level")
+    solution, totals = state.solution, state.totals
+    proper = np.atleast_1d(solution.is_proper())
+    groups, width = proper.size, len(solution.component_names())
+    estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
+    no_interval = np.zeros((groups, width), bool)
+    notes = _Notes((groups, width))
+    if state.method.caution:
+        notes.set(proper, state.method.caution)
+    notes.set(
+        proper & state.overdispersed, "; ".join(filter(None, [_EXCESS, state.method.caution]))
+    )
+    split: dict[tuple[int, int], str] = {}
+    if not proper.all():
+        for fitting, reason in reversed(solution.reasons()):
+            notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
+    for rows, parameters, dist in _marginals(solution, proper):
+        values, pieces = _estimates(dist, level, interval)
+        for column in estimates.values():
+            column[rows, parameters] = next(values)
+        split |= {(rows[k], parameters[k]): text for k, text in pieces.items()}
+    _note_moments(notes, estimates["mean"], estimates["sd"])
+    for place, text in split.items():
+        notes.set(place, f"the highest-density region is not one interval but {text}")
+        no_interval[place] = True
+
+    columns = leading_columns(totals, width, _COLUMNS)
+    n = columns.pop("n")
+    names = pa.array(solution.component_names(), pa.large_string())
+    columns["parameter"] = names.take(
+        np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
+    )
+    columns["n"] = n
+    for name, column in estimates.items():
+        blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
+        columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
+    return columns | {"note": notes.encoded()}
+
+
+def summary_columns(
+    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
+) -> Columns:
+    """An improper group is a row of nulls, but an improper posterior without groups is refused."""
+    solution = state.solution if state.by else state.proper_solution
+    columns = summarise(state, level, interval)
+    return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
+
+
+def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+    """Groups are ranked by their first parameter. Without groups, the parameters are."""
+    require_top(top)
+    if not sort and top is None:
+        return columns
+    size = width if keys else 1
+    firsts = {name: column[::size] for name, column in columns.items()}
+    by = sort if sort and sort is not True else "median"
+    order = order_by(firsts, by, columns.keys() - {"n", *ESTIMATES})[:top]
+    rows = (order[:, None] * size + np.arange(size)).ravel()
+    return {name: column.take(rows) for name, column in columns.items()}
+
+
+def _marginals(solution: Solution, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+    """Batches of the proper groups' marginals, with the group and the parameter of each member."""
+    if not proper.any():
+        return
+    rows = np.flatnonzero(proper)
+    with np.errstate(all="ignore"):
+        dists = (x if proper.all() else x[rows] for x in solution.components().values())
+    for part, dist in stacks(dists, rows.size):
+        yield rows.repeat(len(part)), np.tile(part, rows.size), dist
+
+
+def leading_columns(totals: Totals, width: int, taken: tuple[str, ...]) -> Columns:
+    """The keys and `n`, for a table with `width` rows a group and the columns `taken`."""
+    import pyarrow as pa
+
+    n = np.atleast_1d(totals.statistics.n)
+    if np.all((n == np.floor(n)) & (n < 2.0**63)):
+        n = n.astype(np.int64)
+    keys = totals.keys if totals.keys is not None else pa.table({})
+    if width > 1:
+        keys = keys.take(np.repeat(np.arange(n.size), width)) if keys.columns else keys
+        n = np.repeat(n, width)
+    columns = dict(zip(key_names(keys.column_names, taken), keys.columns, strict=True))
+    return columns | {"n": pa.array(n)}
+
+
+def _estimates(
+    dist: Distribution, level: float, interval: IntervalKind
+) -> tuple[Iterator[Array], dict[int, str]]:
+    """The five estimates, one at a time, and the pieces of each region that is not one interval."""
+    pieces = (
+        [dist.interval(level)] if interval == "equal-tailed" else dist.highest_density_region(level)
+    )
+    split = np.flatnonzero(~np.isnan(pieces[1][0])) if len(pieces) > 1 else ()
+    shown = {
+        int(k): show_pieces([(np.ravel(lower)[k], np.ravel(upper)[k]) for lower, upper in pieces])
+        for k in split
+    }
+    centre_and_spread = (method() for method in (dist.mean, dist.standard_deviation, dist.median))
+    return chain(centre_and_spread, pieces[0]), shown
+
+
+def _note_moments(notes: _Notes, mean: Array, sd: Array) -> None:
+    if not np.isfinite(sd).all():
+        notes.set(np.isinf(sd), "the sd is infinite; use the interval")
+        notes.set(np.isinf(mean), "the mean and sd are infinite; use the median")
+        notes.set(np.isnan(mean), "the mean and sd are undefined; use the median")

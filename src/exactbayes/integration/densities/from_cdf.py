@@ -1,0 +1,210 @@
+"""The mass of a distribution that is given by its CDF."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from exactbayes.errors import AccuracyError, InvalidDensityError
+from exactbayes.formulas.log_evaluation import evaluate_in_logs
+from exactbayes.formulas.support import Support
+from exactbayes.formulas.tree import Expression
+from exactbayes.integration.densities import panels
+from exactbayes.integration.densities.grids import around
+from exactbayes.integration.densities.half_lines import (
+    RayEnd,
+    TailModel,
+    choose_anchors,
+    lay_out,
+)
+from exactbayes.integration.densities.integration import LARGEST_U_ERROR, certify
+from exactbayes.integration.densities.landmarks import find_landmarks
+from exactbayes.integration.densities.mass import DEEP, SHALLOW, Mass, PiecewiseMass
+from exactbayes.integration.densities.pieces import Pieces
+from exactbayes.integration.densities.sources import Density, UserFunction, Values
+from exactbayes.integration.densities.survey import survey_points
+from exactbayes.numerics.arrays import Array
+
+# A CDF's own rounding, as a share of its size.
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Cdf:
+    given: Expression | UserFunction
+
+    def __call__(self, x: Array) -> Array:
+        """F and F − 1, stacked. A formula's logarithm keeps the second accurate near F = 1."""
+        if callable(self.given):
+            value = self.given(x.ravel()).reshape(x.shape)
+            return np.stack([value, value - 1])
+        value, sign, log, _ = np.broadcast_arrays(*evaluate_in_logs(self.given, {"x": x}), x)[:4]
+        return np.stack([value, np.where(sign > 0, np.expm1(log), value - 1)])
+
+
+def rise(start: Array, stop: Array) -> Array:
+    """The growth between two results of a `Cdf`, from whichever form has more digits."""
+    return np.asarray(np.where(start[0] < 0.5, stop[0] - start[0], stop[1] - start[1]), np.float64)
+
+
+@dataclass(frozen=True)
+class CdfSteps(Density):
+    """The mass function of a CDF on the integers from `first` on."""
+
+    cdf: Cdf
+    first: float
+
+    def values(self, x: Array) -> Values:
+        below = self.cdf(np.maximum(x - 1, self.first))
+        steps = rise(np.where(x > self.first, below, [[0], [-1]]), self.cdf(x))
+        return Values(
+            np.log(np.abs(np.where(steps > -_ROUNDING, np.maximum(steps, 0), steps))),
+            steps < -_ROUNDING,
+        )
+
+
+class CdfMass(PiecewiseMass):
+    """Rescaled to run from 0 to 1 across the support."""
+
+    def __init__(self, cdf: Cdf, support: Support, points: Array) -> None:
+        self.cdf, self.support = cdf, support
+        hints = np.empty(0)
+        if not callable(cdf.given):
+            zeros, hints = find_landmarks(cdf.given, support.lower, support.upper)
+            # A zero further out is where a rounded constant, as in atan(x) / pi + 0.5, takes over.
+            points = np.concatenate([points, zeros[np.abs(zeros) < 1e15]])
+        self._anchors = choose_anchors(support, points)
+        x = survey_points(support, self._anchors, around(hints))
+        self._x, self._values = _checked(x, cdf(x), support)
+        growth = rise(self._values[:, :1], self._values)
+        # A lower tail that was computed as a difference comes in steps of this size.
+        self._step = min(growth[growth > 0].min(), 2e-16)
+        rounding = self._rounding(self._values[0, [0, -1], None])[0] / growth[-1]
+        if rounding > LARGEST_U_ERROR:
+            raise AccuracyError(
+                f"the CDF rises by only {growth[-1]:.1g} across {support}, so its rounding puts an "
+                f"error of {rounding:.1g} in u. Give the density, or the CDF as a formula."
+            )
+        self.pieces = self._pieces(SHALLOW)
+        self.log_constant = float(np.log(self.pieces.total))
+        self.u_error = float(self.pieces.errors.sum())
+
+    @cached_property
+    def deep(self) -> Pieces:
+        return self._pieces(DEEP)
+
+    def log_density(self, x: Array) -> Array:
+        return self.deepest.log_density(x)
+
+    def restricted(self, support: Support, points: Array) -> Mass:
+        # Only the anchors, since the peaks of a differentiated CDF may be its rounding.
+        part = CdfMass(self.cdf, support, self._anchors)
+        part.log_constant = float(np.log(part.pieces.total) - np.log(self.pieces.total))
+        return part
+
+    def _rounding(self, values: Array) -> Array:
+        """The error in each column of the CDF's values. A formula's are far finer."""
+        return np.asarray(
+            (4e-16 * np.abs(values).max(axis=0) + self._step) * callable(self.cdf.given)
+        )
+
+    def _pieces(self, depth: float) -> Pieces:
+        x, values = self._x, self._values
+        tails = np.minimum(rise(values[:, :1], values), rise(values, values[:, -1:]))
+        total = float(rise(values[:, 0], values[:, -1]))
+        tail_models, stretches = lay_out(
+            self._anchors, self.support, partial(self._tail_model, depth * total)
+        )
+        log_density = np.log(
+            np.maximum(rise(values[:, :-1], values[:, 1:]), 1e-3 * tails[1:]) / np.diff(x)
+        )
+        spans = panels.first_spans(stretches, x[1:], log_density, np.log(depth * total), x[:0])
+        refined = panels.refine(self._sample, spans, tail_models, depth)
+        # Rounding was hidden from refinement, which cannot cure it, but moments must allow for it.
+        rounding = self._rounding(self.cdf(refined.spans.high[None])[0]) / 4
+        pieces = Pieces(refined, tail_models, rounding)
+        steps = refined.values @ panels.WEIGHTS > 1e-6 * total
+        narrow = refined.spans.high - refined.spans.low < 1e-13 * np.abs(refined.spans.low)
+        jumps = [
+            *refined.spans.low[steps & narrow],
+            *(c.anchor for c in tail_models if c.error > 1e-4 * total),
+        ]
+        if jumps:
+            raise InvalidDensityError(
+                f"the CDF jumps or is vertical near x = {jumps[0]:.10g}. For counts, give a "
+                "support such as '0..inf'; for a pole of the density, list its place in points=."
+            )
+        certify(pieces)
+        return pieces
+
+    def _sample(self, spans: panels.Spans) -> Array:
+        x = spans.nodes()
+        values = self.cdf(x)
+        growth = np.ascontiguousarray(rise(values[:, :1], values).T)
+        _require_rising(x.T.ravel(), np.diff(growth, prepend=0).ravel(), self._values)
+        growth = panels.at_true_nodes(spans, x, growth)
+        return panels.without_noise(growth, self._rounding(values[0])) @ panels.DIFFERENTIATE
+
+    def _tail_model(self, floor: float, end: RayEnd) -> TailModel:
+        index = end.inward(self._x)
+        index = index[np.abs(self._x[index] - end.anchor) >= 4**6 * np.spacing(abs(end.anchor))]
+        if not index.size:
+            return end.empty_tail_model()
+        x, values = self._x[index], self._values[:, index]
+        at_end = values[:, :1] if end.far else self.cdf(np.array([end.anchor]))
+        at_end = at_end if np.isfinite(at_end).all() else values[:, :1]
+        mass, t = np.abs(rise(at_end, values)), np.log(np.abs(x - end.anchor))
+        # A tail that was computed as a difference comes in steps, and the first shows their size.
+        step = min(mass[mass > 0].min(initial=1.0), 2e-16) if mass[0] == 0 else 0.0
+        noise = max(step, 1e-16 * float(np.abs(at_end).min()))
+        heavy = np.flatnonzero(mass > max(floor * 1e-12, 100 * noise))
+        k = max(heavy[0] - 1, 0) if heavy.size else 0 if end.far else x.size - 1
+        # The exponent is measured where the values are well clear of that noise.
+        marks = [max(k, int(np.argmax(mass >= max(1e7 * noise, 1e-300))))]
+        for _ in range(2):
+            marks.append(
+                min(np.searchsorted(end.sign * t, end.sign * t[marks[-1]] + 1), x.size - 1)
+            )
+        near, further = np.diff(np.log(mass[marks])) / np.diff(t[marks])
+        if not near * end.sign > 1e-3:
+            return end.tail_model(x[k], mass[k], end.sign, np.inf if mass[k] else 0.0)
+        error = np.nan_to_num(abs(further - near), nan=np.inf) + noise / mass[marks[0]]
+        if not end.far and error * mass[marks[0]] < 10 * noise:
+            k = marks[0]  # Closer in, the power law is a better density than differences are.
+        return end.tail_model(x[k], mass[k], near, error, near if error < 1e-2 else -np.inf)
+
+
+def _checked(x: Array, values: Array, support: Support) -> tuple[Array, Array]:
+    """The surveyed points, less any at the far ends where the arithmetic breaks down."""
+    known = np.flatnonzero(np.isfinite(values[0]))
+    if not known.size or known.size <= known[-1] - known[0]:
+        where = x[known[np.argmax(np.diff(known) > 1)] + 1] if known.size else x[x.size // 2]
+        raise InvalidDensityError(
+            f"the CDF is not a finite number at x = {where:.6g}. Narrow the support."
+        )
+    kept = slice(known[0], known[-1] + 1)
+    x, values = x[kept], values[:, kept]
+    _require_rising(x[1:], rise(values[:, :-1], values[:, 1:]), values)
+    total = rise(values[:, 0], values[:, -1])
+    if not total > 0:
+        raise InvalidDensityError(
+            f"the CDF is constant on {support}, so there is no mass. Widen the support."
+        )
+    for end, outer, inner in ((support.lower, 0, 1), (support.upper, -1, -2)):
+        touches = abs(x[outer] - end) <= 4 * np.spacing(abs(end)) and end != 0
+        if not touches and abs(rise(values[:, inner], values[:, outer])) > 1e-12 * total:
+            raise InvalidDensityError(
+                f"the CDF does not level off toward {end:g}: it is {values[0, outer]:.6g} and "
+                f"still changing at x = {x[outer]:.6g}. Narrow the support to where it is a CDF."
+            )
+    return x, values
+
+
+def _require_rising(x: Array, steps: Array, surveyed: Array) -> None:
+    falling = ~(steps >= -_ROUNDING * float(np.abs(surveyed[0, [0, -1]]).max()))
+    if falling.any():
+        where = x[falling][np.abs(x[falling]).argmin()]
+        raise InvalidDensityError(
+            f"the CDF decreases or is undefined near x = {where:.6g}. "
+            "Narrow the support to where it is a CDF."
+        )

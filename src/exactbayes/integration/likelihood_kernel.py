@@ -1,0 +1,144 @@
+"""From a likelihood formula and its statistics to a kernel for quadrature."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from exactbayes.errors import ModelError
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.kinks import KINKED
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.log_form import LogWriter, log_name
+from exactbayes.formulas.separation import Separated, separate
+from exactbayes.formulas.support import LIMITS, Support
+from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
+from exactbayes.integration.kernels import FormulaKernel, Square, writer_for
+from exactbayes.integration.rows import RowTable
+from exactbayes.statistics.summaries import KeptRows, Summaries
+
+# A parameter inside one of these cannot be integrated out in closed form.
+_ENTANGLING = {
+    "logabs",
+    "log1p",
+    "log1m",
+    "log1mpower",
+    "lgamma",
+    "logrising",
+    "logbessel",
+    "lognormaltail",
+    "loggammatail",
+    "logsum",
+    "loggap",
+    "sin",
+    "cos",
+    "tan",
+    "atan",
+    "tanh",
+    "erf",
+    *KINKED,
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    form: Separated
+    writer: LogWriter
+    # The parameter to integrate first, if one enters simply.
+    innermost: str | None
+
+    def kernel(self, statistics: Summaries) -> FormulaKernel:
+        groups = np.size(statistics.n)
+        rows = RowTable(*_in_order(statistics.kept), groups) if self.form.mixed else None
+        squares = [
+            Square(*np.atleast_1d(m.weight, m.centre, m.offset, m.squares))
+            for m in statistics.squares
+        ]
+        highs = [
+            np.atleast_1d(np.where(statistics.n > 0, high, -np.inf)) for high in statistics.highs
+        ]
+        return FormulaKernel(
+            self.form,
+            self.writer,
+            [np.atleast_1d(x) for x in statistics.sums],
+            squares,
+            highs,
+            rows,
+        )
+
+
+def fixed_ends(likelihood: Likelihood) -> Support:
+    """The widest that the observation's support can be."""
+    positive = {
+        name
+        for name, support in (*likelihood.parameters, *likelihood.constants)
+        if support.lower >= 0
+    }
+    ends = []
+    for end, endless in ((likelihood.lower, -np.inf), (likelihood.upper, np.inf)):
+        if set(names_in(end)) <= LIMITS.keys() - set(likelihood.names):
+            ends.append(float(evaluate(end, LIMITS)))
+        else:
+            ends.append(
+                0.0
+                if endless < 0 and LogWriter((), positive, False).never_negative(end)
+                else endless
+            )
+    return Support(ends[0], ends[1], likelihood.integers)
+
+
+def bounded_density(likelihood: Likelihood, moving: tuple[str, ...]) -> Expression:
+    """The density, times an indicator for each end of its support that involves a `moving` name."""
+    density, x = likelihood.density, Name(likelihood.variable)
+    for pair, end in (
+        ((likelihood.lower, x), likelihood.lower),
+        ((x, likelihood.upper), likelihood.upper),
+    ):
+        if not set(moving).isdisjoint(names_in(end)):
+            density = Apply("*", (density, Apply("<=", pair)))
+    return density
+
+
+@lru_cache(maxsize=64)
+def read_likelihood(likelihood: Likelihood) -> Reading:
+    known = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
+    writer = writer_for(dict(likelihood.parameters), known)
+    form = separate(bounded_density(likelihood, likelihood.names), likelihood.names, writer)
+    formulas = [
+        x for term in (*form.sums, *form.squares, *form.mixed) for x in (term.parameter, term.mixed)
+    ]
+    inner = [
+        x
+        for formula in formulas
+        for x in walk(formula)
+        if isinstance(x, Apply) and x.operator in _ENTANGLING
+    ]
+    tangled = {name.removeprefix(log_name("")) for name in names_in(*inner)}
+    simple = [name for name in likelihood.names if name not in tangled]
+    if len(likelihood.names) > 2 + bool(simple):
+        raise ModelError(
+            f"the posterior of {', '.join(likelihood.names)} has no closed form, and none of them "
+            "can be integrated out. Quadrature takes two such parameters at most. Fix one at a "
+            "known value, or use MCMC, as in PyMC, NumPyro or Stan."
+        )
+    return Reading(form, writer, simple[-1] if simple else None)
+
+
+def _in_order(chunks: tuple[KeptRows, ...]) -> KeptRows:
+    """One chunk, sorted by group. With one column, sorted by it too, and with ties joined."""
+    group, weight = (np.concatenate(x) for x in zip(*(chunk[:2] for chunk in chunks), strict=True))
+    columns = {
+        name: np.concatenate([chunk.columns[name] for chunk in chunks])
+        for name in chunks[0].columns
+    }
+    if len(columns) != 1 or not group.size:
+        order = np.argsort(group, kind="stable")
+        return KeptRows(
+            group[order], weight[order], {name: x[order] for name, x in columns.items()}
+        )
+    ((name, x),) = columns.items()
+    order = np.argsort(x)
+    order = order[np.argsort(group[order], kind="stable")]
+    group, x = group[order], x[order]
+    starts = np.flatnonzero(np.r_[True, (group[1:] != group[:-1]) | (x[1:] != x[:-1])])
+    return KeptRows(group[starts], np.add.reduceat(weight[order], starts), {name: x[starts]})

@@ -1,1 +1,0 @@
-"""The prior of any other shape, which updates by quadrature."""

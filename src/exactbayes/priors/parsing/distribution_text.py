@@ -1,0 +1,127 @@
+"""A distribution from its text, such as `Beta(2, 30)`, and with lists, the form that it prints."""
+
+import ast
+import inspect
+import re
+from typing import Any
+
+import numpy as np
+
+from exactbayes import distributions
+from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.errors import ExactBayesError, ModelError, closest, quote, suggest
+from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
+from exactbayes.formulas.parser import MAX_LENGTH, Call, parse_call_or_formula, parse_formula
+from exactbayes.formulas.support import LIMITS
+from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.priors.parsing.dirichlet_text import DIRICHLET_USAGE, dirichlet_of
+
+_SPECIAL_CASES = {
+    "Cauchy": "Write StudentT(1, loc=..., scale=...)",
+    "HalfCauchy": "Write StudentT(1, scale=...); a prior is cut to its parameter's range",
+    "HalfNormal": "Write Normal(0, ...); a prior is cut to its parameter's range",
+    "Exponential": "Write Gamma(1, rate=...)",
+    "Uniform": "Write 'flat', or a formula such as '(a > 0) * (a < 10)'",
+}
+_USAGES = {
+    "Dirichlet": DIRICHLET_USAGE,
+    "Mixture": "Write the components and their weights, as in "
+    "Mixture([Beta(2, 30), Beta(1, 1)], [0.8, 0.2]).",
+}
+_DISTRIBUTIONS: dict[str, Any] = {
+    name: dist
+    for name in distributions.__all__
+    if not inspect.isabstract(dist := getattr(distributions, name))
+} | {"Mixture": Mixture}
+
+
+def read_dist_or_formula(text: str) -> Batch | Expression:
+    start = re.match(r"\s*([A-Z]\w*)\s*\(", text)
+    if start and re.search(r"[\[{]", re.sub("`[^`]*`", "", text)):
+        return _with_lists(start[1], text)
+    call = parse_call_or_formula(text)
+    if not isinstance(call, Call):
+        return call
+    _require_known(call.name)
+    positional = [_number(x, call.name) for x in call.positional]
+    keywords = {key: _number(x, call.name) for key, x in call.keywords.items()}
+    if call.name not in _USAGES:
+        return _built(call.name, positional, keywords)
+    if call.name == "Mixture" or bool(positional) == bool(keywords):
+        raise _unreadable(call.name, text)
+    return dirichlet_of(positional, keywords)
+
+
+def _require_known(name: str) -> None:
+    if name in _SPECIAL_CASES:
+        raise ModelError(f"there is no prior {name} as text. {_SPECIAL_CASES[name]}.")
+    if name not in _DISTRIBUTIONS:
+        names = [*FUNCTIONS, *_DISTRIBUTIONS]
+        advice = suggest(name, names if closest(name, names) else _DISTRIBUTIONS, "distributions")
+        raise ModelError(f"there is no distribution {quote(name)} to use as a prior. {advice}")
+
+
+def _number(formula: Expression, owner: str) -> Any:
+    for name in names_in(formula):
+        if name not in LIMITS:
+            raise ModelError(
+                f"the prior {owner} uses {quote(name)}; its arguments must be numbers."
+            )
+    with np.errstate(all="ignore"):
+        return evaluate(formula, LIMITS)
+
+
+def _usage(name: str) -> str:
+    if name in _USAGES:
+        return _USAGES[name]
+    dist = _DISTRIBUTIONS[name]
+    shown = (f"{x}=..." if k >= dist.positional else x for k, x in enumerate(dist.domains))
+    return f"Write {name}({', '.join(shown)})."
+
+
+def _unreadable(name: str, text: str) -> ModelError:
+    return ModelError(f"cannot read the prior {quote(text)}. {_usage(name)}")
+
+
+def _built(name: str, positional: list[Any], keywords: dict[str, Any]) -> Batch:
+    try:
+        dist: Batch = _DISTRIBUTIONS[name](*positional, **keywords)
+    except TypeError:
+        raise ModelError(f"the prior {name} has the wrong arguments. {_usage(name)}") from None
+    return dist
+
+
+def _with_lists(name: str, text: str) -> Batch:
+    """Python's parser finds the brackets and commas. Nothing is run."""
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [value(x) for x in items]
+            case ast.Call(func=ast.Name(id=inner)) if name == "Mixture" and inner[0].isupper():
+                return read_dist_or_formula(ast.unparse(node))
+        try:
+            return ast.literal_eval(node)
+        except ValueError:
+            return _number(parse_formula(ast.unparse(node)), name)
+
+    _require_known(name)
+    if len(text) > MAX_LENGTH:
+        raise ModelError(
+            f"the prior has {len(text):,} characters and the limit is {MAX_LENGTH:,}. "
+            "Build it in Python."
+        )
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise _unreadable(name, text)
+        positional = [value(x) for x in call.args]
+        keywords = {str(x.arg): value(x.value) for x in call.keywords}
+    except ExactBayesError:
+        if name == "Mixture":  # a component's own refusal says more
+            raise
+        raise _unreadable(name, text) from None
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise _unreadable(name, text) from None
+    return _built(name, positional, keywords)

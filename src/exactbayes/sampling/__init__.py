@@ -1,1 +1,0 @@
-"""Distributions from a density or a CDF that the user supplies."""
