@@ -57,7 +57,7 @@ def whole_process(work, files, model, key, sums):
     return Race(work, "DuckDB, process", TARGET, fitting(files, model, key), theirs, None, rounds=3)
 
 
-def in_process(work, data, files, model, key, statistic, sums):
+def in_process(work, data, files, model, key, statistic, sums, target=None):
     def ours(_):
         return eb.fit(model, data, by=key).statistics[statistic]
 
@@ -65,7 +65,7 @@ def in_process(work, data, files, model, key, statistic, sums):
         return [row[0] for row in duckdb.sql(query(files, key, sums)).fetchall()]
 
     # DuckDB's running variance keeps about seven digits at a mean of 1e9.
-    return Race(work, "DuckDB, query", None, ours, theirs, tolerance=1e-6, rounds=3)
+    return Race(work, "DuckDB, query", target, ours, theirs, tolerance=1e-6, rounds=3)
 
 
 def races():
@@ -73,12 +73,13 @@ def races():
         generate(Path(name))
         files = f"{name}/part*.parquet"
         sources = {
-            "path": files,
             "lazy Polars": pl.scan_parquet(files),
             "relation": duckdb.read_parquet(files),
         }
         for model, key, _, sums in JOBS:
             yield whole_process(f"{model} by {key}, command", files, model, key, sums)
+        for model, key, statistic, sums in JOBS:
+            yield in_process(f"{model} by {key}", files, files, model, key, statistic, sums, 1.1)
         model, key, statistic, sums = JOBS[0]
         for kind, data in sources.items():
             yield in_process(f"{model}, {kind}", data, files, model, key, statistic, sums)

@@ -54,6 +54,14 @@ MODELS = {
 }
 
 
+SUMS = {
+    "Bernoulli": ["sum", "count"],
+    "Binomial": "sum",
+    "Poisson": "sum",
+    "Normal": ["count", "mean", "var"],
+}
+
+
 def table(groups, text_keys):
     rng = np.random.default_rng(2)
     group = rng.integers(0, groups, ROWS)
@@ -84,6 +92,21 @@ def grouped_race(frame, family, label, target):
     return Race(work, PEER, target, ours, lambda _: peer(frame), rounds=rounds)
 
 
+def sums_race(frame, family):
+    """The peer only adds up the columns, and has no posterior."""
+    model, prior, _ = MODELS[family]
+    columns = list(eb.fit(model, frame[:9], prior).family.columns)
+    return Race(
+        f"10^7 {family} rows to 1,000 groups",
+        "pandas' grouped sums alone",
+        4,
+        lambda _: eb.fit(model, frame, prior, by="g").summary(),
+        lambda _: frame.groupby("g")[columns].agg(SUMS[family]),
+        None,
+        rounds=7,
+    )
+
+
 def races():
     for groups, label, target, families in (
         (10**6, "10^6 groups", 6, ["Bernoulli", "Binomial"]),
@@ -91,7 +114,11 @@ def races():
     ):
         frame = table(groups, text_keys=False)
         for family in families:
-            yield grouped_race(frame, family, label, target)
+            yield (
+                sums_race(frame, family)
+                if groups == 1000
+                else grouped_race(frame, family, label, target)
+            )
         yield grouped_race(
             table(groups, text_keys=True), "Bernoulli", f"{label}, text keys", target
         )

@@ -13,7 +13,7 @@ from exactbayes.data.totals import Totals
 from exactbayes.errors import DataError
 
 # Long enough to repay sorting each batch's keys, and short enough for one thread to reduce.
-BATCH_ROWS = 1 << 19
+BATCH_ROWS = 1 << 20
 _ROWS_A_GROUP, _LONGEST_RUN = 32, 3 << 20
 MOST_KEPT_ROWS = 20_000_000
 
