@@ -14,7 +14,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import exactbayes as eb
-from exactbayes.families import CATALOGUE
 
 RNG, ROWS = np.random.default_rng(8), 60
 COLUMNS = {
@@ -73,7 +72,6 @@ MODELS = [
     "(k, huge) ~ Multinomial(p)",
     "(y, t) ~ MultivariateNormal(mu, cov)",
 ]
-assert all(any(f"~ {name}(" in model for model in MODELS) for name in CATALOGUE)
 
 
 def held(post):

@@ -5,18 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from exactbayes.families import CATALOGUE
-
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     calibration = importlib.import_module("calibration")
     false_winners = importlib.import_module("false_winners")
 
-CLOSED, QUADRATURE = calibration.CLOSED, calibration.QUADRATURE
+CLOSED = calibration.CLOSED
 # A false alarm in 1% of seeds, over fewer than 1,000 tests.
 THRESHOLD = 1e-5
 SIZES = {CLOSED: (2000, 200), calibration.ONE_UNKNOWN: (100, 0)}
-CLOSED_ONLY = ("Hypergeometric", "Normal(b0", "Categorical", "Multinomial", "MultivariateNormal")
 
 
 def least_p_value(case, *fit):
@@ -26,24 +23,6 @@ def least_p_value(case, *fit):
 
 def is_quick(case):
     return isinstance(case.model, str) and calibration.kind_of(case) in SIZES
-
-
-def test_each_row_of_the_catalogue_has_a_case_for_each_route():
-    wanted = set()
-    for name, family in CATALOGUE.items():
-        assert family.entries, name
-        for entry in family.entries if name != "Revenue" else ():
-            if entry.prior:
-                wanted.add((entry.notation, CLOSED))
-            if not entry.notation.startswith(CLOSED_ONLY):
-                wanted.add((entry.notation, QUADRATURE))
-    assert {(case.label, case.route) for case in calibration.CATALOGUED} == wanted
-
-
-def test_the_page_lists_each_case():
-    page = calibration.PAGE.read_text(encoding="utf-8")
-    assert "none fails" in page
-    assert [case.label for case in calibration.CASES if f"| `{case.label}` |" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ import exactbayes as eb
 from exactbayes.data.engines import memory_engine, row_loop
 from exactbayes.data.engines.row_loop import Aggregate, Program
 from exactbayes.data.engines.tracing import Tape
-from exactbayes.formulas.evaluation import ON_FLOATS
+from exactbayes.formulas.functions import ON_FLOATS
 from exactbayes.numerics.arrays import in_threads
 
 

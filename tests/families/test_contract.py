@@ -85,6 +85,7 @@ MEANS = {
     "jeffreys": lambda mu: 1,
     "exp(2*mu)": lambda mu: np.exp(2 * np.minimum(mu, 100)),
 }
+LOCATIONS = {name: MEANS[name] for name in ("Normal(-1, 0.8)", "jeffreys")}
 ROOTS = {
     "RootInverseGamma(3, scale=2)": lambda x: 2 * x * stats.invgamma(3, scale=2).pdf(x * x),
     **SCALE_FREE,
@@ -240,6 +241,33 @@ CASES = [
         SCALES | SCALE_FREE,
         {"t": 0.5, "s": 1.7},
     ),
+    Case("y ~ Cauchy(m, 0.8)", lambda m, **_: stats.cauchy(m, 0.8), {"m": LINE}, LOCATIONS),
+    Case(
+        "y ~ Logistic(m, s)",
+        lambda m, s, **_: stats.logistic(m, s),
+        {"m": LINE},
+        LOCATIONS,
+        {"s": 2},
+    ),
+    Case(
+        "y ~ Gumbel(0.5, m)",
+        lambda m, **_: stats.gumbel_r(0.5, m),
+        {"m": POSITIVE},
+        SCALES | SCALE_FREE,
+    ),
+    Case("y ~ StudentT(3, m, 1.2)", lambda m, **_: stats.t(3, m, 1.2), {"m": LINE}, LOCATIONS),
+    Case(
+        "y ~ StudentT(v, 1, 0.5)",
+        lambda v, **_: stats.t(v, 1, 0.5),
+        {"v": POSITIVE},
+        {"Gamma(2.5, rate=0.7)": RATES["Gamma(2.5, rate=0.7)"]},
+    ),
+    Case(
+        "t ~ LogLogistic(2, scale=m)",
+        lambda m, **_: stats.fisk(2, scale=m),
+        {"m": POSITIVE},
+        RATES | SCALE_FREE,
+    ),
     Case(
         "t ~ InverseGamma(shape=2.5, scale=m * s)",
         lambda m, s, **_: stats.invgamma(2.5, scale=m * s),
@@ -317,6 +345,7 @@ CASES = [
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.model)
 
 
+@np.errstate(over="ignore")
 def density(dist, x):
     """SciPy gives NaN for parameters under which earlier rows are impossible."""
     return np.nan_to_num(dist.pmf(x)) if hasattr(dist, "pmf") else dist.pdf(x)
@@ -424,6 +453,13 @@ def test_a_query_agrees_with_arrays(case, options):
     frame = pl.DataFrame(TABLE)
     for lazy in (frame.lazy(), duckdb.connect().from_arrow(frame.to_arrow())):
         assert_same(fit(case, lazy, **options), fit(case, TABLE, **options))
+
+
+@every_case
+def test_it_is_saved_whole(case, tmp_path):
+    post = fit(case, TABLE, by="g")
+    post.save(tmp_path / "state.json")
+    assert_same(eb.load(tmp_path / "state.json"), post)
 
 
 @every_case

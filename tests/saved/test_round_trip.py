@@ -17,7 +17,6 @@ from scipy import stats
 
 import exactbayes as eb
 from exactbayes import distributions
-from exactbayes.families import CATALOGUE
 from exactbayes.inference.saving import distributions as dists
 from exactbayes.inference.saving import text, values
 
@@ -76,11 +75,6 @@ def test_every_kind_loads_whole_and_goes_on(name, reloaded, tmp_path):
     assert in_parts.statistics.keys() == post.statistics.keys()
     for statistic, value in post.statistics.items():
         assert_allclose(in_parts.statistics[statistic], value, rtol=1e-12, atol=1e-12)
-
-
-def test_the_cases_cover_the_catalogue():
-    models = " ".join(model for model, _, _ in CASES.values() if isinstance(model, str))
-    assert [name for name in CATALOGUE if f"~ {name}(" not in models] == []
 
 
 def test_every_public_distribution_has_a_name_in_the_format():

@@ -7,16 +7,16 @@ import time
 import pytest
 import sympy as sp
 
-from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import FUNCTIONS
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.symbolic.expressions.conversion import exact_number, from_sympy, to_sympy
 from exactbayes.symbolic.expressions.held_numbers import release
 from exactbayes.symbolic.expressions.precise import value_of
 
 x = sp.Symbol("x", real=True)
-TWO_OPERANDS = {"min", "max", "beta", "binomial", "besseli", "polygamma"}
 FORMULAS = [
-    *(f"{name}(2, x)" if name in TWO_OPERANDS else f"{name}(x)" for name in FUNCTIONS),
+    *(f"{name}(x/2)" if f.arity == 1 else f"{name}(2, x)" for name, f in FUNCTIONS.items()),
     *(f"3*(x {relation} 0.7) - 1" for relation in ("<", "<=", ">", ">=", "==", "!=")),
     "-x**-1.5/(3 - x) + pi*exp(1) - 2/7",
     "(0.1 < x < 2)*x**1.23456789",

@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError
 from exactbayes.families.roles import ROLES, Quantity, other_role
-from exactbayes.formulas.evaluation import Functions, evaluate
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import Functions
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.parser import Call, parse_formula
+from exactbayes.formulas.parser import Call, parse_formula, parse_own
 from exactbayes.formulas.support import parse_ends, read_support
 from exactbayes.formulas.tree import (
     ONE,
@@ -129,14 +130,9 @@ class Density(NamedTuple):
     formula: str
     support: str
     # P(X > x), which lets rows be censored.
-    tail: str | Expression | None = None
+    tail: str | None = None
     # The unknown that is an angle, if there is one.
     direction: str | None = None
-
-
-def special(function: str, *arguments: str) -> Expression:
-    """A call of a function that users' formulas cannot name."""
-    return Apply(function, tuple(map(parse_formula, arguments)))
 
 
 class ConjugateForm(Reducer, Protocol):
@@ -230,7 +226,10 @@ class Family(ABC):
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         """Jeffreys's prior, by the joint rule or for each parameter separately."""
         if (formula := self.jeffreys_formula(joint and len(self.parameters) > 1)) is None:
-            raise ModelError(f"Jeffreys's prior for {self} is not known. Give a prior.")
+            raise ModelError(
+                f"Jeffreys's prior for {self} has no formula. Give each unknown a prior, as in "
+                f"{{{self.parameters[0]!r}: 'Gamma(2, rate=0.1)', ...}}."
+            )
         return self._in_unknowns(formula)
 
     def jeffreys_formula(self, joint: bool) -> str | None:
@@ -282,7 +281,7 @@ class Family(ABC):
             factors = [Name(argument.unknown)] if argument.unknown else []
             factors += [Name(role_name(slot.role))] * _has_known_part(slot, argument)
             meanings[argument.keyword] = Apply("*", tuple(factors)) if factors[1:] else factors[0]
-        return substitute(parse_formula(formula) if isinstance(formula, str) else formula, meanings)
+        return substitute(parse_own(formula) if isinstance(formula, str) else formula, meanings)
 
     def _in_unknowns(self, formula: str) -> Expression:
         """A formula in the arguments' keywords, with each known argument taken as 1."""

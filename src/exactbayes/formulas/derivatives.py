@@ -2,7 +2,8 @@
 
 from functools import reduce
 
-from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.functions import EVERY_FUNCTION
+from exactbayes.formulas.parser import complemented, filled
 from exactbayes.formulas.tree import (
     COMPARISONS,
     ONE,
@@ -11,44 +12,21 @@ from exactbayes.formulas.tree import (
     Name,
     Number,
     names_in,
-    substitute,
 )
 
 ZERO = Number(0.0)
 
-# Each function's derivative with respect to its last argument u. A first argument is v.
-_DERIVATIVES = {
-    name: parse_formula(text)
-    for name, text in {
-        "neg": "-1",
-        "abs": "(u > 0) - (u < 0)",
-        "sin": "cos(u)",
-        "cos": "-sin(u)",
-        "tan": "1/cos(u)**2",
-        "atan": "1/(1 + u**2)",
-        "sinh": "cosh(u)",
-        "cosh": "sinh(u)",
-        "tanh": "1/cosh(u)**2",
-        "erf": "2*exp(-u**2)/sqrt(pi)",
-        "besseli": "(besseli(v - 1, u) + besseli(v + 1, u))/2",
-        "polygamma": "polygamma(v + 1, u)",
-    }.items()
-}
 # SciPy's Bessel function has no derivative in its order, so that one is a five-point difference.
-_ORDER_DERIVATIVE = parse_formula(
+_ORDER_DERIVATIVE = (
     "(8*(besseli(v + 0.001, u) - besseli(v - 0.001, u))"
     " - besseli(v + 0.002, u) + besseli(v - 0.002, u))/0.012"
 )
-_IN_GAMMAS = {
-    "factorial": parse_formula("gamma(u + 1)"),
-    "beta": parse_formula("gamma(v)*gamma(u)/gamma(v + u)"),
-    "binomial": parse_formula("gamma(v + 1)/(gamma(u + 1)*gamma(v - u + 1))"),
-    "sqrt": parse_formula("u**0.5"),
-}
 
 
-def _filled(template: Expression, operands: tuple[Expression, ...]) -> Expression:
-    return substitute(template, {"v": operands[0], "u": operands[-1]})
+def _as_product(operator: str) -> str | None:
+    """A function with no derivative of its own is differentiated through its definition."""
+    function = EVERY_FUNCTION[operator]
+    return None if function.derivative else function.definition
 
 
 def _call(operator: str, *operands: Expression) -> Expression:
@@ -76,8 +54,8 @@ def log_tree(node: Expression) -> Expression:
             return exponent
         case Apply("gamma" | "beta" as operator, operands):
             return _call("l" + operator, *operands)
-        case Apply(operator, operands) if operator in _IN_GAMMAS:
-            return log_tree(_filled(_IN_GAMMAS[operator], operands))
+        case Apply(operator, operands) if product := _as_product(operator):
+            return log_tree(filled(product, operands))
     return _call("log", _call("abs", node))
 
 
@@ -96,8 +74,10 @@ def log_derivative(node: Expression, name: str) -> Expression:
             return derivative(exponent, name)
         case Apply("gamma", (argument,)):
             return _times(derivative(argument, name), _call("polygamma", ZERO, argument))
-        case Apply(operator, operands) if operator in _IN_GAMMAS:
-            return log_derivative(_filled(_IN_GAMMAS[operator], operands), name)
+        case Apply(operator, operands) if product := _as_product(operator):
+            return log_derivative(filled(product, operands), name)
+        case Apply("-", _) if complement := complemented(node):
+            return log_derivative(complement, name)
     slope = derivative(node, name)
     return ZERO if slope == ZERO else _call("/", slope, node)
 
@@ -116,13 +96,19 @@ def derivative(node: Expression, name: str) -> Expression:
     if operator in ("min", "max") and len(operands) != 2:
         return derivative(reduce(lambda a, b: _call(operator, a, b), operands), name)
     a, b = operands[0], operands[-1]
-    if operator in ("exp", "gamma", *_IN_GAMMAS) or (operator == "**" and name in names_in(b)):
+    if (
+        operator in ("exp", "gamma")
+        or _as_product(operator)
+        or (operator == "**" and name in names_in(b))
+    ):
         return _times(node, log_derivative(node, name))
     da = derivative(a, name)
     db = derivative(b, name) if len(operands) > 1 else da
     match operator:
         case "+" | "-":
             return _combine(operator, da, db)
+        case "neg":
+            return _times(_call("neg", ONE), da)
         case "*":
             return _combine("+", _times(da, b), _times(a, db))
         case "/":
@@ -133,7 +119,9 @@ def derivative(node: Expression, name: str) -> Expression:
         case "min" | "max":
             first, second = ("<", ">=") if operator == "min" else (">", "<=")
             return _combine("+", _times(_call(first, a, b), da), _times(_call(second, a, b), db))
-    slope = _times(_filled(_DERIVATIVES[operator], operands), db)
+    formula = EVERY_FUNCTION[operator].derivative
+    assert formula is not None, operator
+    slope = _times(filled(formula, operands), db)
     if operator == "besseli":
-        return _combine("+", slope, _times(_filled(_ORDER_DERIVATIVE, operands), da))
+        return _combine("+", slope, _times(filled(_ORDER_DERIVATIVE, operands), da))
     return slope

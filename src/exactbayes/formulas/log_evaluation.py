@@ -5,13 +5,15 @@ such as x**50000 * (1 - x)**950000 needs them.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from exactbayes.formulas.evaluation import CONSTANTS, ON_FLOATS
+from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.functions import EVERY_FUNCTION, ON_FLOATS
+from exactbayes.formulas.parser import complemented, filled
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, walk
 from exactbayes.formulas.trigammas import TRIGAMMA_LOGS, trigamma_difference
 from exactbayes.numerics.arrays import Array, choose, mend
@@ -41,11 +43,13 @@ def evaluate_in_logs(expression: Expression, values: dict[str, Array]) -> Signed
         and (power := _rational(expression.operands[0], values)) is not None
     ):
         return _exp(power, _sign(power))
+    if complement := complemented(expression):
+        return evaluate_in_logs(complement, values)
     operands = [evaluate_in_logs(operand, values) for operand in expression.operands]
     if expression.operator in COMPARISONS:
         gap = _add(operands[0], _negate(operands[1]))
         return _plain(np.asarray(ON_FLOATS[expression.operator](signum(gap), 0), _WIDE))
-    result = _RULES[expression.operator](*operands)
+    result = _RULES.get(expression.operator, partial(_by_table, expression.operator))(*operands)
     if form := trigamma_difference(expression):
         shapes = [evaluate_in_logs(shape, values) for shape in form.operands]
         log = TRIGAMMA_LOGS[form.operator](*(shape.log for shape in shapes))
@@ -258,9 +262,16 @@ def _besseli(order: Signed, x: Signed) -> Signed:
     return _multiply(_plain(np.asarray(scaled, _WIDE)), _exp(np.abs(x.value), _sign(x.value)))
 
 
-def _polygamma(order: Signed, x: Signed) -> Signed:
-    narrow = (np.asarray(operand.value, np.float64) for operand in (order, x))
-    return _plain(np.asarray(ON_FLOATS["polygamma"](*narrow), _WIDE))
+def _by_table(name: str, *operands: Signed) -> Signed:
+    """A function with no rule here is found in doubles, and its log by the table's formula."""
+    function = EVERY_FUNCTION[name]
+    narrow = {f"x{k}": np.asarray(x.value, np.float64) for k, x in enumerate(operands)}
+    value = np.asarray(function.value(*narrow.values()), _WIDE)
+    if function.log is None:
+        return _plain(value)
+    log = filled(function.log, tuple(map(Name, narrow)))
+    wide = np.asarray(evaluate(log, narrow, {**ON_FLOATS, "log": ON_FLOATS["logabs"]}), _WIDE)
+    return _checked(value, _sign(value), wide, np.abs(wide))
 
 
 _RULES: dict[str, Callable[..., Signed]] = {
@@ -291,5 +302,4 @@ _RULES: dict[str, Callable[..., Signed]] = {
     "factorial": _factorial,
     "binomial": _binomial,
     "besseli": _besseli,
-    "polygamma": _polygamma,
 }

@@ -4,15 +4,14 @@ A positive parameter is supplied both as its value and as its log, so that a for
 (x / s)**k can be followed far beyond the values of s that a float can hold.
 """
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
-from scipy import special
 
-from exactbayes.formulas.evaluation import ON_FLOATS, Functions
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import EVERY_FUNCTION
+from exactbayes.formulas.parser import complemented, filled
 from exactbayes.formulas.tree import (
-    COMPARISONS,
     ONE,
     Apply,
     Expression,
@@ -21,78 +20,19 @@ from exactbayes.formulas.tree import (
     names_in,
     walk,
 )
-from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
-from exactbayes.numerics.log_tails import log_gamma_tail
-from exactbayes.numerics.special import stirling_series
 
-_NEVER_NEGATIVE = ("exp", "sqrt", "abs", "cosh", *COMPARISONS)
 _KEEP_SIGN = ("+", "*", "/", "min", "max", "gamma", "factorial", "beta")
-
-
-def _log_bessel(order: Any, x: Any) -> Any:
-    scaled = special.ive(order, x)
-    # SciPy gives up beyond 1e9, where the leading term is enough.
-    return np.abs(x) + np.where(np.abs(x) > 1e9, -np.log(2 * np.pi * np.abs(x)) / 2, np.log(scaled))
-
-
-def _log_gap(a: Any, b: Any) -> Any:
-    """log |exp(a) − exp(b)|. Each form keeps the digits that the other loses."""
-    gap = -np.abs(a - b)
-    # Below the normal floats, a gap has too few digits to show how a tail falls.
-    gap = np.where(gap > -np.finfo(float).tiny, 0.0, gap)
-    return np.maximum(a, b) + np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
-
-
-def _log_rising(a: Any, step: Any, log_a: Any) -> Any:
-    """log Γ(a + step) − log Γ(a), also where only the log of a is within the floats."""
-    b = a + step
-    large = (b - 0.5) * np.log1p(step / a) - step + stirling_series(b) - stirling_series(a)
-    large = step * log_a + np.where(np.isinf(a), 0, large)
-    small = special.gammaln(b) - special.gammaln(a + 1) + log_a
-    return np.where(step == 0, 0.0, np.where(np.minimum(a, b) > 15, large, small))
-
-
-IN_LOGS: Functions = {
-    **ON_FLOATS,
-    **TRIGAMMA_LOGS,
-    "logabs": lambda x: np.log(np.abs(x)),
-    "log1p": np.log1p,
-    "log1m": lambda x: np.where(np.abs(x) < 0.5, np.log1p(-x), np.log(np.abs(1 - x))),
-    # log |1 − base**power|, given also log |base|
-    "log1mpower": lambda base, power, log: np.where(
-        base > 0, _log_gap(0.0, power * log), np.log(np.abs(1 - base**power))
-    ),
-    "expm1": np.expm1,
-    "sign": np.sign,
-    "lgamma": special.gammaln,
-    "logrising": _log_rising,
-    "logbessel": _log_bessel,
-    "lognormaltail": lambda z: special.log_ndtr(-z),
-    "loggammatail": log_gamma_tail,
-    "logsum": np.logaddexp,
-    "loggap": _log_gap,
-    # exp(size) · |m|, for an m that is as small as exp(t) where t is far below 0
-    "magnified": lambda size, m, t: np.exp(size + np.where(t < -40, t, np.log(np.abs(m)))),
-}
 
 
 def log_name(parameter: str) -> str:
     return "`log " + parameter
 
 
-def value_of(node: Expression, values: Mapping[str, Any], functions: Functions = IN_LOGS) -> Any:
-    if isinstance(node, Apply):
-        return functions[node.operator](*(value_of(x, values, functions) for x in node.operands))
-    if isinstance(node, Number):
-        return np.float64(node.value)
-    return values[node.name]
-
-
 def applied(operator: str, *operands: Expression) -> Expression:
     """`Apply`, with constants folded."""
     if all(isinstance(operand, Number) for operand in operands):
         with np.errstate(all="ignore"):
-            return Number(float(value_of(Apply(operator, operands), {})))
+            return Number(float(evaluate(Apply(operator, operands), {})))
     if operator == "*" and ONE in operands:
         return operands[operands[0] == ONE]
     return Apply(operator, operands)
@@ -114,7 +54,7 @@ class LogWriter:
             case Apply("**", (base, exponent)):
                 even = isinstance(exponent, Number) and exponent.value % 2 == 0
                 return even or self.never_negative(base)
-        return node.operator in _NEVER_NEGATIVE or (
+        return EVERY_FUNCTION[node.operator].is_never_negative or (
             node.operator in _KEEP_SIGN and all(map(self.never_negative, node.operands))
         )
 
@@ -139,23 +79,12 @@ class LogWriter:
                 return self.value(a)
             case Apply("gamma", (a,)):
                 return self._log_gamma(a)
-            case Apply("factorial", (a,)):
-                return applied("lgamma", applied("+", self.value(a), ONE))
-            case Apply("beta", (a, b)):
-                both = applied("+", self._log_gamma(a), self._log_gamma(b))
-                return applied("-", both, self._log_gamma(Apply("+", (a, b))))
-            case Apply("binomial", (n, k)):
-                top, first, second = (Apply("factorial", (x,)) for x in (n, k, Apply("-", (n, k))))
-                return self.log(Apply("/", (top, Apply("*", (first, second)))))
-            case Apply("cosh", (a,)):
-                both = applied("logsum", self.value(a), applied("neg", self.value(a)))
-                return applied("-", both, Number(float(np.log(2))))
-            case Apply("normaltail", (z,)):
-                return applied("lognormaltail", self.value(z))
-            case Apply("gammatail", operands):
-                return applied("loggammatail", *map(self.log, operands))
-            case Apply("besseli", operands):
-                return applied("logbessel", *map(self.value, operands))
+            case Apply(name, operands) if log := EVERY_FUNCTION[name].log:
+                return self.value(filled(log, operands))
+            case Apply(name, operands) if definition := EVERY_FUNCTION[name].definition:
+                return self.log(filled(definition, operands))
+            case Apply("-", _) if complement := complemented(node):
+                return self.log(complement)
             case Apply("+" | "-", (Number(1), Apply("erf", (z,)))) | Apply(
                 "+", (Apply("erf", (z,)), Number(1))
             ):
@@ -193,6 +122,8 @@ class LogWriter:
     def value(self, node: Expression) -> Expression:
         if not isinstance(node, Apply):
             return node
+        if complement := complemented(node):
+            return self.value(complement)
         if node.operator == "log":
             return self.log(node.operands[0])
         if node.operator == "**" and names_in(node.operands[1]) and self.never_negative(node):

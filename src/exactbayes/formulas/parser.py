@@ -7,12 +7,14 @@ import ast
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from exactbayes.errors import ModelError, quote, suggest
-from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import EVERY_FUNCTION, FUNCTIONS
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, substitute
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
@@ -36,8 +38,6 @@ _OPERATORS: dict[type, str] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
-_TWO_OPERANDS = {"beta", "binomial", "besseli", "polygamma"}
-_TWO_OR_MORE = {"min", "max"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,28 @@ def parse_formula(text: str) -> Expression:
     """Read arithmetic on numbers, names and the listed functions."""
     reader = _Reader(text)
     return reader.expression(reader.syntax(reader.tokens))
+
+
+@lru_cache(maxsize=256)
+def parse_own(text: str) -> Expression:
+    """Read one of the package's own formulas, which may call any function in the table."""
+    reader = _Reader(text, is_own=True)
+    return reader.expression(reader.syntax(reader.tokens))
+
+
+def filled(template: str, operands: tuple[Expression, ...]) -> Expression:
+    """One of a `Function`'s formulas, at these arguments."""
+    meanings = {**dict(zip("vw", operands, strict=False)), "u": operands[-1]}
+    return substitute(parse_own(template), {"pi": Number(math.pi), **meanings})
+
+
+def complemented(node: Expression) -> Expression | None:
+    """1 − f(x) as one call, if the table has it."""
+    match node:
+        case Apply("-", (Number(1), Apply(name, operands))):
+            if template := EVERY_FUNCTION[name].complement:
+                return filled(template, operands)
+    return None
 
 
 def parse_call_or_formula(text: str) -> Call | Expression:
@@ -83,8 +105,8 @@ def parse_model(text: str) -> tuple[tuple[str, ...], Call]:
 class _Reader:
     """Names and numbers are swapped for placeholders, so that `lambda` or `class` can be names."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, is_own: bool = False) -> None:
+        self.text, self.is_own = text, is_own
         self.atoms: dict[str, Name | Number] = {}
         self.tokens: list[str] = []
         if len(text) > MAX_LENGTH:
@@ -181,13 +203,16 @@ class _Reader:
         return Apply("*", tuple(links))
 
     def _function(self, call: Call) -> Expression:
+        if self.is_own and call.name in EVERY_FUNCTION:
+            return Apply(call.name, call.positional)
         if call.name not in FUNCTIONS:
             advice = suggest(call.name, FUNCTIONS, "functions")
             raise ModelError(
                 f"cannot read {quote(self.text)}: there is no function {quote(call.name)}. {advice}"
             )
-        given, needed = len(call.positional), 1 + (call.name in _TWO_OPERANDS | _TWO_OR_MORE)
-        if call.keywords or given < needed or (given > needed and call.name not in _TWO_OR_MORE):
+        arity = FUNCTIONS[call.name].arity
+        given, needed = len(call.positional), arity or 2
+        if call.keywords or given < needed or (given > needed and arity):
             raise self.refusal(f"{call.name} takes {needed} unnamed argument{'s' * (needed > 1)}")
         return Apply(call.name, call.positional)
 

@@ -4,8 +4,8 @@ These differences of the trigamma function cancel as a shape grows, so each is t
 """
 
 from collections.abc import Callable
+from typing import Any
 
-from exactbayes.formulas.evaluation import Functions
 from exactbayes.formulas.tree import Apply, Expression, Number
 from exactbayes.numerics.shape_information import (
     log_determinant_by_logs,
@@ -14,7 +14,7 @@ from exactbayes.numerics.shape_information import (
 )
 
 # Each takes the logs of positive shapes.
-TRIGAMMA_LOGS: Functions = {
+TRIGAMMA_LOGS: dict[str, Callable[..., Any]] = {
     "logtrigamma": log_trigamma_by_logs,
     "logexcess": log_excess_by_logs,
     "logbetadeterminant": log_determinant_by_logs,

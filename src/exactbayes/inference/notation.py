@@ -12,7 +12,8 @@ from exactbayes.errors import ModelError, closest, listed, quote, suggest
 from exactbayes.families import CATALOGUE, Argument, Family, Slot
 from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.families.roles import ROLES
-from exactbayes.formulas.evaluation import ARITHMETIC, evaluate
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import ARITHMETIC
 from exactbayes.formulas.parser import Call, parse_model
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, walk
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.formulas.log_form import value_of
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression
 from exactbayes.integration.kernels import At, Gap, named
 from exactbayes.integration.transforms import Lines, Point
@@ -41,7 +41,7 @@ class Sections(NamedTuple):
         """The first and last places where the formula changes sign, or NaN."""
 
         def level(values: Array, k: Array) -> Array:
-            return np.broadcast_to(value_of(formula, named(self._at(values, k))), values.shape)
+            return np.broadcast_to(evaluate(formula, named(self._at(values, k))), values.shape)
 
         values = self._probes()
         levels = level(values, np.arange(self.group.size))

@@ -7,8 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from exactbayes.errors import AccuracyError
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.kinks import is_kinked
-from exactbayes.formulas.log_form import LogWriter, log_name, value_of
+from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Product, Separated, separate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in, walk
@@ -64,7 +65,7 @@ class Gap(NamedTuple):
     least: Array
 
     def holds(self, at: At, group: Array) -> Array:
-        return ~(value_of(self.formula, named(at)) < self.least.take(group, mode="clip"))
+        return ~(evaluate(self.formula, named(at)) < self.least.take(group, mode="clip"))
 
 
 class Square(NamedTuple):
@@ -185,7 +186,7 @@ class FormulaKernel:
 
     def _terms(self, values: dict[str, Array], group: Array, wide: bool) -> list[Array]:
         def times(term: Product, statistic: Array) -> Array:
-            factor = value_of(self._wide[term.parameter] if wide else term.parameter, values)
+            factor = evaluate(self._wide[term.parameter] if wide else term.parameter, values)
             product = statistic * factor
             return product if statistic.all() else np.where(statistic == 0, 0.0, product)
 
@@ -195,7 +196,7 @@ class FormulaKernel:
         ]
         for term, square in zip(self.form.squares, self.squares, strict=True):
             weight, centre, offset, squares = (x.take(group, mode="clip") for x in square)
-            distance = (centre - value_of(term.square[1] if term.square else ONE, values)) + offset
+            distance = (centre - evaluate(term.square[1] if term.square else ONE, values)) + offset
             terms.append(
                 times(term, squares + np.where(weight == 0, 0.0, weight * distance * distance))
             )
@@ -214,7 +215,7 @@ class FormulaKernel:
         """In b · log(1 − x**a), the first factor may overflow just as the second underflows."""
         match self._wide[term.mixed]:
             case Apply("logsum" | "loggap" as kind, (Number(0), t) | (t, Number(0))) as mixed:
-                factor = np.broadcast_to(value_of(self._wide[term.parameter], values), group.shape)
+                factor = np.broadcast_to(evaluate(self._wide[term.parameter], values), group.shape)
                 if (k := np.flatnonzero(np.isinf(factor))).size:
                     sign = ONE if kind == "logsum" else Apply("sign", (t,))
                     size = Apply("magnified", (self._sizes[term], mixed, t))
@@ -236,6 +237,6 @@ def formula_kernel(density: Expression, parameters: Mapping[str, Support]) -> Fo
     # A likelihood is not rewritten so, because saved statistics are named by its terms.
     form = separate(with_trigamma_logs(density, writer.never_negative), parameters, writer)
     sums, highs = (
-        [np.atleast_1d(value_of(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
+        [np.atleast_1d(evaluate(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
     )
     return FormulaKernel(form, writer, sums, (), highs, None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from exactbayes.errors import ModelError
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.kinks import KINKED
+from exactbayes.formulas.functions import ARITHMETIC
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Separated, separate
@@ -17,27 +17,8 @@ from exactbayes.integration.kernels import FormulaKernel, Square, writer_for
 from exactbayes.integration.rows import RowTable
 from exactbayes.statistics.summaries import KeptRows, Summaries
 
-# A parameter inside one of these cannot be integrated out in closed form.
-_ENTANGLING = {
-    "logabs",
-    "log1p",
-    "log1m",
-    "log1mpower",
-    "lgamma",
-    "logrising",
-    "logbessel",
-    "lognormaltail",
-    "loggammatail",
-    "logsum",
-    "loggap",
-    "sin",
-    "cos",
-    "tan",
-    "atan",
-    "tanh",
-    "erf",
-    *KINKED,
-}
+# A parameter inside any other function cannot be integrated out in closed form.
+_SEPARABLE = {*ARITHMETIC, "exp", "expm1", "sqrt"}
 
 
 @dataclass(frozen=True)
@@ -111,7 +92,7 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
         x
         for formula in formulas
         for x in walk(formula)
-        if isinstance(x, Apply) and x.operator in _ENTANGLING
+        if isinstance(x, Apply) and x.operator not in _SEPARABLE
     ]
     tangled = {name.removeprefix(log_name("")) for name in names_in(*inner)}
     simple = [name for name in likelihood.names if name not in tangled]

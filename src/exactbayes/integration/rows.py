@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.formulas.log_form import value_of
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
 from exactbayes.integration import progress
 from exactbayes.integration.ordered_rows import OrderedRows
@@ -47,14 +47,14 @@ class RowTable:
     def _of_rows(self, shelf: _Shelf, formula: Expression) -> Array:
         if formula not in shelf.known:
             shelf.known[formula] = np.broadcast_to(
-                value_of(formula, shelf.columns), shelf.weight.shape
+                evaluate(formula, shelf.columns), shelf.weight.shape
             )
         return shelf.known[formula]
 
     def ordered(self, formula: Expression, factor: Expression = ONE) -> OrderedRows:
         """By a formula of the columns, with the weights multiplied by another."""
         if (formula, factor) not in self._ordered:
-            x, weight = (value_of(part, self.columns) for part in (formula, factor))
+            x, weight = (evaluate(part, self.columns) for part in (formula, factor))
             self._ordered[formula, factor] = OrderedRows(
                 self.group, x, self.weight * weight, self._sizes.size
             )
@@ -95,7 +95,7 @@ class RowTable:
                 k = members[block]
                 own = self._place[group[k]] if len(weights) > 1 else slice(None)
                 cells = {name: x[own] for name, x in columns.items()}
-                terms = value_of(formula, cells | {name: values[name][k, None] for name in used})
+                terms = evaluate(formula, cells | {name: values[name][k, None] for name in used})
                 result[k] = _weighted_sum(terms, weights[own])
                 progress.tick(terms.size)
         return result

@@ -1,4 +1,9 @@
-"""The log of a gamma tail, from the logs of its arguments, where none of the three is a float."""
+"""Logs of the tails of the gamma, beta and Student distributions, to full relative accuracy.
+
+Each takes logs for arguments that may be outside the floats. SciPy's incomplete functions serve
+until they underflow. Beyond that, the tail is its leading term times a series or a continued
+fraction (DLMF 8.7.1, 8.9.2 and 8.17.22), which converges in a few steps so far from the mean.
+"""
 
 import numpy as np
 from scipy import special
@@ -6,29 +11,80 @@ from scipy import special
 from exactbayes.numerics.arrays import Array
 
 _FRACTION_DEPTH = 40
+# Below this log, a float is close to underflow.
+_LEAST_LOG = -600.0
+# For a shape with a smaller log than this, the upper tail is proportional to the shape.
+_LEAST_LOG_SHAPE = -200.0
+
+
+def _log_of(tail: Array, other_tail: Array) -> Array:
+    return np.asarray(np.where(tail > 0.5, np.log1p(-other_tail), np.log(tail)))
 
 
 def log_gamma_tail(log_shape: Array, log_x: Array) -> Array:
     """log P(X > x) for a gamma variable of rate 1."""
     log_shape, log_x = np.broadcast_arrays(log_shape, log_x)
-    # For a tiny shape the tail is proportional to it.
-    floored = np.maximum(log_shape, -200.0)
+    floored = np.maximum(log_shape, _LEAST_LOG_SHAPE)
     shape, x = np.exp(floored), np.exp(log_x)
     result = np.asarray(np.log(special.gammaincc(shape, x)))
-    if (near := log_x < -600).any():
+    if (most := result > -1e-3).any():
+        result[most] = np.log1p(-special.gammainc(shape[most], x[most]))
+    if (near := log_x < _LEAST_LOG).any():
         a = shape[near]
         log_factorial = np.where(a < 1e-8, -np.euler_gamma * a, special.gammaln(1 + a))
         result[near] = np.log(-np.expm1(a * log_x[near] - log_factorial))
-    if (far := (result < -600) & (log_x > floored)).any():
+    if (far := (result < _LEAST_LOG) & (log_x > floored)).any():
         result[far] = _by_fraction(shape[far], x[far], log_x[far])
-    if (huge := np.maximum(floored, log_x) > 600).any():
+    if (huge := np.maximum(floored, log_x) > -_LEAST_LOG).any():
         result[huge] = np.where(log_x > floored, -np.inf, 0.0)[huge]
     return result + (log_shape - floored)
 
 
 def _by_fraction(a: Array, x: Array, log_x: Array) -> Array:
-    """Legendre's continued fraction, which converges fast this far above the mean."""
+    """Legendre's continued fraction."""
     rest = np.zeros_like(x)
     for k in range(_FRACTION_DEPTH, 0, -1):
         rest = k * (k - a) / (x - a + (2 * k + 1) - rest)
     return np.asarray(a * log_x - x - special.gammaln(a) - np.log(x - a + 1 - rest))
+
+
+def log_gamma_cdf(log_shape: Array, log_x: Array) -> Array:
+    """log P(X < x) for a gamma variable of rate 1."""
+    log_shape, log_x = np.broadcast_arrays(log_shape, log_x)
+    shape, x = np.exp(log_shape), np.exp(log_x)
+    result = _log_of(special.gammainc(shape, x), special.gammaincc(shape, x))
+    if (far := (result < _LEAST_LOG) | (log_x < _LEAST_LOG)).any():
+        a, z = shape[far], x[far]
+        # The series is 1 / (1 − z/(a + 1 + z/(a + 2 − (a + 1) z/(a + 3 + ...)))), DLMF 8.9.1.
+        rest = np.zeros_like(z)
+        for k in range(_FRACTION_DEPTH, 0, -1):
+            rest = k * z / (a + 2 * k - (a + k) * z / (a + 2 * k + 1 + rest))
+        leading = a * log_x[far] - z - special.gammaln(a + 1)
+        result[far] = leading - np.log1p(-z / (a + 1 + rest))
+    return result
+
+
+def log_beta_cdf(a: Array, b: Array, log_x: Array, log_rest: Array) -> Array:
+    """log P(X < x) for a beta variable, given the logs of x and of 1 − x."""
+    a, b, log_x, log_rest = np.broadcast_arrays(a, b, log_x, log_rest)
+    # The smaller of x and 1 − x has the more digits.
+    is_low = log_x < log_rest
+    ends = np.where(is_low, a, b), np.where(is_low, b, a), np.exp(np.minimum(log_x, log_rest))
+    near, other = special.betainc(*ends), special.betaincc(*ends)
+    result = _log_of(np.where(is_low, near, other), np.where(is_low, other, near))
+    if (far := (result < _LEAST_LOG) | (log_x < _LEAST_LOG)).any():
+        a, b, x = a[far], b[far], np.exp(log_x[far])
+        rest = np.zeros_like(x)
+        for m in range(_FRACTION_DEPTH, 0, -1):
+            odd = -(a + m) / (a + 2 * m) * (a + b + m) / (a + 2 * m + 1) * x
+            rest = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / (1 + odd / (1 + rest))
+        leading = a * log_x[far] + b * log_rest[far] - np.log(a) - special.betaln(a, b)
+        result[far] = leading - np.log1p(-(a + b) * x / (a + 1) / (1 + rest))
+    return result
+
+
+def log_student_tail(df: Array, t: Array, log_size: Array) -> Array:
+    """log P(T > t), given also log |t|. Both tails together are a beta CDF at df / (df + t²)."""
+    log_odds = 2 * log_size - np.log(df)
+    both = log_beta_cdf(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds))
+    return np.where(t > 0, both - np.log(2), np.log1p(-np.exp(both) / 2))

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from exactbayes.formulas.evaluation import ON_FLOATS, Functions
+from exactbayes.formulas.functions import ON_FLOATS, Functions
 from exactbayes.numerics import special
 from exactbayes.numerics.arrays import Array, where
 from exactbayes.statistics import Operations, Term

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from exactbayes.formulas.evaluation import Functions
+from exactbayes.formulas.functions import Functions
 
 # A value for each row or each group: a NumPy array, a traced surrogate, or one float for all.
 Term: TypeAlias = Any

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from exactbayes.formulas.evaluation import Functions
-from exactbayes.formulas.log_form import IN_LOGS, value_of
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import ON_FLOATS, Functions
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.numerics.arrays import Array, where
@@ -38,7 +38,7 @@ class Summaries(Statistics):
 
         def term(node: Expression) -> Term:
             constant = all(isinstance(row.get(name, 0.0), float) for name in names_in(node))
-            return float(value_of(node, row)) if constant else value_of(node, row, functions)
+            return float(evaluate(node, row)) if constant else evaluate(node, row, functions)
 
         def by_row(node: Expression) -> Term:
             value = term(node)
@@ -140,4 +140,4 @@ def _functions(ops: Operations) -> Functions:
         "lgamma": ops.log_gamma,
         "*": times,
     }
-    return {**IN_LOGS, **ops.functions, **own}
+    return {**ON_FLOATS, **ops.functions, **own}

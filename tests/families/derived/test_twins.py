@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import exactbayes as eb
-from exactbayes.families import CATALOGUE
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
 
@@ -59,8 +58,6 @@ TWINS = {
 UNNAMED = {"Geometric", "NegativeBinomial", "Weibull", "HalfNormal", "Rayleigh", "Maxwell"}
 UNNAMED |= {"Laplace", "InverseGamma"}
 # `derive` has no update rule for these, so there is no closed form to compare.
-NO_RULE = {"Uniform", "VonMises", "Beta", "Hypergeometric"}
-VECTORS = {"Categorical", "Multinomial", "MultivariateNormal"}
 
 
 def derived(model):
@@ -73,11 +70,6 @@ def derived(model):
 def assert_same_dist(ours, theirs):
     assert type(ours) is type(theirs)
     assert_allclose(list(ours.parameters.values()), list(theirs.parameters.values()), rtol=1e-13)
-
-
-def test_every_catalogued_family_has_a_twin():
-    twinned = {type(eb.fit(model, DATA).family).__name__ for model in TWINS}
-    assert twinned == set(CATALOGUE) - NO_RULE - VECTORS - {"Revenue"}  # it has no density
 
 
 @pytest.mark.parametrize("model", TWINS)

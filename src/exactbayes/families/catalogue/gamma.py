@@ -7,7 +7,6 @@ from exactbayes.families.base import (
     JeffreysPrior,
     Slot,
     Values,
-    special,
 )
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
@@ -100,7 +99,7 @@ class Gamma(_Waiting, GammaRows):
     def density(self) -> Density:
         by_rate = self.arguments[1].keyword == "rate"
         kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
-        tail = special("gammatail", "shape", "rate * x" if by_rate else "x / scale")
+        tail = "gammatail(shape, rate * x)" if by_rate else "gammatail(shape, x / scale)"
         return Density(f"{kernel} * x**(shape - 1) / gamma(shape)", "(0, inf)", tail)
 
     def log_constant(self, ops: Operations, values: Values) -> Term:

@@ -9,10 +9,8 @@ from exactbayes.families.base import (
     Entry,
     Slot,
     Values,
-    special,
 )
 from exactbayes.families.gamma_rule import GammaRule
-from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.domains import NON_NEGATIVE, POSITIVE
 from exactbayes.priors import GammaPrior
 from exactbayes.statistics import Operations, Term
@@ -40,8 +38,8 @@ class _Length(GammaRule):
         density = f"{self.prefactor} * exp(-x**2 / (2 * scale**2))"
         return Density(density, "(0, inf)", self._tail())
 
-    def _tail(self) -> str | Expression:
-        return special("gammatail", str(self.dimensions / 2), "x**2 / (2 * scale**2)")
+    def _tail(self) -> str:
+        return f"gammatail({self.dimensions / 2}, x**2 / (2 * scale**2))"
 
     @property
     def power(self) -> float:

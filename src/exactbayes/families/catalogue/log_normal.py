@@ -12,8 +12,6 @@ from exactbayes.families.base import (
 )
 from exactbayes.families.catalogue.normal import Normal
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.parser import parse_formula
-from exactbayes.formulas.tree import Apply, substitute
 from exactbayes.numerics.domains import POSITIVE
 from exactbayes.statistics import Events, Moments, Rows, Term
 from exactbayes.statistics.scatter import Scatter
@@ -37,11 +35,10 @@ class LogNormal(Normal):
 
     def density(self) -> Density:
         normal = super().density()
-        assert isinstance(normal.tail, Apply)
-        tail = substitute(normal.tail, {"x": parse_formula("log(x)")})
-        return Density(
-            normal.formula.replace("(x - mu)", "(log(x) - mu)") + " / x", "(0, inf)", tail
+        density, tail = (
+            str(x).replace("(x - mu)", "(log(x) - mu)") for x in (normal.formula, normal.tail)
         )
+        return Density(f"{density} / x", "(0, inf)", tail)
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         logs = rows.operations.log(values["x"])

@@ -14,7 +14,6 @@ from exactbayes.families.base import (
     Family,
     Slot,
     Values,
-    special,
 )
 from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.formulas.parser import Call
@@ -69,7 +68,7 @@ class Normal(ConjugateFamily):
 
     def density(self) -> Density:
         keyword = self.arguments[1].keyword
-        return Density(_DENSITIES[keyword], "(-inf, inf)", special("normaltail", _SCORES[keyword]))
+        return Density(_DENSITIES[keyword], "(-inf, inf)", f"normaltail({_SCORES[keyword]})")
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         ops, (mean, spread) = rows.operations, self.arguments

@@ -9,7 +9,8 @@ import numpy as np
 
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.base import Family, role_name
-from exactbayes.formulas.evaluation import CONSTANTS, FUNCTIONS, evaluate
+from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.functions import FUNCTIONS
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import LIMITS, Support, checked_support, parse_ends, read_support

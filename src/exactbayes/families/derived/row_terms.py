@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from exactbayes.formulas.evaluation import ON_FLOATS, evaluate
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import ON_FLOATS
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
 from exactbayes.statistics import Operations, Term

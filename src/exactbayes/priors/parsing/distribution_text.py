@@ -11,7 +11,8 @@ from exactbayes import distributions
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ExactBayesError, ModelError, closest, quote, suggest
-from exactbayes.formulas.evaluation import FUNCTIONS, evaluate
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import FUNCTIONS
 from exactbayes.formulas.parser import MAX_LENGTH, Call, parse_call_or_formula, parse_formula
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import Expression, names_in

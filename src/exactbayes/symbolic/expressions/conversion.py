@@ -8,29 +8,17 @@ from functools import reduce
 
 import sympy as sp
 
-from exactbayes.formulas.evaluation import ARITHMETIC
+from exactbayes.formulas.functions import ARITHMETIC, FUNCTIONS
+from exactbayes.formulas.parser import filled
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number
 from exactbayes.symbolic.expressions.held_numbers import MAX_HEIGHT, HeldNumber, hold, power
 
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
 # These never calculate at length, whatever their arguments.
 _CHEAP_FUNCTIONS = {"log": sp.log, "abs": sp.Abs, "min": sp.Min, "max": sp.Max}
+# The others have the same names in SymPy, or else are written out by their definitions.
 _FUNCTIONS = _CHEAP_FUNCTIONS | {
-    "exp": sp.exp,
-    "sin": sp.sin,
-    "cos": sp.cos,
-    "tan": sp.tan,
-    "atan": sp.atan,
-    "sinh": sp.sinh,
-    "cosh": sp.cosh,
-    "tanh": sp.tanh,
-    "erf": sp.erf,
-    "gamma": sp.gamma,
-    "beta": sp.beta,
-    "factorial": sp.factorial,
-    "binomial": sp.binomial,
-    "besseli": sp.besseli,
-    "polygamma": sp.polygamma,
+    name: getattr(sp, name) for name in FUNCTIONS if name != "sqrt" and hasattr(sp, name)
 }
 _OPERATOR_OF = {function: name for name, function in (_FUNCTIONS | _RELATIONS).items()}
 _ROUNDING = 2 * sys.float_info.epsilon
@@ -59,8 +47,12 @@ def to_sympy(expression: Expression, symbols: Mapping[str, sp.Expr] | None = Non
             return sp.Piecewise((1, _RELATIONS[name](*operands)), (0, True))
         case name if name in _CHEAP_FUNCTIONS:
             return _CHEAP_FUNCTIONS[name](*operands)
-        case name:
+        case name if name in _FUNCTIONS:
             return _FUNCTIONS[name](*map(hold, operands))
+        case name:
+            names = [f"`{k}" for k in range(len(operands))]
+            written = filled(str(FUNCTIONS[name].definition), tuple(map(Name, names)))
+            return to_sympy(written, dict(zip(names, operands, strict=True)))
 
 
 def exact_number(value: float) -> sp.Expr:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from exactbayes.formulas.derivatives import ZERO, derivative, log_derivative, log_tree
-from exactbayes.formulas.evaluation import CONSTANTS, ON_FLOATS, evaluate
+from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.functions import ON_FLOATS
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.log_form import value_of
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood.probes import Points, ends_at
@@ -33,7 +33,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _in_floats(node: Expression, values: Points) -> Any:
-    return value_of(node, {**CONSTANTS, **values}, _FUNCTIONS)
+    return evaluate(node, {**CONSTANTS, **values}, _FUNCTIONS)
 
 
 class HalfLines(NamedTuple):

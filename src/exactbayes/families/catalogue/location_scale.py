@@ -1,0 +1,80 @@
+"""Families that are a fixed shape, shifted and stretched. None has a conjugate prior."""
+
+from typing import ClassVar
+
+from exactbayes.families.base import Density, Entry, Family, Slot
+from exactbayes.numerics.domains import POSITIVE, REAL
+
+_LOCATION = Slot("loc", "a location", REAL, ("loc", "location"), "alone")
+_SCALE = Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled")
+
+
+class _LocationScale(Family):
+    slots: ClassVar[tuple[Slot, ...]] = (_LOCATION, _SCALE)
+    # The density and P(Z > z), for z = (x − loc) / scale.
+    standard: ClassVar[tuple[str, str]]
+
+    def density(self) -> Density:
+        density, tail = (text.format(z="((x - loc) / scale)") for text in self.standard)
+        return Density(f"{density} / scale", "(-inf, inf)", tail)
+
+    def jeffreys_formula(self, joint: bool) -> str | None:
+        return "1 / scale**2" if joint else "1 / scale"
+
+
+class Cauchy(_LocationScale):
+    """`y ~ Cauchy(loc, scale)`."""
+
+    outcome = Slot("x", "a Cauchy value", REAL)
+    standard = "1 / (pi * (1 + {z}**2))", "studenttail(1, {z})"
+    entries = (Entry("Cauchy(m, s)", jeffreys="1/s"),)
+
+
+class Logistic(_LocationScale):
+    """`y ~ Logistic(loc, scale)`."""
+
+    outcome = Slot("x", "a Logistic value", REAL)
+    standard = "1 / (4 * cosh({z} / 2)**2)", "logistic(-{z})"
+    entries = (Entry("Logistic(m, s)", jeffreys="1/s"),)
+
+
+class Gumbel(_LocationScale):
+    """`peak ~ Gumbel(loc, scale)`, the distribution of maxima, whose long tail is on the right."""
+
+    outcome = Slot("x", "a Gumbel value", REAL)
+    standard = "exp(-{z} - exp(-{z}))", "1 - exp(-exp(-{z}))"
+    entries = (Entry("Gumbel(m, s)", jeffreys="1/s"),)
+
+
+class StudentT(_LocationScale):
+    """`y ~ StudentT(df, loc, scale)`."""
+
+    outcome = Slot("x", "a StudentT value", REAL)
+    slots = (Slot("df", "the degrees of freedom", POSITIVE, ("df",), "alone"), _LOCATION, _SCALE)
+    standard = (
+        "gamma((df + 1) / 2) / (gamma(df / 2) * sqrt(df * pi))"
+        " * (1 + {z}**2 / df)**(-(df + 1) / 2)",
+        "studenttail(df, {z})",
+    )
+    entries = (Entry("StudentT(4, m, s)", jeffreys="1/s; an unknown df needs a prior"),)
+
+    def jeffreys_formula(self, joint: bool) -> str | None:
+        return None if self.arguments[0].unknown else super().jeffreys_formula(joint)
+
+
+class LogLogistic(Family):
+    """`t ~ LogLogistic(shape=k, scale=s)`, whose median is the scale."""
+
+    outcome = Slot("x", "a LogLogistic value", POSITIVE)
+    slots = (
+        Slot("shape", "a LogLogistic shape", POSITIVE, ("shape",), "alone"),
+        Slot("factor", _SCALE.noun, POSITIVE, ("scale",), "scaled", keyword_only=True),
+    )
+    entries = (Entry("LogLogistic(shape=k, scale=s)", jeffreys="1/(k*s)"),)
+
+    def density(self) -> Density:
+        odds = "(x / scale)**shape"
+        return Density(f"shape / x * {odds} / (1 + {odds})**2", "(0, inf)", f"1 / (1 + {odds})")
+
+    def jeffreys_formula(self, joint: bool) -> str:
+        return "1 / scale" if joint else "1 / shape / scale"
