@@ -35,7 +35,10 @@ def test_formulas_mean_what_they_do_on_paper(text, value):
     [
         "__import__('os').system('true')",
         "x.real",
-        "x[0]",
+        "(x)[0]",
+        "x[0][1]",
+        "'text'",
+        "x < 'text'",
         "open(x)",
         "(lambda: 1)()",
         "x if x else x",

@@ -135,9 +135,7 @@ def test_refusals():
     with pytest.raises(eb.DataError, match="row 2: e = 2; it must be 1 where"):
         eb.fit("t ~ Exponential(r)", {"t": [1, 2], "e": [1, 2]}, observed="e")
     with pytest.raises(eb.ModelError, match="cannot be censored"):
-        eb.fit("t ~ Bernoulli(p)", {"t": [1], "e": [1]}, observed="e")
-    with pytest.raises(eb.ModelError, match="cannot be censored"):
-        eb.fit("t ~ Pareto(2, minimum=m)", {"t": [1], "e": [1]}, observed="e")
+        eb.fit("t ~ VonMises(m, 2)", {"t": [1], "e": [1]}, observed="e")
     with pytest.raises(eb.ModelError, match="no column 'event'"):
         eb.fit("t ~ Exponential(r)", {"t": [1], "e": [1]}, observed="event")
 

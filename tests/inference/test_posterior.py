@@ -148,7 +148,7 @@ def test_printing_shows_the_prior_and_the_role_of_each_name():
         "Prior:   mu ~ Normal(0, 10)",
         "Data:    2 rows in 1 group by g; 1 row dropped for missing values",
     ]
-    slip = eb.fit("y ~ Normal(mu, std_eror)", data, missing="drop")
+    slip = eb.fit("y ~ Normal(mu, std_err)", data, missing="drop")
     assert "did you mean the column std_error?" in repr(slip)
     many = bernoulli({"y": np.ones(500), "g": np.arange(500)}, by="g")
     assert "490 more groups" in repr(many)

@@ -125,5 +125,5 @@ def test_a_special_case_is_pointed_to_its_general_form(asked, advice, written):
 def test_a_joint_prior_under_one_name_does_not_override_the_other_entry(model, joint):
     table = {"x": [1, 2, 4], "y": [0.5, 2.5, 3]}
     assert eb.fit(model, table, joint).is_proper
-    with pytest.raises(eb.ModelError, match="conjugate prior"):
+    with pytest.raises(eb.ModelError, match="cannot be a density for a"):
         eb.fit(model, table, {"a": joint, "b": "flat"})

@@ -12,7 +12,7 @@ from exactbayes.data.totals import Totals
 from exactbayes.errors import DataError, RowError, quote, show_number
 from exactbayes.families import Check, Family
 from exactbayes.families.base import Values
-from exactbayes.formulas.tree import Expression, Name, names_in
+from exactbayes.formulas.tree import Expression, Name, columns_in, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.base import Reducer
@@ -31,23 +31,31 @@ class Job:
     expected_rows: int = 0
 
     def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
-        statistics = self.reducer.reduce(rows, values)
-        return Totals(None, statistics, self.family.scatter(rows, values), dropped)
+        return Totals(None, *self.family.reduced(self.reducer, rows, values), dropped)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
         extra = () if self.weights in (None, *self.family.columns) else (self.weights,)
         return (*self.family.columns, *map(str, extra))
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.numeric_columns, *self.by, *self.family.label_columns)))
+
+    def filled(self, row: Mapping[str, Term]) -> dict[str, Term]:
+        """The columns in which an empty cell is a missing value."""
+        return {name: x for name, x in row.items() if name not in self.family.may_be_empty}
+
     def require_columns(self, available: Sequence[str]) -> None:
-        for name in (*self.numeric_columns, *self.by):
+        for name in self.columns:
             require_column(name, available)
 
     @cached_property
     def _formulas(self) -> dict[str, Expression]:
         """What the checks speak of: roles, the weight, and columns inside larger formulas."""
         formulas = dict(self.family.formulas)
-        inner = names_in(*(x for x in formulas.values() if not isinstance(x, Name)))
+        inner = columns_in(*(x for x in formulas.values() if not isinstance(x, Name)))
+        inner = tuple(name for name in inner if name not in self.family.may_be_empty)
         formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
         return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
 
@@ -56,11 +64,13 @@ class Job:
     ) -> tuple[Values, list[Check]]:
         """The row's values by role, and the rules that they must meet. A missing value fails.
 
-        `row` holds floats. Checks are quicker on the `stored` integers that they came from.
+        `row` holds floats. Checks are quicker on the `stored` integers that they came from. The
+        role "times", if it is there, says how often each row counts.
         """
         values = dict(self.family.values(row, ops.functions))
         plain = {r: x.name for r, x in self.family.formulas.items() if isinstance(x, Name)}
-        of_roles = self.family.checks(values | {r: (stored or row)[x] for r, x in plain.items()})
+        whole = {r: stored[x] for r, x in plain.items() if stored and x in stored}
+        of_roles = self.family.checks(values | whole)
         checks = []
         for role, formula in self._formulas.items():
             if role not in values and isinstance(formula, Name):
@@ -68,13 +78,20 @@ class Job:
                 noun, domain = ("a weight", NON_NEGATIVE) if role == "weight" else ("it", REAL)
                 rule = f"{{{role}}}; {noun} must be {domain.words}"
                 checks.append(Check(domain.holds(values[role]), rule))
+        if (multiplicity := self.family.multiplicity(values)) is not None:
+            values["times"] = multiplicity * values.get("weight", 1.0)
+        elif "weight" in values:
+            values["times"] = values["weight"]
         return values, checks + of_roles
 
     def complaint(
         self, position: int, row: Mapping[str, float], absent_keys: list[str], ops: Operations
     ) -> DataError:
         """Why the row at `position`, counted from 0, is refused."""
-        if absent := [name for name, value in row.items() if np.isnan(value)] + absent_keys:
+        if (
+            absent := [name for name, value in self.filled(row).items() if np.isnan(value)]
+            + absent_keys
+        ):
             return RowError(
                 position,
                 f"{Name(absent[0])} is missing (empty or NaN). Fill it in, or "

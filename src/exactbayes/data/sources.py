@@ -11,10 +11,11 @@ from exactbayes.data.columns import Column, as_column, as_numbers
 from exactbayes.data.engines.memory_engine import reduce_columns
 from exactbayes.data.files.options import File, are_paths
 from exactbayes.data.header import positions
-from exactbayes.data.job import Job
-from exactbayes.data.labels import count_labels
+from exactbayes.data.job import Job, Missing
+from exactbayes.data.labels import count_labels, labels_in, with_labels
 from exactbayes.data.totals import Totals
 from exactbayes.errors import DataError, quote
+from exactbayes.families.base import Family, Levels
 from exactbayes.families.catalogue.categorical import Categorical
 
 
@@ -30,23 +31,28 @@ class Source(Protocol):
     def reduce(self, job: Job) -> Totals: ...
 
 
-def open_source(data: Any) -> Source:
+def open_source(data: Any) -> "_AnyFamily":
     table = _open_table(data)
     return _AnyFamily(table.names, table.library, table)
 
 
 @dataclass(frozen=True)
 class _AnyFamily:
-    """Tables reduce numbers by key. This adds the families whose observation is a label."""
+    """Tables reduce numbers by key. This adds the families that read labels."""
 
     names: Sequence[str]
     library: str
     table: Source
 
+    def labels(self, family: Family, weights: str | None, missing: Missing) -> Levels:
+        return labels_in(self.table.reduce, family, weights, missing)
+
     def reduce(self, job: Job) -> Totals:
         if isinstance(job.family, Categorical):
             return count_labels(job, self.table.reduce)
-        return self.table.reduce(job)
+        return (
+            with_labels(job, self.table.reduce) if job.family.indicators else self.table.reduce(job)
+        )
 
 
 def _open_table(data: Any) -> Source:

@@ -60,6 +60,26 @@ class Totals:
         assert self.keys is not None
         return self.map(self.keys.take(groups), lambda x: x[groups])
 
+    def summed_to(self, by: tuple[str, ...]) -> Self:
+        """With the groups joined that agree in these of their keys."""
+        assert self.keys is not None
+        if len(by) == self.keys.num_columns:
+            return self
+        if not len(self.keys):
+            none = partial(placed, slots=np.zeros(0, np.intp), size=1)
+            return self.map(self.keys.select(by), np.copy) if by else self.map(None, none)._only()
+        keys, sets = (
+            distinct_rows(self.keys.select(by)) if by else (None, np.zeros(len(self.keys), int))
+        )
+        scatter = self.scatter and _merged_by(self.scatter, sets)
+        joined = replace(
+            self, keys=keys, statistics=_merged_by(self.statistics, sets), scatter=scatter
+        )
+        return joined if by else joined._only()
+
+    def _only(self) -> Self:
+        return self.map(None, itemgetter(0))
+
     def scaled(self, factor: float) -> Self:
         scatter = self.scatter and self.scatter.scaled(factor)
         return replace(self, statistics=self.statistics.scaled(factor), scatter=scatter)
@@ -108,6 +128,11 @@ def _as_labels(keys: "pa.Table") -> "pa.Table":
 
 def pooled(statistics: _S, sets: Array) -> _S:
     """For each group, the statistics of all the groups in its set."""
+    return _merged_by(statistics, sets).map(itemgetter(sets))
+
+
+@np.errstate(all="ignore")
+def _merged_by(statistics: _S, sets: Array) -> _S:
     size, order = int(sets.max()) + 1, np.argsort(sets, kind="stable")
     statistics, left = statistics.map(itemgetter(order)), sets[order]
     # Each round merges neighbours within a set, which halves the groups.
@@ -119,7 +144,7 @@ def pooled(statistics: _S, sets: Array) -> _S:
             for x in (is_first, ~is_first)
         )
         statistics = first.merge(second)
-    return statistics.map(itemgetter(sets))
+    return statistics
 
 
 def placed(values: Array, slots: Array, size: int) -> Array:

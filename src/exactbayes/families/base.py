@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -18,8 +18,11 @@ from exactbayes.formulas.tree import (
     ONE,
     Apply,
     Expression,
+    Indicator,
     Name,
     Number,
+    columns_in,
+    indicators_in,
     names_in,
     substitute,
     without_ones,
@@ -33,6 +36,8 @@ from exactbayes.statistics.scatter import Scatter
 
 # Row terms by role. The observation's role is "x".
 Values: TypeAlias = Mapping[str, Term]
+
+Levels: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 
 # A member of the conjugate family, or a density in the parameters: a formula, or a function from
 # arrays of their values, by name, to the log density.
@@ -131,6 +136,8 @@ class Density(NamedTuple):
     support: str
     # P(X > x), which lets rows be censored.
     tail: str | None = None
+    # Fisher's, by keyword or pair of keywords. It is about the log of an argument that is positive.
+    information: Mapping[str, str] | None = None
     # The unknown that is an angle, if there is one.
     direction: str | None = None
 
@@ -166,6 +173,12 @@ class Family(ABC):
 
     response: str
     arguments: tuple[Argument, ...]
+    # What is observed, if that is not just the column `response`.
+    left: Expression | None = field(default=None, kw_only=True)
+    # The labels of each column that has a coefficient for each.
+    levels: Levels = field(default=(), kw_only=True)
+    # The model as it was written, if the arguments do not show that.
+    notation: str = field(default="", kw_only=True, compare=False)
 
     def __init_subclass__(cls) -> None:
         if "entries" in vars(cls):
@@ -200,9 +213,9 @@ class Family(ABC):
                 parameters.append((argument.unknown, interval))
         return Likelihood(
             role_name("x"),
-            self._in_roles(density.formula),
-            self._in_roles(lower),
-            self._in_roles(upper),
+            self.in_roles(density.formula),
+            self.in_roles(lower),
+            self.in_roles(upper),
             integers,
             tuple(parameters),
             tuple(constants),
@@ -212,7 +225,7 @@ class Family(ABC):
     def survival(self) -> Expression | None:
         """P(X > x) in the same names as `likelihood`, if it has a formula."""
         density = self.density()
-        return None if density is None or density.tail is None else self._in_roles(density.tail)
+        return None if density is None or density.tail is None else self.in_roles(density.tail)
 
     @property
     def conjugate(self) -> ConjugatePrior[Any] | None:
@@ -274,7 +287,7 @@ class Family(ABC):
         likelihood = self.likelihood.replacing(numbers)
         return replace(likelihood, density=without_ones(likelihood.density))
 
-    def _in_roles(self, formula: str | Expression) -> Expression:
+    def in_roles(self, formula: str | Expression) -> Expression:
         """A formula in x and each argument's keyword, in the names that `likelihood` uses."""
         meanings: dict[str, Expression] = {"x": Name(role_name("x"))}
         for slot, argument in zip(self.slots, self.arguments, strict=True):
@@ -293,6 +306,11 @@ class Family(ABC):
         """The family that a prediction is made with."""
         return self
 
+    @property
+    def catalogued(self) -> "Family":
+        """The family whose density this one has, with a bare unknown for each formula of them."""
+        return self
+
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""
         return []
@@ -305,16 +323,51 @@ class Family(ABC):
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The names taken as columns."""
-        return names_in(*self.formulas.values())
+        return columns_in(*self.formulas.values())
+
+    @cached_property
+    def indicators(self) -> tuple[Indicator, ...]:
+        return indicators_in(*self.formulas.values())
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that are compared with text."""
+        return tuple(dict.fromkeys(x.column for x in self.indicators))
+
+    @property
+    def may_be_empty(self) -> tuple[str, ...]:
+        """The columns in which an empty cell has a meaning."""
+        return ()
+
+    @property
+    def observation_columns(self) -> tuple[str, ...]:
+        return columns_in(self.formulas.get("x", ONE))
+
+    @property
+    def observation(self) -> Expression:
+        return Name(self.response) if self.left is None else self.left
 
     @cached_property
     def formulas(self) -> dict[str, Expression]:
         """What is known of a row, by role."""
         known = {slot.role: x.known for slot, x in zip(self.slots, self.arguments, strict=True)}
-        return {"x": Name(self.response), **known}
+        return {"x": self.observation, **known}
 
     def values(self, row: Mapping[str, Term], functions: Functions) -> Values:
         return {role: evaluate(formula, row, functions) for role, formula in self.formulas.items()}
+
+    def multiplicity(self, values: Values) -> Term | None:
+        """How many observations each row is, if not always one."""
+        return None
+
+    def reduced(
+        self, reducer: Reducer, rows: Rows, values: Values
+    ) -> tuple[Statistics, Scatter | None]:
+        return reducer.reduce(rows, values), self.scatter(rows, values)
+
+    def why_no_evidence(self) -> str | None:
+        """Not None if the statistics lack the likelihood's constant."""
+        return None
 
     def checks(self, values: Values) -> list[Check]:
         """Every rule that a row must meet. Constant arguments are checked when they are bound."""
@@ -327,7 +380,7 @@ class Family(ABC):
 
     def __repr__(self) -> str:
         shown = map(Slot.written, self.slots, self.arguments)
-        return f"{Name(self.response)} ~ {type(self).__name__}({', '.join(shown)})"
+        return self.notation or f"{Name(self.response)} ~ {type(self).__name__}({', '.join(shown)})"
 
 
 def _has_known_part(slot: Slot, argument: Argument) -> bool:
@@ -361,3 +414,31 @@ class ConjugateFamily(Family):
 
     def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
         return {"too few rows": True}
+
+
+@dataclass(frozen=True, repr=False)
+class Wrapper(Family):
+    """Another way in which the observations of the family `whole` may be recorded."""
+
+    whole: Family
+
+    @property
+    def for_new_rows(self) -> Family:
+        return self.whole
+
+    @property
+    def catalogued(self) -> Family:
+        return self.whole.catalogued
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.whole.parameters
+
+    def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
+        return self.whole.jeffreys_prior(joint)
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        return self.whole.default_prior()
+
+    def quantity(self, name: str) -> Quantity:
+        return self.whole.quantity(name)

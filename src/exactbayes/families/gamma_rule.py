@@ -45,15 +45,23 @@ class GammaRule(ConjugateFamily):
     @abstractmethod
     def log_constant(self, ops: Operations, values: Values) -> Term: ...
 
+    def _at_risk(self, ops: Operations, values: Values) -> Term:
+        """The exposure since the row could first be seen."""
+        whole = self.exposure(ops, values)
+        if (entry := values.get("entry")) is None:
+            return whole
+        return whole - self.exposure(ops, {**values, "x": entry})
+
     def reduce(self, rows: Rows, values: Values) -> Events:
         ops = rows.operations
         count, log_constant = self.count(values), self.log_constant(ops, values)
         if (seen := values.get("observed")) is not None:
             count, log_constant = seen * count, seen * log_constant
-        events = Events.reduce(rows, count, self.exposure(ops, values), log_constant)
+        events = Events.reduce(rows, count, self._at_risk(ops, values), log_constant)
         if not self.may_underflow:
             return events
-        return replace(events, b=unless_underflowed(rows, events.b, rows.sum(values["x"]) > 0))
+        has_time = rows.sum(values["x"] - values.get("entry", 0.0)) > 0
+        return replace(events, b=unless_underflowed(rows, events.b, has_time))
 
     @property
     def _follows_rule(self) -> bool:
@@ -63,7 +71,7 @@ class GammaRule(ConjugateFamily):
         if not self._follows_rule or self.power is None:
             return None
         count = values.get("observed", 1.0) * self.count(values)
-        return GammaScatter.reduce(rows, count, self.exposure(rows.operations, values))
+        return GammaScatter.reduce(rows, count, self._at_risk(rows.operations, values))
 
     def quantity(self, name: str) -> Quantity:
         found = super().quantity(name)

@@ -1,25 +1,39 @@
 """Linear regression: normal errors about a sum of unknown coefficients times known columns."""
 
-from collections.abc import Collection
-from typing import Any, NoReturn, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from exactbayes import distributions
-from exactbayes.errors import ModelError, closest, listed, quote
+from exactbayes.errors import ModelError, listed, quote
 from exactbayes.families.base import (
+    CATALOGUE,
     Argument,
     ConjugateFamily,
-    Density,
     Entry,
+    Family,
     Slot,
     Values,
+    role_name,
 )
+from exactbayes.families.composed import LINE, placeholder
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.parser import Call
-from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, substitute
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    joined,
+    names_in,
+    substitute,
+)
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_few_columns
 from exactbayes.numerics.domains import POSITIVE, REAL
@@ -68,7 +82,7 @@ class Regression(ConjugateFamily):
     def from_call(
         cls, responses: tuple[str, ...], call: Call, columns: tuple[str, ...]
     ) -> Self | None:
-        """None unless the mean has both columns and unknowns, and the call has the right form."""
+        """None unless the mean is linear in unknowns and has columns, and the spread is simple."""
         given = [*zip(("mu", "sigma"), call.positional, strict=False), *call.keywords.items()]
         means = [x for keyword, x in given if keyword in ("mu", "mean")]
         spreads = [(keyword, x) for keyword, x in given if keyword in SPREAD.keywords]
@@ -77,23 +91,17 @@ class Regression(ConjugateFamily):
             return None
         (mean,), ((keyword, spread),) = means, spreads
         unknowns = [name for name in names_in(mean) if name not in columns]
-        if not unknowns or len(names_in(mean)) == 1:
+        if not unknowns or len(unknowns) == len(names_in(mean)):
             return None
         # Like any new name, pi is a coefficient where it can be one.
         constants = {k: Number(float(x)) for k, x in CONSTANTS.items() if k in unknowns}
         terms = linear_terms(mean, columns) or linear_terms(substitute(mean, constants), columns)
-        if terms is None or set(terms) == {None}:
-            _refuse(
-                f"mu = {quote(str(mean))} must be a sum of unknowns times columns", mean, columns
-            )
-        if len(unknowns) == len(names_in(mean)):
-            _refuse(
-                f"mu = {quote(str(mean))} must have one unknown, or use a column", mean, columns
-            )
-        if (noise := linear_terms(spread, columns)) is None or len(noise) > 1:
-            rule = "must be known, or one unknown parameter times known columns"
-            _refuse(f"{keyword} = {quote(str(spread))} {rule}", spread, columns)
+        noise = linear_terms(spread, columns)
+        if terms is None or set(terms) == {None} or noise is None or len(noise) > 1:
+            return None
         (noise_term,) = noise.items()
+        if noise_term[0] is not None and noise_term[0] in terms:
+            return None
         return cls.of(responses[0], terms, Argument(SPREAD.usual_keyword(keyword), *noise_term))
 
     @classmethod
@@ -115,11 +123,6 @@ class Regression(ConjugateFamily):
                 with np.errstate(all="ignore"):
                     value = evaluate(argument.known, {})
                 slot.domain.require(f"{slot.noun} in the model, {argument.known},", value)
-        if spread.unknown in named:
-            raise ModelError(
-                f"the model {family} uses {quote(spread.unknown)} in two arguments, so it has no "
-                "conjugate prior. Give each argument its own parameter."
-            )
         return family
 
     @property
@@ -137,17 +140,29 @@ class Regression(ConjugateFamily):
     def _design(self, values: Values) -> list[Term]:
         return [values[slot.role] for slot in self.slots[:-2]]
 
-    def density(self) -> Density:
-        accepted = "a Normal for each coefficient, or one MultivariateNormal"
-        if (noise := self.arguments[-1].unknown) is not None:
-            accepted = (
-                "NormalInverseGamma, MultivariateNormalInverseGamma, or a conjugate prior for "
-                f"{Name(noise)} with flat coefficients"
-            )
-        raise ModelError(
-            f"the regression {self} is fitted only in closed form, which needs uncensored rows and "
-            f"a conjugate prior. Use 'flat', 'jeffreys', {accepted}."
+    @cached_property
+    def catalogued(self) -> Family:
+        mean = Argument("mu", placeholder("mu"), ONE)
+        return CATALOGUE["Normal"](self.response, (mean, self.arguments[-1]))
+
+    def _with_mean(self, formula: Expression) -> Expression:
+        *factors, offset = (Name(role_name(slot.role)) for slot in self.slots[:-1])
+        terms = (Apply("*", (Name(x), y)) for x, y in zip(self.coefficients, factors, strict=True))
+        return substitute(formula, {placeholder("mu"): joined("+", [*terms, offset])})
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        normal = self.catalogued.likelihood
+        return replace(
+            normal,
+            density=self._with_mean(normal.density),
+            parameters=(*((name, LINE) for name in self.coefficients), *normal.parameters[1:]),
+            constants=(*((role_name(x.role), LINE) for x in self.slots[:-1]), *normal.constants),
         )
+
+    def survival(self) -> Expression | None:
+        tail = self.catalogued.survival()
+        return tail and self._with_mean(tail)
 
     def reduce(self, rows: Rows, values: Values) -> VectorMoments:
         precision = self.arguments[-1].as_rate(values["spread"])
@@ -222,7 +237,7 @@ class Regression(ConjugateFamily):
     def __repr__(self) -> str:
         *terms, spread = self.arguments
         mean = " + ".join(str(x) for x in terms if x.unknown or x.known != _ZERO)
-        return f"{Name(self.response)} ~ Normal({mean}, {SPREAD.written(spread)})"
+        return self.notation or f"{Name(self.response)} ~ Normal({mean}, {SPREAD.written(spread)})"
 
 
 def _along(
@@ -234,15 +249,3 @@ def _along(
     if isinstance(posterior, GaussianPrior):
         return distributions.Normal.unchecked(centre + offset, np.sqrt(variance + noise))
     return posterior.student(centre + offset, np.sqrt(variance + noise))
-
-
-def _refuse(rule: str, formula: Expression, columns: Collection[str]) -> NoReturn:
-    unknowns = [name for name in names_in(formula) if name not in columns]
-    advice = "Correct the names, or compute the term as a column first."
-    # A coefficient usually comes first, so a later name is the likelier misspelling.
-    for name in reversed(unknowns):
-        if (match := closest(name, columns)) is not None:
-            advice = f"Did you mean the column {quote(match)} for {quote(name)}?"
-            break
-    absent = listed(list(map(quote, unknowns)))
-    raise ModelError(f"{rule}, and the table has no column {absent}. {advice}")

@@ -51,6 +51,7 @@ _NAMES = {
     # Books use these for either a standard deviation or a scale.
     "spread": {"sigma"},
 }
+_GREEK = {"alpha", "beta", "gamma", "delta", "theta", "lambda", "omega"}
 _SPREADS = ("standard deviation", "variance", "precision", "spread")
 # The roles that an unnamed argument is mistaken for, by the keyword of its place.
 _MISTAKEN_FOR = {
@@ -88,3 +89,8 @@ def other_role(name: str, keyword: str, synonyms: tuple[str, ...] = ()) -> str |
         named if own.isdisjoint(named) else [x for x in named if x in {"odds", "logarithm"} - own]
     )
     return next((role for role in suspects if role in _MISTAKEN_FOR.get(keyword, ())), None)
+
+
+def is_parameter_word(name: str) -> bool:
+    """Whether it is what books call a parameter, as `rate` is, however near the column `date`."""
+    return name.casefold() in _GREEK or any(name.casefold() in words for words in _NAMES.values())

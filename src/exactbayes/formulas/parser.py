@@ -4,25 +4,39 @@ Python's own parser builds the syntax tree, and only the nodes listed here are a
 """
 
 import ast
+import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import EVERY_FUNCTION, FUNCTIONS
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, substitute
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Indicator,
+    Name,
+    Number,
+    names_in,
+    substitute,
+)
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
 
+_TEXT = r""" "(?:[^"\\]|\\.)*" | '[^']*' """
 _TOKEN = re.compile(
-    r"""(?P<number>(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)
-      | (?P<name>[^\W\d]\w*) | `(?P<quoted>[^`]+)`
-      | (?P<operator>\*\*|[<>=!]=|[-+*/^(),<>=~]) | (?P<space>\s+) | (?P<other>.)""",
+    rf"""(?P<number>(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)
+      | (?P<name>[^\W\d]\w*) (?:\[ (?P<index> \s*(?:{_TEXT})\s* | [^][]+ ) \])?
+      | `(?P<quoted>[^`]+)` | (?P<text>{_TEXT})
+      | (?P<operator>\*\*|[<>=!]=|[-+*/^(),<>=~[\]]) | (?P<space>\s+) | (?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
 _OPERATORS: dict[type, str] = {
@@ -47,6 +61,19 @@ class Call:
     name: str
     positional: tuple[Expression, ...]
     keywords: dict[str, Expression]
+
+    @property
+    def arguments(self) -> tuple[Expression, ...]:
+        return *self.positional, *self.keywords.values()
+
+    def replacing(self, replacements: dict[str, Expression]) -> "Call":
+        positional = tuple(substitute(x, replacements) for x in self.positional)
+        keywords = {k: substitute(x, replacements) for k, x in self.keywords.items()}
+        return Call(self.name, positional, keywords)
+
+    def __str__(self) -> str:
+        named = (f"{keyword}={x}" for keyword, x in self.keywords.items())
+        return f"{self.name}({', '.join((*map(str, self.positional), *named))})"
 
 
 def parse_formula(text: str) -> Expression:
@@ -85,21 +112,59 @@ def parse_call_or_formula(text: str) -> Call | Expression:
     return reader.expression(node) if call is None or call.name in FUNCTIONS else call
 
 
-def parse_model(text: str) -> tuple[tuple[str, ...], Call]:
-    """Read `column ~ Family(arguments)`, or the same with `(column, column, ...)` on the left."""
+class Model(NamedTuple):
+    """`left ~ call`. The left side is one formula, several columns, or the ends of an interval."""
+
+    left: tuple[Expression, ...]
+    is_interval: bool
+    call: Call
+
+    @property
+    def observation(self) -> str:
+        inside = ", ".join(map(str, self.left))
+        return f"[{inside}]" if self.is_interval else f"({inside})" if self.left[1:] else inside
+
+    def __str__(self) -> str:
+        return f"{self.observation} ~ {self.call}"
+
+
+@lru_cache(maxsize=256)
+def parse_model(text: str) -> Model:
     reader = _Reader(text)
-    tilde = reader.tokens.index("~") if "~" in reader.tokens else 0
-    left = reader.tokens[:tilde]
-    left = left[1:-1] if left[:1] == ["("] and left[-1:] == [")"] else left
-    responses = [x.name for x in map(reader.atom, left[::2]) if isinstance(x, Name)]
-    if 2 * len(responses) == len(left) + 1 and set(left[1::2]) <= {","}:
+    if reader.tokens.count("~") == 1 and (tilde := reader.tokens.index("~")):
+        left = reader.syntax(reader.tokens[:tilde])
+        parts = left.elts if isinstance(left, ast.List | ast.Tuple) else [left]
+        formulas, is_interval = tuple(map(reader.expression, parts)), isinstance(left, ast.List)
+        if is_interval and len(formulas) != 2:
+            raise reader.refusal(
+                "square brackets on the left hold two ends, as in [lower, upper]. Put several "
+                "columns in round brackets"
+            )
         call = reader.call(reader.syntax(reader.tokens[tilde + 1 :]))
-        if call is not None:
-            return tuple(responses), call
+        if call is not None and names_in(*formulas):
+            return Model(formulas, is_interval, call)
     raise reader.refusal(
         "a model is written 'column ~ Family(arguments)', such as 'y ~ Normal(mu, sigma)'. "
         "Put backticks around a column name that has spaces or punctuation"
     )
+
+
+def _unquoted(text: str) -> str:
+    if text[0] == '"':
+        with suppress(ValueError):
+            return str(json.loads(text, strict=False))
+    return text[1:-1]
+
+
+def _name_in(token: re.Match[str]) -> str:
+    if (index := token["index"]) is None:
+        return token["name"] or token["quoted"]
+    index = index.strip()
+    if re.fullmatch(_TEXT, index, re.VERBOSE | re.DOTALL):
+        index = _unquoted(index)
+    elif re.fullmatch("`[^`]+`", index):
+        index = index[1:-1]
+    return f"{token['name']}[{index}]"
 
 
 class _Reader:
@@ -108,6 +173,7 @@ class _Reader:
     def __init__(self, text: str, is_own: bool = False) -> None:
         self.text, self.is_own = text, is_own
         self.atoms: dict[str, Name | Number] = {}
+        self.labels: dict[str, str] = {}
         self.tokens: list[str] = []
         if len(text) > MAX_LENGTH:
             raise self.refusal(f"it has {len(text):,} characters and the limit is {MAX_LENGTH:,}")
@@ -119,10 +185,13 @@ class _Reader:
                 )
             if match["operator"]:
                 self.tokens.append("**" if match[0] == "^" else match[0])
+            elif match["text"]:
+                self.tokens.append(f"_text{len(self.labels)}")
+                self.labels[self.tokens[-1]] = _unquoted(match["text"])
             elif not match["space"]:
                 self.tokens.append(f"_{len(self.atoms)}")
-                name = match["name"] or match["quoted"]
-                self.atoms[self.tokens[-1]] = Name(name) if name else self._number(match[0])
+                atom = self._number(match[0]) if match["number"] else Name(_name_in(match))
+                self.atoms[self.tokens[-1]] = atom
 
     def refusal(self, reason: str) -> ModelError:
         return ModelError(f"cannot read {quote(self.text)}: {reason}.")
@@ -171,6 +240,15 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self._too_deep()
         match node:
+            case ast.Name(id=placeholder) if placeholder in self.labels:
+                raise self.refusal(
+                    f"the text {quote(self.labels[placeholder])} can only be compared with a "
+                    'column, as in (arm == "B"). For the name of a column, use backticks'
+                )
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]) if (
+                indicator := self._indicator(left, right) or self._indicator(right, left)
+            ):
+                return indicator if isinstance(op, ast.Eq) else Apply("-", (ONE, indicator))
             case ast.Name(id=placeholder):
                 return self.atoms[placeholder]
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
@@ -187,6 +265,12 @@ class _Reader:
         raise self.refusal(
             "only numbers, names, + - * / ** ^, comparisons and functions are allowed"
         )
+
+    def _indicator(self, column: ast.expr, text: ast.expr) -> Indicator | None:
+        if isinstance(column, ast.Name) and isinstance(text, ast.Name) and text.id in self.labels:
+            name = self.atom(column.id)
+            return Indicator.of(name.name, self.labels[text.id]) if isinstance(name, Name) else None
+        return None
 
     def _comparison(self, node: ast.Compare, depth: int) -> Expression:
         if len(node.ops) > 2:

@@ -1,7 +1,10 @@
 """The syntax tree of a formula."""
 
-from collections.abc import Iterator, Mapping
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeAlias
 
 from exactbayes.errors import show_number
@@ -10,6 +13,9 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each operator binds. Functions and atoms bind tighter than any.
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4} | dict.fromkeys(COMPARISONS, 0)
 _ATOM = 5
+# An element of a parameter, such as p[yes].
+_ELEMENT = re.compile(r"([^\W\d]\w*)\[(.+)\]", re.DOTALL)
+_BARE_LABEL = re.compile(r"""[^][`"'\s]([^][`"']*[^][`"'\s])?""")
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,35 @@ class Name:
     name: str
 
     def __str__(self) -> str:
-        return self.name if self.name.isidentifier() else f"`{self.name}`"
+        if self.name.isidentifier():
+            return self.name
+        if (parts := self.element) is None:
+            return f"`{self.name}`"
+        return self.name if _BARE_LABEL.fullmatch(parts[1]) else f"{parts[0]}[{_quoted(parts[1])}]"
+
+    @property
+    def element(self) -> tuple[str, str] | None:
+        """The name before square brackets, and what is inside them."""
+        return None if (match := _ELEMENT.fullmatch(self.name)) is None else (match[1], match[2])
+
+
+@dataclass(frozen=True)
+class Indicator(Name):
+    """1 where a column holds a label, and 0 elsewhere. Formulas take it for a column of its own."""
+
+    column: str
+    label: str
+
+    @classmethod
+    def of(cls, column: str, label: str) -> "Indicator":
+        return cls(f"({Name(column)} == {_quoted(label)})", column, label)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _quoted(label: str) -> str:
+    return json.dumps(label, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -68,6 +102,23 @@ def names_in(*expressions: Expression) -> tuple[str, ...]:
     """The distinct names, in order of appearance."""
     nodes = (node for expression in expressions for node in walk(expression))
     return tuple(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))
+
+
+def indicators_in(*expressions: Expression) -> tuple[Indicator, ...]:
+    nodes = (node for expression in expressions for node in walk(expression))
+    return tuple(dict.fromkeys(node for node in nodes if isinstance(node, Indicator)))
+
+
+def columns_in(*expressions: Expression) -> tuple[str, ...]:
+    """As `names_in`, without the indicators."""
+    nodes = (node for expression in expressions for node in walk(expression))
+    return tuple(dict.fromkeys(node.name for node in nodes if type(node) is Name))
+
+
+def joined(operator: str, parts: Iterable[Expression]) -> Expression:
+    """The sum or the product of any number of parts."""
+    first, *others = [*parts] or [ONE if operator == "*" else Number(0.0)]
+    return reduce(lambda a, b: Apply(operator, (a, b)), others, first)
 
 
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:

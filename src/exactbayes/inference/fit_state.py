@@ -178,11 +178,17 @@ class FitState:
     def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
         return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))
 
-    @np.errstate(all="ignore")
     def log_evidence(self) -> Array:
+        if reason := self.family.why_no_evidence():
+            raise ModelError(reason)
+        return self.relative_log_evidence()
+
+    @np.errstate(all="ignore")
+    def relative_log_evidence(self) -> Array:
+        """Up to a constant that is the same under every prior."""
         if not (prior := self.method.prior).is_proper():
             raise ImproperPosteriorError(
-                f"the prior {prior.formula()} is improper, so its constant is arbitrary and "
+                f"{prior.why_no_evidence()} and "
                 f"there is no evidence to report. Fit with a proper prior: {prior.example()}."
             )
         logs = np.asarray(self.solution.log_evidence())

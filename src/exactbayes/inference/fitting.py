@@ -8,11 +8,13 @@ from exactbayes.data.job import Job, Missing
 from exactbayes.data.sources import open_source
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
+from exactbayes.families.base import Levels
 from exactbayes.families.censored import Censored
+from exactbayes.formulas.support import read_support
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import recorded
 from exactbayes.inference.methods.choosing import method_for
-from exactbayes.inference.notation import bind_to_table
+from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
 from exactbayes.priors.parsing.specification import PriorLike
 
@@ -27,6 +29,9 @@ def fit(
     observed: str | None = None,
     missing: Missing = "error",
     known: Mapping[str, float | str] | None = None,
+    ranges: Mapping[str, Any] | None = None,
+    truncated: str | None = None,
+    aggregates: Mapping[str, str] | None = None,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
 
@@ -45,12 +50,19 @@ def fit(
             right-censored, so that the true value is only known to be greater.
         missing: `"error"` refuses a row with a missing value; `"drop"` leaves it out.
         known: for a derived family, a number or a column for each constant, or a column for `x`.
+        ranges: the range of each unknown inside a formula, such as `{"s": "(0, inf)"}`.
+        truncated: the window in which rows could be seen, such as `"(entry, inf)"`.
+        aggregates: the columns of rows that each summarise `n` observations, such as
+            `{"n": "users", "mean": "avg", "sd": "std"}`. `sum` may stand for `mean`, and
+            `variance` or `sum_squares` for `sd`. A spread has the divisor n − 1.
 
     >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
     >>> post["p"]
     Beta(5, 4)
     """
-    request = Request(model, prior, by, weights, observed, missing, known)
+    request = Request(
+        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates
+    )
     return Posterior(recorded(data, request.fit))
 
 
@@ -65,6 +77,9 @@ class Request:
     observed: str | None = None
     missing: Missing = "error"
     known: Mapping[str, float | str] | None = None
+    ranges: Mapping[str, Any] | None = None
+    truncated: str | None = None
+    aggregates: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | Family):
@@ -81,21 +96,50 @@ class Request:
     def fit(self, data: Any) -> FitState:
         """Without a record of the files that were read."""
         source, keys = open_source(data), _key_columns(self.by)
-        family = self._family(source.names, keys)
+        family = self._family(source.names, keys, ())
+        if isinstance(self.model, str) and family.for_new_rows.levels:
+            levels = source.labels(family, self.weights, self.missing)
+            family = self._family(source.names, keys, levels)
         method = method_for(family, self.prior)
         job = Job(family, keys, self.weights, self.missing, method.reducer)
         job.require_columns(source.names)
-        unused = tuple(x for x in source.names if x not in (*job.numeric_columns, *keys))
+        unused = tuple(x for x in source.names if x not in job.columns)
         method.require_groups(keys, list(unused))
         return FitState.of(job, method, source.reduce(job), source.library, unused)
 
-    def _family(self, columns: Sequence[str], keys: tuple[str, ...]) -> Family:
-        taken = tuple(x for x in (*keys, self.weights, self.observed) if isinstance(x, str))
-        model = self.model
-        family = bind_to_table(model, columns, taken) if isinstance(model, str) else model
+    def _family(self, columns: Sequence[str], keys: tuple[str, ...], levels: Levels) -> Family:
+        if isinstance(family := self.model, str):
+            summaries = self.aggregates.values() if isinstance(self.aggregates, Mapping) else ()
+            options = (*keys, self.weights, self.observed, *summaries)
+            ranges = _read_ranges(self.ranges)
+            declared = (*dict(ranges), *(self.prior if isinstance(self.prior, Mapping) else ()))
+            given = Given(ranges, frozenset(declared), levels, self.aggregates is not None)
+            taken = tuple(x for x in options if isinstance(x, str))
+            family = bind_to_table(family, columns, taken, given)
+        elif self.ranges:
+            raise ModelError("ranges is for a model in the notation. Give them to derive instead.")
         if self.known:
             family = _bound(family, self.known)
-        return family if self.observed is None else Censored.of(family, self.observed)
+        if self.observed is not None or self.truncated is not None:
+            family = Censored.of(family, self.observed, truncated=self.truncated)
+        if self.aggregates is None:
+            return family
+        from exactbayes.families.aggregated import Aggregated
+
+        return Aggregated.of(family, self.aggregates)
+
+
+def _read_ranges(given: object) -> Ranges:
+    if not isinstance(given, Mapping | None):
+        raise ModelError(f"ranges = {quote(given)}; it must be a mapping, as {{'s': '(0, inf)'}}.")
+    ranges = tuple((str(name), read_support(x)) for name, x in (given or {}).items())
+    for name, support in ranges:
+        if support.integers:
+            raise ModelError(
+                f"the range of {quote(name)} is {support}; it must be an interval. For whole "
+                "numbers, give it a Discrete prior."
+            )
+    return ranges
 
 
 def _bound(family: Family, known: Mapping[str, float | str]) -> Family:

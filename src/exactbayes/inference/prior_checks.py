@@ -114,7 +114,7 @@ def bayes_factor(state: FitState, against: PriorLike, data: Any) -> Columns:
             "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
             "twice. Compare priors that were set without them."
         )
-    logs = np.atleast_1d(state.log_evidence() - other.log_evidence())
+    logs = np.atleast_1d(state.relative_log_evidence() - other.relative_log_evidence())
     with np.errstate(over="ignore"):
         factors = {"bayes_factor": pa.array(np.exp(logs)), "log_bayes_factor": pa.array(logs)}
     return summary.leading_columns(state.totals, 1, _FACTORS) | factors

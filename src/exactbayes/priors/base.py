@@ -63,6 +63,9 @@ class Prior(ABC):
     def shapes(self, statistics: Any, names: Sequence[str]) -> "dict[str, PriorShape | None]":
         """None for a parameter with no marginal, since an improper prior ties it to another."""
 
+    def why_no_evidence(self) -> str:
+        return f"the prior {self.formula()} is improper, so its constant is arbitrary"
+
     def remedy(self) -> str:
         """What would mend an improper posterior."""
         return f"Add rows, or use a proper prior: {self.example()}."

@@ -33,7 +33,10 @@ class Summaries(Statistics):
     kept: tuple[KeptRows, ...]
 
     @classmethod
-    def reduce(cls, rows: Rows, form: Separated, row: Mapping[str, Term]) -> Self:
+    def reduce(
+        cls, rows: Rows, form: Separated, row: Mapping[str, Term], also: tuple[str, ...] = ()
+    ) -> Self:
+        """`also` names values to keep besides those that the form needs."""
         functions = _functions(rows.operations)
 
         def term(node: Expression) -> Term:
@@ -53,7 +56,7 @@ class Summaries(Statistics):
 
         needed = [
             name
-            for name in names_in(*(x for t in form.mixed for x in (t.row, t.mixed)))
+            for name in names_in(*(x for t in form.mixed for x in (t.row, t.mixed))) + also
             if name in row
         ]
         return cls(
@@ -65,7 +68,9 @@ class Summaries(Statistics):
                 if x.square
             ),
             tuple(greatest(limit.row) for limit in form.limits),
-            (KeptRows(*rows.keep({name: row[name] for name in needed})),) if form.mixed else (),
+            (KeptRows(*rows.keep({name: row[name] for name in needed})),)
+            if form.mixed or also
+            else (),
         )
 
     @property

@@ -89,8 +89,8 @@ def reduce_compiled(
     values, checks = job.inspect(row, _TracedRows.operations)
     wide = [k for k, x in enumerate(columns) if x.dtype.kind != "f" and x.itemsize == 8]
     rules = [check.holds for check in checks] + [tape.record("is exact", k) for k in wide]
-    absent = [x != x for x in row.values() if not x.is_whole and job.missing == "drop"]
-    weights = values.get("weight", 1.0)
+    absent = [x != x for x in job.filled(row).values() if not x.is_whole and job.missing == "drop"]
+    weights = values.get("times", 1.0)
     columns.append(columns[0] if codes is None else _as_readable(codes))
     known: dict[Aggregate, Array] = {}
     dropped = 0

@@ -43,6 +43,10 @@ def reduce_columns(
 
         keys = {name: as_keys(name, column) for name, column in by.items()}
         grouping = group_rows(list(keys.values()))
+        if job.family.indicators:
+            from exactbayes.data.labels import indicator_readers
+
+            readers |= indicator_readers(job.family.indicators, keys)
     size = grouping.size if grouping else 1
 
     def in_numpy(block: slice) -> Totals:
@@ -55,17 +59,17 @@ def reduce_columns(
             for name, column in keys.items()
             if column.null_count
         }
-        values, checks = job.inspect(row, ON_ARRAYS, row | integers)
+        values, checks = job.inspect(row, ON_ARRAYS, integers)
         rules = [c.holds for c in checks] + [~x for x in absent_keys.values()]
         valid = reduce(operator.and_, rules or [np.ones(block.stop - block.start, bool)])
         dropped = 0
         if not valid.all():
             dropped = _count_missing(job, row, absent_keys, valid, first_row + block.start)
-        keep = valid if job.weights is None else valid & (values["weight"] > 0)
+        keep = valid & (values["times"] > 0) if "times" in values else valid
         if not keep.all():
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
-        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("weight"))
+        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("times"))
         return job.reduce(rows, values, dropped)
 
     def compiled(block: slice) -> Totals:
@@ -97,13 +101,26 @@ def reduce_columns(
     return total.map(table, lambda x: x if used.size == size else x[used])
 
 
+def _lacks_all(job: Job, row: dict[str, Array]) -> Array:
+    """Whether a row is empty in every column that is to give its observation."""
+    empty = [np.isnan(row[x]) for x in job.family.observation_columns]
+    return np.all(empty, axis=0) & bool(empty)
+
+
 def _count_missing(
     job: Job, row: dict[str, Array], absent_keys: dict[str, Array], valid: Array, first_row: int
 ) -> int:
     """How many invalid rows may be dropped as missing. Any other invalid row is refused."""
     droppable = np.zeros(valid.size, bool)
     if job.missing == "drop":
-        droppable = reduce(operator.or_, [*map(np.isnan, row.values()), *absent_keys.values()])
+        droppable = reduce(
+            operator.or_,
+            [
+                _lacks_all(job, row) | droppable,
+                *map(np.isnan, job.filled(row).values()),
+                *absent_keys.values(),
+            ],
+        )
     if (refused := ~(valid | droppable)).any():
         k = int(refused.argmax())
         raise job.complaint(

@@ -37,7 +37,9 @@ class Beta(Family):
 
     def density(self) -> Density:
         density = "x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)"
-        return Density(density, "(0, 1)")
+        own = {x: f"{x}**2 * (polygamma(1, {x}) - polygamma(1, a + b))" for x in "ab"}
+        information = own | {"a b": "-a * b * polygamma(1, a + b)"}
+        return Density(density, "(0, 1)", "betatail(a, b, x)", information)
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         """Tibshirani's prior for a + b, flat in ψ(a) − ψ(b), which is orthogonal to it.

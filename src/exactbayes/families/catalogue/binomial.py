@@ -55,7 +55,7 @@ class Bernoulli(BetaRule):
     entries = (Entry("Bernoulli(p)", "Beta", "a + Σx, b + n − Σx", "BetaBinomial", _JEFFREYS),)
 
     def density(self) -> Density:
-        return Density("p**x * (1 - p)**(1 - x)", "0..1")
+        return Density("p**x * (1 - p)**(1 - x)", "0..1", "p * (x < 1)", {"p": "1 / (p * (1 - p))"})
 
     def predictive(self, posterior: BetaPrior, values: Values) -> BetaBinomial:
         return BetaBinomial(1, posterior.a, posterior.b)
@@ -107,4 +107,4 @@ class Binomial(TrialCounts):
 
     def density(self) -> Density:
         density = "binomial(n, x) * p**x * (1 - p)**(n - x)"
-        return Density(density, "0..n")
+        return Density(density, "0..n", "betacdf(x + 1, n - x, p)", {"p": "n / (p * (1 - p))"})

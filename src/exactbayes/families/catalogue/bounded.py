@@ -54,7 +54,7 @@ class Uniform(ConjugateFamily):
     )
 
     def density(self) -> Density:
-        return Density("1 / upper", "(0, upper)")
+        return Density("1 / upper", "(0, upper)", "1 - x / upper")
 
     def reduce(self, rows: Rows, values: Values) -> Extremes:
         return Extremes.reduce(rows, 1.0, values["x"], 0.0)
@@ -129,8 +129,7 @@ class Pareto(GammaRule):
 
     def density(self) -> Density:
         density = "shape * minimum**shape / x**(shape + 1)"
-        # A censored row could lie below an unknown minimum, which the support forbids.
-        return Density(density, "(minimum, inf)", None if self._end else "(minimum / x)**shape")
+        return Density(density, "(minimum, inf)", "(minimum / x)**shape", {"shape": "1"})
 
     def joint_checks(self, values: Values) -> list[Check]:
         rule = "{x} is below the minimum, {minimum}; a Pareto value is at least its minimum"

@@ -44,8 +44,8 @@ class Exponential(_Waiting):
 
     def density(self) -> Density:
         if self.arguments[0].keyword == "rate":
-            return Density("rate * exp(-rate * x)", "(0, inf)", tail="exp(-rate * x)")
-        return Density("exp(-x / scale) / scale", "(0, inf)", tail="exp(-x / scale)")
+            return Density("rate * exp(-rate * x)", "(0, inf)", "exp(-rate * x)", {"rate": "1"})
+        return Density("exp(-x / scale) / scale", "(0, inf)", "exp(-x / scale)", {"scale": "1"})
 
     def log_constant(self, ops: Operations, values: Values) -> Term:
         return ops.log(self._rate_factor(values))
@@ -64,6 +64,11 @@ class GammaRows(GammaRule):
     def jeffreys_formula(self, joint: bool) -> str:
         information = "shape * polygamma(1, shape) - 1" if joint else "polygamma(1, shape)"
         return f"sqrt({information}) / {self.arguments[1].keyword}"
+
+    def _information(self, is_rate: bool) -> dict[str, str]:
+        other = self.arguments[1].keyword
+        own = {"shape": "shape**2 * polygamma(1, shape)", other: "shape"}
+        return own | {f"shape {other}": "-shape" if is_rate else "shape"}
 
     def count(self, values: Values) -> Term:
         return values["shape"]
@@ -100,7 +105,8 @@ class Gamma(_Waiting, GammaRows):
         by_rate = self.arguments[1].keyword == "rate"
         kernel = "rate**shape * exp(-rate * x)" if by_rate else "exp(-x / scale) / scale**shape"
         tail = "gammatail(shape, rate * x)" if by_rate else "gammatail(shape, x / scale)"
-        return Density(f"{kernel} * x**(shape - 1) / gamma(shape)", "(0, inf)", tail)
+        density = f"{kernel} * x**(shape - 1) / gamma(shape)"
+        return Density(density, "(0, inf)", tail, self._information(by_rate))
 
     def log_constant(self, ops: Operations, values: Values) -> Term:
         shape = values["shape"]

@@ -31,7 +31,7 @@ class InverseGamma(GammaRows):
 
     def density(self) -> Density:
         density = "scale**shape * exp(-scale / x) / (x**(shape + 1) * gamma(shape))"
-        return Density(density, "(0, inf)")
+        return Density(density, "(0, inf)", "gammacdf(shape, scale / x)", self._information(True))
 
     @property
     def power(self) -> float:

@@ -23,7 +23,9 @@ class InverseGaussian(GammaRule):
 
     def density(self) -> Density:
         density = "sqrt(shape / (2 * pi * x**3)) * exp(-shape * x * (1 / x - 1 / mu)**2 / 2)"
-        return Density(density, "(0, inf)")
+        near, far = (f"normaltail(sqrt(shape / x) * (x / mu {sign} 1))" for sign in "-+")
+        tail = f"{near} - exp(2 * shape / mu) * {far}"
+        return Density(density, "(0, inf)", tail, {"mu": "shape / mu", "shape": "1 / 2"})
 
     def count(self, values: Values) -> Term:
         return 0.5

@@ -29,7 +29,8 @@ class Laplace(GammaRule):
 
     def density(self) -> Density:
         density = "exp(-abs(x - loc) / scale) / (2 * scale)"
-        return Density(density, "(-inf, inf)")
+        tail = "exp(-max(x - loc, 0) / scale) * (1 - exp(min(x - loc, 0) / scale) / 2)"
+        return Density(density, "(-inf, inf)", tail, {"loc": "1 / scale**2", "scale": "1"})
 
     def exposure(self, ops: Operations, values: Values) -> Term:
         return ops.functions["abs"](values["x"] - values["loc"]) / values["factor"]

@@ -36,7 +36,7 @@ class _Length(GammaRule):
 
     def density(self) -> Density:
         density = f"{self.prefactor} * exp(-x**2 / (2 * scale**2))"
-        return Density(density, "(0, inf)", self._tail())
+        return Density(density, "(0, inf)", self._tail(), {"scale": str(2 * self.dimensions)})
 
     def _tail(self) -> str:
         return f"gammatail({self.dimensions / 2}, x**2 / (2 * scale**2))"

@@ -5,6 +5,8 @@ from typing import ClassVar
 from exactbayes.families.base import Density, Entry, Family, Slot
 from exactbayes.numerics.domains import POSITIVE, REAL
 
+DIGAMMA_OF_2 = "polygamma(0, 2)"
+_LOGISTIC_SPREAD = "(pi**2 + 3) / 9"
 _LOCATION = Slot("loc", "a location", REAL, ("loc", "location"), "alone")
 _SCALE = Slot("factor", "the factor on a scale", POSITIVE, ("scale",), "scaled")
 
@@ -13,10 +15,14 @@ class _LocationScale(Family):
     slots: ClassVar[tuple[Slot, ...]] = (_LOCATION, _SCALE)
     # The density and P(Z > z), for z = (x − loc) / scale.
     standard: ClassVar[tuple[str, str]]
+    # The information about the location, the log of the scale, and both, at a scale of 1.
+    information: ClassVar[tuple[str, str, str]]
 
     def density(self) -> Density:
         density, tail = (text.format(z="((x - loc) / scale)") for text in self.standard)
-        return Density(f"{density} / scale", "(-inf, inf)", tail)
+        loc, scale, both = self.information
+        information = {"loc": f"{loc} / scale**2", "scale": scale, "loc scale": f"{both} / scale"}
+        return Density(f"{density} / scale", "(-inf, inf)", tail, information)
 
     def jeffreys_formula(self, joint: bool) -> str | None:
         return "1 / scale**2" if joint else "1 / scale"
@@ -27,6 +33,7 @@ class Cauchy(_LocationScale):
 
     outcome = Slot("x", "a Cauchy value", REAL)
     standard = "1 / (pi * (1 + {z}**2))", "studenttail(1, {z})"
+    information = "1 / 2", "1 / 2", "0"
     entries = (Entry("Cauchy(m, s)", jeffreys="1/s"),)
 
 
@@ -35,6 +42,7 @@ class Logistic(_LocationScale):
 
     outcome = Slot("x", "a Logistic value", REAL)
     standard = "1 / (4 * cosh({z} / 2)**2)", "logistic(-{z})"
+    information = "1 / 3", _LOGISTIC_SPREAD, "0"
     entries = (Entry("Logistic(m, s)", jeffreys="1/s"),)
 
 
@@ -43,6 +51,7 @@ class Gumbel(_LocationScale):
 
     outcome = Slot("x", "a Gumbel value", REAL)
     standard = "exp(-{z} - exp(-{z}))", "1 - exp(-exp(-{z}))"
+    information = "1", f"{DIGAMMA_OF_2}**2 + pi**2 / 6", f"-{DIGAMMA_OF_2}"
     entries = (Entry("Gumbel(m, s)", jeffreys="1/s"),)
 
 
@@ -56,6 +65,7 @@ class StudentT(_LocationScale):
         " * (1 + {z}**2 / df)**(-(df + 1) / 2)",
         "studenttail(df, {z})",
     )
+    information = "(df + 1) / (df + 3)", "2 * df / (df + 3)", "0"
     entries = (Entry("StudentT(4, m, s)", jeffreys="1/s; an unknown df needs a prior"),)
 
     def jeffreys_formula(self, joint: bool) -> str | None:
@@ -74,7 +84,9 @@ class LogLogistic(Family):
 
     def density(self) -> Density:
         odds = "(x / scale)**shape"
-        return Density(f"shape / x * {odds} / (1 + {odds})**2", "(0, inf)", f"1 / (1 + {odds})")
+        density, tail = f"shape / x * {odds} / (1 + {odds})**2", "logistic(-shape * log(x / scale))"
+        information = {"shape": _LOGISTIC_SPREAD, "scale": "shape**2 / 3"}
+        return Density(density, "(0, inf)", tail, information)
 
     def jeffreys_formula(self, joint: bool) -> str:
         return "1 / scale" if joint else "1 / shape / scale"

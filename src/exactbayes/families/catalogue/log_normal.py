@@ -38,7 +38,7 @@ class LogNormal(Normal):
         density, tail = (
             str(x).replace("(x - mu)", "(log(x) - mu)") for x in (normal.formula, normal.tail)
         )
-        return Density(f"{density} / x", "(0, inf)", tail)
+        return Density(f"{density} / x", "(0, inf)", tail, normal.information)
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         logs = rows.operations.log(values["x"])

@@ -15,7 +15,7 @@ from exactbayes.formulas.tree import Name
 from exactbayes.numerics.domains import COUNT, POSITIVE, Domain
 from exactbayes.numerics.special import log_binomial
 from exactbayes.priors import BetaPrior
-from exactbayes.statistics import Rows, Trials
+from exactbayes.statistics import Rows, Term, Trials
 from exactbayes.statistics.scatter import NegativeBinomialScatter
 
 _FROM_ONE = Domain(
@@ -37,15 +37,20 @@ class Geometric(BetaRule):
     entries = (Entry("Geometric(p)", "Beta", "a + n, b + Σx − n", "BetaGeometric", _JEFFREYS),)
 
     def density(self) -> Density:
-        return Density("p * (1 - p)**(x - 1)", "1..inf", tail="(1 - p)**x")
+        return Density(
+            "p * (1 - p)**(x - 1)", "1..inf", "(1 - p)**x", {"p": "1 / (p**2 * (1 - p))"}
+        )
+
+    def _trials(self, values: Values) -> tuple[Term, Term]:
+        """The successes, and the failures since the row could first be seen."""
+        successes = values.get("observed", 1.0)
+        return successes, values["x"] - values.get("entry", 0.0) - successes
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
-        successes = values.get("observed", 1.0)
-        return Trials.reduce(rows, successes, values["x"] - successes, 0.0)
+        return Trials.reduce(rows, *self._trials(values), 0.0)
 
     def scatter(self, rows: Rows, values: Values) -> NegativeBinomialScatter:
-        successes = values.get("observed", 1.0)
-        return NegativeBinomialScatter.reduce(rows, successes, values["x"] - successes)
+        return NegativeBinomialScatter.reduce(rows, *self._trials(values))
 
     def predictive(self, posterior: BetaPrior, values: Values) -> BetaGeometric:
         return BetaGeometric(posterior.a, posterior.b)
@@ -66,7 +71,7 @@ class NegativeBinomial(BetaRule):
 
     def density(self) -> Density:
         density = "gamma(x + r) / (gamma(r) * factorial(x)) * p**r * (1 - p)**x"
-        return Density(density, "0..inf")
+        return Density(density, "0..inf", "betatail(r, x + 1, p)", {"p": "r / (p**2 * (1 - p))"})
 
     def reduce(self, rows: Rows, values: Values) -> Trials:
         ops, failures, r = rows.operations, values["x"], values["r"]

@@ -35,6 +35,11 @@ _DENSITIES = {
     "variance": "exp(-(x - mu)**2 / (2 * variance)) / sqrt(2 * pi * variance)",
     "precision": "sqrt(precision / (2 * pi)) * exp(-precision * (x - mu)**2 / 2)",
 }
+_INFORMATION = {
+    "sigma": {"mu": "1 / sigma**2", "sigma": "2"},
+    "variance": {"mu": "1 / variance", "variance": "1 / 2"},
+    "precision": {"mu": "precision", "precision": "1 / 2"},
+}
 _SCORES = {
     "sigma": "(x - mu) / sigma",
     "variance": "(x - mu) / sqrt(variance)",
@@ -68,7 +73,8 @@ class Normal(ConjugateFamily):
 
     def density(self) -> Density:
         keyword = self.arguments[1].keyword
-        return Density(_DENSITIES[keyword], "(-inf, inf)", f"normaltail({_SCORES[keyword]})")
+        tail = f"normaltail({_SCORES[keyword]})"
+        return Density(_DENSITIES[keyword], "(-inf, inf)", tail, _INFORMATION[keyword])
 
     def reduce(self, rows: Rows, values: Values) -> Moments | Events:
         ops, (mean, spread) = rows.operations, self.arguments

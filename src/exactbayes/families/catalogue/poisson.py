@@ -34,7 +34,8 @@ class Poisson(GammaRule):
     )
 
     def density(self) -> Density:
-        return Density("rate**x * exp(-rate) / factorial(x)", "0..inf")
+        density = "rate**x * exp(-rate) / factorial(x)"
+        return Density(density, "0..inf", "gammacdf(x + 1, rate)", {"rate": "rate"})
 
     def joint_checks(self, values: Values) -> list[Check]:
         if isinstance(exposure := values["exposure"], float) and exposure > 0:

@@ -44,7 +44,8 @@ class VonMises(ConjugateFamily):
             "cos(x) * cos(mu) + sin(x) * sin(mu)" if self.arguments[0].unknown else "cos(x - mu)"
         )
         density = f"exp(kappa * ({cosine})) / (2 * pi * besseli(0, kappa))"
-        return Density(density, "(-pi, pi)", direction=self.arguments[0].unknown)
+        information = {"mu": "kappa * besseli(1, kappa) / besseli(0, kappa)"}
+        return Density(density, "(-pi, pi)", None, information, direction=self.arguments[0].unknown)
 
     def reduce(self, rows: Rows, values: Values) -> Resultant:
         kappa = values["kappa"]

@@ -7,6 +7,7 @@ from exactbayes.families.base import (
     Slot,
     Values,
 )
+from exactbayes.families.catalogue.location_scale import DIGAMMA_OF_2
 from exactbayes.families.gamma_rule import GammaRule
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
@@ -34,7 +35,12 @@ class Weibull(GammaRule):
 
     def density(self) -> Density:
         density = "shape / scale * (x / scale)**(shape - 1) * exp(-(x / scale)**shape)"
-        return Density(density, "(0, inf)", tail="exp(-(x / scale)**shape)")
+        information = {
+            "shape": f"{DIGAMMA_OF_2}**2 + pi**2 / 6",
+            "scale": "shape**2",
+            "shape scale": f"-{DIGAMMA_OF_2} * shape",
+        }
+        return Density(density, "(0, inf)", "exp(-(x / scale)**shape)", information)
 
     @property
     def power(self) -> float | None:

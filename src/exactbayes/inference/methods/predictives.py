@@ -14,7 +14,7 @@ from exactbayes.families import Family
 from exactbayes.families.base import ConjugateForm, Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import LIMITS
-from exactbayes.formulas.tree import ONE, Name, names_in
+from exactbayes.formulas.tree import ONE, names_in
 from exactbayes.integration.kernels import At, Gap, Kernel, formula_kernel
 from exactbayes.integration.lifetimes import Lifetime
 from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends
@@ -115,7 +115,7 @@ def _of_new_row(
         for role, column in zip(values, columns, strict=True)
     }
     problem = Problem({x: Axis(support.lower, support.upper), **joint.axes}, joint.kernels)
-    subject, masses = f"a new {Name(family.response)}", log_mass.ravel()[group.ravel()]
+    subject, masses = f"a new {family.observation}", log_mass.ravel()[group.ravel()]
     arguments = problem, [x, *parameters], group.ravel(), fixed, masses, subject
     marginal = Marginal(*arguments) if survival is None else Lifetime(survival, *arguments)
     member = np.arange(group.size).reshape(group.shape)

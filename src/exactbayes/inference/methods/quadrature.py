@@ -18,6 +18,7 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import ONE, Expression, names_in, substitute
 from exactbayes.inference.methods.base import Method, Solution
+from exactbayes.inference.methods.design_kernel import DesignKernel
 from exactbayes.inference.methods.predictives import by_integration
 from exactbayes.integration import posterior
 from exactbayes.integration import surrogates as surrogates
@@ -26,6 +27,7 @@ from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
 from exactbayes.integration.nested import Problem
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.design import DesignPrior
 from exactbayes.priors.parsing.factors import numerical_prior
 from exactbayes.priors.parsing.specification import resolve_prior
 from exactbayes.statistics import Rows, Statistics, Term
@@ -40,13 +42,17 @@ class FormulaReducer:
 
     form: Separated
     formulas: Mapping[str, Expression]
+    # The roles that only the prior needs of each row.
+    also: tuple[str, ...] = ()
 
     @property
     def keeps_rows(self) -> bool:
-        return bool(self.form.mixed)
+        return bool(self.form.mixed or self.also)
 
     def reduce(self, rows: Rows, values: Values) -> Summaries:
-        return Summaries.reduce(rows, self.form, {role_name(role): x for role, x in values.items()})
+        return Summaries.reduce(
+            rows, self.form, {role_name(role): x for role, x in values.items()}, self.also
+        )
 
     def named(self, statistics: Summaries) -> dict[str, Term]:
         columns = {role_name(role): formula for role, formula in self.formulas.items()}
@@ -81,7 +87,10 @@ class Quadrature(Method):
 
     @property
     def reducer(self) -> FormulaReducer:
-        return FormulaReducer(self.reading.form, self.family.formulas)
+        form = self.reading.form
+        roles = self.prior.design.roles if isinstance(self.prior, DesignPrior) else ()
+        kept = names_in(*(x for term in form.mixed for x in (term.row, term.mixed)))
+        return FormulaReducer(form, self.family.formulas, tuple(x for x in roles if x not in kept))
 
     def solve(self, statistics: Summaries, evidence: Summaries | None = None) -> "_Integrated":
         if (groups := np.size(statistics.n)) > MOST_GROUPS:
@@ -119,7 +128,10 @@ class _Integrated(Solution):
     def _integral(self) -> posterior.Solution:
         density, reading = self.method.prior.density, self.method.reading
         with np.errstate(all="ignore"):
-            problem = Problem(density.axes, [reading.kernel(self.statistics), *density.kernels()])
+            kernels = [reading.kernel(self.statistics), *density.kernels()]
+            if isinstance(prior := self.method.prior, DesignPrior):
+                kernels.append(DesignKernel(prior.design, self.statistics))
+            problem = Problem(density.axes, kernels)
             return surrogates.solve(problem, np.size(self.statistics.n), reading.innermost)
 
     def _shaped(self, by_group: Array) -> Array:

@@ -18,6 +18,7 @@ from exactbayes.priors.base import ConjugatePrior
 from exactbayes.priors.conjugate.mixture import MixturePrior
 from exactbayes.priors.conjugate.von_mises import around_circle
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.design import DesignJeffreys, DesignPrior
 from exactbayes.priors.parsing.distribution_terms import dist_terms
 
 # A formula, or a function from arrays of the parameters, by name, to the log density.
@@ -76,6 +77,9 @@ def numerical_prior(factors: list[Factor], model: Model) -> DensityPrior:
     from exactbayes.integration.likelihood_kernel import read_likelihood
     from exactbayes.priors.density import NamedFactor, PriorDensity
 
+    if isinstance(design := factors[0], DesignJeffreys):
+        rest = numerical_prior([design.rest], model)
+        return DesignPrior(rest.density, rest.text, rest.innermost, design=design)
     likelihood = model.bound_likelihood  # a family with no numerical route names its priors here
     parts: list[Density] = []
     shown = []

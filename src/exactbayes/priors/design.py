@@ -1,0 +1,109 @@
+"""A Jeffreys prior that depends on the rows' known values: √det Σᵢ uᵢ gᵢ gᵢᵀ over each group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.log_form import LogWriter
+from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.density_prior import DensityPrior
+
+# Among the values given to the prior, how often each row occurs.
+COUNT = "`count"
+
+
+class Term(NamedTuple):
+    weight: Expression
+    vector: tuple[Expression, ...]
+
+
+class Block(NamedTuple):
+    """Unknowns whose information is taken together."""
+
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class DesignJeffreys:
+    """The prior where it depends on the rows' known values. Formulas are in unknowns and roles."""
+
+    blocks: tuple[Block, ...]
+    # The factor that does not.
+    rest: Expression
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        terms = [term for block in self.blocks for term in block.terms]
+        names = names_in(*(x for term in terms for x in (term.weight, *term.vector)))
+        return tuple(name for name in names if name.startswith("`"))
+
+    def __call__(self, at: Mapping[str, Array]) -> Array:
+        """The log density without `rest`, given the roles and `COUNT` too, with rows last."""
+        values, total, count = {"pi": np.pi, **at}, np.zeros(()), at[COUNT]
+        shape = np.broadcast_shapes(*map(np.shape, values.values()))
+
+        def filled(formula: Expression) -> Array:
+            return np.broadcast_to(evaluate(formula, values), shape)
+
+        for block in self.blocks:
+            logs = [filled(LogWriter((), (), False).log(x.weight)) for x in block.terms]
+            logs = [np.where(count > 0, x + np.log(count), -np.inf) for x in logs]
+            vectors = [np.stack([*map(filled, x.vector)], -1) for x in block.terms]
+            total = (
+                total + log_determinant(np.concatenate(logs, -1), np.concatenate(vectors, -2)) / 2
+            )
+        return np.asarray(total)
+
+
+def log_determinant(log_weights: Array, vectors: Array) -> Array:
+    """log det Σᵢ uᵢ gᵢ gᵢᵀ, however unequal the weights. Rows are on the weights' last axis.
+
+    Far from the data one row outweighs the next by more than the floats hold. Gaussian elimination
+    with row pivoting (Peters and Wilkinson, 1970) takes each such scale out in turn, and leaves a
+    matrix whose entries are at most 1.
+    """
+    half, left = log_weights / 2, np.array(vectors, float)
+    total, columns = np.zeros(half.shape[:-1]), []
+    for k in range(left.shape[-1]):
+        column = left[..., k]
+        sizes = half + np.log(np.abs(column))
+        pivot = sizes.argmax(axis=-1)[..., None]
+        top = np.take_along_axis(sizes, pivot, -1)
+        total += 2 * top[..., 0]
+        columns.append(np.sign(column) * np.exp(sizes - top))
+        shares = column / np.take_along_axis(column, pivot, -1)
+        rest = left[..., k + 1 :]
+        rest -= shares[..., None] * np.take_along_axis(rest, pivot[..., None], -2)
+    scaled = np.nan_to_num(np.stack(columns, -1))
+    found = total + np.linalg.slogdet(scaled.swapaxes(-1, -2) @ scaled).logabsdet
+    return np.where(np.isnan(found) & ~np.isnan(half).any(axis=-1), -np.inf, found)
+
+
+@dataclass(frozen=True)
+class DesignPrior(DensityPrior):
+    """`density` is the factor that does not depend on the rows."""
+
+    design: DesignJeffreys = field(kw_only=True)
+
+    def is_proper(self) -> Any:
+        return np.False_
+
+    def why_no_evidence(self) -> str:
+        return "Jeffreys's prior for this model is known only up to a constant"
+
+    def formula(self) -> str:
+        return "from the information of the design"
+
+    def described(self) -> str:
+        return self.formula()
+
+    def as_argument(self, rule: str) -> Any:
+        return rule or "jeffreys"
+
+    def shapes(self, statistics: Any, names: Sequence[str]) -> dict[str, Any]:
+        return dict.fromkeys(names)
