@@ -14,7 +14,7 @@ from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import read_support
 from exactbayes.inference.notation import bind_model
-from exactbayes.integration.kernels import formula_kernel
+from exactbayes.integration.formula_kernel import formula_kernel
 from exactbayes.integration.transforms import Point
 
 ROOT = Path(__file__).parents[2]
@@ -138,9 +138,10 @@ def test_a_default_does_not_cancel_or_overflow(model, log_a, log_b):
             square = either * (trigamma(a) * trigamma(b) - trigamma(a + b) * either)
         expected = float(mp.log(square) / 2)
     logs = {"a": np.array([log_a], float), "b": np.array([log_b], float)}
-    kernel = formula_kernel(default(model), dict.fromkeys(logs, read_support("(0, inf)")))
+    kernel = formula_kernel(default(model), tuple((x, read_support("(0, inf)")) for x in logs))
     with np.errstate(all="ignore"):
-        found, _ = kernel.log({k: Point(np.exp(x), x) for k, x in logs.items()}, np.zeros(1, int))
+        at = {k: Point(np.exp(x), x, 0 * x, np.exp(x)).take(None) for k, x in logs.items()}
+        found = kernel.log(at, np.zeros(1, int), is_checked=False).log[0]
         wide = {k: np.exp(x.astype(np.longdouble)) for k, x in logs.items()}
         plain = evaluate_in_logs(default(model), wide).log
     assert_allclose(found, expected, rtol=1e-14, atol=1e-12)

@@ -24,7 +24,7 @@ def prob_best(
 
     def integrand(owner: Array, z: Array) -> tuple[Array, Array]:
         lines = scale.take(owner)
-        at, stretch = points(lines, z), np.exp(lines.log_stretch(z))
+        at, stretch = points(lines, z), np.exp(lines.log_jacobian(z))
         below, above = profiles.tails(rows[owner, :, None], Points(*(x[:, None] for x in at)))
         worse, better = (below, above) if higher else (above, below)
         log_others = log_of_others(worse, better)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.integration.transforms import Lines
+from exactbayes.integration.transforms import Transform
 from exactbayes.numerics.arrays import Array
 
 # No tail is followed further, so that products of values stay in the range of floats.
@@ -21,7 +21,7 @@ class Points(NamedTuple):
     log_from_upper: Array
 
 
-def position(lines: Lines, x: Array) -> Array:
+def position(lines: Transform, x: Array) -> Array:
     """Where x is on each line, or the nearest place that can be followed."""
     has_low, has_high = np.isfinite(lines.low), np.isfinite(lines.high)
     far = _LOG_LARGEST - np.where(has_low | has_high, 0, np.maximum(np.log(lines.unit), 0))
@@ -29,7 +29,7 @@ def position(lines: Lines, x: Array) -> Array:
     return np.clip(z, np.where(has_low, -np.inf, -far), np.where(has_high, np.inf, far))
 
 
-def points(lines: Lines, z: Array) -> Points:
+def points(lines: Transform, z: Array) -> Points:
     has_low, has_high = np.isfinite(lines.low), np.isfinite(lines.high)
     both, log_span = has_low & has_high, np.log(lines.high - lines.low)
     low = np.where(both, log_span - np.logaddexp(0, -z), np.where(has_low, z, np.inf))

@@ -5,7 +5,7 @@ import numpy as np
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.panels import uncertified
 from exactbayes.decisions.scales import Points, position
-from exactbayes.integration.transforms import Lines
+from exactbayes.integration.transforms import Transform
 from exactbayes.numerics.arrays import Array
 
 # Panels start from these quantiles. Beyond the last tail there is nothing that a float could hold.
@@ -46,16 +46,16 @@ class Profiles:
             power = np.log(tails[:, 1] / tails[:, 0]) / np.log(16)
             self._powers[upper, near] = np.where(tails[:, 0] > 1e-300, power, 0)
 
-    def scale(self, rows: Array) -> Lines:
+    def scale(self, rows: Array) -> Transform:
         """One for each line of arms, shaped to broadcast against a line of values."""
         lower, upper = self.arms.lower[rows].min(axis=1), self.arms.upper[rows].max(axis=1)
         narrowest = rows[np.arange(len(rows)), np.argmin(self.width[rows], axis=1)]
         centre, width = self.median[narrowest], np.minimum(self.width[narrowest], 1e100)
-        return Lines(*(x[:, None] for x in (np.arange(len(rows)), lower, upper, centre, 8 * width)))
+        return Transform(*(x[:, None] for x in (lower, upper, centre, 8 * width)))
 
-    def positions(self, scale: Lines, rows: Array) -> Array:
+    def positions(self, scale: Transform, rows: Array) -> Array:
         """The marks of each line of arms on its scale. One that fell on an end moves inside."""
-        wide = Lines(*(x[..., None] for x in scale))
+        wide = Transform(*(x[..., None] for x in scale))
         z = position(wide, self.marks[rows])
         log_span = np.nan_to_num(np.log(wide.high - wide.low), posinf=0)
         limits = [

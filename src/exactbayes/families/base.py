@@ -170,6 +170,8 @@ class Family(ABC):
     outcome: ClassVar[Slot]
     slots: ClassVar[tuple[Slot, ...]]
     entries: ClassVar[tuple[Entry, ...]] = ()
+    # Whether the observation is an angle.
+    is_circular: ClassVar[bool] = False
 
     response: str
     arguments: tuple[Argument, ...]

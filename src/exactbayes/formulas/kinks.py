@@ -1,6 +1,7 @@
 """The parts of a formula at whose zeros it has a kink, a jump or a pole."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Number, walk
 
@@ -9,8 +10,19 @@ KINKED = {"abs", "min", "max", *COMPARISONS}
 _ELEMENTARY = {"+", "-", "*", "/", "**", "neg", "sqrt", "log", "exp", "abs"}
 
 
-def is_kinked(formula: Expression) -> bool:
-    return any(isinstance(x, Apply) and x.operator in KINKED for x in walk(formula))
+def is_kinked(formula: Expression, but: str = "") -> bool:
+    return any(isinstance(x, Apply) and x.operator in KINKED - {but} for x in walk(formula))
+
+
+def corners(formula: Expression) -> Iterator[tuple[Expression, bool]]:
+    """The parts at whose zeros it is finite but not smooth, and whether it jumps there."""
+    for node in dict.fromkeys(walk(formula)):
+        match node:
+            case Apply("abs", (part,)):
+                yield from ((x, False) for x in (*_vanishing(part), part)[:1])
+            case Apply(operator, operands) if operator in KINKED:
+                for pair in combinations(operands, 2):
+                    yield Apply("-", pair), operator in COMPARISONS
 
 
 def kinks(formula: Expression) -> list[Expression]:

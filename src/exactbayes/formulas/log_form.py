@@ -155,19 +155,13 @@ class LogWriter:
                 return self.value(Apply(operator, tuple(map(self.widened, operands))))
         return node
 
-    def log_size(self, node: Expression) -> Expression:
-        """log |node| where it overflows, so that only its largest term matters."""
-        if isinstance(node, Apply) and node.operator in ("+", "-", "neg"):
-            sizes = [self.log_size(operand) for operand in node.operands]
-            return applied("max", sizes[0], sizes[-1])
-        return self.log(node)
-
     def _varies(self, node: Expression) -> bool:
         return any(name in self.with_logs for name in names_in(node))
 
 
 def _is_exponential(node: Expression) -> bool:
     return isinstance(node, Apply) and (
-        node.operator in ("exp", "cosh", "gamma", "factorial")
+        node.operator in ("exp", "gamma")
+        or EVERY_FUNCTION[node.operator].log is not None
         or (node.operator == "**" and bool(names_in(node.operands[1])))
     )

@@ -1,19 +1,55 @@
-"""Stand a few weighted rows in for many, where the likelihood is smooth in the row.
+"""Gauss-rule compression: a few weighted rows in place of many, where a term is smooth in the row.
 
-A run of sorted values is replaced by its own Gauss rule, whose m nodes sum any polynomial of degree
-2m − 1 exactly. The extremes stay as they are, since they decide the tails of a posterior.
+A run of sorted values is replaced by its own Gauss rule (Golub and Welsch, 1969), whose m nodes sum
+any polynomial of degree 2m − 1 exactly. The extremes stay as they are, since they decide the tails
+of a posterior. There is no bound on the error, so the result is checked against the rows.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from exactbayes.numerics.arrays import Array
+from exactbayes.formulas.tree import Apply, Name, walk
+from exactbayes.integration.rows import Rows
+from exactbayes.integration.terms import Term
+from exactbayes.numerics.arrays import Floats, Indices
 
-_NODES = 6
-_SHORTEST_RUN = 4 * _NODES
+# One rule of each of these sizes is tried on a term that has no peak in the row.
+_LONG_RULES = (12, 24, 48)
 _KEPT_AT_EACH_END = 2
+# Any term is tried with short rules, on this many runs for each doubling of the rank.
+_RUNS_PER_DOUBLING = (2, 8)
+_SHORT_RULE, _SHORTEST_RUN = 6, 24
 
 
-def compressed(x: Array, weight: Array, runs_per_doubling: int) -> tuple[Array, Array]:
+def compressions(rows: Rows, term: Term) -> list[Callable[[], Rows]]:
+    """The ways to shorten a term's rows, from the fewest rows to the most."""
+    if len(term.columns) != 1:
+        return []
+    (name,), longest = term.columns, rows.sizes.max()
+    in_logs = any(Apply("logabs", (Name(name),)) in walk(x) for x in term.plain.parts.values())
+
+    def shortened(method: Callable[..., tuple[Indices, Floats, Floats]], *options: int) -> Rows:
+        group, x, weight = method(rows.group, rows.columns[name], rows.weight, *options)
+        return Rows(group, weight, {name: x}, rows.sizes.size)
+
+    sizes = [x for x in _LONG_RULES if term.is_simple and longest > 3 * x]
+    runs = [x for x in _RUNS_PER_DOUBLING if longest >= 16 * x * _SHORTEST_RUN]
+    return [partial(shortened, one_rule_each, x, in_logs) for x in sizes] + [
+        partial(shortened, _in_runs, x) for x in runs
+    ]
+
+
+def _in_runs(group: Indices, x: Floats, weight: Floats, runs: int) -> tuple[Indices, Floats, Floats]:
+    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    pairs = zip(np.split(x, starts[1:]), np.split(weight, starts[1:]), strict=True)
+    values, weights = zip(*(_short_rules(*pair, runs) for pair in pairs), strict=True)
+    sizes = [len(part) for part in values]
+    return group[starts].repeat(sizes), np.concatenate(values), np.concatenate(weights)
+
+
+def _short_rules(x: Floats, weight: Floats, runs_per_doubling: int) -> tuple[Floats, Floats]:
     """Many short rules, on runs that shrink toward both extremes. `x` is sorted and distinct."""
     ranks = [runs_per_doubling * 2 * _SHORTEST_RUN]
     while ranks[-1] * (1 + 2 / runs_per_doubling) < x.size / 2:
@@ -23,7 +59,7 @@ def compressed(x: Array, weight: Array, runs_per_doubling: int) -> tuple[Array, 
     middle = np.linspace(ranks[-1], x.size - ranks[-1], 9).round().astype(np.intp)
     edges = np.unique(np.r_[ranks, middle, x.size - np.array(ranks)])
     inner = slice(edges[0], edges[-1])
-    nodes, weights = _gauss_rules(x[inner], weight[inner], np.diff(edges), _NODES)
+    nodes, weights = _gauss_rules(x[inner], weight[inner], np.diff(edges), _SHORT_RULE)
     return (
         np.concatenate([x[: inner.start], nodes.ravel(), x[inner.stop :]]),
         np.concatenate([weight[: inner.start], weights.ravel(), weight[inner.stop :]]),
@@ -31,28 +67,28 @@ def compressed(x: Array, weight: Array, runs_per_doubling: int) -> tuple[Array, 
 
 
 def one_rule_each(
-    stratum: Array, x: Array, weight: Array, size: int, in_logs: bool
-) -> tuple[Array, Array, Array]:
-    """One long rule for each stratum that it shortens. Rows are sorted and distinct in each."""
-    counts = np.bincount(stratum)
-    rank = np.arange(x.size) - (np.cumsum(counts) - counts)[stratum]
+    group: Indices, x: Floats, weight: Floats, size: int, in_logs: bool
+) -> tuple[Indices, Floats, Floats]:
+    """One long rule for each group that it shortens. Rows are sorted and distinct in each."""
+    counts = np.bincount(group)
+    rank = np.arange(x.size) - (np.cumsum(counts) - counts)[group]
     lengths = counts - 2 * _KEPT_AT_EACH_END
     long = lengths > 1.5 * size
     inner = (
-        long[stratum] & (rank >= _KEPT_AT_EACH_END) & (rank < (counts - _KEPT_AT_EACH_END)[stratum])
+        long[group] & (rank >= _KEPT_AT_EACH_END) & (rank < (counts - _KEPT_AT_EACH_END)[group])
     )
     if not inner.any():
-        return stratum, x, weight
+        return group, x, weight
     in_logs &= bool(x[inner].min() > 0)
     values = np.log(x[inner]) if in_logs else x[inner]
     nodes, weights = _gauss_rules(values, weight[inner], lengths[long], size)
-    stratum = np.append(stratum[~inner], np.flatnonzero(long).repeat(size))
+    group = np.append(group[~inner], np.flatnonzero(long).repeat(size))
     x = np.append(x[~inner], np.exp(nodes) if in_logs else nodes)
-    order = np.lexsort((x, stratum))
-    return stratum[order], x[order], np.append(weight[~inner], weights)[order]
+    order = np.lexsort((x, group))
+    return group[order], x[order], np.append(weight[~inner], weights)[order]
 
 
-def _gauss_rules(x: Array, weight: Array, lengths: Array, size: int) -> tuple[Array, Array]:
+def _gauss_rules(x: Floats, weight: Floats, lengths: Indices, size: int) -> tuple[Floats, Floats]:
     """Lanczos's recurrence on every run at once, then Golub and Welsch's eigenproblem."""
     starts = np.cumsum(lengths) - lengths
     low, width = x[starts], x[starts + lengths - 1] - x[starts]

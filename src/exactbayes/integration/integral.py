@@ -1,239 +1,219 @@
-"""Integrate along many lines at once.
+"""Adaptive quadrature of exp(g) along many lines at once, by interpolating g.
 
-The log of a posterior is close to a polynomial over a far wider range than the posterior is. So
-each panel interpolates the log, and the cheap interpolant is integrated on smaller parts.
+The log of a posterior is close to a polynomial over a far wider range than the posterior is. So each
+panel interpolates the log at the Lobatto nodes, and the exponential of that cheap interpolant is
+integrated on eight parts of the panel. The error is the panel's mass times the interpolant's error,
+plus the parts' own.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
-from exactbayes.integration.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
-from exactbayes.integration.ends import Verdict
-from exactbayes.integration.samples import LogDensity, by_line, evaluate
-from exactbayes.integration.scan import DEPTH, Scan
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.integration import adaptive
+from exactbayes.integration.adaptive import NODES, TO_SERIES, WEIGHTS, Division, Panels
+from exactbayes.integration.batches import greatest, keys, log_sums, taken
+from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
+from exactbayes.integration.scan import DEPTH, Scan, first_panels
+from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
+
+if TYPE_CHECKING:
+    from exactbayes.integration.nested import Integrand
 
 _TOLERANCE = 2e-10
 # In a marginal, even a panel with little mass is this accurate, so that far quantiles are too.
 _TAIL_TOLERANCE = 1e-4
-_PARTS = 8
-# Few enough that their parts' values stay in cache.
-_PANELS_AT_A_TIME = 256
-# A log this large is mostly rounding, however the formula was arranged.
-_HOPELESS = 1e13
-_MOST_ROUNDS, _MOST_PANELS, _STRIKES = 30, 3000, 3
 # A million rows put thousands of kinks in a posterior, and the errors of their panels add up.
 _KINKED_SHARE = 0.02
-_PART_NODES = ((np.arange(_PARTS)[:, None] + (NODES + 1) / 2) / _PARTS * 2 - 1).ravel()
-_TO_PARTS = TO_SERIES @ legendre.legvander(_PART_NODES, DEGREE).T
+# An interpolant whose error is above this says nothing about the integrand between the nodes.
+_UNRESOLVED = 0.1
+# Roughness below this is noise once that many divisions in a row have failed to lessen it.
+_LARGEST_NOISE, _STRIKES = 1e-3, 3
+# A log this large is mostly rounding, however the formula was arranged.
+_HOPELESS = 1e13
+# A node's value is held to this far below the panel's highest, so that a 0 cannot wreck the rest.
+_DEEPEST_NODE = 500.0
+PARTS = 8
+_MOST_ROUNDS, _MOST_PANELS = 32, 3000
+# Few enough that their parts' values stay in cache.
+_PANELS_AT_A_TIME = 256
+_PART_NODES = ((np.arange(PARTS)[:, None] + (NODES + 1) / 2) / PARTS * 2 - 1).ravel()
+_TO_PARTS = adaptive.interpolation(_PART_NODES)
 # A part's values, to its integral and its last two coefficients.
 _MEASURES = np.column_stack([WEIGHTS, TO_SERIES[:, -2:]])
 
-# For owners and values of θ, the nearest value at which the density has a kink.
-NearestKink = Callable[[Array, Array], Array]
 
+class _Measured(NamedTuple):
+    """For each panel. Logs of masses are as (panel, moment), for the mass and the highest moment."""
 
-class Intervals(NamedTuple):
-    line: Array
-    low: Array
-    high: Array
-
-    def take(self, index: Array | slice) -> "Intervals":
-        return Intervals(*(field[index] for field in self))
-
-    def nodes(self, s: Array = NODES) -> Array:
-        return self.low[:, None] + (self.high - self.low)[:, None] * ((s + 1) / 2)
-
-    def divided(self, count: int) -> "Intervals":
-        return self.cut_at(self.nodes(np.linspace(-1, 1, count + 1)[1:-1]))
-
-    def cut_at(self, inner: Array) -> "Intervals":
-        edges = np.column_stack([self.low, inner, self.high])
-        line = np.repeat(self.line, inner.shape[1] + 1)
-        return Intervals(line, edges[:, :-1].ravel(), edges[:, 1:].ravel())
-
-
-class _Sampled(NamedTuple):
-    g: Array
-    noise: Array
-    # Whether any of a panel's values is unknown.
-    blank: Array
+    log: Floats
+    roughness: Floats
+    noise: Floats
+    typical_noise: Floats
+    strikes: Indices
+    log_mass: Floats
+    # What the interpolant may have got wrong, and what the parts miss of the interpolant.
+    log_error: Floats
+    log_shortfall: Floats
 
 
 class Integral:
-    """By owner: `log_mass`, its relative `error` and `noise`, and a `verdict` on its finiteness."""
+    """By owner: `log_mass`, and its relative `error` and `noise`. Only `is_wanted` owners count."""
 
-    def __init__(
-        self,
-        density: LogDensity,
-        scan: Scan,
-        owners: int,
-        outermost: bool,
-        nearest_kink: NearestKink | None,
-    ) -> None:
-        self._nearest_kink = nearest_kink
-        self.scan, self.owners, self._outermost = scan, owners, outermost
-        self.lines = lines = scan.lines
-        self._accepted: list[tuple[Intervals, Array, Array]] = []
-        # For each order of moment and each line, in units of exp(scan.tops).
-        self._mass, self._error, self._noise = np.zeros((3, *scan.tops.shape))
-        self._refine(density, Intervals(*scan.panels()))
-
-        tops, mass, error = scan.tops[0], self._mass[0], self._error[0]
-        verdict = scan.verdict_inside
-        for (last, end), *_ in scan.ends:
-            height = np.where(end.length > 0, np.exp(last.g - tops), 0)
-            mass, error = mass + height * end.length, error + height * end.error
-            verdict = np.maximum(verdict, end.verdict)
-        self.line_verdict = verdict
-        self.verdict = by_line(np.maximum, verdict, lines.owner, owners, Verdict.FINITE)
-        self.hides_peak = np.bincount(lines.owner, scan.hides_peak, owners) > 0
-        top = by_line(np.maximum, tops, lines.owner, owners, -np.inf)
-        scale = np.nan_to_num(np.exp(tops - top[lines.owner]))
-        noise = np.maximum(self._noise[0], mass * scan.noise)
-        total, error, noise = (
-            np.bincount(lines.owner, scale * x, owners) for x in (mass, error, noise)
+    def __init__(self, found: Scan, integrand: "Integrand", is_wanted: Flags) -> None:
+        self.scan, self.integrand, owners = found, integrand, is_wanted.size
+        samples, is_heavy = found.heavy_samples(is_wanted)
+        self._is_checked = bool(np.any(is_heavy & (samples.noise >= NOTICEABLE_ROUNDING)))
+        # Samples that the search by bounds asked for may have seen what the nodes do not.
+        self._seen = taken(samples, is_heavy) if integrand.searched() else None
+        panels = first_panels(samples, is_heavy)
+        if integrand.has_kinks:
+            panels = panels.cut_at(self._kinks(panels, only_jumps=False)).parts
+        self.panels, measured = adaptive.refine(
+            panels, self._measure, self._is_rough, self._divide, _MOST_ROUNDS
         )
-        self.log_mass = top + np.log(total)
-        self.error, self.noise = (np.where(top > -np.inf, x / total, 0.0) for x in (error, noise))
+        self.logs, self._roughness = measured.log, measured.roughness
 
-    def parts(self) -> tuple[Intervals, Array]:
+        _, last_log, tail = found.ends
+        owner = np.concatenate([found.lines.owner[self.panels.line], *[found.lines.owner] * 2])
+
+        def total(of_panels: Floats, of_tails: Floats) -> Floats:
+            of_tails = np.where(of_tails > 0, last_log + np.log(of_tails), -np.inf)
+            return log_sums(np.concatenate([of_panels, *of_tails]), owner, owners)
+
+        log_mass = measured.log_mass[:, 0]
+        self.log_mass = total(log_mass, tail.length[0])
+        log_error = np.logaddexp(measured.log_error[:, 0], measured.log_shortfall[:, 0])
+        log_noise = log_mass + np.log(measured.typical_noise)
+        self.error, self.noise = (
+            np.where(self.log_mass > -np.inf, np.exp(x - self.log_mass), 0.0)
+            for x in (total(log_error, tail.error[0]), total(log_noise, tail.length[0] * found.top_noise))
+        )
+
+    def parts(self) -> tuple[Panels, Floats]:
         """In order along each line, with the log integrand at each one's nodes."""
-        intervals, *rest = zip(*self._accepted, strict=True)
-        panels = Intervals(*map(np.concatenate, zip(*intervals, strict=True)))
-        order = np.lexsort((panels.low, panels.line))
-        fine = _at_part_nodes(*(np.concatenate(x)[order] for x in rest))
-        return panels.take(order).divided(_PARTS), fine.reshape(-1, NODES.size)
+        edges = self.panels.nodes(np.linspace(-1, 1, PARTS + 1))
+        parts = Panels(self.panels.line.repeat(PARTS), edges[:, :-1].ravel(), edges[:, 1:].ravel())
+        return parts, _capped(self.logs, self._roughness, _TO_PARTS).reshape(-1, NODES.size)
 
-    def _by_line(self, values: Array, line: Array) -> Array:
-        return np.array([np.bincount(line, x, self.scan.count) for x in values])
+    def interpolated(self, s: Floats) -> Floats:
+        """The log integrand at these places in each panel."""
+        return _capped(self.logs, self._roughness, adaptive.interpolation(s))
 
-    def _refine(self, density: LogDensity, panels: Intervals) -> None:
-        spent, strikes = np.zeros(self.scan.count), np.zeros(panels.line.size)
-        inherited = np.empty(0)
-        share = 1 if self._nearest_kink is None else _KINKED_SHARE
-        for remaining in range(_MOST_ROUNDS, -1, -1):
-            line, width = panels.line, panels.high - panels.low
-            g, noise, blank = self._sample(density, panels)
-            roughness = np.abs((g - g[:, :1]) @ TO_SERIES[:, -2:]).sum(axis=1)
-            smooth = roughness < 0.1
-            if inherited.size:
-                # Roughness that splitting does not lessen in any part is noise.
-                stalled = (roughness.reshape(-1, 3) > inherited[:, None] / 4).all(axis=1)
-                strikes = np.repeat(np.where(stalled, strikes + 1, 0), 3)
-            masses, unresolved, highest = self._measured(panels, g, smooth)
-            errors = np.where(smooth, masses, highest * width) * np.where(
-                blank, 1, np.minimum(roughness / 4, 1)
-            )
-            totals = (self._mass + self._by_line(masses, line))[:, line]
+    def _margin(self, panels: Panels) -> Floats:
+        """The end nodes lie this far inside, so that at a jump each is on its own panel's side."""
+        transform = self.scan.lines.transform.take(panels.line)
+        point, log_jacobian = transform.point_and_jacobian(panels.low / 2 + panels.high / 2)
+        margin = 4 * np.spacing(np.abs(point.value)) * np.exp(-log_jacobian)
+        margin += 4 * self.scan.spacing(panels.line, np.maximum(-panels.low, panels.high))
+        return np.fmin(margin, (panels.high - panels.low) / 400)
 
-            rough = (errors > share * _TOLERANCE * totals).any(axis=0)
-            if self._outermost:
-                rough |= (
-                    smooth
-                    & (roughness > _TAIL_TOLERANCE)
-                    & (highest.max(axis=0) > np.exp(7 - DEPTH))
-                )
-            failing = (rough & (roughness > 4 * noise.max(axis=1))) | (
-                unresolved > (_TOLERANCE + noise.max(axis=1)) * totals
-            ).any(axis=0)
-            spent += np.bincount(line, minlength=self.scan.count)
-            failing &= (
-                ~blank
-                & (strikes < _STRIKES)
-                & (spent[line] < _MOST_PANELS / share)
-                & (remaining > 0)
-            )
-            failing &= (self.scan.noise[line] < 0.1) & (np.abs(self.scan.top[line]) < _HOPELESS)
-            failing &= width > 1e3 * np.spacing(np.abs(panels.low))
+    def _kinks(self, panels: Panels, only_jumps: bool) -> Floats:
+        margin = self._margin(panels)
+        return self.integrand.kinks(panels.line, panels.low + margin, panels.high - margin, only_jumps)
 
-            weights = np.exp(g - g.max(axis=1, keepdims=True)) * WEIGHTS
-            typical_noise = (weights * noise).sum(axis=1) / weights.sum(axis=1)
-            for total, part in (
-                (self._mass, masses),
-                (self._error, errors + unresolved),
-                (self._noise, masses * typical_noise),
-            ):
-                total += self._by_line(np.where(failing, 0, part), line)
-            if self._outermost:
-                self._accepted.append((panels.take(~failing), g[~failing], smooth[~failing]))
-            if not failing.any():
-                return
-            panels = self._in_three(panels.take(failing))
-            inherited, strikes = roughness[failing], strikes[failing]
-
-    def _in_three(self, panels: Intervals) -> Intervals:
-        """Cut at kinks where there are any, since no polynomial can follow one."""
-        if self._nearest_kink is None:
+    def _divide(self, panels: Panels) -> Division:
+        """At kinks where there are any, since no polynomial can follow one, and else in three."""
+        if not self.integrand.has_kinks:
             return panels.divided(3)
-        each, thirds = self.lines.take(panels.line[:, None]), panels.nodes(np.array([-1, 1]) / 3)
-        kinks = each.position(self._nearest_kink(each.owner, each.point(thirds).value))
-        margin = 1e-6 * (panels.high - panels.low)[:, None]
-        usable = (kinks > panels.low[:, None] + margin) & (kinks < panels.high[:, None] - margin)
-        usable[:, 1] &= kinks[:, 1] != kinks[:, 0]
-        return panels.cut_at(np.sort(np.where(usable, kinks, thirds), axis=1))
+        kinks, thirds = self._kinks(panels, only_jumps=False), panels.nodes(np.array([-1, 1]) / 3)
+        thirds[~np.isnan(kinks).all(axis=1)] = np.nan
+        return panels.cut_at(np.sort(np.hstack([kinks, thirds]), axis=1))
 
-    def _measured(self, panels: Intervals, g: Array, smooth: Array) -> tuple[Array, Array, Array]:
-        """By order of moment and panel: the mass, what the parts miss of it, and the top height."""
-        tops = np.empty((len(self.scan.orders), smooth.size))
-        measures = np.empty((*tops.shape, 3))
-        for block in blocks(smooth.size, _PANELS_AT_A_TIME):
-            some, fine = panels.take(block), _at_part_nodes(g[block], smooth[block])
-            u = some.nodes(_PART_NODES) if self._outermost else fine
-            levels = self.scan.levels(some.line[:, None], u, fine)
-            tops[:, block] = levels.max(axis=2)
-            levels -= np.maximum(tops[:, block, None], -1e308)
-            of_parts = np.abs(np.exp(levels, out=levels).reshape(-1, NODES.size) @ _MEASURES)
-            measures[:, block] = np.einsum("mpkc->mpc", of_parts.reshape(len(tops), -1, _PARTS, 3))
-        highest = np.exp(self._rescaled(tops, panels.line))
-        scale = highest * (panels.high - panels.low) / (2 * _PARTS)
-        return measures[..., 0] * scale, (measures[..., 1] + measures[..., 2]) * scale / 4, highest
-
-    def _rescaled(self, tops: Array, line: Array) -> Array:
-        """Where panels rise far above the scan's highest point, move the units of every sum."""
-        if not tops.max(initial=0) > 30:
-            return tops
-        excess = np.array([by_line(np.maximum, x, line, self.scan.count, 0) for x in tops])
-        self.scan.tops += excess
-        for total in (self._mass, self._error, self._noise):
-            total *= np.exp(-excess)
-        return tops - excess[:, line]
-
-    def _sample(self, density: LogDensity, panels: Intervals) -> _Sampled:
-        """The log integrand at the nodes, as (panel, node)."""
-        nominal, width = panels.nodes(), (panels.high - panels.low)[:, None]
-        samples = evaluate(density, self.lines, np.repeat(panels.line, NODES.size), nominal.ravel())
-        u, g, noise = (x.reshape(nominal.shape) for x in samples[1:])
-        known = g < np.inf
-        g = np.where(known, g, -np.inf)
-        top = np.maximum(g.max(axis=1, keepdims=True), -1e300)
-        g = np.maximum(g, top - 500 - 4 * width)
+    def _sample(self, panels: Panels) -> tuple[Floats, Floats, Flags]:
+        """The log integrand and its noise as (panel, node), and whether any of it is unknown."""
+        u, width = panels.nodes(), (panels.high - panels.low)[:, None]
+        if has_kinks := self.integrand.has_kinks:
+            inward = self._margin(panels)[:, None] * np.array([1, -1])
+            u[:, [0, -1]] += inward
+        log, noise = self.integrand(panels.line, u, self._is_checked)
+        top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), -1e300)
+        is_unknown = ~(log < np.inf) | ((noise > 1) & (log + np.where(noise < np.inf, noise, 0) > top - DEPTH))
+        log = np.maximum(np.where(is_unknown, top, log), top - _DEEPEST_NODE - 4 * width)
+        if has_kinks:
+            slopes = log @ adaptive.DIFFERENTIATE[:, [0, -1]] * (2 / width)
+            log[:, [0, -1]] -= slopes * inward
         # The nodes themselves are rounded, by as much as the floats near u are spaced.
-        steepness = np.minimum(top - g.min(axis=1, keepdims=True), DEPTH) / width
-        # On the whole line, u near 0 is θ's own distance from the centre, however small.
-        ended = np.isfinite(self.lines.low) | np.isfinite(self.lines.high)
-        spacing = 2e-16 * (np.abs(nominal[:, :1]) + ended[panels.line, None])
-        noise = np.where(g > top - DEPTH, noise, 0) + steepness * spacing
-        if (k := np.flatnonzero((u != nominal).any(axis=1) & (u[:, -1] > u[:, 0]))).size:
-            g[k], left_over = _moved_to_nodes(g[k], u[k], nominal[k])
-            noise[k] += left_over
-        return _Sampled(g, noise, ~known.all(axis=1))
+        steepness = np.minimum(top - log.min(axis=1, keepdims=True), DEPTH) / width
+        noise = np.where((log > top - DEPTH) & ~is_unknown, noise, 0)
+        noise += steepness * self.scan.spacing(panels.line, panels.low)[:, None]
+        return log, noise, is_unknown.any(axis=1)
+
+    def _measure(self, panels: Panels, parents: tuple[_Measured, Indices] | None) -> _Measured:
+        if not panels.line.size:
+            none, pairs = np.empty(0), np.empty((0, 1 + self.scan.is_outer))
+            return _Measured(np.empty((0, NODES.size)), none, none, none, panels.line, pairs, pairs, pairs)
+        log, noise, is_unknown = self._sample(panels)
+        roughness = np.maximum(adaptive.last_terms(log - log[:, :1]), self._mismatch(panels, log))
+        roughness[is_unknown] = np.inf
+        strikes = np.zeros(roughness.size, np.intp)
+        if parents is not None:
+            measured, parent = parents
+            is_better = (roughness < measured.roughness[parent] / 4) | (roughness > _LARGEST_NOISE)
+            has_stalled = np.bincount(parent, is_better)[parent] == 0
+            strikes = np.where(has_stalled, measured.strikes[parent] + 1, 0)
+        levels = log[:, None]
+        if self.scan.is_outer:
+            order = self.scan.highest_moment[self.scan.lines.owner[panels.line]]
+            growth = self.scan.growth(panels.line[:, None], panels.nodes())
+            levels = np.stack([log, log + order[:, None] * growth], axis=1)
+        top, measures = np.empty(levels.shape[:2]), np.empty((*levels.shape[:2], 3))
+        for k in blocks(roughness.size, _PANELS_AT_A_TIME):
+            fine = _capped(levels[k], roughness[k, None], _TO_PARTS)
+            top[k] = fine.max(axis=2)
+            fine -= top[k, :, None]
+            of_parts = np.abs(np.exp(fine, out=fine).reshape(-1, NODES.size) @ _MEASURES)
+            measures[k] = np.einsum("pmkc->pmc", of_parts.reshape(*top[k].shape, PARTS, 3))
+        log_unit = top + np.log((panels.high - panels.low) / (2 * PARTS))[:, None]
+        mass, shortfall = measures[..., 0], (measures[..., 1] + measures[..., 2]) / 4
+        error = np.where(roughness[:, None] < _UNRESOLVED, mass, 2 * PARTS)
+        error *= np.minimum(roughness / 4, 1)[:, None]
+        weights = np.exp(log - top[:, :1]) * WEIGHTS
+        typical = np.einsum("pn,pn->p", weights, noise) / weights.sum(axis=1)
+        typical = np.maximum(typical, np.where(self._is_checked, 0, self.scan.top_noise[panels.line]))
+        logs = (log_unit + np.log(x) for x in (mass, error, shortfall))
+        return _Measured(log, roughness, noise.max(axis=1), typical, strikes, *logs)
+
+    def _mismatch(self, panels: Panels, log: Floats) -> Floats:
+        """How far each interpolant is from the scan's samples inside its panel, beyond their noise."""
+        if (seen := self._seen) is None:
+            return np.zeros(())
+        k = np.searchsorted(keys(panels.line, panels.low), keys(seen.line, seen.u)) - 1
+        inside = np.flatnonzero((k >= 0) & (panels.line[k] == seen.line) & (seen.u < panels.high[k]))
+        k, seen = k[inside], taken(seen, inside)
+        s = 2 * (seen.u - panels.low[k]) / (panels.high - panels.low)[k] - 1
+        gap = seen.log - adaptive.interpolated(log[k], s) - 4 * seen.noise
+        # A sample within rounding of a jump may lie on either side of it.
+        gap[np.abs(s) > 1 - 1e-9] = 0
+        return np.maximum(greatest(gap, k, panels.line.size), 0)
+
+    def _is_rough(self, panels: Panels, measured: _Measured) -> Flags:
+        found, line = self.scan, panels.line
+        owner, share = found.lines.owner[line], _KINKED_SHARE if self.integrand.has_kinks else 1
+        totals = np.column_stack(
+            [log_sums(x, owner, self.integrand.owners)[owner] for x in measured.log_mass.T]
+        )
+        is_rough = (measured.log_error > totals + np.log(share * _TOLERANCE)).any(axis=1)
+        if found.is_outer:
+            is_in_reach = measured.log.max(axis=1) > totals[:, 0] + 7 - self.integrand.depth
+            is_smooth = (measured.roughness < _UNRESOLVED) | (self.integrand.depth > DEPTH)
+            is_rough |= is_in_reach & is_smooth & (measured.roughness > _TAIL_TOLERANCE)
+        is_rough &= measured.roughness > 4 * measured.noise
+        allowed = totals + np.log(_TOLERANCE + measured.noise)[:, None]
+        is_rough |= (measured.log_shortfall > allowed).any(axis=1)
+        if self.integrand.has_kinks:
+            is_rough |= ~np.isnan(self._kinks(panels, only_jumps=True)).all(axis=1)
+        if not np.count_nonzero(is_rough):
+            return is_rough
+        is_rough &= (measured.strikes < _STRIKES) & (np.bincount(line)[line] < _MOST_PANELS / share)
+        # Where nothing is known at any node, smaller panels would learn no more.
+        is_rough &= (measured.roughness < np.inf) | (np.bincount(line, measured.roughness == np.inf)[line] < 30)
+        is_rough &= (found.top_noise[line] < _UNRESOLVED) & (np.abs(found.top[line]) < _HOPELESS)
+        return is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
 
 
-def _at_part_nodes(g: Array, smooth: Array) -> Array:
+def _capped(log: Floats, roughness: Floats, interpolation: Floats) -> Floats:
     """Each panel's interpolant. A rough one may not rise above its own values."""
-    fine = g @ _TO_PARTS
-    return np.minimum(fine, (g.max(axis=1) + 20 * smooth)[:, None], out=fine)
-
-
-def _moved_to_nodes(g: Array, u: Array, nominal: Array) -> tuple[Array, Array]:
-    """Undo the rounding of θ, by the chord's slope and then by the curve's. Also the error left."""
-    shift, half = nominal - u, (nominal[:, -1:] - nominal[:, :1]) / 2
-    by_chord = g + shift * (g[:, -1:] - g[:, :1]) / (u[:, -1:] - u[:, :1])
-    by_curve = g + shift * (by_chord @ DIFFERENTIATE) / half
-    reach = np.abs(shift).max(axis=1, keepdims=True) / half
-    difference = np.abs(by_curve - by_chord).max(axis=1, keepdims=True)
-    return np.where(reach < 1e-3, by_curve, by_chord), difference * np.minimum(300 * reach, 1)
+    fine = (log.reshape(-1, NODES.size) @ interpolation).reshape(*log.shape[:-1], -1)
+    cap = log.max(axis=-1) + np.where(roughness < _UNRESOLVED, 20, 0)
+    return np.asarray(np.minimum(fine, cap[..., None], out=fine))

@@ -1,242 +1,146 @@
-"""A separated log density, bound to each group's statistics, as a function of the parameters."""
+"""A factor of a posterior, as the integrator sees it."""
 
-import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from exactbayes.errors import AccuracyError
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.kinks import is_kinked
-from exactbayes.formulas.log_form import LogWriter, log_name
-from exactbayes.formulas.separation import Product, Separated, separate
-from exactbayes.formulas.support import Support
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in, walk
-from exactbayes.formulas.trigammas import with_trigamma_logs
-from exactbayes.integration.ordered_rows import OrderedRows
-from exactbayes.integration.rows import RowTable
+from exactbayes.formulas.intervals import Interval
+from exactbayes.formulas.log_form import log_name
+from exactbayes.formulas.tree import Expression
+from exactbayes.integration.batches import keys
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Flags, Floats, Indices
 
+# Each name's points. The arrays broadcast to (lines, points on each line).
 At = Mapping[str, Point]
+# Each name's range in each of some boxes. The arrays have the shape (boxes, 1).
+Box = Mapping[str, Interval]
 
-_ROUNDING = 3e-16
-# Beyond this log of a parameter, products of a few such may overflow.
-_WIDE = 60.0
-# Terms this large that cancel are summed again in long double, where their functions allow it.
-_LARGE = 1e6
-_IN_LONG_DOUBLE = {
-    "+",
-    "-",
-    "*",
-    "/",
-    "**",
-    "neg",
-    "exp",
-    "sqrt",
-    "logabs",
-    "log1p",
-    "log1m",
-    "logsum",
-    "loggap",
-}
-# Each pole needs a line of its own, summed over every row, so the cost grows as the square.
-_MOST_POLES = 1000
+# The log density, and its noise, where the log itself has overflowed toward −∞.
+OVERFLOWED = -1e300
+# Between samples, a factor that has no formula is allowed to rise this much, in the log.
+_UNSEEN_RISE = 5.0
 
 
-class Kernel(Protocol):
-    """One factor of a posterior."""
+class Estimate(NamedTuple):
+    """A log density: −∞ only where the density is truly 0, and NaN where nothing is known."""
 
-    def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        """The log at each point, and its rounding error."""
-
-    def limits(self, names: Collection[str]) -> list["Gap"]:
-        """The limits that involve only these parameters."""
-
-    def hints(self, name: str) -> Array:
-        """Where the parameter may peak: a row for each group, or one row for all."""
+    log: Floats
+    # Its error. ∞ means that the density has underflowed, and that `log` is only a ceiling.
+    noise: Floats
 
 
-class Gap(NamedTuple):
+class Bounds(NamedTuple):
+    """On a log density over each box, with the variation that samples of the box may not show."""
+
+    low: Floats
+    high: Floats
+    hidden: Floats
+
+
+class Limit(NamedTuple):
     """The density is 0 unless `formula` reaches the group's `least`."""
 
     formula: Expression
-    least: Array
+    least: Floats
 
-    def holds(self, at: At, group: Array) -> Array:
-        return ~(evaluate(self.formula, named(at)) < self.least.take(group, mode="clip"))
-
-
-class Square(NamedTuple):
-    """Σ w (y − m)² = squares + weight · (centre + offset − m)², for each group."""
-
-    weight: Array
-    centre: Array
-    offset: Array
-    squares: Array
-
-    def bulk(self) -> Array:
-        """The centre, and the rows' spread to either side of it."""
-        spread = np.sqrt(np.nan_to_num(self.squares / self.weight))
-        return self.centre[:, None] + spread[:, None] * np.array([-1, 0, 1])
+    def holds(self, at: At, group: Indices) -> Flags:
+        least = self.least.take(group, mode="clip")[:, None]
+        return ~np.less(evaluate(self.formula, named(at)), least)
 
 
-def named(at: At) -> dict[str, Array]:
-    return {
-        key: x
-        for name, point in at.items()
-        for key, x in zip((name, log_name(name)), point, strict=True)
-    }
+class Kinks:
+    """Places where the density has a corner or a jump, in sets. Each group or owner has one set."""
+
+    def __init__(self, set_of: Indices, places: Floats, are_jumps: bool, by_group: bool) -> None:
+        # A last key, which no search can reach, keeps the array from being empty.
+        self._keys = np.append(np.unique(keys(set_of, places)[np.isfinite(places)]), np.inf)
+        self.are_jumps, self.by_group = are_jumps, by_group
+
+    def between(self, set_of: Indices, low: Floats, high: Floats, most: int) -> Floats:
+        """A row for each interval: its kinks, or `most` of them at even ranks. NaN if none."""
+        start = np.searchsorted(self._keys, keys(set_of, low), "right")[:, None]
+        count = np.searchsorted(self._keys, keys(set_of, high))[:, None] - start
+        rank = start + ((np.arange(most) + 0.5) * count / most).astype(np.intp)
+        return np.where(count > 0, self._keys.take(rank, mode="clip").imag, np.nan)
 
 
-class FormulaKernel:
-    """Statistics have an entry per group, or a single one that serves every group."""
-
-    def __init__(
-        self,
-        form: Separated,
-        writer: LogWriter,
-        sums: Sequence[Array],
-        squares: Sequence[Square],
-        highs: Sequence[Array],
-        rows: RowTable | None,
-    ) -> None:
-        self.form, self.sums, self.squares, self.rows = form, sums, squares, rows
-        self._gaps = [Gap(x.parameter, high) for x, high in zip(form.limits, highs, strict=True)]
-        wide = LogWriter(writer.with_logs, writer.positive, wide=True)
-        nodes = (x for term in form.sums for x in walk(term.parameter) if isinstance(x, Apply))
-        self._extends = not form.mixed and all(x.operator in _IN_LONG_DOUBLE for x in nodes)
-        self._sizes = {term: wide.log_size(term.parameter) for term in form.mixed}
-        self._wide = {
-            x: wide.widened(x)
-            for t in (*form.sums, *form.squares, *form.mixed)
-            for x in (t.parameter, t.mixed)
-        }
-
-    def with_rows(self, rows: RowTable) -> "FormulaKernel":
-        other = copy.copy(self)
-        other.rows = rows
-        return other
-
-    def limits(self, names: Collection[str]) -> list[Gap]:
-        known = {*names, *map(log_name, names)}
-        return [gap for gap in self._gaps if known.issuperset(names_in(gap.formula))]
-
-    def hints(self, name: str) -> Array:
-        found = [
-            square.bulk()
-            for term, square in zip(self.form.squares, self.squares, strict=True)
-            if term.square and Name(name) in term.square
-        ]
-        if self.rows is not None:
-            found += [
-                self.rows.spread_of(row)
-                for owner, row in self.form.locations
-                if Name(name) in (Name(owner), row)
-            ]
-        return np.hstack(found) if found else np.empty((1, 0))
-
-    def _rows_met(self, name: str, test: Callable[[Expression], bool]) -> OrderedRows | None:
-        """The rows that the parameter is subtracted from, if a mixed term passes the test."""
-        met = [row for owner, row in self.form.locations if owner == name]
-        if met and self.rows and self.rows.longest and any(test(x.mixed) for x in self.form.mixed):
-            return self.rows.ordered(met[0])
-        return None
-
-    def kinks(self, name: str) -> OrderedRows | None:
-        return self._rows_met(name, is_kinked)
-
-    def poles(self, name: str) -> Array:
-        """Where the density may be infinite, inside the support: a row for each group."""
-
-        def is_log_distance(node: Expression) -> bool:
-            match node:
-                case Apply("logabs", (Apply("-", sides),)):
-                    return Name(name) in sides
-            return False
-
-        rows = None if self.limits([name]) else self._rows_met(name, is_log_distance)
-        poles = np.empty((1, 0)) if rows is None else rows.padded()
-        if poles.shape[1] > _MOST_POLES:
-            raise AccuracyError(
-                f"the likelihood has a pole or a zero wherever {Name(name)} equals a row, and "
-                f"there are {poles.shape[1]:,} rows; quadrature follows at most {_MOST_POLES:,}. "
-                "Use fewer rows, or a likelihood that is smooth there."
-            )
-        return poles
-
-    def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        values = named(at)
-        far = np.logical_or.reduce([np.abs(point.log) > _WIDE for point in at.values()])
-        total, bulk = np.zeros(group.size), np.zeros(group.size)
-        for wide in (False, True):
-            if (k := np.flatnonzero(far == wide)).size:
-                part = (
-                    values if k.size == group.size else {name: x[k] for name, x in values.items()}
-                )
-                terms = self._terms(part, group[k], wide)
-                total[k], bulk[k] = sum(terms), sum(map(np.abs, terms))
-        if self._extends and (k := np.flatnonzero(~far & (bulk > _LARGE + 4 * np.abs(total)))).size:
-            exact = {name: Point.at(x.value[k].astype(np.longdouble)) for name, x in at.items()}
-            total[k] = sum(self._terms(named(exact), group[k], wide=False))
-        for gap in self._gaps:
-            total[~gap.holds(at, group)] = -np.inf
-        return total, _ROUNDING * np.where(np.isfinite(total), bulk, 0)
-
-    def _terms(self, values: dict[str, Array], group: Array, wide: bool) -> list[Array]:
-        def times(term: Product, statistic: Array) -> Array:
-            factor = evaluate(self._wide[term.parameter] if wide else term.parameter, values)
-            product = statistic * factor
-            return product if statistic.all() else np.where(statistic == 0, 0.0, product)
-
-        terms = [
-            times(x, total.take(group, mode="clip"))
-            for x, total in zip(self.form.sums, self.sums, strict=True)
-        ]
-        for term, square in zip(self.form.squares, self.squares, strict=True):
-            weight, centre, offset, squares = (x.take(group, mode="clip") for x in square)
-            distance = (centre - evaluate(term.square[1] if term.square else ONE, values)) + offset
-            terms.append(
-                times(term, squares + np.where(weight == 0, 0.0, weight * distance * distance))
-            )
-        if self.rows is None:
-            return terms
-        for term in self.form.mixed:
-            mixed = self._wide[term.mixed] if wide else term.mixed
-            terms.append(times(term, self.rows.total(term.row, mixed, values, group)))
-            if wide:
-                self._mend_overflow(terms[-1], self.rows, term, values, group)
-        return terms
-
-    def _mend_overflow(
-        self, product: Array, rows: RowTable, term: Product, values: dict[str, Array], group: Array
-    ) -> None:
-        """In b · log(1 − x**a), the first factor may overflow just as the second underflows."""
-        match self._wide[term.mixed]:
-            case Apply("logsum" | "loggap" as kind, (Number(0), t) | (t, Number(0))) as mixed:
-                factor = np.broadcast_to(evaluate(self._wide[term.parameter], values), group.shape)
-                if (k := np.flatnonzero(np.isinf(factor))).size:
-                    sign = ONE if kind == "logsum" else Apply("sign", (t,))
-                    size = Apply("magnified", (self._sizes[term], mixed, t))
-                    at = {name: x[k] for name, x in values.items()}
-                    total = rows.total(term.row, Apply("*", (sign, size)), at, group[k])
-                    product[k] = np.sign(factor[k]) * total
+def named(at: At) -> dict[str, Floats]:
+    """The values and logs, under the names that formulas give them."""
+    return {name: x.value for name, x in at.items()} | {log_name(k): x.log for k, x in at.items()}
 
 
-def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) -> LogWriter:
-    with_logs, positive = (
-        {name for name, x in ranges.items() if x.lower >= 0} for ranges in (parameters, known)
-    )
-    return LogWriter(with_logs, positive, wide=False)
+def flattened(values: Mapping[str, Floats], group: Indices) -> tuple[dict[str, Floats], Indices]:
+    """For a factor that takes one flat array of points. The group keeps the points' shape."""
+    by_point, *arrays = np.broadcast_arrays(group[:, None], *values.values())
+    return dict(zip(values, map(np.ravel, arrays), strict=True)), by_point
 
 
-def formula_kernel(density: Expression, parameters: Mapping[str, Support]) -> FormulaKernel:
-    """The kernel of a formula that involves no rows."""
-    writer = writer_for(parameters, {})
-    # A likelihood is not rewritten so, because saved statistics are named by its terms.
-    form = separate(with_trigamma_logs(density, writer.never_negative), parameters, writer)
-    sums, highs = (
-        [np.atleast_1d(evaluate(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
-    )
-    return FormulaKernel(form, writer, sums, (), highs, None)
+class Kernel(ABC):
+    """A factor that has no formula needs only `log`. It is taken to be smooth between its hints."""
+
+    @abstractmethod
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        """`group` has an entry for each line. `is_checked` asks for cancellation to be tracked."""
+
+    @property
+    def multimodal(self) -> frozenset[str]:
+        """The parameters in which it may have peaks that only a search by bounds would find."""
+        return frozenset()
+
+    @property
+    def log_constant(self) -> Floats:
+        """What `log` leaves out, for each group or for all."""
+        return np.zeros(1)
+
+    @property
+    def rows(self) -> Indices:
+        """How many rows each group's value is summed over, or one number for all."""
+        return np.zeros(1, np.intp)
+
+    def involves(self, name: str) -> bool:
+        return True
+
+    def is_smooth_in(self, name: str) -> bool:
+        """Whether it is analytic in the parameter and has no limit, and at most one peak."""
+        return True
+
+    def hints(self, name: str) -> Floats:
+        """Where the parameter may peak: a row for each group, or one row for all. NaN pads."""
+        return np.empty((1, 0))
+
+    def poles(self, name: str) -> Floats:
+        """Where the density may be infinite, in the same form."""
+        return np.empty((1, 0))
+
+    def limits(self, names: Collection[str]) -> list[Limit]:
+        """The limits that involve only these parameters."""
+        return []
+
+    def kinks(self, name: str, fixed: At, group: Indices) -> list[Kinks]:
+        return []
+
+    def compressed(self) -> Iterator[Self]:
+        """Cheaper kernels that may be as good as equal to this one, the cheapest first."""
+        return iter(())
+
+    def bounds(self, box: Box, group: Indices) -> Bounds:
+        """From samples at the corners, at the middle and at the hints.
+
+        A box in which no sample is known is left to the test of the tails.
+        """
+        places = {}
+        for name, (low, high) in box.items():
+            if self.involves(name):
+                hints = self.hints(name).take(group, axis=0, mode="clip")
+                places[name] = np.hstack([low, (low + high) / 2, high, hints.clip(low, high)])
+        if not places:
+            return Bounds(np.zeros(()), np.zeros(()), np.zeros(()))
+        grid = np.meshgrid(*(np.arange(x.shape[1]) for x in places.values()))
+        at = {name: Point.at(places[name][:, k.ravel()]) for name, k in zip(places, grid, strict=True)}
+        log, noise = self.log(at, group, is_checked=False)
+        low = np.fmax(log - noise, -np.inf).min(axis=1)
+        return Bounds(low, np.fmax(log, -np.inf).max(axis=1) + _UNSEEN_RISE, np.zeros(()))

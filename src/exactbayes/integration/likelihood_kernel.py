@@ -13,8 +13,8 @@ from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
-from exactbayes.integration.kernels import FormulaKernel, Square, writer_for
-from exactbayes.integration.rows import RowTable
+from exactbayes.integration.formula_kernel import FormulaKernel, writer_for
+from exactbayes.integration.terms import Terms, terms_of
 from exactbayes.statistics.summaries import KeptRows, Summaries
 
 # A parameter inside any other function cannot be integrated out in closed form.
@@ -24,28 +24,16 @@ _SEPARABLE = {*ARITHMETIC, "exp", "expm1", "sqrt"}
 @dataclass(frozen=True)
 class Reading:
     form: Separated
-    writer: LogWriter
+    terms: Terms
     # The parameter to integrate first, if one enters simply.
     innermost: str | None
 
     def kernel(self, statistics: Summaries) -> FormulaKernel:
-        groups = np.size(statistics.n)
-        rows = RowTable(*_in_order(statistics.kept), groups) if self.form.mixed else None
-        squares = [
-            Square(*np.atleast_1d(m.weight, m.centre, m.offset, m.squares))
-            for m in statistics.squares
-        ]
-        highs = [
-            np.atleast_1d(np.where(statistics.n > 0, high, -np.inf)) for high in statistics.highs
-        ]
-        return FormulaKernel(
-            self.form,
-            self.writer,
-            [np.atleast_1d(x) for x in statistics.sums],
-            squares,
-            highs,
-            rows,
-        )
+        squares = [np.atleast_1d(x.weight, x.centre, x.offset, x.squares) for x in statistics.squares]
+        highs = [np.atleast_1d(np.where(statistics.n > 0, x, -np.inf)) for x in statistics.highs]
+        sums = [np.atleast_1d(x) for x in statistics.sums]
+        kept = _in_one_chunk(statistics.kept) if self.form.mixed else None
+        return FormulaKernel(self.form, self.terms, sums, squares, highs, kept, np.size(statistics.n))
 
 
 def fixed_ends(likelihood: Likelihood) -> Support:
@@ -102,24 +90,10 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
             "can be integrated out. Quadrature takes two such parameters at most. Fix one at a "
             "known value, or use MCMC, as in PyMC, NumPyro or Stan."
         )
-    return Reading(form, writer, simple[-1] if simple else None)
+    return Reading(form, terms_of(form, likelihood.names, writer), simple[-1] if simple else None)
 
 
-def _in_order(chunks: tuple[KeptRows, ...]) -> KeptRows:
-    """One chunk, sorted by group. With one column, sorted by it too, and with ties joined."""
-    group, weight = (np.concatenate(x) for x in zip(*(chunk[:2] for chunk in chunks), strict=True))
-    columns = {
-        name: np.concatenate([chunk.columns[name] for chunk in chunks])
-        for name in chunks[0].columns
-    }
-    if len(columns) != 1 or not group.size:
-        order = np.argsort(group, kind="stable")
-        return KeptRows(
-            group[order], weight[order], {name: x[order] for name, x in columns.items()}
-        )
-    ((name, x),) = columns.items()
-    order = np.argsort(x)
-    order = order[np.argsort(group[order], kind="stable")]
-    group, x = group[order], x[order]
-    starts = np.flatnonzero(np.r_[True, (group[1:] != group[:-1]) | (x[1:] != x[:-1])])
-    return KeptRows(group[starts], np.add.reduceat(weight[order], starts), {name: x[starts]})
+def _in_one_chunk(chunks: tuple[KeptRows, ...]) -> KeptRows:
+    columns = {name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns}
+    group, weight = np.concatenate([x.group for x in chunks]), np.concatenate([x.weight for x in chunks])
+    return KeptRows(group, weight, columns)

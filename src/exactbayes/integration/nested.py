@@ -1,149 +1,305 @@
-"""Integrate a product of kernels over its parameters, one inside another."""
+"""Iterated integration: the integrand of one parameter is itself an integral over the others.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+An inner integral is first found by a scan and adaptive panels. Where it proves to be smooth and to
+have one peak, the peak is remembered, and later integrals between two such start from it and need
+only the trapezoid rule.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from exactbayes.errors import show_number
-from exactbayes.formulas.tree import Expression, Name, names_in
+from exactbayes.errors import AccuracyError, listed
+from exactbayes.formulas.tree import Name
 from exactbayes.integration import progress
-from exactbayes.integration.boundaries import Sections
-from exactbayes.integration.ends import Verdict
+from exactbayes.integration.batches import greatest, joined, keys, taken
+from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
 from exactbayes.integration.integral import Integral
-from exactbayes.integration.kernels import At, FormulaKernel, Kernel
-from exactbayes.integration.ordered_rows import OrderedRows
+from exactbayes.integration.kernels import OVERFLOWED, Estimate, Kinks
+from exactbayes.integration.problem import Problem, Sections
 from exactbayes.integration.scan import Scan
-from exactbayes.integration.transforms import Point, split
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.integration.tails import Verdict
+from exactbayes.integration.transforms import Lines, Point
+from exactbayes.integration.trapezoid import Peaks, trapezoid
+from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
 
-_INNER_INTEGRALS = 2000
-# An inner integral can look infinite only because its scale has left the floats, as that of log s
-# does in a Weibull when the shape is e⁻⁵⁰. A true divergence shows at ordinary values too.
-_ORDINARY_LOG = 14.0
-_SMALL_SPREAD = 1e-3
-
-
-class Axis(NamedTuple):
-    low: float
-    high: float
-    # Where the density has a pole, a kink or a jump.
-    cuts: tuple[float, ...] = ()
-    # Formulas of this parameter and others, at whose zeros it has one too.
-    kinks: tuple[Expression, ...] = ()
-    # The cuts and ends that only the prior makes, and beside which it stays bounded.
-    gentle: tuple[float, ...] = ()
+# By the number of names that are left, so that memory stays bounded.
+_INTEGRALS_AT_A_TIME = {1: 4000, 2: 100}
+_POINTS_AT_A_TIME = 1 << 15
+_KINKS_AT_A_TIME = 8
+# For each outermost integral. Three unknowns take a tenth of this.
+_MOST_EVALUATIONS = 4e7
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    axes: Mapping[str, Axis]
-    # The likelihood, if there is one, comes first.
-    kernels: Sequence[Kernel]
+class Work:
+    """A count of evaluations, which all the levels of one integration share."""
 
-    def log_density(self, rest: Sequence[str], at: At, group: Array) -> tuple[Array, Array]:
-        """With the names in `rest` integrated out: +inf where that diverges, NaN if unknown."""
-        if not rest:
-            progress.tick(group.size)
-            logs, noises = zip(*(kernel.log(at, group) for kernel in self.kernels), strict=True)
-            impossible = np.logical_or.reduce([log == -np.inf for log in logs])
-            return np.where(impossible, -np.inf, sum(logs)), sum(noises)
-        log, noise = np.empty(group.size), np.empty(group.size)
-        for block in blocks(group.size, _INNER_INTEGRALS if len(rest) == 1 else 30):
-            fixed = {name: point.take(block) for name, point in at.items()}
-            inner = self.integrate(rest, fixed, group[block], outermost=False)
-            ordinary = np.logical_and.reduce(
-                [(np.abs(x.log) < _ORDINARY_LOG) | (x.log == -np.inf) for x in fixed.values()]
+    def __init__(self, integrals: int) -> None:
+        self._left = _MOST_EVALUATIONS * (1 + integrals / 20)
+
+    def spend(self, evaluations: int, problem: Problem) -> None:
+        progress.tick(evaluations)
+        self._left -= evaluations
+        if self._left < 0:
+            raise AccuracyError(
+                f"the density of {listed([str(Name(x)) for x in problem.axes])} has more fine "
+                "structure than quadrature can follow. Narrow the ranges, or use priors that rule "
+                "out very small scales."
             )
-            diverges = (inner.verdict == Verdict.INFINITE) & ordinary
-            # A peak too narrow for floats may hide any mass, unless the log is huge beside that.
-            known = (inner.verdict == Verdict.FINITE) & (
-                (inner.error < 0.1) | (np.abs(inner.log_mass) > 1e9)
-            )
-            log[block] = np.where(known, inner.log_mass, np.where(diverges, np.inf, np.nan))
-            noise[block] = np.nan_to_num(inner.noise + inner.error, nan=np.inf)
-        return log, noise
-
-    def integrate(self, names: Sequence[str], fixed: At, group: Array, outermost: bool) -> Integral:
-        """An integral for each entry of `group`, over names[0] outside the other names."""
-        name, rest = names[0], names[1:]
-        density = partial(self._along, name, rest, fixed, group)
-        offered = [kernel.hints(name).take(group, axis=0, mode="clip") for kernel in self.kernels]
-        centre, unit = _centre_and_unit(offered, group.size)
-        axis = self.axes[name]
-        low, high = np.full(group.size, axis.low), np.full(group.size, axis.high)
-        sections = Sections(name, fixed, group, low, high, centre, unit)
-        bends = (x for x in axis.kinks if {*fixed, name}.issuperset(names_in(x)))
-        cuts = np.hstack([np.tile(axis.cuts, (group.size, 1)), *map(sections.crossings, bends)])
-        for gap in (gap for kernel in self.kernels for gap in kernel.limits([*fixed, name])):
-            sections = sections.narrowed(gap, cuts)
-        low, high, kinks = sections.low, sections.high, None
-        if isinstance(likelihood := self.kernels[0], FormulaKernel):
-            cuts = np.hstack([cuts, likelihood.poles(name).take(group, axis=0, mode="clip")])
-            kinks = likelihood.kinks(name)
-        if rest and (rows := offered[0]).size:
-            # At a row's own value the inner integral may diverge, and yet leave a mere pole.
-            owner, k = np.nonzero((rows > low[:, None]) & (rows < high[:, None]))
-            poles = np.full(rows.shape, np.nan)
-            finite = density(Point.at(rows[owner, k]), owner)[0] < np.inf
-            poles[owner, k] = np.where(finite, np.nan, rows[owner, k])
-            cuts = np.hstack([cuts, poles])
-        nearest = None if kinks is None else partial(_nearest_row, kinks, group)
-        lines = split(low, high, cuts, centre, unit)
-        scan = Scan(density, lines, np.hstack(offered), outermost, axis.gentle)
-        return Integral(density, scan, group.size, outermost, nearest)
-
-    def _along(
-        self, name: str, rest: Sequence[str], fixed: At, group: Array, point: Point, owner: Array
-    ) -> tuple[Array, Array]:
-        at = {other: value.take(owner) for other, value in fixed.items()}
-        return self.log_density(rest, {**at, name: point}, group[owner])
-
-    def symptom(
-        self, names: Sequence[str], fixed: At, integral: Integral, owner: int, group: int
-    ) -> str:
-        """Where and how the mass of an integral with the verdict INFINITE is infinite."""
-        scan, shown = integral.scan, Name(names[0])
-        line = np.flatnonzero(
-            (integral.lines.owner == owner) & (integral.line_verdict == Verdict.INFINITE)
-        )[0]
-        if not scan.infinite_inside[line]:
-            side = 0 if scan.ends[0][0][1].verdict[line] == Verdict.INFINITE else 1
-            end, place = scan.ends[side][0][1], integral.lines[1 + side][line]
-            behaviour = _behaviour(shown, place, end.slope[line], end.straight[line])
-            return f"{behaviour} as {shown} → {_show(place)}"
-        point = integral.lines.take([line]).point(scan.first_infinite[[line]])
-        if len(names) == 1:
-            return f"is infinite at {shown} = {point.value[0]:.6g}"
-        at = {**fixed, names[0]: point}
-        inner = self.integrate(names[1:], at, np.array([group]), outermost=False)
-        return f"{self.symptom(names[1:], at, inner, 0, group)} when {shown} = {point.value[0]:.3g}"
 
 
-def _centre_and_unit(offered: Sequence[Array], count: int) -> tuple[Array, Array]:
-    """From the first kernel that has hints. Rows on a tiny scale would all fall at u = 0."""
-    if (hints := next((x for x in offered if x.size), None)) is None:
-        return np.zeros(count), np.ones(count)
-    hints = np.sort(hints, axis=1)
-    spread = np.fmax.reduce(hints, axis=1) - hints[:, 0]
-    centre = np.nan_to_num(hints[:, hints.shape[1] // 2])
-    return centre, np.where((spread > 0) & (spread < _SMALL_SPREAD), spread, 1.0)
+class Integrand:
+    """Batches of sections, each along its own first name. Owners are numbered through them all."""
+
+    def __init__(self, problem: Problem, batches: Sequence[Sections], work: Work) -> None:
+        self.problem, self.batches, self.work, self.depth = problem, batches, work, problem.depth
+        self._first_owner = np.cumsum([0, *(x.group.size for x in batches)])
+        self.owners, self.is_innermost = int(self._first_owner[-1]), len(batches[0].names) == 1
+        self._own_lines = [problem.lines(x, self._poles(x)) for x in batches]
+        self._first_line = np.cumsum([0, *(x.owner.size for x in self._own_lines)])
+        owners = (x.owner + first for x, first in zip(self._own_lines, self._first_owner, strict=False))
+        self.lines = Lines(np.concatenate([*owners]), joined([x.transform for x in self._own_lines]))
+        # Where the inner integrals have been found: sorted keys of (line, u), peaks and noise.
+        self._memory = keys(np.empty(0, np.intp), np.empty(0))
+        self._peaks, self._noise = Peaks(np.empty(0), np.empty(0), np.empty(0, np.intp)), np.empty(0)
+        self._highest = np.full((2, self.owners), [[-np.inf], [0.0]])
+
+    def _poles(self, sections: Sections) -> Floats | None:
+        """At a row's own value the inner integral may diverge, and yet leave a mere pole."""
+        name, likelihood = sections.names[0], self.problem.kernels[0]
+        if self.is_innermost or not (rows := likelihood.hints(name)).size:
+            return None
+        rows = rows.take(sections.group, axis=0, mode="clip")
+        if name not in likelihood.multimodal:  # Then it can only if all the rows are equal.
+            rows = np.where((rows == rows[:, :1]).all(axis=1, keepdims=True), rows[:, :1], np.nan)
+        whole = self.problem.layout(name).whole.take(sections.group[:, None])
+        owner, k = np.nonzero((rows > whole.low) & (rows < whole.high))
+        if not owner.size:
+            return None
+        inner = sections.inner(owner, Point.at(rows[owner, k, None]))
+        is_finite = integrate(self.problem, [inner], self.work, only_verdicts=True).log < np.inf
+        poles = np.full(rows.shape, np.nan)
+        poles[owner, k] = np.where(is_finite, np.nan, rows[owner, k])
+        return None if is_finite.all() else poles
+
+    def _by_batch(self, line: Indices) -> Iterator[tuple[int, slice, Indices]]:
+        """Each batch that has some of these lines: where they are in `line`, and in the batch."""
+        edges = np.searchsorted(line, self._first_line).tolist()
+        for k in range(len(self.batches)):
+            if edges[k] < edges[k + 1]:
+                yield k, (some := slice(edges[k], edges[k + 1])), line[some] - self._first_line[k]
+
+    def name_of(self, owner: int) -> str:
+        return self.batches[np.searchsorted(self._first_owner, owner, "right") - 1].names[0]
+
+    def hints(self) -> Floats:
+        rows = []
+        for sections, (owner, transform) in zip(self.batches, self._own_lines, strict=True):
+            hints = self.problem.layout(sections.names[0]).hints[sections.group[owner]]
+            rows.append(transform.take(np.arange(owner.size)[:, None]).position(hints))
+        found = np.full((self.lines.owner.size, max(x.shape[1] for x in rows)), np.nan)
+        for first, u in zip(self._first_line, rows, strict=False):
+            found[first : first + len(u), : u.shape[1]] = u
+        return found
+
+    def searched(self) -> tuple[Indices, Floats] | None:
+        return self._searched
+
+    @cached_property
+    def _searched(self) -> tuple[Indices, Floats] | None:
+        if (regions := self.problem.regions) is None:
+            return None
+        lines, places = [np.empty(0, np.intp)], [np.empty(0)]
+        for k, sections in enumerate(self.batches):
+            owner, transform = self._own_lines[k]
+            if sections.names[0] in regions.names and owner.size:
+                fixed = {name: x.value for name, x in sections.fixed.items()}
+                section, value = regions.sides(sections.names[0], fixed, sections.group)
+                line = np.searchsorted(keys(owner, transform.low), keys(section, value)) - 1
+                u = transform.take(line).position(value)
+                is_inside = (line >= 0) & (owner[line] == section) & np.isfinite(u)
+                lines.append(line[is_inside] + self._first_line[k])
+                places.append(u[is_inside])
+        return np.concatenate(lines), np.concatenate(places)
+
+    def is_bounded_at_ends(self) -> Flags:
+        found = [
+            np.isin([lines.transform.low, lines.transform.high], self.problem.axes[x.names[0]].bounded_at)
+            for x, lines in zip(self.batches, self._own_lines, strict=True)
+        ]
+        return np.hstack(found)
+
+    @cached_property
+    def is_smooth(self) -> Flags:
+        """For each owner, whether it is one line on which the trapezoid rule may be tried."""
+        smooth = [self.is_innermost and self.problem.layout(x.names[0]).is_smooth for x in self.batches]
+        return np.repeat(smooth, np.diff(self._first_owner))
+
+    @cached_property
+    def _kinks(self) -> list[list[Kinks]]:
+        return [
+            [x for kernel in self.problem.kernels for x in kernel.kinks(names[0], fixed, group)]
+            for names, fixed, group, _ in self.batches
+        ]
+
+    @property
+    def has_kinks(self) -> bool:
+        return any(self._kinks)
+
+    def kinks(self, line: Indices, low: Floats, high: Floats, only_jumps: bool) -> Floats:
+        found = np.full((line.size, _KINKS_AT_A_TIME * max(map(len, self._kinks))), np.nan)
+        for k, some, own in self._by_batch(line):
+            owner, transform = self._own_lines[k].owner[own], self._own_lines[k].transform.take(own[:, None])
+            ends = transform.point(np.column_stack([low[some], high[some]])).value.T
+            for position, kinks in enumerate(self._kinks[k]):
+                if kinks.are_jumps or not only_jumps:
+                    set_of = self.batches[k].group[owner] if kinks.by_group else owner
+                    places = kinks.between(set_of, *ends, _KINKS_AT_A_TIME)
+                    found[some, position :: max(map(len, self._kinks))] = transform.position(places)
+        found[~((found > low[:, None]) & (found < high[:, None]))] = np.nan
+        return np.sort(found, axis=1)
+
+    def __call__(self, line: Indices, u: Floats, is_checked: bool) -> Estimate:
+        found = Estimate(np.empty(u.shape), np.empty(u.shape))
+        size = _POINTS_AT_A_TIME if self.is_innermost else _INTEGRALS_AT_A_TIME[len(self.batches[0].names) - 1]
+        for k in blocks(line.size, max(size // u.shape[1], 1)):
+            (self._density if self.is_innermost else self._marginal)(line[k], u[k], is_checked, taken(found, k))
+        return found
+
+    def _points(self, line: Indices, u: Floats) -> Iterator[tuple[slice, Sections, Indices, Point, Floats]]:
+        for k, some, own in self._by_batch(line):
+            owner, transform = self._own_lines[k]
+            point, log_jacobian = transform.take(own[:, None]).point_and_jacobian(u[some])
+            yield some, self.batches[k], owner[own], point, log_jacobian
+
+    def _density(self, line: Indices, u: Floats, is_checked: bool, result: Estimate) -> None:
+        self.work.spend(u.size, self.problem)
+        for some, sections, owner, point, log_jacobian in self._points(line, u):
+            at, group = sections.at(owner, point), sections.group[owner]
+            log, noise = self.problem.log_density(at, group, is_checked)
+            result.log[some] = log + log_jacobian
+            result.noise[some] = noise + 2e-16 * np.abs(log_jacobian)
+
+    def inner_sections(self, line: Indices, u: Floats) -> tuple[list[Sections], Floats]:
+        """One for each point, with the log of the Jacobian there."""
+        points = list(self._points(line, u))
+        batches = [sections.inner(owner, point) for _, sections, owner, point, _ in points]
+        return batches, np.concatenate([x[-1].ravel() for x in points])
+
+    def _marginal(self, line: Indices, u: Floats, is_checked: bool, result: Estimate) -> None:
+        batches, log_jacobian = self.inner_sections(line, u)
+        line, u = line.repeat(u.shape[1]), u.ravel()
+        peaks, noise = self.recall(line, u)
+        found = Estimate(np.full(u.size, np.nan), np.zeros(u.size))
+        if (k := np.flatnonzero(~np.isnan(peaks.centre))).size:
+            inner = Integrand(self.problem, subset(batches, k), self.work)
+            is_noisy = bool(noise[k].max() >= NOTICEABLE_ROUNDING)
+            _assign((found, peaks), k, trapezoid(inner, taken(peaks, k), is_noisy))
+            found.noise[k] = np.maximum(found.noise[k], 0 if is_noisy else noise[k])
+        owner = self.lines.owner[line]
+        self._note_highest(owner, u, found.log + log_jacobian)
+        if (k := np.flatnonzero(np.isnan(found.log))).size:
+
+            def depth_below(tops: Floats) -> Floats:
+                """Less what the outer variable's second moment may make up."""
+                highest, place = self._note_highest(owner[k], u[k], tops + log_jacobian[k])
+                return highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place)
+
+            inner = Integrand(self.problem, subset(batches, k), self.work)
+            *estimates, noise[k] = _from_scan(Scan(inner, depth_below, is_outer=False), inner)
+            _assign((found, peaks), k, estimates)
+        self._remember(keys(line, u), peaks, noise)
+        result.log[:] = (found.log + log_jacobian).reshape(result.log.shape)
+        result.noise[:] = (found.noise + 2e-16 * np.abs(log_jacobian)).reshape(result.log.shape)
+
+    def _note_highest(self, owner: Indices, u: Floats, log: Floats) -> Floats:
+        """The highest value yet seen of each of these owners' integrands, and its u."""
+        highest, place = self._highest
+        np.fmax.at(highest, owner, log)
+        k = np.flatnonzero(log == highest[owner])
+        place[owner[k]] = u[k]
+        return self._highest[:, owner]
+
+    def _remember(self, key: "np.ndarray", peaks: Peaks, noise: Floats) -> None:
+        both = np.concatenate([self._memory, key])
+        order = np.argsort(both, kind="stable")
+        self._memory, self._peaks = both[order], taken(joined([self._peaks, peaks]), order)
+        self._noise = np.concatenate([self._noise, noise])[order]
+
+    def recall(self, line: Indices, u: Floats) -> tuple[Peaks, Floats]:
+        """The inner peaks at these points, from those on both sides, and the density's noise there."""
+        if self._memory.size < 2:
+            return Peaks(np.full(u.size, np.nan), np.zeros(u.size), np.zeros(u.size, np.intp)), np.zeros(u.size)
+        after = np.searchsorted(self._memory, keys(line, u)).clip(1, self._memory.size - 1)
+        start, stop = self._memory[after - 1], self._memory[after]
+        share = np.where((start.real == line) & (stop.real == line), u - start.imag, np.nan)
+        share /= stop.imag - start.imag
+        centre, log_width = (x[after - 1] + share * (x[after] - x[after - 1]) for x in self._peaks[:2])
+        rule = np.minimum(self._peaks.rule[after - 1], self._peaks.rule[after])
+        return Peaks(centre, log_width, rule), np.minimum(self._noise[after - 1], self._noise[after])
 
 
-def _nearest_row(rows: OrderedRows, group: Array, owner: Array, value: Array) -> Array:
-    return rows.nearest(group[owner], value)
+def subset(batches: Sequence[Sections], owner: Indices) -> list[Sections]:
+    """The sections with these sorted numbers."""
+    first = np.cumsum([0, *(x.group.size for x in batches)])
+    if owner.size == first[-1]:
+        return list(batches)
+    edges = np.searchsorted(owner, first)
+    parts = zip(batches, edges, edges[1:], first, strict=False)
+    return [x.take(owner[start:stop] - offset) for x, start, stop, offset in parts if start < stop]
 
 
-def _show(place: float) -> str:
-    return {np.inf: "∞", -np.inf: "-∞"}.get(place) or show_number(float(f"{place:.12g}"))
+def _assign(records: Sequence[Sequence["np.ndarray"]], k: Indices, parts: Sequence[Sequence["np.ndarray"]]) -> None:
+    for record, part in zip(records, parts, strict=True):
+        for whole, field in zip(record, part, strict=True):
+            whole[k] = field
 
 
-def _behaviour(name: Name, place: float, slope: float, straight: bool) -> str:
-    if abs(slope) > (1e4 if straight else 1e-4):
-        return "does not fall off" if np.isinf(place) else "grows too fast"
-    power = round(slope - 1 if np.isinf(place) else -slope - 1, 3)
-    base = str(name) if np.isinf(place) or place == 0 else f"|{name} - {_show(place)}|"
-    shape = {0.0: "a constant", -1.0: f"1/{base}"}.get(power, f"{base}**{power:g}")
-    return f"behaves like {shape}"
+def integrate(
+    problem: Problem, batches: Sequence[Sections], work: Work, only_verdicts: bool = False
+) -> Estimate:
+    """The log of each section's mass: +∞ where it diverges, and NaN where it is not known."""
+    count = sum(x.group.size for x in batches)
+    found = Estimate(np.empty(count), np.empty(count))
+    for block in blocks(count, _INTEGRALS_AT_A_TIME[len(batches[0].names)]):
+        inner = Integrand(problem, subset(batches, k := np.arange(count)[block]), work)
+        depth_below = (lambda tops: np.full(tops.size, 1e300)) if only_verdicts else None
+        _assign([found], k, _from_scan(Scan(inner, depth_below, is_outer=False), inner)[:1])
+    return found
+
+
+def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Floats]:
+    """Each owner's log mass, its peak if the trapezoid rule suits it, and the noise at the peak."""
+    owners, owner = integrand.owners, integrand.lines.owner
+    is_finite, is_empty = scan.verdict == Verdict.FINITE, scan.owner_top == -np.inf
+    log, noise = np.where(scan.verdict == Verdict.INFINITE, np.inf, np.nan), np.zeros(owners)
+    is_waiting = is_finite & ~is_empty & ~scan.is_rough
+    if np.count_nonzero(is_rough := is_finite & scan.is_rough):
+        log[is_rough], noise[is_rough] = taken(scan.rough_estimate(), is_rough)
+    if np.count_nonzero(is_empty := is_empty & is_finite):
+        is_low = scan.has_overflowed()[is_empty]
+        log[is_empty], noise[is_empty] = np.where(is_low, OVERFLOWED, -np.inf), is_low * -OVERFLOWED
+    if np.count_nonzero(is_unknown := scan.ceiling > -np.inf):
+        log[is_unknown], noise[is_unknown] = scan.ceiling[is_unknown], np.inf
+
+    peaks = Peaks(np.full(owners, np.nan), np.zeros(owners), np.zeros(owners, np.intp))
+    top_noise = greatest(scan.top_noise, owner, owners)
+    if np.count_nonzero(is_smooth := (integrand.is_smooth & is_finite & ~is_empty)[owner]):
+        centre, width = scan.single_peaks()
+        by_line = Peaks(np.where(is_smooth, centre, np.nan), np.log(width), 0 * owner)
+        _assign([peaks], owner, [by_line])
+        if (k := np.flatnonzero(is_waiting[owner] & ~np.isnan(by_line.centre))).size:
+            guess = by_line._replace(centre=np.where(is_waiting[owner], by_line.centre, np.nan))
+            is_noisy = bool(scan.top_noise[k].max() >= NOTICEABLE_ROUNDING)
+            quick = trapezoid(integrand, guess, is_noisy)
+            _assign([(log, noise), peaks], owner[k], [taken(x, k) for x in quick])
+            noise[owner[k]] = np.maximum(noise[owner[k]], scan.top_noise[k])
+            is_waiting &= np.isnan(log)
+    if np.count_nonzero(is_waiting):
+        integral = Integral(scan, integrand, is_waiting)
+        # A peak too narrow for floats may hide any mass, unless the log is huge beside that.
+        is_known = (integral.error < 0.1) | (np.abs(integral.log_mass) > 1e9)
+        log[is_waiting] = np.where(is_known, integral.log_mass, np.nan)[is_waiting]
+        noise[is_waiting] = (integral.noise + integral.error)[is_waiting]
+    return Estimate(log, noise), peaks, top_noise

@@ -1,125 +1,136 @@
 """Kept rows, laid out so that a formula can be summed over them at many points at once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
+from exactbayes.formulas.tree import Expression
 from exactbayes.integration import progress
-from exactbayes.integration.ordered_rows import OrderedRows
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.integration.batches import keys, spans
+from exactbayes.numerics.arrays import Floats, Indices, blocks
 
+# Rows times points, so that the work arrays stay in the cache.
 _CELLS = 1 << 15
-_MOST_HINTS = 33
+# Groups are padded to a common size if they differ by less than this factor.
+_PADDING = 1.25
+
+# From the rows' values, shaped (rows, lines, 1), and some of the lines, to arrays of terms.
+Summand = Callable[[dict[str, Floats], Indices | slice], Sequence[Floats]]
 
 
-class _Shelf(NamedTuple):
-    """Groups of similar size, a row of each array per group, padded with rows of no weight."""
+class _Block(NamedTuple):
+    """Groups of similar size, as (row, group). A short one has its last row in several shares."""
 
-    weight: Array
-    columns: dict[str, Array]
-    # Formulas of the columns alone, worked out once.
-    known: dict[Expression, Array]
+    index: Indices
+    weight: Floats
+    # Formulas of the columns, worked out once.
+    known: dict[str, Floats]
 
 
-class RowTable:
+class Rows:
     def __init__(
-        self, group: Array, weight: Array, columns: Mapping[str, Array], groups: int
+        self, group: Indices, weight: Floats, columns: Mapping[str, Floats], groups: int
     ) -> None:
-        """The rows are sorted by group."""
-        sizes = np.bincount(group, minlength=groups)
-        starts = np.cumsum(sizes) - sizes
+        """The rows are sorted by group, and their weights are positive."""
         self.group, self.weight, self.columns = group, weight, columns
-        self._ordered: dict[tuple[Expression, Expression], OrderedRows] = {}
-        self._shelf_of, self._place = np.frexp(sizes)[1], np.zeros(groups, np.intp)
-        self._sizes, self._shelves = sizes, {}
-        for shelf in np.unique(self._shelf_of[sizes > 0]):
-            members = np.flatnonzero(self._shelf_of == shelf)
-            self._place[members] = np.arange(members.size)
-            steps = np.arange(sizes[members].max())
-            index = starts[members, None] + np.minimum(steps, sizes[members, None] - 1)
-            weights = np.where(steps < sizes[members, None], weight[index], 0.0)
-            self._shelves[shelf] = _Shelf(weights, {k: x[index] for k, x in columns.items()}, {})
-        self._lifted: dict[Expression, tuple[Expression, dict[str, Expression]]] = {}
+        self.sizes = np.bincount(group, minlength=groups)
+        self._starts = np.cumsum(self.sizes) - self.sizes
 
-    def _of_rows(self, shelf: _Shelf, formula: Expression) -> Array:
-        if formula not in shelf.known:
-            shelf.known[formula] = np.broadcast_to(
-                evaluate(formula, shelf.columns), shelf.weight.shape
-            )
-        return shelf.known[formula]
+    @classmethod
+    def distinct(
+        cls, group: Indices, weight: Floats, columns: Mapping[str, Floats], groups: int
+    ) -> "Rows":
+        """Sorted by group and then by value, with equal rows joined."""
+        values = list(columns.values())
+        order = np.argsort(values[0]) if len(values) == 1 else np.lexsort([group, *values])
+        if groups > 1:
+            order = order[np.argsort(group[order], kind="stable")]
+        group, *values = (x[order] for x in (group, *values))  # type: ignore[assignment]
+        is_new = np.ones(order.size, bool)
+        is_new[1:] = np.logical_or.reduce([x[1:] != x[:-1] for x in (group, *values)])
+        first = np.flatnonzero(is_new)
+        kept = {name: x[first] for name, x in zip(columns, values, strict=True)}
+        return cls(group[first], np.add.reduceat(weight[order], first), kept, groups)
 
-    def ordered(self, formula: Expression, factor: Expression = ONE) -> OrderedRows:
-        """By a formula of the columns, with the weights multiplied by another."""
-        if (formula, factor) not in self._ordered:
-            x, weight = (evaluate(part, self.columns) for part in (formula, factor))
-            self._ordered[formula, factor] = OrderedRows(
-                self.group, x, self.weight * weight, self._sizes.size
-            )
-        return self._ordered[formula, factor]
+    @cached_property
+    def _layout(self) -> tuple[Indices, Indices, dict[int, _Block]]:
+        """Each group's block and its place there, and the blocks. A group with no rows has −1."""
+        block_of = np.ceil(np.log(np.maximum(self.sizes, 1 / _PADDING)) / np.log(_PADDING))
+        block_of = np.where(self.sizes > 0, block_of, -1).astype(np.intp)
+        place, found = np.zeros(self.sizes.size, np.intp), {}
+        for number in set(block_of.tolist()) - {-1}:
+            members = np.flatnonzero(block_of == number)
+            place[members], last = np.arange(members.size), self.sizes[members] - 1
+            rank = np.arange(last.max() + 1)[:, None]
+            index = self._starts[members] + np.minimum(rank, last)
+            shares = np.where(rank < last, 1, rank.size - last)
+            found[number] = _Block(index, self.weight[index] / shares, {})
+        return block_of, place, found
 
-    def _lift(self, node: Expression, found: dict[str, Expression]) -> Expression:
-        """Put a name in the place of each largest part that is of the rows alone."""
-        if (names := set(names_in(node))) and names <= self.columns.keys():
-            found[name := f"`part {len(found)}"] = node
-            return Name(name)
-        if isinstance(node, Apply):
-            return Apply(
-                node.operator, tuple(self._lift(operand, found) for operand in node.operands)
-            )
-        return node
+    def totals(
+        self,
+        summand: Summand,
+        parts: Mapping[str, Expression],
+        group: Indices,
+        shape: tuple[int, int],
+    ) -> Floats:
+        """Σ weight · term over each line's rows, as (term, line, point).
 
-    def total(
-        self, factor: Expression, mixed: Expression, values: Mapping[str, Array], group: Array
-    ) -> Array:
-        """Σ weight · factor · mixed over the rows of each point's group."""
-        if mixed not in self._lifted:
-            parts: dict[str, Expression] = {}
-            self._lifted[mixed] = self._lift(mixed, parts), parts
-        formula, parts = self._lifted[mixed]
-        match formula:
-            case Apply("abs", (Apply("-", (Name(a), Name(b))),)) if parts and self.group.size:
-                row, place = (a, b) if a in parts else (b, a)
-                return self.ordered(parts[row], factor).distance(group, values[place])
-        used = [name for name in names_in(formula) if name in values]
-        result, shelf_of = np.zeros(group.size), self._shelf_of[group]
-        for number, shelf in self._shelves.items():
-            members = np.flatnonzero(shelf_of == number)
-            weights = shelf.weight * self._of_rows(shelf, factor)
-            columns = {name: self._of_rows(shelf, part) for name, part in parts.items()}
-            if 0 < np.count_nonzero(live := weights.any(axis=0)) < live.size:
-                weights, columns = weights[:, live], {k: x[:, live] for k, x in columns.items()}
-            for block in blocks(members.size, max(_CELLS // weights.shape[1], 1)):
-                k = members[block]
-                own = self._place[group[k]] if len(weights) > 1 else slice(None)
-                cells = {name: x[own] for name, x in columns.items()}
-                terms = evaluate(formula, cells | {name: values[name][k, None] for name in used})
-                result[k] = _weighted_sum(terms, weights[own])
-                progress.tick(terms.size)
+        `parts` are the formulas of the columns that the summand reads. `shape` is the number of
+        its terms, and the number of points on each line.
+        """
+        result = np.zeros((shape[0], group.size, shape[1]))
+        block_of, place, layout = self._layout
+        is_one_block = len(layout) == 1 and bool(self.sizes.all())
+        for number, block in layout.items():
+            for name in parts.keys() - block.known.keys():
+                block.known[name] = evaluate(parts[name], self.columns)[block.index][..., None]
+            members = None if is_one_block else np.flatnonzero(block_of[group] == number)
+            count, length = group.size if members is None else members.size, len(block.index)
+            for some in blocks(count, max(_CELLS // (length * shape[1]), 1)) if count else ():
+                lines = some if members is None else members[some]
+                own = place[group[lines]] if block.index.shape[1] > 1 else slice(None)
+                for rows in blocks(length, max(_CELLS // shape[1], 1)):
+                    cells = {name: block.known[name][rows, own] for name in parts}
+                    weight = block.weight[rows, own]
+                    for total, terms in zip(result, summand(cells, lines), strict=True):
+                        total[lines] += np.einsum("rlp,rl->lp", terms, weight)
+            progress.tick(count * length * shape[1])
         return result
 
-    @property
-    def longest(self) -> int:
-        return int(self._sizes.max(initial=0))
+    def of_groups(self, group: Indices) -> tuple[Indices, Indices]:
+        """Every row of each of the groups in turn: the position in `group`, and the row's."""
+        return spans(self._starts[group], (self._starts + self.sizes)[group])
 
-    def spread_of(self, formula: Expression) -> Array:
-        """Each group's values of a formula: all of them, or evenly spaced ranks. NaN pads."""
-        spread = np.full((self._sizes.size, min(self.longest, _MOST_HINTS)), np.nan)
-        for number, shelf in self._shelves.items():
-            members = np.flatnonzero((self._shelf_of == number) & (self._sizes > 0))
-            ordered = np.sort(
-                np.where(shelf.weight > 0, self._of_rows(shelf, formula), np.inf), axis=1
-            )
-            ranks = np.linspace(0, self._sizes[members] - 1, spread.shape[1], axis=1).round()
-            spread[members] = np.take_along_axis(ordered, ranks.astype(np.intp), axis=1)
-        return spread
+    def at_ranks(self, formula: Expression, count: int) -> Floats:
+        """Each group's values of a formula at evenly spaced ranks. NaN if it has no rows."""
+        ordered = np.sort(keys(self.group, evaluate(formula, self.columns))).imag
+        ranks = np.rint(np.outer(self.sizes - 1, np.linspace(0, 1, count))).astype(np.intp)
+        found = ordered.take(self._starts[:, None] + ranks, mode="clip")
+        return np.where(self.sizes[:, None] > 0, found, np.nan)
 
 
-def _weighted_sum(terms: Array, weights: Array) -> Array:
-    total = np.einsum("ij,ij->i", *np.broadcast_arrays(terms, weights))
-    if (k := np.flatnonzero(np.isnan(total))).size:  # perhaps only 0 · ∞
-        terms, weights = (x[k] for x in np.broadcast_arrays(terms, weights))
-        total[k] = np.where(weights == 0, 0.0, terms * weights).sum(axis=1)
-    return total
+class Distances:
+    """Σ weight · |x − θ| over a group's rows, from running sums, in time logarithmic in the rows."""
+
+    def __init__(self, rows: Rows, formula: Expression) -> None:
+        x = evaluate(formula, rows.columns)
+        order = np.lexsort((x, rows.group))
+        x, weight, self._keys = x[order], rows.weight[order], keys(rows.group, x[order])
+        self._stops = np.cumsum(rows.sizes)
+        self._centre = x.take(self._stops - (rows.sizes + 1) // 2, mode="clip")
+        # Each group's running sums start afresh from 0, so that no group swamps another.
+        terms = np.array([weight, weight * (x - self._centre[rows.group])], np.longdouble)
+        parts = np.split(terms, self._stops[:-1], axis=1)
+        running = [np.cumsum(np.pad(part, ((0, 0), (1, 0))), axis=1) for part in parts]
+        self._sums = np.hstack(running).astype(np.float64)
+
+    def total(self, group: Indices, origin: Floats, offset: Floats) -> Floats:
+        rank = np.searchsorted(self._keys, keys(group, np.nan_to_num(origin + offset)))
+        whole = self._sums[:, self._stops[group] + group]
+        weight, moment = whole - 2 * self._sums[:, rank + group]
+        distance = (origin - self._centre[group]) + offset
+        return np.asarray(moment - np.where(weight == 0, 0, weight * distance))

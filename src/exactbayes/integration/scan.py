@@ -1,210 +1,379 @@
-"""Find where the mass is on each of many lines, with few evaluations."""
+"""Sample each of many lines until its peaks are resolved, and judge the tails at its ends.
+
+Samples start on every scale and at the hints. An interval is then divided while it could hold a
+peak. For a concave log integrand that is certain: over an interval it lies below the chords of the
+two neighbouring intervals, extended (the envelope of Gilks, 1992). Any other integrand must come
+with hints that follow its features, which is what the search by bounds provides.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from exactbayes.integration.ends import BOUNDED, End, Verdict, judge
-from exactbayes.integration.samples import LogDensity, Samples, by_line, evaluate, first_points
-from exactbayes.integration.transforms import Lines
-from exactbayes.numerics.arrays import Array
+from exactbayes.integration.adaptive import Panels
+from exactbayes.integration.batches import greatest, joined, log_sums, taken
+from exactbayes.integration.kernels import OVERFLOWED, Estimate
+from exactbayes.integration.tails import Tail, Verdict, judge
+from exactbayes.integration.transforms import FARTHEST, LAST_IN_FLOATS, Lines
+from exactbayes.numerics.arrays import Flags, Floats, Indices
 
 # Where the log integrand is this far below its peak, there is no mass worth having.
 DEPTH = 42.0
-# Peaks are followed until the integrand changes by less than this from one point to the next.
-_STEEP = 70.0
-_FAR_OUT = 1e6
-_MOST_ROUNDS, _MOST_SAMPLES = 24, 3000
+
+_OUTWARD = np.array([1.5, 4, 12, 35, 100, 300, LAST_IN_FLOATS, 1e4, 1e7, FARTHEST])
+_PROBES = np.r_[-_OUTWARD[::-1], 0.0, _OUTWARD]
+# The outermost integrand is a marginal, which need not be concave even if the density is.
+_OUTER_PROBES = np.sort(np.r_[_PROBES, np.outer([-1, 1], [0.7, 2.5, 6, 8.5, 20]).ravel()])
+# A peak is resolved once the integrand changes by less than this from one sample to the next,
+# and cannot rise by more than that between two.
+_STEEP, _UNSEEN_RISE = 70.0, 20.0
+# An integral this far below the ones that matter is wanted only to this share of its depth.
+_NEGLIGIBLE, _ROUGH_SHARE = 200.0, 0.005
+# A sample is rounding if its error is above this share of its depth.
+_USABLE_SHARE = 0.03
+# A ceiling on an underflowed density matters if it comes this close to the peak.
+_CEILING_DEPTH = 21.0
+# An inner integral can look infinite only because its scale has left the floats, as that of log s
+# does in a Weibull when the shape is e⁻⁵⁰. A true divergence shows within this u too.
+ORDINARY = 14.0
+# Below this log, the likelihood's rounding drowns what a prior does beside a breakpoint.
+_DROWNED = -1e6
+_MOST_ROUNDS, _MOST_SAMPLES, _SAMPLES_TO_A_PANEL = 24, 20_000, 12
+
+
+class Integrand(Protocol):
+    """The log of the mass per unit of u, on each of a batch of lines."""
+
+    lines: Lines
+    owners: int
+    depth: float
+
+    def __call__(self, line: Indices, u: Floats, is_checked: bool) -> Estimate:
+        """`u` has a row for each entry of `line`, which is sorted."""
+
+    def hints(self) -> Floats:
+        """A row of u for each line. NaN pads."""
+
+    def searched(self) -> tuple[Indices, Floats] | None:
+        """The lines and u of the samples that the search by bounds asks for."""
+
+    def is_bounded_at_ends(self) -> Flags:
+        """As (side, line): whether the density is known to stay bounded there."""
+
+
+class Samples(NamedTuple):
+    """Sorted by line and then by u."""
+
+    line: Indices
+    u: Floats
+    log: Floats
+    noise: Floats
+
+
+class Ends(NamedTuple):
+    """The last trusted sample as (side, line), and the tails as (moment, side, line)."""
+
+    u: Floats
+    log: Floats
+    tail: Tail
 
 
 class Scan:
-    """Samples that resolve every peak seen, and a verdict on each end for each order of moment."""
+    """With `depth_below`, the integrals are inner ones, and only their masses are wanted.
+
+    It maps each integral's peak to how far that lies below those of the integrals that matter.
+    """
 
     def __init__(
-        self,
-        density: LogDensity,
-        lines: Lines,
-        hints: Array,
-        outermost: bool,
-        gentle: tuple[float, ...],
+        self, integrand: Integrand, depth_below: Callable[[Floats], Floats] | None, is_outer: bool
     ) -> None:
-        self.lines, self.count, self._gentle = lines, lines.owner.size, gentle
-        self.orders = range(3 if outermost else 1)
-        self.samples = evaluate(density, lines, *first_points(lines, hints, outermost))
-        # What the integrand cannot exceed, even where rounding hides its value.
-        self._ceiling = self.samples._replace(g=self.samples.g + 10 * self.samples.noise)
-        infinite = self.samples.take(np.flatnonzero(self.samples.g == np.inf))
-        infinite = infinite.take(np.argsort(-np.abs(infinite.u)))
-        # The most ordinary point at which each line's density is infinite, if there is one.
-        self.first_infinite = np.full(self.count, np.nan)
-        self.first_infinite[infinite.line] = infinite.u
-        self.infinite_inside = ~np.isnan(self.first_infinite)
-        self.samples.g[self.infinite_inside[self.samples.line]] = np.nan
-        self._cut_off, self.hides_peak = np.zeros((2, self.count), bool)
+        self.integrand, self.lines, self.is_outer = integrand, integrand.lines, is_outer
+        self._depth_below, self._count = depth_below, integrand.lines.owner.size
+        # The most ordinary u at which each line's integrand is infinite, if there is one.
+        self.infinite_at = np.full(self._count, np.nan)
+        # For each owner, whether a rise toward an end was found to be the side of a peak.
+        self.hides_peak = np.zeros(integrand.owners, bool)
+        self.samples = self._first_samples()
         for _ in range(_MOST_ROUNDS):
             self._find_peaks()
-            self._stop_at_blanks()
-            if not (steep := self._steep_intervals()).size:
+            if not (unresolved := self._unresolved()).size:
                 break
-            self._subdivide(density, steep, 8 if steep.size < 100 else 5)
-        self._find_peaks()
-        self._stop_at_blanks()
-        trusted = self._trusted()
-        self.ends = [[self._end(trusted, side, m) for m in self.orders] for side in (-1, 1)]
-        self._exists = np.array(
-            [[end.verdict == Verdict.FINITE for _, end in x] for x in self.ends]
-        )
-        self.tops = np.array(
-            [self._top(self.samples.g + m * self._growth(*self.samples[:2])) for m in self.orders]
-        )
+            self._divide(unresolved)
+        else:
+            self._find_peaks()
 
-    def _top(self, level: Array) -> Array:
-        return by_line(np.maximum, np.fmax(level, -np.inf), self.samples.line, self.count, -np.inf)
+    def _evaluated(self, line: Indices, u: Floats) -> Samples:
+        log, noise = self.integrand(line, u, True)
+        found = Samples(line.repeat(u.shape[1]), u.ravel(), log.ravel(), noise.ravel())
+        if (k := np.flatnonzero(found.log == np.inf)).size:
+            found.log[k] = np.nan
+            k = k[np.argsort(-np.abs(found.u[k]))]
+            k = k[np.abs(found.u[k]) < ORDINARY]
+            self.infinite_at[found.line[k]] = found.u[k]
+        return found
+
+    def _first_samples(self) -> Samples:
+        probes = _OUTER_PROBES if self.is_outer else _PROBES
+        least, most = (x[:, None] for x in self.lines.transform.reach())
+        probes = probes[(probes >= least.min(initial=0)) & (probes <= most.max(initial=0))]
+        u = np.hstack([probes.clip(least, most), self.integrand.hints().clip(least, most)])
+        u = np.sort(np.where(np.isnan(u), 0, u), axis=1)
+        found = self._evaluated(np.arange(self._count), u)
+        if (searched := self.integrand.searched()) is not None and searched[0].size:
+            found = joined([found, self._evaluated(searched[0], searched[1][:, None])])
+            found = taken(found, np.lexsort((found.u, found.line)))
+        is_new = np.ones(found.u.size, bool)
+        is_new[1:] = np.abs(found.u[1:] - found.u[:-1]) > 1e-14 * np.abs(found.u[1:])
+        is_new[1:] |= found.line[1:] != found.line[:-1]
+        return taken(found, np.flatnonzero(is_new))
 
     def _find_peaks(self) -> None:
-        """Set each line's highest point, and blank the samples that are mostly rounding."""
-        line, u, g, noise = self.samples
-        assured = g - 10 * noise
-        highest = self._top(assured)[line]
-        at_top = np.flatnonzero(assured == highest)
-        self.peak, top_noise = np.zeros(self.count), np.zeros(self.count)
-        self.peak[line[at_top]], top_noise[line[at_top]] = u[at_top], noise[at_top]
-        depth = highest - g
-        g[(noise > 1e-3 * np.maximum(np.abs(depth), 1) + 100 * top_noise[line]) | (g == np.inf)] = (
-            np.nan
-        )
-        self.top, self.noise = self._top(g), top_noise
-
-    def _stop_at_blanks(self) -> None:
-        """Past a point that could not be evaluated, nothing is trusted, so nothing may be there."""
-        line, u, g, _ = self.samples
-        offset, blank = u - self.peak[line], np.flatnonzero(np.isnan(g))
-        above, below = blank[offset[blank] > 0], blank[offset[blank] < 0]
-        right = by_line(np.minimum, offset[above], line[above], self.count, np.inf)
-        left = by_line(np.maximum, offset[below], line[below], self.count, -np.inf)
-        beyond = np.flatnonzero((offset > right[line]) | (offset < left[line]))
-        self._cut_off[line[beyond][g[beyond] > self.top[line[beyond]] - DEPTH]] = True
-        g[beyond] = np.nan
+        """Set each line's highest sample, and the heights of the samples that are not rounding."""
+        line, _, log, noise = self.samples
+        self._starts = np.searchsorted(line, np.arange(self._count + 1))
+        assured = np.fmax(log - 4 * noise, -np.inf)
+        at_top = np.flatnonzero(assured == np.maximum.reduceat(assured, self._starts[:-1])[line])
+        self.best = np.empty(self._count, np.intp)
+        self.best[line[at_top]] = at_top
+        self.top = np.where(assured[self.best] > OVERFLOWED, log[self.best], -np.inf)
+        self.top_noise = np.where(self.top > -np.inf, noise[self.best], 0)
+        self.owner_top = greatest(self.top, self.lines.owner, self.integrand.owners)
+        allowed = (1e-3 + 100 * self.top_noise)[line] + _USABLE_SHARE * np.abs(self.top[line] - log)
+        is_low = (log <= OVERFLOWED) | (noise == np.inf)
+        self._height = np.where((noise <= allowed) | is_low, log, np.nan)
+        self._slack = np.zeros(self.integrand.owners)
+        if self._depth_below is not None:
+            depth = self._depth_below(self.owner_top)
+            is_rough = (depth > _NEGLIGIBLE + self.integrand.depth) & (depth < np.inf)
+            self._slack = np.where(is_rough, _ROUGH_SHARE * depth, 0)
 
     @property
-    def verdict_inside(self) -> Array:
-        undecided = np.where(self._cut_off, Verdict.UNDECIDED, Verdict.FINITE)
-        return np.where(self.infinite_inside, Verdict.INFINITE, undecided)
+    def is_rough(self) -> Flags:
+        """For each owner, whether `rough_estimate` is all that is wanted of it."""
+        return self._slack > 0
 
-    def _steep_intervals(self) -> Array:
-        line, u, g, noise = self.samples
-        depth, same = self.top[line] - g, line[1:] == line[:-1]
-        rise = np.where(same, np.diff(g), np.nan)
-        steep = np.abs(rise) > _STEEP + 20 * np.maximum(noise[1:], noise[:-1])
-        heavy = np.fmin(depth[1:], depth[:-1]) < DEPTH
-        # A peak between two points may stand above both by about as much as they differ.
-        drop = np.fmax(rise[:-1], -rise[1:])
-        # Where points are sparse, even a modest rise may be the foot of a tall, heavy-tailed peak.
-        sparse = (u[2:] - u[:-2] > 7 + np.abs(u[1:-1]) / 20) & (drop > 6)
-        peak = (
-            (rise[:-1] >= 0)
-            & (rise[1:] <= 0)
-            & (steep[:-1] | steep[1:] | sparse)
-            & (depth[1:-1] < DEPTH + 2 * drop)
+    def _unresolved(self) -> Indices:
+        """The intervals to divide, each by the position of its left end."""
+        line, u, _, noise = self.samples
+        left, right, owner = self._height[:-1], self._height[1:], self.lines.owner[line[1:]]
+        width = np.where(line[1:] == line[:-1], u[1:] - u[:-1], np.nan)
+        slope = np.full(line.size + 1, np.nan)
+        slope[1:-1] = (right - left) / width
+        higher, top = np.fmax(left, right), self.owner_top[owner]
+        self._envelope = np.fmin(
+            left + np.maximum(slope[:-2], 0) * width, right - np.minimum(slope[2:], 0) * width
         )
-        wanted = (steep & heavy & np.isfinite(rise)) | np.r_[peak, False] | np.r_[False, peak]
-        wanted |= same & heavy & ~np.isfinite(rise) & (np.diff(u) > 1 + np.abs(u[1:]) / 50)
-        # Noise has peaks without end.
-        k = np.flatnonzero(wanted & (np.bincount(line)[line[1:]] < _MOST_SAMPLES))
-        values = [self.lines.take(line[k]).point(u[k + j]).value for j in (0, 1)]
-        coarse = ~(np.abs(values[1] - values[0]) < 64 * np.spacing(np.abs(values[0]))) | (
-            np.abs(u[k]) > 600
-        )
-        return k[coarse & (u[k + 1] - u[k] > 64 * np.spacing(np.abs(u[k])))]
+        rounding = 20 * np.minimum(noise[1:], noise[:-1])
+        rounding[rounding == np.inf] = 0
+        may_peak = self._envelope > higher + _UNSEEN_RISE + rounding
+        change, floor = np.abs(slope[1:-1]) * width, top - self.integrand.depth
+        is_heavy, is_steep = higher > floor, (change > _STEEP + rounding) & (change < np.inf)
+        wanted = (may_peak & (self._envelope > floor)) | (is_heavy & is_steep)
 
-    def _subdivide(self, density: LogDensity, k: Array, parts: int) -> None:
-        line, u = self.samples[:2]
-        # Evenly in asinh u, since the far intervals span orders of magnitude.
-        fractions, wide = np.arange(1, parts) / parts, (u[k + 1] - u[k] > 50)[:, None]
-        start, stop = (np.where(wide, np.arcsinh(u[j, None]), u[j, None]) for j in (k, k + 1))
+        # A peak with heavy tails may stand above its neighbours by about as much as they differ.
+        k = np.flatnonzero((slope[1:-2] >= 0) & (slope[2:-1] <= 0))
+        drop = np.maximum(change[k], change[k + 1])
+        is_sparse = (width[k] + width[k + 1] > 7 + np.abs(u[k + 1]) / 20) & (drop > 6)
+        k = k[(is_steep[k] | is_steep[k + 1] | is_sparse) & (right[k] + 2 * drop > floor[k])]
+        wanted[k] = wanted[k + 1] = True
+
+        # Close in on where the integrand ends or becomes unknown, while it still matters there.
+        if (k := np.flatnonzero(~(change < np.inf) & (width > 1.5) & (higher > floor - 200))).size:
+            distance = np.abs(u[k] - u[self.best[line[k]]])
+            is_inside = np.maximum(np.abs(u[k]), np.abs(u[k + 1])) <= LAST_IN_FLOATS
+            wanted[k] |= is_inside & (width[k] > distance / 3)
+
+        if np.count_nonzero(self._slack):
+            slack = self._slack[owner]
+            wanted = np.where(slack > 0, may_peak & (self._envelope > top + slack), wanted)
+        k = np.flatnonzero(wanted)
+        own = line[k]
+        is_open = np.isnan(self.infinite_at[own]) & (self.top[own] > -np.inf)
+        is_open &= self._starts[own + 1] - self._starts[own] < _MOST_SAMPLES
+        return k[is_open & (width[k] > 64 * self.spacing(own, u[k]))]
+
+    def spacing(self, line: Indices, u: Floats) -> Floats:
+        """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""
+        transform = self.lines.transform
+        has_an_end = (transform.low > -np.inf) | (transform.high < np.inf)
+        return 2e-16 * (np.abs(u) + has_an_end[line])
+
+    def _divide(self, k: Indices) -> None:
+        parts = 8 if k.size < 200 else 5
+        start, stop = self.samples.u[k, None], self.samples.u[k + 1, None]
+        fractions = np.arange(1, parts) / parts
         between = start + (stop - start) * fractions
-        between = np.where(wide, np.sinh(between), between)
-        new = evaluate(density, self.lines, np.repeat(line[k], parts - 1), between.ravel())
-        places = np.repeat(k + 1, parts - 1)
-        self.samples = Samples(
-            *(np.insert(a, places, b) for a, b in zip(self.samples, new, strict=True))
-        )
+        if np.count_nonzero(is_wide := stop - start > 20):  # These span orders of magnitude.
+            start, stop = np.arcsinh(start), np.arcsinh(stop)
+            between = np.where(is_wide, np.sinh(start + (stop - start) * fractions), between)
+        both = joined([self.samples, self._evaluated(self.samples.line[k], between)])
+        place = np.concatenate([np.arange(self.samples.u.size), k.repeat(parts - 1)])
+        self.samples = taken(both, np.argsort(place, kind="stable"))
 
-    def _growth(self, line: Array, u: Array) -> Array:
-        """log |θ| up to a constant toward an infinite end, and 0 elsewhere."""
-        if len(self.orders) == 1:
-            return np.zeros(())
-        left, right = np.isinf(self.lines.low)[line], np.isinf(self.lines.high)[line]
-        start = np.where(left & right, np.abs(self.peak[line]), self.peak[line])
-        growth = np.zeros(np.shape(u))
-        for endless, outward in ((right, u - start), (left, np.where(right, -start, start) - u)):
-            if endless.any():
-                growth += endless * (np.maximum(outward, 0) + np.log1p(np.exp(-np.abs(outward))))
-        return growth
+    def growth(self, line: Indices, u: Floats) -> Floats:
+        """log |θ − the peak| in units of the peak's own scale, smoothed where that is below 1."""
+        peak, log_unit = self.peak_and_unit
+        owner = self.lines.owner[line]
+        point = self.lines.transform.take(line).point(u)
+        gap = point.value - peak[owner]
+        log_gap = np.where(np.abs(gap) < np.inf, np.log(np.abs(gap)), point.log)
+        return np.logaddexp(0, 2 * (log_gap - log_unit[owner])) / 2
 
-    def _trusted(self) -> Array:
-        """The positions of the samples that are accurate enough to judge an end by."""
-        line, _, g, noise = self.samples
-        least_noise = by_line(
-            np.minimum, np.where(np.isfinite(g), noise, np.inf), line, self.count, np.inf
-        )
-        quiet = noise <= 1e-5 * np.maximum(self.top[line] - g, 1) + 100 * least_noise[line]
-        return np.flatnonzero(np.isfinite(g) & quiet)
+    @cached_property
+    def peak_and_unit(self) -> tuple[Floats, Floats]:
+        """θ at each owner's highest sample, and log dθ/du there."""
+        line = np.zeros(self.integrand.owners, np.intp)
+        highest = np.flatnonzero(self.top == self.owner_top[self.lines.owner])
+        line[self.lines.owner[highest]] = highest
+        u = self.samples.u[self.best[line]].clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)
+        point, log_jacobian = self.lines.transform.take(line).point_and_jacobian(u)
+        return point.value, log_jacobian
 
-    def _end(self, trusted: Array, side: int, order: int) -> tuple[Samples, End]:
-        """The last trusted point on that side, and the verdict on the integrand times θ^order."""
-        line, u, g, noise = self.samples
-        edge = np.searchsorted(
-            line[trusted], np.arange(self.count), "right" if side > 0 else "left"
-        )
-        k = np.append(trusted, 0).take(
-            edge - (side > 0) - side * np.arange(3)[::-1, None], mode="clip"
-        )
-        own = (line[k] == np.arange(self.count)) & np.isfinite(g[k])
-        level = np.where(own, g[k] + order * self._growth(line[k], u[k]), np.nan)
-        end = judge(side * (u[k] - self.peak), level, noise[k])
-        if self._gentle:
-            # Far from the rows a likelihood is too steep to settle before floats run out.
-            at_cut = np.isin(self.lines.high if side > 0 else self.lines.low, self._gentle)
-            known = at_cut & (g[k[2]] < -_FAR_OUT) & (end.verdict != Verdict.FINITE)
-            end = End(*(np.where(known, *pair) for pair in zip(BOUNDED, end, strict=True)))
-        if order == 0 and (infinite := end.verdict == Verdict.INFINITE).any():
-            sinks = infinite & self._sinks_past(k[2], side)
-            end.verdict[sinks] = Verdict.UNDECIDED
-            self.hides_peak |= sinks
-        beyond = (k[2] + side).clip(0, line.size - 1)
-        closed = (g[beyond] == -np.inf) & (line[beyond] == line[k[2]]) & own[2]
-        closed |= (self.top == -np.inf) & (by_line(np.add, g == -np.inf, line, self.count, 0) > 0)
-        return self.samples.take(k[2]), End(*(np.where(closed, 0, field) for field in end))
+    @cached_property
+    def _growth(self) -> Floats:
+        return self.growth(*self.samples[:2]) if self.is_outer else np.zeros(self.samples.u.size)
 
-    def _sinks_past(self, last: Array, side: int) -> Array:
-        """Whether each line's integrand is surely far lower beyond its last trusted sample."""
-        line, u, g, _ = self._ceiling
-        edge = self.samples.take(last[line])
-        lower = (side * (u - edge.u) > 0) & (np.abs(u) < 600) & (g > -np.inf) & (g < edge.g - DEPTH)
-        return np.bincount(line, lower, self.count) > 0
+    @cached_property
+    def _trusted(self) -> Indices:
+        """The positions of the samples that are accurate enough to judge a tail by."""
+        line, _, log, noise = self.samples
+        is_finite = (log > OVERFLOWED) & (noise < np.inf)
+        least = np.minimum.reduceat(np.where(is_finite, noise, np.inf), self._starts[:-1])
+        depth, share = self.top[line] - log, (100 * self.top_noise).clip(1e-8, 1e-5)
+        allowed = share[line] * np.maximum(np.abs(depth), 1) + 100 * least[line]
+        allowed += _USABLE_SHARE * np.maximum(depth - 2 * self._growth - _NEGLIGIBLE / 4, 0)
+        return np.flatnonzero(is_finite & (noise <= allowed))
 
-    def levels(self, line: Array, u: Array, g: Array) -> Array:
-        """The log integrands of the moments that exist, each relative to its peak, stacked."""
-        growth, exists = (
-            self._growth(line, u),
-            self._exists.all(axis=0) | (np.array(self.orders) == 0)[:, None],
-        )
-        return np.stack(
-            [
-                np.where(exists[m][line], g + m * growth - self.tops[m][line], -np.inf)
-                for m in self.orders
-            ]
-        )
+    @cached_property
+    def ends(self) -> Ends:
+        """For the mass, and on the outermost lines also for the first and second moments."""
+        line, u, log, noise = self.samples
+        trusted, every = self._trusted, np.arange(self._count)
+        edges = np.searchsorted(line[trusted], np.arange(self._count + 1))
+        side, inward = np.array([[-1], [1]]), np.array([2, 1, 0])[:, None, None]
+        rank = np.array([edges[:-1], edges[1:] - 1]) - side * inward
+        k = np.append(trusted, 0).take(rank, mode="clip")
+        is_own = (rank >= edges[:-1]) & (rank < edges[1:])
+        powers = np.arange(3 if self.is_outer else 1)[:, None, None]
+        level = np.where(is_own, log[k], np.nan)[:, None] + powers * self._growth[k][:, None]
+        tail = judge((side * (u[k] - u[self.best]))[:, None], level, noise[k][:, None])
 
-    def panels(self) -> tuple[Array, Array, Array]:
-        """(line, low, high) for the intervals that hold mass, joined where little changes."""
-        line, u, g, _ = self.samples
-        level = self.levels(line, u, g).max(axis=0)
-        rise = np.diff(g)
-        heavy = (line[1:] == line[:-1]) & (np.maximum(level[1:], level[:-1]) > -DEPTH)
-        heavy &= self._exists[0, 0, line[1:]] & self._exists[1, 0, line[1:]]
-        effort = np.where(heavy, np.fmin(np.abs(rise) / _STEEP + np.diff(np.arcsinh(u / 3)), 1), 0)
-        # A peak or a trough stays at an edge, where a panel cannot overlook it.
-        turns = np.r_[True, (rise[1:] * rise[:-1] < 0) | (np.diff(np.floor(np.cumsum(effort))) > 0)]
-        starts = heavy & (turns | np.r_[True, ~heavy[:-1]])
-        stops = heavy & np.r_[starts[1:] | ~heavy[1:], True]
-        return line[:-1][starts], u[:-1][starts], u[1:][stops]
+        last, beyond = k[2], (k[2] + side).clip(0, line.size - 1)
+        is_closed = is_own[2] & (log[beyond] == -np.inf) & (line[beyond] == every)
+        if np.count_nonzero(is_void := self.top == -np.inf):
+            is_closed |= is_void & (np.bincount(line, log <= OVERFLOWED, self._count) > 0)
+        if np.count_nonzero(tail.verdict):
+            is_closed |= (log[last] < _DROWNED) & self.integrand.is_bounded_at_ends()
+            sinks = self._sinks_past(last) & (tail.verdict == Verdict.INFINITE)
+            tail.verdict[sinks] = Verdict.UNDECIDED
+            self.hides_peak[self.lines.owner[sinks[0].any(axis=0)]] = True
+        if np.count_nonzero(is_closed):
+            tail = Tail(*(np.where(is_closed, False, field) for field in tail))
+        return Ends(u[last], log[last], tail)
+
+    def _sinks_past(self, last: Indices) -> Flags:
+        """Whether the integrand is surely far lower somewhere beyond the last trusted sample.
+
+        A rise is then the side of a peak that rounding hides, and no sign of infinite mass.
+        """
+        line, u, log, noise = self.samples
+        beyond = np.array([[-1], [1]]) * (u - u[last][:, line]) > 0
+        is_lower = (log > OVERFLOWED) & (log + 2 * noise < (log[last] - DEPTH)[:, line])
+        is_lower &= beyond & (np.abs(u) < LAST_IN_FLOATS)
+        sinks: Flags = np.logical_or.reduceat(is_lower, self._starts[:-1], axis=1)
+        return sinks
+
+    @cached_property
+    def line_verdict(self) -> Indices:
+        verdict: Indices = self.ends.tail.verdict[0].max(axis=0)
+        verdict[~np.isnan(self.infinite_at)] = Verdict.INFINITE
+        return verdict
+
+    @cached_property
+    def verdict(self) -> Indices:
+        """On each owner's mass."""
+        verdict = np.zeros(self.integrand.owners, np.intp)
+        np.maximum.at(verdict, self.lines.owner, self.line_verdict)
+        return np.where(self.ceiling > -np.inf, np.intp(Verdict.UNDECIDED), verdict)
+
+    @cached_property
+    def ceiling(self) -> Floats:
+        """For an owner whose mass may lie where its density has underflowed, a bound on the log."""
+        line, _, log, noise = self.samples
+        k = np.flatnonzero(noise == np.inf)
+        ceiling = greatest(log[k], self.lines.owner[line[k]], self.integrand.owners)
+        matters = ceiling > self.owner_top - _CEILING_DEPTH
+        return np.where(matters, np.maximum(ceiling, self.owner_top), -np.inf)
+
+    def rough_estimate(self) -> Estimate:
+        """Each owner's log mass from the samples alone, which is right to within a few units."""
+        line, u, _, _ = self.samples
+        owner, owners = self.lines.owner[line[1:]], self.integrand.owners
+        width = np.where(line[1:] == line[:-1], u[1:] - u[:-1], np.nan)
+        masses = np.fmax(self._height[1:], self._height[:-1]) + np.log(width)
+        unseen = np.maximum(greatest(self._envelope + 0 * width, owner, owners) - self.owner_top, 0)
+        noise = greatest(self.top_noise, self.lines.owner, owners)
+        return Estimate(log_sums(np.fmax(masses, -np.inf), owner, owners), unseen + noise + 4)
+
+    def has_overflowed(self) -> Flags:
+        """For each owner, whether a sample was too low for its log to be held."""
+        owner = self.lines.owner[self.samples.line]
+        return np.bincount(owner, self.samples.log == OVERFLOWED, self.integrand.owners) > 0
+
+    def single_peaks(self) -> tuple[Floats, Floats]:
+        """The vertex and the width of a parabola through each line's peak. NaN if it has two."""
+        line, u, _, noise = self.samples
+        height, k = self._height, self.best.clip(1, line.size - 2)
+        before, after = u[k] - u[k - 1], u[k + 1] - u[k]
+        rising, falling = (height[k] - height[k - 1]) / before, (height[k] - height[k + 1]) / after
+        centre = u[k] + ((before + after) * rising / (rising + falling) - before) / 2
+        width = np.sqrt((before + after) / (2 * (rising + falling)))
+        # Beside a wall, the parabola is far too narrow.
+        width = np.fmax(width, np.minimum(before, after) / 30)
+        step = np.where(line[1:] == line[:-1], height[1:] - height[:-1], 0)
+        outward = np.where(np.arange(step.size) < self.best[line[1:]], -step, step)
+        climbs = np.bincount(line[1:], outward > 4 * (noise[1:] + noise[:-1]), self._count) > 0
+        return np.where(climbs, np.nan, centre), width
+
+    @cached_property
+    def highest_moment(self) -> Indices:
+        """For each owner, the order of the last moment that exists."""
+        exists = (self.ends.tail.verdict == Verdict.FINITE).all(axis=1)
+        order = np.full(self.integrand.owners, len(exists) - 1)
+        np.minimum.at(order, self.lines.owner, np.maximum(exists.cumprod(axis=0).sum(axis=0) - 1, 0))
+        return order
+
+    def heavy_samples(self, is_wanted: Flags) -> tuple[Samples, Flags]:
+        """The known samples of these owners, and whether the interval after each holds mass."""
+        line, u, log, noise = self.samples
+        owner, (first, last) = self.lines.owner[line], self.ends.u
+        is_inside = ((u >= first[line]) & (u <= last[line])) | (log <= OVERFLOWED)
+        k = np.flatnonzero(is_wanted[owner] & is_inside & (noise < np.inf) & ~np.isnan(self._height))
+        line, log, owner = line[k], log[k], owner[k]
+        is_high = log > self.owner_top[owner] - self.integrand.depth
+        if self.is_outer:
+            level = log + self.highest_moment[owner] * self._growth[k]
+            is_high |= level > greatest(level, owner, is_wanted.size)[owner] - DEPTH
+        is_heavy = np.zeros(k.size, bool)
+        is_heavy[:-1] = (is_high[1:] | is_high[:-1]) & (line[1:] == line[:-1])
+        # Past the last trusted sample, the mass is the tail's.
+        lengths = self.ends.tail.length[0][:, line]
+        is_heavy &= ~((u[k] < first[line]) & (lengths[0] > 0)) & ~((u[k] >= last[line]) & (lengths[1] > 0))
+        return taken(self.samples, k), is_heavy
+
+
+def first_panels(samples: Samples, is_heavy: Flags) -> Panels:
+    """The intervals that hold mass, joined where little changes."""
+    line, u, log, _ = samples
+    is_heavy, rise = is_heavy[:-1], log[1:] - log[:-1]
+    scale = np.arcsinh(u / 3)
+    effort = np.maximum(np.abs(rise) / _STEEP + (scale[1:] - scale[:-1]), 1 / _SAMPLES_TO_A_PANEL)
+    done = np.floor(np.cumsum(np.where(is_heavy, np.fmin(effort, 1), 0)))
+    # A peak or a trough stays at an edge, where a panel cannot overlook it.
+    starts = is_heavy.copy()
+    starts[1:] &= (rise[1:] * rise[:-1] < 0) | (done[1:] > done[:-1]) | ~is_heavy[:-1]
+    stops = is_heavy.copy()
+    stops[:-1] &= starts[1:] | ~is_heavy[1:]
+    return Panels(line[:-1][starts], u[:-1][starts], u[1:][stops])

@@ -4,120 +4,126 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.numerics.arrays import Array, choose, mend
+from exactbayes.numerics.arrays import Floats, Indices
 
-# How far u is followed where nothing else stops it. Formulas get log θ, so θ may overflow.
+# Toward 0 and +∞, formulas are given log θ, so u can be followed long after θ leaves the floats.
 FARTHEST = 1e10
-# Beside an end other than 0, distances are followed down to this share of it: 256 floats.
-_FINEST = 2.0**-44
+# Toward any other end it is followed as far as the floats go.
+LAST_IN_FLOATS = 690.0
 
 
 class Point(NamedTuple):
-    value: Array
-    # log |value|, which stays accurate where the value overflows or underflows
-    log: Array
+    """θ = origin + offset. A formula such as x − θ or 1 − θ takes the two parts in turn, and so
+    keeps its digits however close θ is to the origin."""
 
-    def take(self, index: Array) -> "Point":
-        return Point(self.value[index], self.log[index])
+    value: Floats
+    # log |θ|, which stays accurate where the value overflows or underflows
+    log: Floats
+    origin: Floats
+    offset: Floats
 
     @classmethod
-    def at(cls, value: Array) -> "Point":
-        return cls(value, np.log(np.abs(value)))
+    def at(cls, value: Floats) -> "Point":
+        return cls(value, np.log(np.abs(value)), np.zeros(np.shape(value)), value)
+
+    def take(self, index: Indices | slice) -> "Point":
+        return Point(*(field[index] for field in self))
+
+
+class Transform(NamedTuple):
+    """u = log(θ − low) − log(high − θ), leaving out an infinite end.
+
+    If both ends are infinite, u = asinh((θ − centre) / unit). The fields broadcast against u.
+    """
+
+    low: Floats
+    high: Floats
+    centre: Floats
+    unit: Floats
+
+    def take(self, index: Indices | slice) -> "Transform":
+        return Transform(*(field[index] for field in self))
+
+    def reach(self) -> tuple[Floats, Floats]:
+        """The least and greatest u to look at."""
+        to_infinity = (self.low >= 0) & (self.high == np.inf)
+        return (
+            np.where(self.low == 0, -FARTHEST, -LAST_IN_FLOATS),
+            np.where(to_infinity, FARTHEST, LAST_IN_FLOATS),
+        )
+
+    def point(self, u: Floats) -> Point:
+        return self.point_and_jacobian(u)[0]
+
+    def log_jacobian(self, u: Floats) -> Floats:
+        """log dθ/du."""
+        return self.point_and_jacobian(u)[1]
+
+    def point_and_jacobian(self, u: Floats) -> tuple[Point, Floats]:
+        """The origin is the nearer end, or else the centre, and may not have the shape of u."""
+        has_low, has_high = self.low > -np.inf, self.high < np.inf
+        if not np.count_nonzero(has_high):
+            if not np.count_nonzero(self.low):
+                value = np.exp(u)
+                return Point(value, u, self.low, value), u
+            if not np.count_nonzero(has_low):
+                return self._on_whole_line(u)
+        found, log_jacobian = self._from_an_end(u)
+        if np.count_nonzero(is_whole := ~(has_low | has_high)):
+            other, other_jacobian = self._on_whole_line(u)
+            found = Point(*(np.where(is_whole, *pair) for pair in zip(other, found, strict=True)))
+            log_jacobian = np.where(is_whole, other_jacobian, log_jacobian)
+        return found, log_jacobian
+
+    def _on_whole_line(self, u: Floats) -> tuple[Point, Floats]:
+        offset = self.unit * np.sinh(u)
+        value = self.centre + offset
+        log_jacobian = np.log(np.cosh(u)) + np.log(self.unit)
+        return Point(value, np.log(np.abs(value)), self.centre, offset), log_jacobian
+
+    def _from_an_end(self, u: Floats) -> tuple[Point, Floats]:
+        width = self.high - self.low
+        is_bounded = width < np.inf
+        from_high = (self.high < np.inf) & ((u > 0) | ~is_bounded)
+        origin, log_distance = np.where(from_high, self.high, self.low), np.where(from_high, -u, u)
+        distance, log_jacobian = np.exp(log_distance), log_distance
+        if np.count_nonzero(is_bounded):
+            odds, width = np.where(is_bounded, distance, 0), np.where(is_bounded, width, 1)
+            distance, shrinking = width * distance / (1 + odds), np.log1p(odds)
+            log_distance = log_distance + np.log(width) - shrinking
+            log_jacobian = log_distance - shrinking
+        offset = np.where(from_high, -distance, distance)
+        value, share = origin + offset, offset / origin
+        near = np.log(np.abs(origin)) + np.log1p(share)
+        log = np.where(np.abs(share) < 0.5, near, np.log(np.abs(value)))
+        log = np.where((origin == 0) | (distance == np.inf), log_distance, log)
+        return Point(value, log, origin, offset), log_jacobian
+
+    def position(self, value: Floats) -> Floats:
+        """The u of each θ."""
+        has_low, has_high = self.low > -np.inf, self.high < np.inf
+        above = np.log(np.where(has_low, value - self.low, 1))
+        below = np.log(np.where(has_high, self.high - value, 1))
+        whole = np.arcsinh((value - self.centre) / self.unit)
+        return np.where(has_low | has_high, above - below, whole)
 
 
 class Lines(NamedTuple):
-    """u is log(θ − low) − log(high − θ), leaving out an infinite end; or else it is
-    asinh((θ − centre) / unit).
-    """
+    """The intervals between breakpoints, for a batch of integrals. They are sorted by the integral
+    that owns them, and then from left to right."""
 
-    # Which integral each belongs to. Lines are sorted by owner, and then from left to right.
-    owner: Array
-    low: Array
-    high: Array
-    centre: Array
-    unit: Array
+    owner: Indices
+    transform: Transform
 
-    def take(self, index: Array) -> "Lines":
-        return Lines(*(field[index] for field in self))
-
-    def point(self, u: Array) -> Point:
-        low, high = self.low, self.high
-        value = self._by_kind(_between, lambda u, low, *_: low + np.exp(u), _below, _whole, u)
-        log = np.log(np.abs(value))
-        if (far := (np.abs(u) > 600) & (low >= 0)).any():
-            exact = np.where(np.isinf(high), np.logaddexp(np.log(low), u), np.log(high) + u)
-            log = np.where(far & (np.isinf(high) | ((low == 0) & (u < 0))), exact, log)
-            # A subnormal value has too few digits to show how a tail falls.
-            value = np.where(np.abs(value) < np.finfo(float).tiny, 0.0, value)
-        return Point(value, log)
-
-    def position(self, value: Array) -> Array:
-        def ends(x: Array, low: Array, high: Array, *_: Array) -> Array:
-            left, right = np.where(low > -np.inf, x - low, 1), np.where(high < np.inf, high - x, 1)
-            return np.log(left) - np.log(right)
-
-        return self._by_kind(
-            ends, ends, ends, lambda x, _, __, centre, unit: np.arcsinh((x - centre) / unit), value
-        )
-
-    def rounded(self, u: Array, value: Array) -> Array:
-        """The u that `value` really stands at, where rounding has moved it noticeably."""
-        origin = np.where(u > 0, self.high, self.low)
-        origin = np.where(np.isfinite(origin), origin, self.centre)
-        moved = np.abs(value - origin) < 1e-2 * np.abs(origin)
-        return mend(u, moved, lambda x, *line: Lines(*line).position(x), value, *self)
-
-    def log_stretch(self, u: Array) -> Array:
-        """log dθ/du."""
-        return self._by_kind(
-            lambda u, low, high, *_: (
-                np.log(high - low) - np.abs(u) - 2 * np.log1p(np.exp(-np.abs(u)))
-            ),
-            lambda u, *_: u,
-            lambda u, *_: -u,
-            lambda u, *line: np.logaddexp(u, -u) + np.log(line[-1] / 2),
-            u,
-        )
-
-    def reach(self) -> tuple[Array, Array]:
-        """The least and greatest u to look at."""
-        log_width = np.where(np.isfinite(self.high - self.low), np.log(self.high - self.low), 0)
-        limits = []
-        for end in (self.low, self.high):
-            limit = np.maximum(
-                log_width - np.log(_FINEST * np.abs(end)), 1.0 if np.any(log_width) else -np.inf
-            )
-            limits.append(np.where(np.isfinite(end) & (end != 0), limit, FARTHEST))
-        return -limits[0], limits[1]
-
-    def _by_kind(self, between, above, below, whole, x: Array) -> Array:  # type: ignore[no-untyped-def]
-        def with_low(x: Array, low: Array, high: Array, *rest: Array) -> Array:
-            return choose(high < np.inf, between, above, x, low, high, *rest)
-
-        def without_low(x: Array, low: Array, high: Array, *rest: Array) -> Array:
-            return choose(high < np.inf, below, whole, x, low, high, *rest)
-
-        return choose(self.low > -np.inf, with_low, without_low, x, *self[1:])
-
-
-def _between(u: Array, low: Array, high: Array, *_: Array) -> Array:
-    distance = (high - low) / (1 + np.exp(np.abs(u)))
-    return np.where(u > 0, high - distance, low + distance)
-
-
-def _below(u: Array, _: Array, high: Array, *__: Array) -> Array:
-    return high - np.exp(-u)
-
-
-def _whole(u: Array, _: Array, __: Array, centre: Array, unit: Array) -> Array:
-    return centre + unit * np.sinh(u)
-
-
-def split(low: Array, high: Array, cuts: Array, centre: Array, unit: Array) -> Lines:
-    """Each owner's interval, cut at those of its row of `cuts` that lie inside. NaN is no cut."""
-    cuts = np.where((cuts > low[:, None]) & (cuts < high[:, None]), cuts, low[:, None])
-    edges = np.sort(np.column_stack([low, cuts, np.maximum(high, low)]), axis=1)
-    starts, stops = edges[:, :-1], edges[:, 1:]
-    roomy = ~(stops - starts < 8 * _FINEST * np.minimum(np.abs(starts), np.abs(stops)))
-    owner, k = np.nonzero((stops > starts) & roomy)
-    return Lines(owner, starts[owner, k], stops[owner, k], centre[owner], unit[owner])
+    @classmethod
+    def between(cls, whole: Transform, breakpoints: Floats) -> "Lines":
+        """Each owner's interval, cut at its row of `breakpoints`. Those outside it are ignored."""
+        low, high = whole.low[:, None], whole.high[:, None]
+        inner = np.where((breakpoints > low) & (breakpoints < high), breakpoints, low)
+        edges = np.sort(np.hstack([low, inner, np.maximum(high, low)]), axis=1)
+        starts, stops = edges[:, :-1], edges[:, 1:]
+        # Ends a few floats apart are one root, reached by different arithmetic.
+        is_sliver = stops - starts < 8 * np.spacing(np.minimum(np.abs(starts), np.abs(stops)))
+        owner, k = np.nonzero((stops > starts) & ~is_sliver)
+        own = whole.take(owner)
+        return cls(owner, own._replace(low=starts[owner, k], high=stops[owner, k]))

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 # The second member admits NumPy scalars, which pass as arrays throughout: arithmetic on them is
 # several times faster than on arrays of one element.
 Array: TypeAlias = NDArray[Any] | Any
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
 Elementwise: TypeAlias = Callable[..., Any]
 
 # Long enough that a NumPy call outlasts a handover of the GIL, short enough to stay in cache.

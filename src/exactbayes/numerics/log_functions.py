@@ -14,12 +14,28 @@ def log_bessel(order: Any, x: Any) -> Any:
     return np.abs(x) + np.where(np.abs(x) > 1e9, -np.log(2 * np.pi * np.abs(x)) / 2, np.log(scaled))
 
 
+def log_sum(a: Any, b: Any) -> Any:
+    """log(exp(a) + exp(b)). NumPy's own is five times slower, since it is not vectorised."""
+    larger = np.maximum(a, b)
+    # Equal infinities have no gap, and `fmin` reads that as 0.
+    return larger + np.log1p(np.exp(np.fmin(np.minimum(a, b) - larger, 0)))
+
+
 def log_gap(a: Any, b: Any) -> Any:
-    """log |exp(a) − exp(b)|. Each form keeps the digits that the other loses."""
-    gap = -np.abs(a - b)
-    # Below the normal floats, a gap has too few digits to show how a tail falls.
-    gap = np.where(gap > -np.finfo(float).tiny, 0.0, gap)
-    return np.maximum(a, b) + np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
+    """log |exp(a) − exp(b)|. Each form keeps the digits that the other loses (Mächler, 2012)."""
+    larger = np.maximum(a, b)
+    gap = np.fmin(np.minimum(a, b) - larger, 0)
+    return larger + np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
+
+
+def log_complement(x: Any, gap: Any = None) -> Any:
+    """log |1 − x|. `gap` is 1 − x, if that is known to more digits than subtraction leaves."""
+    return np.where(np.abs(x) < 0.5, np.log1p(-x), np.log(np.abs(1 - x if gap is None else gap)))
+
+
+def log_complement_of_power(base: Any, power: Any, log_base: Any) -> Any:
+    """log |1 − base**power|, given also log |base|."""
+    return np.where(base > 0, log_gap(0.0, power * log_base), np.log(np.abs(1 - base**power)))
 
 
 def log_rising(a: Any, step: Any, log_a: Any) -> Any:

@@ -6,11 +6,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from exactbayes.distributions import Continuous, LogNormal, Normal
+from exactbayes.distributions import Continuous, Distribution, LogNormal, Normal
 from exactbayes.errors import ModelError, quote
 from exactbayes.formulas.kinks import is_kinked, kinks
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
-from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import (
     ONE,
@@ -23,37 +22,143 @@ from exactbayes.formulas.tree import (
 )
 from exactbayes.integration.densities.grids import around, inside
 from exactbayes.integration.densities.landmarks import find_landmarks
-from exactbayes.integration.kernels import At, Gap, Kernel, formula_kernel, named
-from exactbayes.integration.nested import Axis
-from exactbayes.integration.transforms import split
-from exactbayes.numerics.arrays import Array
+from exactbayes.integration.formula_kernel import formula_kernel
+from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel, flattened, named
+from exactbayes.integration.problem import Axis
+from exactbayes.integration.transforms import Lines, Transform
+from exactbayes.numerics.arrays import Array, Floats, Indices
+from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.distributions.computed.numerical import Numerical
+from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.linear import linear_terms
 from exactbayes.priors.shapes import LogFunction
 
-_MOST_CUTS = 40
+_MOST_BREAKPOINTS = 40
 _HINT_PROBABILITIES = np.array([1e-9, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-9])
+_ROUNDING, _NUMERICAL_ROUNDING = 1e-15, 1e-10
+_LOG_LARGEST = 700.0
+# Within this share of its origin, a value's rounding is a noticeable part of its offset.
+_NEAR = 1e-5
+# A density is taken at its word from this many floats away from a pole.
+_CLEAR_FLOATS = 256
 
 
 @dataclass(frozen=True)
-class NamedFactor:
+class NamedFactor(Kernel):
     """A distribution for one parameter."""
 
     name: str
     dist: Continuous
 
     def __call__(self, values: Mapping[str, Array]) -> Array:
+        return self.dist.logpdf(values[self.name])
+
+    def involves(self, name: str) -> bool:
+        return name == self.name
+
+    def is_smooth_in(self, name: str) -> bool:
+        return name != self.name or not self.breakpoints
+
+    @cached_property
+    def breakpoints(self) -> list[float]:
+        """A distribution that is not in the catalogue may have peaks, poles or jumps at these."""
+        is_catalogued = self.dist.domains and not isinstance(self.dist, Integrated)
+        return [] if is_catalogued else self.dist.landmarks().tolist()[:_MOST_BREAKPOINTS]
+
+    @cached_property
+    def _hints(self) -> Floats:
+        return np.asarray(self.dist.icdf(_HINT_PROBABILITIES))[None]
+
+    def hints(self, name: str) -> Floats:
+        return self._hints if name == self.name else super().hints(name)
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        point = at[self.name]
         if isinstance(self.dist, LogNormal):
             # A vague one has mass, and moments, beyond the largest float.
-            log = values[log_name(self.name)]
-            return Normal(self.dist.mu, self.dist.sigma).logpdf(log) - log
-        # An outer parameter comes in long runs of one value.
-        x = values[self.name]
-        starts = np.flatnonzero(np.diff(x, prepend=np.nan) != 0)
-        return np.repeat(self.dist.logpdf(x[starts]), np.diff(starts, append=x.size))
+            log = Normal(self.dist.mu, self.dist.sigma).logpdf(point.log) - point.log
+            return Estimate(log, _ROUNDING * np.abs(log))
+        log, noise = _estimate(self.dist, point.value)
+        if np.count_nonzero(is_near := np.abs(point.offset) < _NEAR * np.abs(point.origin)):
+            origin = np.broadcast_to(point.origin, log.shape)
+            log[is_near] = self._beside(origin[is_near], point.offset[is_near])
+        log[(np.abs(point.log) > _LOG_LARGEST) & (point.offset != 0) | (point.log < -_LOG_LARGEST) & (point.log > -np.inf)] = np.nan
+        return Estimate(log, noise)
+
+    def _beside(self, origin: Floats, offset: Floats) -> Floats:
+        """The log density at origin + offset, from two floats near that, which is not one.
+
+        Beside an end or a breakpoint it is taken as a power of the distance, and elsewhere as linear.
+        """
+        is_singular = np.isin(origin, [*self.dist.support(), *self.breakpoints])
+        step = np.copysign(_CLEAR_FLOATS * np.spacing(np.abs(origin)), offset)
+        near = np.where(is_singular & (np.abs(offset) < np.abs(step)), step, offset)
+        x = origin + np.array([near, near + np.where(is_singular, near, step)])
+        log, distance = _estimate(self.dist, x).log, np.array([*(x - origin), offset])
+        first, second, wanted = np.where(is_singular, np.log(np.abs(distance)), distance)
+        slope = np.where(np.isfinite(log[1] - log[0]), (log[1] - log[0]) / (second - first), 0)
+        return np.asarray(log[0] + slope * (wanted - first))
+
+
+def _estimate(dist: Distribution, x: Floats) -> Estimate:
+    """A distribution that was found numerically knows where its density is lost."""
+    if isinstance(dist, Numerical | Integrated):
+        log, noise = dist.estimate(x.ravel())
+        return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
+    if isinstance(dist, Mixture) and not all(x.domains and not isinstance(x, Integrated) for x in dist.components):
+        logs, noises = map(np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True))
+        logs += np.log(dist.weights).reshape(-1, *[1] * x.ndim)
+        total = np.logaddexp.reduce(logs)
+        shares = np.exp(logs - total)
+        noise = np.where(noises < np.inf, shares * noises, np.where(shares > 0.01, np.inf, shares))
+        return Estimate(total, np.fmax(noise.sum(axis=0), 0))
+    log = np.array(dist._map(type(dist)._log_density, x))
+    least, most = dist._support()
+    # Inside its support, the log of a named density is infinite only where it overflows.
+    if np.count_nonzero(is_lost := np.isinf(log)):
+        is_lost &= (x > least) & (x < most) & bool(dist.domains)
+        log[is_lost] = np.where(log[is_lost] < 0, OVERFLOWED, np.nan)
+    return Estimate(log, np.where(is_lost, -OVERFLOWED, np.where(log > -np.inf, _ROUNDING * np.abs(log), 0)))
+
+
+@dataclass(frozen=True)
+class _Function(Kernel):
+    """A Jeffreys prior that has no formula."""
+
+    names: tuple[str, ...]
+    function: LogFunction
+
+    def involves(self, name: str) -> bool:
+        return name in self.names
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        values, by_point = flattened(named({name: at[name] for name in self.names}), group)
+        log = (self.function(values) + np.zeros(by_point.size)).reshape(by_point.shape)
+        log = np.where(np.isfinite(log), log, np.nan)
+        return Estimate(log, _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING)
+
+
+@dataclass(frozen=True)
+class _Hints(Kernel):
+    """Where a formula's own parts may make it peak."""
+
+    places: Mapping[str, Floats]
+
+    def involves(self, name: str) -> bool:
+        return False
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        return Estimate(np.zeros((1, 1)), np.zeros((1, 1)))
+
+    def hints(self, name: str) -> Floats:
+        return self.places[name][None] if name in self.places else super().hints(name)
 
 
 @dataclass(frozen=True)
 class PriorDensity:
-    """`formula` times the functions' exponentials. It is also the kernel for those functions."""
+    """`formula` times the functions' exponentials."""
 
     ranges: tuple[tuple[str, Support], ...]
     formula: Expression
@@ -94,8 +199,26 @@ class PriorDensity:
             entries[others[0]] = str(self.formula)
         return entries if len(entries) > 1 else next(iter(self.dists.values()))
 
+    @cached_property
     def kernels(self) -> list[Kernel]:
-        return [formula_kernel(self.formula, dict(self.ranges)), self]
+        names, hints = tuple(dict(self.ranges)), {k: x for k, (_, x) in self._landmarks.items() if x.size}
+        found: list[Kernel] = [x if isinstance(x, NamedFactor) else _Function(names, x) for x in self.functions]
+        found += [] if self.formula == ONE else [formula_kernel(self.formula, self.ranges)]
+        return [*found, _Hints(hints)] if hints or not found else found
+
+    def is_periodic_in(self, name: str) -> bool:
+        """Whether the parameter occurs only as an angle, if at all."""
+
+        def is_periodic(node: Expression) -> bool:
+            match node:
+                case Apply("sin" | "cos", (angle,)) if name in names_in(angle):
+                    terms = linear_terms(angle, set(names_in(angle)) - {name})
+                    return bool(terms and not names_in(terms[name]) and evaluate(terms[name], {}) % 1 == 0)
+                case Apply(_, operands):
+                    return all(map(is_periodic, operands))
+            return node != Name(name)
+
+        return is_periodic(self.formula) and (name not in self.dists or isinstance(self.dists[name], Direction))
 
     @cached_property
     def _landmarks(self) -> dict[str, tuple[Axis, Array]]:
@@ -115,10 +238,9 @@ class PriorDensity:
         low, high, _ = support
         cuts: list[float] = []
         hints = [np.empty(0)]
-        if (dist := self.dists.get(name)) is not None:
+        if (dist := self.dists.get(name)) is not None and not (isinstance(dist, Direction) and high - low == 2 * np.pi):
             low, high = max(low, dist.support()[0]), min(high, dist.support()[1])
-            hints += [dist.icdf(_HINT_PROBABILITIES)]
-            cuts += [] if dist.domains else dist.landmarks().tolist()[:_MOST_CUTS]
+            cuts += next(x for x in self.functions if isinstance(x, NamedFactor) and x.name == name).breakpoints
         if not low < high:
             raise ModelError(
                 f"the prior {dist!r} has no mass on {support}, the range of {Name(name)}. "
@@ -131,15 +253,15 @@ class PriorDensity:
             singular = is_kinked(formula) | ~np.isfinite(
                 evaluate_in_logs(formula, {"x": zeros}).log
             )
-            cuts += zeros[singular][:_MOST_CUTS].tolist()
-            peaks = np.append(zeros[~singular], extremes)[:_MOST_CUTS]
+            cuts += zeros[singular][:_MOST_BREAKPOINTS].tolist()
+            peaks = np.append(zeros[~singular], extremes)[:_MOST_BREAKPOINTS]
             hints += [peaks, around(peaks[peaks != 0][:8])[:: 1 if peaks.size < 3 else 2]]
         shared = tuple(
             x for x in kinks(substitute(self.formula, self._constants)) if {name} < set(names_in(x))
         )
         places = inside(np.array([low, high, *cuts]), *support[:2])
-        gentle = tuple(places[self._is_bounded_near(name, places)].tolist())
-        axis = Axis(float(low), float(high), tuple(sorted(set(cuts))), shared, gentle)
+        bounded_at = tuple(places[self._is_bounded_near(name, places)].tolist()) if places.size else ()
+        axis = Axis(float(low), float(high), tuple(sorted(set(cuts))), shared, bounded_at)
         return axis, np.concatenate(hints)
 
     def _is_bounded_near(self, name: str, places: Array) -> Array:
@@ -159,17 +281,15 @@ class PriorDensity:
         return np.all([np.ones(x.shape[:2], bool), *steady], axis=(0, 2)) & (places != 0)
 
     def _refuse_unless_positive(self) -> None:
+        if self.axes and self.formula == ONE:
+            return
         u = np.sinh(np.linspace(-4, 4, 81 if len(self.ranges) < 3 else 15) + 0.013)
         grids = []
         for axis in self.axes.values():
-            lines = split(
-                np.array([axis.low]),
-                np.array([axis.high]),
-                np.array([axis.cuts]),
-                np.zeros(1),
-                np.ones(1),
-            )
-            points = lines.take(np.arange(lines.owner.size)[:, None]).point(u).value.ravel()
+            whole = Transform(*np.array([[axis.low], [axis.high], [0], [1]], float))
+            transform = Lines.between(whole, np.array([axis.breakpoints])).transform
+            every = np.arange(transform.low.size)[:, None]
+            points = transform.take(every).point(np.tile(u, every.shape)).value.ravel()
             grids.append(inside(points, axis.low, axis.high))
         mesh = dict(zip(self.axes, np.meshgrid(*grids), strict=True))
         _, sign, log, _ = np.broadcast_arrays(
@@ -192,18 +312,6 @@ class PriorDensity:
             raise ModelError(
                 f"the prior {quote(str(self.formula))} has no mass; it must be above 0 somewhere."
             )
-
-    def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        values = named({name: at[name] for name, _ in self.ranges})
-        log = sum((function(values) for function in self.functions), np.zeros(group.size))
-        exact = all(isinstance(x, NamedFactor) for x in self.functions)
-        return log, np.where(np.isfinite(log), 1e-15 * np.abs(log) + (0 if exact else 1e-10), 0)
-
-    def limits(self, names: Collection[str]) -> list[Gap]:
-        return []
-
-    def hints(self, name: str) -> Array:
-        return self._landmarks[name][1][None] if name in self._landmarks else np.empty((1, 0))
 
 
 def _parts_in(formula: Expression, name: str, parameters: Collection[str]) -> list[Expression]:

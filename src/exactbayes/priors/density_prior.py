@@ -14,7 +14,7 @@ from exactbayes.errors import AccuracyError
 from exactbayes.priors.base import ImproperPrior, Prior
 
 if TYPE_CHECKING:
-    from exactbayes.integration.posterior import Solution
+    from exactbayes.integration.joint import Joint
     from exactbayes.priors.density import PriorDensity
     from exactbayes.priors.shapes import PriorShape
 
@@ -32,11 +32,11 @@ class DensityPrior(Prior):
         return tuple(name for name, _ in self.density.ranges)
 
     @cached_property
-    def _integral(self) -> "Solution":
-        from exactbayes.integration.nested import Problem
-        from exactbayes.integration.posterior import Solution
+    def _integral(self) -> "Joint":
+        from exactbayes.integration.problem import Problem
+        from exactbayes.integration.joint import Joint
 
-        return Solution(Problem(self.density.axes, self.density.kernels()), 1, self.innermost)
+        return Joint(Problem(self.density.axes, self.density.kernels, 1), self.innermost)
 
     def is_proper(self) -> Any:
         return np.True_ if self.density.is_normalised else self._integral.is_proper[0]
@@ -85,4 +85,4 @@ class DensityPrior(Prior):
             return shape
         if not self.is_proper():
             return None
-        return PriorShape.of(Integrated.of(self._integral.marginal(name), self._integral.member[0]))
+        return PriorShape.of(Integrated.of(self._integral.marginals, self._integral.owners(name)[0]))

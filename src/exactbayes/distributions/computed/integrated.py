@@ -1,97 +1,107 @@
 """Marginals and predictives that come from quadrature, batched over the groups."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.base import Continuous, Interval, Tail
 from exactbayes.errors import AccuracyError
-from exactbayes.numerics.arrays import Array, mend
+from exactbayes.numerics.arrays import Array, Floats, Indices
 from exactbayes.numerics.domains import COUNT, Domain
 
 if TYPE_CHECKING:  # Conjugate fits import this module, and must not load quadrature.
     from exactbayes.distributions.computed.integrated_member import Member
-    from exactbayes.integration.marginal import Marginal
+    from exactbayes.integration.marginals import Marginals
 
 _LARGEST_MOMENT_ERROR = 1e-7
 _HALVINGS = 44
+# Up to this many distributions, the two ends of an interval are found in one call.
+_STACKED = 1 << 12
+
+
+def on_flat(method: Callable[..., Floats], *arguments: Array) -> Array:
+    """For a method that takes flat arrays."""
+    arrays = np.broadcast_arrays(*arguments)
+    return method(*map(np.ravel, arrays)).reshape(arrays[0].shape)
 
 
 class Integrated(Continuous):
-    """`member` says which of a `Marginal`'s integrals each element of the batch is."""
+    """`member` says which of some `Marginals` each element of the batch is."""
 
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT}
     member: Array
-    _marginal: "Marginal"
+    _marginals: "Marginals"
 
     @classmethod
-    def of(cls, marginal: "Marginal", member: Array) -> Self:
+    def of(cls, marginals: "Marginals", member: Array) -> Self:
         dist = cls.unchecked(member)
-        vars(dist)["_marginal"] = marginal
+        vars(dist)["_marginals"] = marginals
         return dist
 
     def _with(self, values: Iterable[Array]) -> Self:
-        return self.of(self._marginal, *values)
+        return self.of(self._marginals, *values)
 
     @property
-    def _owner(self) -> Array:
-        return self.member.astype(np.intp)
+    def _owner(self) -> Indices:
+        return np.asarray(self.member, np.intp)
+
+    @property
+    def _label(self) -> str:
+        return self._marginals.label(int(self._owner.max(initial=0)))
 
     def _alone(self, owner: int) -> "Member":
         from exactbayes.distributions.computed.integrated_member import Member
 
-        return Member(Integrated.of(self._marginal, np.float64(owner)), self._marginal, owner)
+        return Member(Integrated.of(self._marginals, np.float64(owner)), self._marginals, owner)
 
     def _support(self) -> tuple[Array, Array]:
-        return self._marginal.table.support(self._owner)
+        return self._marginals.support(self._owner)
 
     def _log_density(self, x: Array) -> Array:
-        # At 0, where a formula such as x**(k − 1) may be 0 · ∞, the nearest floats stand in.
-        at_zero = (x == 0) & (self._marginal.problem.axes[self._marginal.names[0]].low == 0)
-        return self._marginal.log_density(
-            *np.broadcast_arrays(self._owner, np.where(at_zero, 1e-300, x))
-        )
+        return on_flat(self._marginals.log_density, self._owner, x)
+
+    def estimate(self, x: Floats) -> tuple[Floats, Floats]:
+        """One distribution's log density and its error, without refusing where that is large."""
+        return self._marginals.estimate(np.full(x.size, self._owner), x)
 
     def _tail(self, upper: bool, x: Array) -> Array:
-        quick = self._marginal.quick_tail(upper, *np.broadcast_arrays(self._owner, x))
-        if quick is not None:
-            return quick
-        least, most = self._support()
-        outside = np.where((x <= least) == upper, 1.0, 0.0)
-        tail = self._marginal.table.tail
-        return mend(
-            outside,
-            (x > least) & (x < most),
-            lambda *at: tail(upper, *at),
-            *np.broadcast_arrays(self._owner, x),
-        )
+        return on_flat(partial(self._marginals.tail, upper), self._owner, x)
 
-    def _quantile(self, upper: bool, p: Array) -> Array:
-        return self._marginal.quantile(
-            *np.broadcast_arrays((p > 0.5) != upper, self._owner, np.minimum(p, 1 - p))
-        )
+    def _quantile(self, upper: bool | Array, p: Array) -> Array:
+        return on_flat(self._marginals.quantile, (p > 0.5) != upper, self._owner, np.minimum(p, 1 - p))
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        *arrays, member = np.broadcast_arrays(*(p for _, p in tails), self.member)
+        if len(tails) == 1 or member.size > _STACKED:
+            return super()._quantiles(tails)
+        upper = np.reshape([side for side, _ in tails], (-1, *[1] * member.ndim))
+        with np.errstate(all="ignore"):
+            return tuple(self._quantile(upper, np.array(arrays)))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return np.asarray(self.icdf(rng.random(shape)))
 
     def _mean(self) -> Array:
-        return self._certified("mean", *self._marginal.moments[0])
+        return self._moment(0, "mean")
 
     def _standard_deviation(self) -> Array:
-        return np.sqrt(self._certified("variance", *self._marginal.moments[1]))
+        return self._moment(1, "variance")
 
-    def _certified(self, name: str, value: Array, relative_error: Array) -> Array:
+    def _moment(self, position: int, name: str) -> Array:
+        self._marginals.require(self._owner)
+        value, relative_error = self._marginals.moments[position]
         if np.any(relative_error[self._owner] > _LARGEST_MOMENT_ERROR):
             raise AccuracyError(
-                f"the {name} of {self._marginal.label} rests on a tail that could not be pinned "
-                "down, and may be infinite. Use the median and an interval, or a prior with "
-                "lighter tails."
+                f"the {name} of {self._label} rests on a tail that could not be pinned down, and "
+                "may be infinite. Use the median and an interval, or a prior with lighter tails."
             )
         return value[self._owner]
 
     def _entropy(self) -> Array:
-        return self._marginal.table.entropy()[self._owner]
+        self._marginals.require(self._owner)
+        return self._marginals.table.entropy()[self._owner]
 
     def _mode(self) -> Array:
         modes = [self._alone(k).mode() for k in np.ravel(self._owner)]
@@ -99,7 +109,8 @@ class Integrated(Continuous):
 
     def _densest(self, level: Array) -> list[Interval]:
         owner, level = np.broadcast_arrays(self._owner, level)
-        simple = self._marginal.has_one_peak[owner]
+        self._marginals.require(owner)
+        simple = self._marginals.has_one_peak[owner]
         others = {
             place: self._alone(owner[place]).densest(level[place])
             for place in map(tuple, np.argwhere(~simple))
@@ -130,11 +141,11 @@ class Integrated(Continuous):
             return self._alone(int(self._owner)).landmarks()
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) and self._marginal is getattr(other, "_marginal", None)
+        return super().__eq__(other) and self._marginals is getattr(other, "_marginals", None)
 
     def __hash__(self) -> int:
-        return hash((super().__hash__(), self._marginal))
+        return hash((super().__hash__(), self._marginals))
 
     def __repr__(self) -> str:
         batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""
-        return f"<the distribution of {self._marginal.label}, by quadrature{batch}>"
+        return f"<the distribution of {self._label}, by quadrature{batch}>"

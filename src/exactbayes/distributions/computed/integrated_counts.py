@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from exactbayes.distributions.counts.discrete import Discrete
 from exactbayes.errors import AccuracyError
-from exactbayes.integration.marginal import Marginal
+from exactbayes.integration.marginals import Marginals
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.integer_sums import sum_outward
@@ -27,12 +27,12 @@ class IntegratedCounts(Discrete):
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT, "top": COUNT}
     member: Array
     top: Array
-    _marginal: Marginal
+    _marginal: Marginals
     # Log masses by (member, count), shared by every part of the batch, since each is dear.
     _known: dict[complex, float]
 
     @classmethod
-    def of(cls, marginal: Marginal, member: Array, top: Array, known: dict[complex, float]) -> Self:
+    def of(cls, marginal: Marginals, member: Array, top: Array, known: dict[complex, float]) -> Self:
         dist = cls.unchecked(member, top)
         vars(dist).update(_marginal=marginal, _known=known)
         return dist
@@ -42,7 +42,7 @@ class IntegratedCounts(Discrete):
         return self.of(self._marginal, member, top, self._known)
 
     def _support(self) -> tuple[float, Array]:
-        return self._marginal.problem.axes[self._marginal.names[0]].low, self.top
+        return float(self._marginal.ends(np.zeros(1, np.intp))[0][0]), self.top
 
     def _log_mass(self, k: Array) -> Array:
         keys, back = np.unique(self.member + 1j * k, return_inverse=True)
@@ -118,7 +118,7 @@ class IntegratedCounts(Discrete):
             | ((power < -1e-4) & (beyond > 1e-3 * (np.abs(total) + 1)))
         ):
             raise AccuracyError(
-                f"the distribution of {self._marginal.label} is too irregular or heavy-tailed to "
+                f"the distribution of {self._marginal.label(0)} is too irregular or heavy-tailed to "
                 "sum. Its pmf is still accurate at each count."
             )
         return np.where(power < -1e-4, total + beyond * (term is None), np.inf)
@@ -170,4 +170,4 @@ class IntegratedCounts(Discrete):
         return self._expectation(0, 0 * self.member, entr)
 
     def __repr__(self) -> str:
-        return f"<the distribution of {self._marginal.label}, by quadrature>"
+        return f"<the distribution of {self._marginal.label(0)}, by quadrature>"

@@ -6,14 +6,14 @@ from exactbayes.distributions.base import Distribution
 from exactbayes.formulas.support import Support
 from exactbayes.integration.densities import regions
 from exactbayes.integration.densities.mass import Mass
-from exactbayes.integration.marginal import Marginal
+from exactbayes.integration.marginals import Marginals
 from exactbayes.numerics.arrays import Array
 
 
 class Member(Mass):
     """One integral of a marginal, for the searches that work on one density at a time."""
 
-    def __init__(self, dist: Distribution, marginal: Marginal, owner: int) -> None:
+    def __init__(self, dist: Distribution, marginal: Marginals, owner: int) -> None:
         self._dist = dist
         self._marginal, self._owner = marginal, owner
         self.support = Support(*self._dist.support())
@@ -29,7 +29,7 @@ class Member(Mass):
 
     def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
         total, error = self._marginal.table.moment(
-            order, np.full(self._marginal.table.owners, centre)
+            order, np.full(self._marginal.owners, centre), np.zeros(self._marginal.owners)
         )
         return total[self._owner] / scale**order, error[self._owner] / scale**order
 

@@ -10,7 +10,7 @@ from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
 from exactbayes.integration.densities import regions
 from exactbayes.integration.densities.mass import Mass
-from exactbayes.numerics.arrays import Array, blocks, blockwise, mend
+from exactbayes.numerics.arrays import Array, Floats, blocks, blockwise, mend
 from exactbayes.numerics.inversion import Inverter
 
 _RELATIVE_TOLERANCE = 2e-10
@@ -56,6 +56,14 @@ class Numerical(Distribution):
         lower, upper, integers = self._mass.support
         possible = (x >= lower) & (x <= upper) & np.isfinite(x) & (not integers or x == np.floor(x))
         return mend(np.full(np.shape(x), -np.inf), possible, self._mass.log_density, x)
+
+    def estimate(self, x: Floats) -> tuple[Floats, Floats]:
+        """The log density and its error, which is ∞ where only a ceiling on it is known."""
+        log, noise = np.full(x.size, -np.inf), np.zeros(x.size)
+        lower, upper, _ = self._mass.support
+        if (k := np.flatnonzero((x >= lower) & (x <= upper) & np.isfinite(x))).size:
+            log[k], noise[k] = self._mass.estimate(x[k])
+        return log, noise
 
     def _tail(self, upper: bool, x: Array) -> Array:
         least, most, integers = self._mass.support

@@ -33,6 +33,7 @@ class VonMises(ConjugateFamily):
         Slot("mean", "a VonMises direction", _ANGLE, ("mu", "mean"), "alone"),
         Slot("kappa", "a VonMises concentration", POSITIVE, ("kappa",), "alone"),
     )
+    is_circular = True
     entries = (
         Entry("VonMises(mu, 2)", "VonMises", "kappa·exp(i·mu) + 2 Σ exp(ix)", "", "1"),
         Entry("VonMises(0, k), VonMises(mu, k)", jeffreys="sqrt(A′(k)), where A = I₁/I₀"),

@@ -1,11 +1,9 @@
 """The Jeffreys prior of each group's design, as a factor for quadrature."""
 
-from collections.abc import Collection
-
 import numpy as np
 
-from exactbayes.integration.kernels import At, Gap
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.integration.kernels import At, Estimate, Kernel, flattened
+from exactbayes.numerics.arrays import Indices, blocks
 from exactbayes.priors.design import COUNT, DesignJeffreys
 from exactbayes.statistics.summaries import Summaries
 
@@ -14,7 +12,7 @@ _CELLS = 1 << 15
 _ROUNDING = 1e-14
 
 
-class DesignKernel:
+class DesignKernel(Kernel):
     def __init__(self, design: DesignJeffreys, statistics: Summaries) -> None:
         chunks, self._design = statistics.kept, design
         table = np.concatenate(
@@ -27,8 +25,9 @@ class DesignKernel:
         self._rows[COUNT] = np.bincount(which.ravel(), weights)
         self._starts = np.searchsorted(distinct[:, 0], np.arange(np.size(statistics.n) + 1))
 
-    def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        log = np.zeros(group.size)
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        values, by_point = flattened({name: x.value for name, x in at.items()}, group)
+        log, group = np.zeros(by_point.size), by_point.ravel()
         # Without roles, every group has the same prior.
         group = group if self._design.roles else 0 * group
         for g in np.unique(group):
@@ -36,11 +35,6 @@ class DesignKernel:
             if size := own.stop - own.start:
                 rows = {name: x[own] for name, x in self._rows.items()}
                 for k in (members[x] for x in blocks(members.size, max(_CELLS // size, 1))):
-                    log[k] = self._design({**rows, **{n: x.value[k, None] for n, x in at.items()}})
-        return log, np.where(np.isfinite(log), _ROUNDING * (1 + np.abs(log)), 0)
-
-    def limits(self, names: Collection[str]) -> list[Gap]:
-        return []
-
-    def hints(self, name: str) -> Array:
-        return np.empty((1, 0))
+                    log[k] = self._design({**rows, **{n: x[k, None] for n, x in values.items()}})
+        log = np.where(log > -np.inf, log, np.nan).reshape(by_point.shape)
+        return Estimate(log, _ROUNDING * (1 + np.abs(log)))

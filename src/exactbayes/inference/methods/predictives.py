@@ -1,6 +1,5 @@
 """A predictive that has no name: the evidence with one more row, over the evidence without it."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,15 +13,16 @@ from exactbayes.families import Family
 from exactbayes.families.base import ConjugateForm, Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import LIMITS
-from exactbayes.formulas.tree import ONE, names_in
-from exactbayes.integration.kernels import At, Gap, Kernel, formula_kernel
-from exactbayes.integration.lifetimes import Lifetime
+from exactbayes.formulas.tree import ONE, Apply, names_in
+from exactbayes.integration.formula_kernel import formula_kernel
+from exactbayes.integration.joint import Joint
+from exactbayes.integration.kernels import At, Estimate, Kernel, flattened
 from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends
-from exactbayes.integration.marginal import Marginal
-from exactbayes.integration.nested import Axis, Problem
-from exactbayes.integration.posterior import Solution
+from exactbayes.integration.predictive import Predictive
+from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Indices
+from exactbayes.distributions.computed.direction import Direction
 from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.array_rows import ArrayRows
@@ -35,7 +35,7 @@ class _SingleRows(ArrayRows):
 
 
 @dataclass(frozen=True, eq=False)
-class _ConjugateEvidence:
+class _ConjugateEvidence(Kernel):
     """The kernel of a new row under a closed-form posterior."""
 
     family: Family
@@ -43,24 +43,17 @@ class _ConjugateEvidence:
     prior: ConjugatePrior[Any]
     statistics: Statistics
 
-    def log(self, at: At, group: Array) -> tuple[Array, Array]:
-        values = {
-            role: at[role_name(role)].value if role_name(role) in at else 1.0
-            for role in self.family.formulas
-        }
-        row = self.form.reduce(
-            _SingleRows(group.size, np.arange(group.size), group.size, None), values
-        )
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        flat, by_point = flattened({name: x.value for name, x in at.items()}, group)
+        values = {role: flat.get(role_name(role), 1.0) for role in self.family.formulas}
+        count, group = by_point.size, by_point.ravel()
+        row = self.form.reduce(_SingleRows(count, np.arange(count), count, None), values)
         log = self.prior.update(self.statistics.map(lambda x: x[group])).log_evidence(row)
-        return log, np.nan_to_num(
-            1e-15 * (np.abs(log) + np.abs(getattr(row, "log_constant", 0))), posinf=0
-        )
-
-    def limits(self, names: Collection[str]) -> list[Gap]:
-        return []
-
-    def hints(self, name: str) -> Array:
-        return np.empty((1, 0))
+        noise = np.nan_to_num(1e-15 * (np.abs(log) + np.abs(getattr(row, "log_constant", 0))), posinf=0)
+        # Far out, a density of 0 is more likely an overflow than a fact.
+        is_far = np.logical_or.reduce([(np.abs(x) > 1e100) | (np.abs(x) < 1e-100) & (x != 0) for x in flat.values()])
+        log = np.where(np.isinf(log) & is_far, np.nan, log)
+        return Estimate(log.reshape(by_point.shape), noise.reshape(by_point.shape))
 
 
 def by_conjugate_evidence(
@@ -72,53 +65,52 @@ def by_conjugate_evidence(
 ) -> Distribution:
     likelihood = family.likelihood
     ranges = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
-    inside = formula_kernel(
-        bounded_density(replace(likelihood, density=ONE), tuple(ranges)), ranges
-    )
-    posterior = Problem({}, [_ConjugateEvidence(family, form, prior, statistics), inside])
-    return _of_new_row(family, posterior, [], np.zeros(np.shape(statistics.n)), values)
+    inside = bounded_density(replace(likelihood, density=ONE), tuple(ranges))
+    kernels = [_ConjugateEvidence(family, form, prior, statistics), formula_kernel(inside, tuple(ranges.items()))]
+    return _of_new_row(family, Problem({}, kernels, np.size(statistics.n)), np.shape(statistics.n), values)
 
 
 def by_integration(
-    family: Family, solution: Solution, groups: tuple[int, ...], values: Values
+    family: Family, posterior: Joint, groups: tuple[int, ...], values: Values
 ) -> Distribution:
-    if len(solution.names) > 2:
+    if len(posterior.names) > 2:
         raise ModelError(
             "a predictive over three parameters needs four nested integrals, which is too "
             "slow. Draw the parameters with sample(), and simulate new rows from those."
         )
-    likelihood, tail = family.likelihood, family.survival()
-    ranges = {likelihood.variable: fixed_ends(likelihood)}
-    ranges |= [*likelihood.parameters, *likelihood.constants]
-    row = formula_kernel(bounded_density(likelihood, tuple(ranges)), ranges)
-    joint = Problem(solution.problem.axes, [*solution.problem.kernels, row])
-    survival = formula_kernel(tail, ranges) if tail is not None and solution.names[1:] else None
-    log_mass = solution.log_mass.reshape(groups)
-    return _of_new_row(family, joint, list(solution.names), log_mass, values, survival)
+    likelihood, tail, problem = family.likelihood, family.survival(), posterior.problem
+    ranges = ((likelihood.variable, fixed_ends(likelihood)), *likelihood.parameters, *likelihood.constants)
+    row = formula_kernel(bounded_density(likelihood, tuple(dict(ranges))), ranges)
+    tails = None
+    if tail is not None and LIMITS.keys() >= set(names_in(likelihood.lower, likelihood.upper)):
+        tails = formula_kernel(Apply("-", (ONE, tail)), ranges), formula_kernel(tail, ranges)
+    joint = replace(problem, kernels=[*problem.kernels, row], searched_like=problem)
+    return _of_new_row(family, joint, groups, values, posterior, tails)
 
 
 def _of_new_row(
     family: Family,
     joint: Problem,
-    parameters: list[str],
-    log_mass: Array,
+    groups: tuple[int, ...],
     values: Values,
-    survival: Kernel | None = None,
+    posterior: Joint | None = None,
+    tails: tuple[Kernel, Kernel] | None = None,
 ) -> Distribution:
-    """The marginal of the row in `joint`, whose mass in each group is exp(`log_mass`)."""
+    """The marginal of the row in `joint`, which has all the axes but the row's own."""
     likelihood = family.likelihood
     x, support = likelihood.variable, fixed_ends(likelihood)
-    groups = np.arange(log_mass.size).reshape(log_mass.shape)
-    group, *columns = np.broadcast_arrays(groups, *values.values())
+    group, *columns = np.broadcast_arrays(np.arange(joint.groups).reshape(groups), *values.values())
     fixed = {
-        role_name(role): Point.at(column.ravel())
+        role_name(role): Point.at(column.ravel().astype(float))
         for role, column in zip(values, columns, strict=True)
     }
-    problem = Problem({x: Axis(support.lower, support.upper), **joint.axes}, joint.kernels)
-    subject, masses = f"a new {family.observation}", log_mass.ravel()[group.ravel()]
-    arguments = problem, [x, *parameters], group.ravel(), fixed, masses, subject
-    marginal = Marginal(*arguments) if survival is None else Lifetime(survival, *arguments)
+    axis = Axis(support.lower, support.upper)
+    problem = replace(joint, axes={x: axis, **joint.axes})
+    sections = Sections((x, *(posterior.names if posterior else ())), fixed, group.ravel())
+    marginal = Predictive(problem, sections, f"a new {family.observation}", posterior, tails)
     member = np.arange(group.size).reshape(group.shape)
+    if family.is_circular:
+        return Direction.of(marginal.cut_opposite_mass(), member)
     if not likelihood.integers:
         return Integrated.of(marginal, member)
     if support.lower < 0:
@@ -131,4 +123,5 @@ def _of_new_row(
         if known.keys() >= set(names_in(likelihood.upper))
         else np.inf
     )
+    marginal.is_discrete = True
     return IntegratedCounts.of(marginal, member, np.floor(top), {})

@@ -20,11 +20,10 @@ from exactbayes.formulas.tree import ONE, Expression, names_in, substitute
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.design_kernel import DesignKernel
 from exactbayes.inference.methods.predictives import by_integration
-from exactbayes.integration import posterior
-from exactbayes.integration import surrogates as surrogates
+from exactbayes.integration.joint import Joint
 from exactbayes.integration.draws import joint_draws
 from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
-from exactbayes.integration.nested import Problem
+from exactbayes.integration.problem import Problem
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
@@ -125,62 +124,63 @@ class _Integrated(Solution):
     statistics: Summaries
 
     @cached_property
-    def _integral(self) -> posterior.Solution:
+    def joint(self) -> Joint:
         density, reading = self.method.prior.density, self.method.reading
         with np.errstate(all="ignore"):
-            kernels = [reading.kernel(self.statistics), *density.kernels()]
+            kernels = [reading.kernel(self.statistics), *density.kernels]
             if isinstance(prior := self.method.prior, DesignPrior):
                 kernels.append(DesignKernel(prior.design, self.statistics))
-            problem = Problem(density.axes, kernels)
-            return surrogates.solve(problem, np.size(self.statistics.n), reading.innermost)
+            problem = Problem(density.axes, kernels, np.size(self.statistics.n))
+            joint = Joint.with_fewest_rows(problem, reading.innermost)
+            return joint if self._direction is None else joint.cut_opposite_mass(self._direction)
 
     def _shaped(self, by_group: Array) -> Array:
         return by_group.reshape(np.shape(self.statistics.n))[()]
 
     def is_proper(self) -> Any:
-        return self._shaped(self._integral.is_proper)
+        return self._shaped(self.joint.is_proper)
 
     def reasons(self) -> list[tuple[Array, str]]:
-        return [(groups, reason) for reason, groups in self._integral.reasons().items()]
+        return [(groups, reason) for reason, groups in self.joint.reasons().items()]
 
     def remedy(self) -> str:
         return self.method.prior.remedy()
 
     def error(self) -> Array:
-        return self._shaped(self._integral.error)
+        return self._shaped(self.joint.error)
 
     def component_names(self) -> tuple[str, ...]:
         return self.method.prior.names
 
     def marginals(self) -> dict[str, Distribution]:
-        member = self._shaped(self._integral.member)
         return {
-            name: (Direction if name == self._free_direction else Integrated).of(
-                self._integral.marginal(name), member
+            name: (Direction if name == self._direction else Integrated).of(
+                self.joint.marginals, self._shaped(self.joint.owners(name))
             )
             for name in self.component_names()
         }
 
     @cached_property
-    def _free_direction(self) -> str | None:
-        """An angle that the prior says nothing of, so that the circle may be cut anywhere."""
-        name, density = self.method.family.likelihood.direction, self.method.prior.density
-        return None if name in (*density.dists, *names_in(density.formula)) else name
+    def _direction(self) -> str | None:
+        """An angle in which the prior is periodic too, so that the circle may be cut anywhere."""
+        name = self.method.family.likelihood.direction
+        return name if name and self.method.prior.density.is_periodic_in(name) else None
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
-        first, marginals = self._integral.best_marginal(), self.marginals()
-        full = marginals[first.names[0]].draw_shape(shape)
-        owner = np.broadcast_to(self._shaped(self._integral.member), full).ravel()
-        draws = joint_draws(first, owner, rng.random((len(marginals), math.prod(full))))
-        shaped = {name: draws[name].reshape(full)[()] for name in marginals}
-        angles = {name: dist for name, dist in marginals.items() if isinstance(dist, Direction)}
-        return shaped | {name: dist.turned(shaped[name]) for name, dist in angles.items()}
+        joint, names = self.joint, self.component_names()
+        full = self.marginals()[names[0]].draw_shape(shape)
+        joint.marginals.require(joint.owners(joint.names[joint.best_order]))
+        group = np.broadcast_to(self._shaped(joint.owners(joint.names[0])), full).ravel()
+        uniforms = rng.random((len(names), math.prod(full)))
+        with np.errstate(all="ignore"):
+            draws = joint_draws(joint.marginals, joint.best_order, group, uniforms)
+        return {name: draws[name].reshape(full)[()] for name in names}
 
     def log_evidence(self) -> Array:
-        log_mass = np.where(self._integral.is_proper, self._integral.log_mass, np.inf)
+        log_mass = np.where(self.joint.is_proper, self.joint.log_mass, np.inf)
         log_ratio = log_mass - self.method.prior.log_mass()
         return self._shaped(np.where(np.ravel(self.statistics.n) > 0, log_ratio, 0.0))
 
     def predictive(self, values: Values) -> Distribution:
         family = self.method.family.for_new_rows
-        return by_integration(family, self._integral, np.shape(self.statistics.n), values)
+        return by_integration(family, self.joint, np.shape(self.statistics.n), values)

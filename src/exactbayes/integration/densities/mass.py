@@ -46,6 +46,11 @@ class Mass(ABC):
     def nodes(self) -> Array:
         """Sorted points that follow every feature of the density."""
 
+    def estimate(self, x: Array) -> tuple[Array, Array]:
+        """The log density and its error, which is ∞ where only a ceiling on it is known."""
+        log = self.log_density(x)
+        return log, np.where(np.isfinite(log), 1e-15 * np.abs(log), 0)
+
     def poles(self) -> list[float]:
         return []
 

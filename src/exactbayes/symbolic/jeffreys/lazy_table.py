@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from exactbayes.formulas.support import Support
-from exactbayes.integration.transforms import Lines
+from exactbayes.integration.transforms import Transform
 from exactbayes.numerics.arrays import Array, choose
 
 _NODES = chebyshev.chebpts2(17)
@@ -32,7 +32,7 @@ class LazyTable:
 
     def __init__(self, function: Callable[[Array], Array], span: Support) -> None:
         self._function = function
-        self._line = Lines(*np.array([0.0, span.lower, span.upper, 0.0, 1.0]))
+        self._line = Transform(*np.array([span.lower, span.upper, 0.0, 1.0]))
         self._fits: dict[tuple[float, float], _Fit] = {}
 
     def __call__(self, x: Array) -> Array:

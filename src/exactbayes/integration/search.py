@@ -1,0 +1,189 @@
+"""Find every mode of a density: branch and bound over boxes (Moore and Skelboe's method).
+
+A box is dropped only when interval bounds show that its mass is negligible beside the proven mass
+of another. A box that stays is divided until nothing in it is too narrow to show at its edges and
+its middle. The boxes that are left hold all the mass, and say where samples must be taken.
+The work is bounded, and a group that exhausts it is reported as open.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.formulas.intervals import Interval
+from exactbayes.integration.batches import joined, keys, spans, taken
+from exactbayes.integration.kernels import Bounds, Box, Kinks
+from exactbayes.integration.transforms import LAST_IN_FLOATS, Lines
+from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
+
+_OUTWARD = np.array([1.5, 6, 48, LAST_IN_FLOATS])
+_FIRST_EDGES = np.r_[-_OUTWARD[::-1], 0.0, _OUTWARD]
+# Hidden variation below this changes a box's mass by less than the integrator's own error.
+_UNNOTICED = 1e-11
+# The proven mass of a box is that of a part of it this much narrower, where bounds are tight.
+_CORE = 1e-3
+# Edges move this many floats inward, so that a jump along one is outside the box.
+_MARGIN = 2
+_MOST_ROUNDS = 60
+# For each group: the boxes that may be bounded, and boxes times rows.
+_MOST_BOXES, _MOST_WORK = 400_000, 1e8
+_GROUPS_AT_A_TIME = 64
+
+
+class Boxes(NamedTuple):
+    """The other fields are as (box, parameter)."""
+
+    group: Indices
+    # The line between breakpoints that each side lies on.
+    line: Indices
+    low: Floats
+    high: Floats
+
+
+class Regions(NamedTuple):
+    """Boxes that hold all the mass of each group, unless the group `is_open`."""
+
+    names: tuple[str, ...]
+    boxes: Boxes
+    is_open: Flags
+
+    def sides(self, name: str, fixed: Mapping[str, Floats], group: Indices) -> tuple[Indices, Floats]:
+        """The edges and middles, in `name`, of the boxes that each section passes through.
+
+        A section is an entry of `group` and of the `fixed` values. Each place comes with its own.
+        """
+        boxes, held = self.boxes, [x for x in fixed if x in self.names]
+        # Sorted by one fixed value, the sections through a box lie in a run.
+        along = fixed[held[0]] if held else np.zeros(group.size)
+        order = np.lexsort((along, group))
+        ends = (boxes.low, boxes.high)
+        first, last = (x[:, self.names.index(held[0])] for x in ends) if held else np.zeros((2, 1))
+        ordered = keys(group, along)[order]
+        box, rank = spans(
+            np.searchsorted(ordered, keys(boxes.group, first)),
+            np.searchsorted(ordered, keys(boxes.group, last), "right"),
+        )
+        section = order[rank]
+        for other in held[1:]:
+            low, high = (x[box, self.names.index(other)] for x in ends)
+            is_met = (fixed[other][section] >= low) & (fixed[other][section] <= high)
+            box, section = box[is_met], section[is_met]
+        low, high = (x[box, self.names.index(name)] for x in ends)
+        places = np.unique(keys(section[:, None], np.column_stack([low, low / 2 + high / 2, high])))
+        return places.real.astype(np.intp), places.imag
+
+
+class Search:
+    def __init__(
+        self,
+        bounds: Callable[[Box, Indices], Bounds],
+        lines: Mapping[str, Lines],
+        jumps: Mapping[str, Sequence[Kinks]],
+        rows: Indices,
+        depth: float,
+    ) -> None:
+        """Each parameter's lines are owned by the groups. `rows` is each group's cost of a box."""
+        self._bounds, self._lines, self._jumps, self._depth = bounds, lines, jumps, depth
+        self._budget = np.minimum(_MOST_BOXES, _MOST_WORK / np.maximum(rows, 1))
+        self._proven = np.full(rows.size, -np.inf)
+
+    def regions(self) -> Regions:
+        groups = np.arange(self._proven.size)
+        found = [self._of_groups(groups[k]) for k in blocks(groups.size, _GROUPS_AT_A_TIME)]
+        return Regions(tuple(self._lines), joined(found), self._budget < 0)
+
+    def _of_groups(self, groups: Indices) -> Boxes:
+        boxes, kept, ceilings = self._first_boxes(groups), [], []
+        for remaining in range(_MOST_ROUNDS, -1, -1):
+            self._budget -= np.bincount(boxes.group, minlength=self._budget.size)
+            low, ceiling, hidden = self._masses(boxes)
+            np.fmax.at(self._proven, boxes.group, low)
+            k = np.flatnonzero(self._may_hide_mass(boxes.group, ceiling, hidden))
+            is_divided = np.zeros(boxes.low.shape, bool)
+            is_divided[k] = self._sides_to_divide(taken(boxes, k), hidden[k])
+            is_open = is_divided.any(axis=1) & self._may_hide_mass(boxes.group, ceiling, hidden)
+            if not remaining:
+                self._budget[boxes.group[is_open]] = -1
+            is_open &= self._budget[boxes.group] >= 0
+            kept.append(taken(boxes, ~is_open))
+            ceilings.append(ceiling[~is_open])
+            if not is_open.any():
+                break
+            boxes = self._divided(taken(boxes, is_open), is_divided[is_open])
+        boxes = joined(kept)
+        holds_mass = np.concatenate(ceilings) > self._proven[boxes.group] - self._depth
+        return taken(boxes, holds_mass & (self._budget[boxes.group] >= 0))
+
+    def _first_boxes(self, groups: Indices) -> Boxes:
+        group, line, low, high = groups, *np.empty((3, groups.size, 0))
+        for owner, transform in self._lines.values():
+            box, own = spans(np.searchsorted(owner, group), np.searchsorted(owner, group, "right"))
+            edges = transform.take(own[:, None]).point(np.tile(_FIRST_EDGES, (own.size, 1))).value
+            edges = edges.clip(-1e300, 1e300)
+            j, k = np.nonzero(edges[:, 1:] > edges[:, :-1])
+            group, sides = group[box[j]], (own[j], edges[j, k], edges[j, k + 1])
+            line, low, high = (
+                np.column_stack([old[box[j]], new]) for old, new in zip((line, low, high), sides, strict=True)
+            )
+        return Boxes(group, line.astype(np.intp), low, high)
+
+    def _masses(self, boxes: Boxes) -> Bounds:
+        """Bounds on the log of each box's mass."""
+        margin = _MARGIN * np.spacing(np.abs([boxes.low, boxes.high]))
+        margin = np.minimum(margin, (boxes.high - boxes.low) / 2)
+        low, high = boxes.low + margin[0], boxes.high - margin[1]
+        box = {name: Interval(low[:, [k]], high[:, [k]]) for k, name in enumerate(self._lines)}
+        least, most, hidden = self._bounds(box, boxes.group)
+        log_volume = np.log(boxes.high - boxes.low).sum(axis=1)
+        return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
+
+    def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
+        floor = self._proven[group] - self._depth
+        return (hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor)
+
+    def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:
+        """Those along which the box is unresolved even with the others held at their middles.
+
+        The same call bounds each box's core, and so raises the proven mass.
+        """
+        count, sides = boxes.low.shape
+        if not count:
+            return np.zeros((0, sides), bool)
+        middle = np.column_stack([self._edges(boxes, k, 2)[:, 1] for k in range(sides)])
+        shares = np.vstack([np.full(sides, _CORE), np.eye(sides)])[: 1 + sides * (sides > 1), None]
+        low, high = (np.where(shares == 1, x, middle + shares * (x - middle)) for x in boxes[2:])
+        group = np.tile(boxes.group, len(shares))
+        found = self._masses(Boxes(group, boxes.line, low.reshape(-1, sides), high.reshape(-1, sides)))
+        np.fmax.at(self._proven, boxes.group, found.low[:count])
+        has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
+        if sides == 1:
+            return has_room
+        alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)
+        is_culprit = has_room & (alone > 1e-3 * np.minimum(hidden, 1)[:, None])
+        return np.where(is_culprit.any(axis=1, keepdims=True), is_culprit, has_room)
+
+    def _edges(self, boxes: Boxes, side: int, parts: int) -> Floats:
+        """Even in u, or in asinh u where a side spans orders of magnitude."""
+        name = list(self._lines)[side]
+        transform = self._lines[name].transform.take(boxes.line[:, [side]])
+        low, high, fractions = boxes.low[:, [side]], boxes.high[:, [side]], np.arange(1, parts) / parts
+        start, stop = (np.arcsinh(transform.position(x).clip(-LAST_IN_FLOATS, LAST_IN_FLOATS) / 4) for x in (low, high))
+        inner = transform.point(4 * np.sinh(start + (stop - start) * fractions)).value
+        inner = np.where(stop - start > 1e-3, inner, low + (high - low) * fractions)
+        for jumps in self._jumps[name]:
+            places = jumps.between(boxes.group, low[:, 0], high[:, 0], parts - 1)
+            inner = np.where(np.isnan(places), inner, places)
+        return np.hstack([low, inner.clip(low, high), high])
+
+    def _divided(self, boxes: Boxes, is_divided: Flags) -> Boxes:
+        """Finely while there are few boxes, to save rounds, and coarsely after, to save boxes."""
+        count, sides = is_divided.shape
+        parts = (16 if count < 100 else 4) if sides == 1 else (4 if count < 300 else 2)
+        for side in range(sides):
+            edges = self._edges(boxes, side, parts)
+            edges[:, 1:] = np.where(is_divided[:, [side]], edges[:, 1:], edges[:, -1:])
+            parent, k = np.nonzero(edges[:, 1:] > edges[:, :-1])
+            boxes, is_divided = taken(boxes, parent), is_divided[parent]
+            boxes.low[:, side], boxes.high[:, side] = edges[parent, k], edges[parent, k + 1]
+        return boxes
