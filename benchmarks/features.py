@@ -1,6 +1,6 @@
 """The features that no other suite times, each beside a peer or a baseline. All data are generated.
 
-None has a target, since most do more than what they stand beside.
+Only `save` and `load` have a target, since most do more than what they stand beside.
 """
 
 import io
@@ -26,8 +26,8 @@ COUNTS, TRIALS = "k ~ Poisson(rate * t)", "x ~ Binomial(n, p)"
 EXAMPLE = str(Path(__file__).parents[1] / "examples" / "experiment.csv")
 
 
-def race(work, peer, ours, theirs, tolerance=1e-9, rounds=3, **more):
-    return Race(work, peer, None, lambda _: ours(), lambda _: theirs(), tolerance, rounds, **more)
+def race(work, peer, ours, theirs, tolerance=1e-9, rounds=3, target=None, **more):
+    return Race(work, peer, target, lambda _: ours(), lambda _: theirs(), tolerance, rounds, **more)
 
 
 def commands(folder):
@@ -113,12 +113,13 @@ def states(folder, rng):
     ours, theirs = folder / "ours.json", folder / "theirs.json"
     sums, peer = pd.DataFrame(dict(post.statistics), post.groups), "pandas, JSON of the sums"
     write = partial(sums.to_json, theirs, double_precision=15)
-    yield race("`save`, 10⁵ groups", peer, partial(post.save, ours), write, None)
+    yield race("`save`, 10⁵ groups", peer, partial(post.save, ours), write, None, 9, target=1)
     yield race(
         "`load`, 10⁵ groups",
         peer,
         lambda: successes(eb.load(ours)),
         lambda: pd.read_json(theirs, convert_axes=False)["successes"],
+        target=1,
     )
 
 

@@ -1,6 +1,5 @@
 """What each kind of run loads, since that is most of a small job's time."""
 
-import ast
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -12,7 +11,7 @@ import exactbayes as eb
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "experiment.csv"
 HEAVY = {"sympy", "numba", "matplotlib", "pandas", "polars", "duckdb", "narwhals", "rich"}
-HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.linalg"}
+HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.linalg", "msgspec"}
 NOT_FOR_A_FIT = {
     f"exactbayes.{name}"
     for name in [
@@ -66,15 +65,12 @@ def test_the_command_loads_only_pyarrow_besides():
 
 
 def test_type_checkers_see_the_names_that_load():
-    declared = {
-        alias.name: node.module
-        for node in ast.walk(ast.parse(Path(eb.__file__).read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("exactbayes")
-        for alias in node.names
-    }
-    assert sorted(declared) == sorted(eb.__all__) == [x for x in dir(eb) if x[0] != "_"]
-    for name, module in declared.items():
-        assert getattr(eb, name) is getattr(sys.modules[module], name)
+    checked = {"__name__": eb.__name__, "__file__": eb.__file__}
+    source = Path(eb.__file__).read_text(encoding="utf-8")
+    exec(source.replace("from typing import TYPE_CHECKING", "TYPE_CHECKING = True"), checked)
+    ours = {k for k, x in checked.items() if getattr(x, "__module__", "").startswith("exactbayes.")}
+    assert sorted(ours) == eb.__all__ == [x for x in dir(eb) if x[0] != "_"]
+    assert all(getattr(eb, name) is checked[name] for name in ours)
     with pytest.raises(AttributeError, match="fitt"):
         eb.fitt  # noqa: B018
 

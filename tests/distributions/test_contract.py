@@ -1,6 +1,5 @@
 """What every scalar distribution promises. A new one needs only a row in LAWS and an oracle."""
 
-import inspect
 import pickle
 
 import mpmath as mp
@@ -85,8 +84,8 @@ def log_density(dist, x):
 
 
 def test_every_named_distribution_is_under_contract():
-    classes = (getattr(distributions, name) for name in distributions.__all__)
-    concrete = {x for x in classes if issubclass(x, eb.Distribution) and not inspect.isabstract(x)}
+    classes = (x for name, x in distributions.NAMED.items() if name in eb.__all__)
+    concrete = {x for x in classes if issubclass(x, eb.Distribution)}
     assert concrete == {type(dist) for dist in LAWS}
 
 

@@ -1,5 +1,6 @@
 """What is loaded is what was saved, to the bit."""
 
+import hashlib
 import json
 import pickle
 import subprocess
@@ -9,17 +10,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from saved_cases import CASES, TABLE, fitted, rows
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes import distributions
 from exactbayes.families import CATALOGUE
-from exactbayes.inference.saving import distributions as dists
-from exactbayes.inference.saving import text, values
+from exactbayes.inference.saving import records, text
 
 
 @pytest.fixture
@@ -83,10 +82,35 @@ def test_the_cases_cover_the_catalogue():
     assert [name for name in CATALOGUE if f"~ {name}(" not in models] == []
 
 
-def test_every_public_distribution_has_a_name_in_the_format():
-    public = [getattr(distributions, name) for name in distributions.__all__]
-    named = {kind: names.split() for kind, names in dists.NAMED.values()}
-    assert all(named[kind] == list(kind.domains) for kind in public if kind.domains)
+@given(st.lists(st.integers(-(2**70), 2**70), min_size=1, max_size=8))
+def test_whole_numbers_are_exact(numbers):
+    array = np.array(numbers, float)
+    written = b"".join(text.encoded(records.to_values({"x": array})))
+    assert json.loads(written, parse_int=float)["x"] == array.tolist()
+
+
+def test_zero_keeps_its_sign_when_another_tool_drops_the_point():
+    written = b"".join(text.encoded({"x": [-0.0, 1.5]})).replace(b"-0.0", b"-0")
+    assert np.signbit(text.decoded(written)["x"][0])
+
+
+@given(st.dictionaries(st.text(), st.lists(st.text(st.characters(exclude_categories=())))))
+@example({"x": ["\x7f"]})
+@example({"\ud800": []})
+@example({"x": [chr(k) for k in range(127)]})
+def test_the_checksum_of_any_text_is_as_the_manual_defines_it(content):
+    outline = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    assert text.checksum(content) == hashlib.sha256(outline.encode()).hexdigest()
+
+
+@pytest.mark.parametrize("density", [None, True, False])
+@pytest.mark.parametrize("unit", [1e-9, 1])
+@pytest.mark.filterwarnings("ignore:Bin widths")
+def test_a_histogram_keeps_its_density(density, unit, reloaded):
+    bars = stats.rv_histogram(([1, 3, 2], unit * np.array([0, 1, 2.5, 6])), density=density)
+    loaded = reloaded(eb.fit("k ~ Poisson(r)", {"k": [1]}, bars))
+    x = unit * np.array([0.5, 2, 4])
+    assert loaded.prior.pdf(x).tolist() == bars.pdf(x).tolist()
 
 
 @pytest.mark.parametrize("name", ["binomial", "regression", "vector", "quadrature-rows"])
@@ -127,10 +151,10 @@ def test_awkward_names(reloaded):
 def test_floats_are_exact(numbers, repeats):
     array = np.array([*numbers, -0.0, 5e-324, 1e22, 2.0**53 + 2] * repeats)
     array[np.isnan(array)] = np.nan
-    written = b"".join(text.encoded({"x": values.write_flat(array[:6000])}))
+    written = b"".join(text.encoded(records.to_values({"x": array[:6000]})))
     # Through another reader and writer of JSON, as a user's tools may pass it.
     rewritten = json.dumps(json.loads(written, parse_constant=refuse_constant), sort_keys=True)
-    read = values.read_flat(text.decoded(rewritten.encode())["x"], array[:6000].shape, "x")
+    read = records.from_values(text.decoded(rewritten.encode())["x"], records.Numbers)
     assert read.tobytes() == array[:6000].tobytes()
 
 

@@ -207,6 +207,17 @@ class Batch:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
+NAMED: dict[str, type[Batch]] = {}
+
+
+def named(kind: type[_Batch]) -> type[_Batch]:
+    """Register a distribution that its parameters define, so that it can be a prior as text, and
+    be saved. Its name and those in `domains` go into saved files, and so must never change.
+    """
+    NAMED[kind.__name__] = kind
+    return kind
+
+
 def one_of(owner: type, default: float | None, **given: Any) -> tuple[str, Any]:
     """The one keyword that has a value, among several ways to give a parameter, and that value."""
     used = [(keyword, x) for keyword, x in given.items() if x is not None]

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.transformed import Transformed, log_power_at_zero
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
@@ -12,6 +13,7 @@ from exactbayes.numerics.special import digamma_gap
 from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
 
 
+@named
 class Beta(Transformed):
     """Density ∝ x^(a − 1) (1 − x)^(b − 1) on (0, 1).
 

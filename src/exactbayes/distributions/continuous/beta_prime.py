@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.transformed import Transformed, log_power_at_zero
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
@@ -12,6 +13,7 @@ from exactbayes.numerics.special import digamma_gap, times_exp
 from exactbayes.numerics.variates import LOGIT_BETA, beta_variate
 
 
+@named
 class BetaPrime(Transformed):
     """`scale` times the odds of a Beta(a, b) variable. With a = 1 it is the Lomax distribution.
 

@@ -5,11 +5,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, REAL, Domain
 
 
+@named
 class DoubleLomax(Symmetric):
     """Density ∝ (1 + |x − loc| / scale)^−(shape + 1).
 

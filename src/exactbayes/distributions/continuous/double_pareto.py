@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.batch import named
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.roots import solve_increasing
 from exactbayes.numerics.special import log_ratio, times_exp
 
 
+@named
 class DoublePareto(Continuous):
     """Density ∝ x^(below − 1) up to `scale`, and x^−(above + 1) from there on.
 

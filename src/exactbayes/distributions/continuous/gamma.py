@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.distributions.continuous.transformed import log_power_at_zero
 from exactbayes.errors import ModelError
@@ -12,6 +13,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 
 
+@named
 class Gamma(GammaPower):
     """Density ∝ x^(shape − 1) exp(−rate · x) on (0, ∞). Name the rate or the scale, its inverse.
 

@@ -5,11 +5,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 
 
+@named
 class InverseGamma(GammaPower):
     """Density ∝ x^(−shape − 1) exp(−scale / x) on (0, ∞).
 

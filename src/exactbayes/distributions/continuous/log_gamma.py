@@ -3,12 +3,14 @@
 import numpy as np
 from scipy.special import polygamma
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.powered import Powered
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.special import digamma_gap, log_ratio
 from exactbayes.numerics.variates import LOG_GAMMA
 
 
+@named
 class LogGamma(Powered):
     """log(G^power) for G ~ Gamma(shape, rate=rate). With shape 1 it is a Gumbel variable.
 

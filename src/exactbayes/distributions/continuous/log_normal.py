@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 from exactbayes.distributions.base import Interval
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.exponentiated import Exponentiated
 from exactbayes.distributions.continuous.normal import Normal, NormalParameters
 from exactbayes.numerics.arrays import Array
@@ -11,6 +12,7 @@ from exactbayes.numerics.roots import solve_increasing
 from exactbayes.numerics.special import LOG_TWO_PI
 
 
+@named
 class LogNormal(NormalParameters, Exponentiated):
     """exp(Y) for Y ~ Normal(mu, sigma).
 

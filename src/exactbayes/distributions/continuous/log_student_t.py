@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Interval
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.exponentiated import Exponentiated
 from exactbayes.distributions.continuous.student_t import StudentT
 from exactbayes.numerics.arrays import Array
@@ -16,6 +17,7 @@ from exactbayes.numerics.roots import solve_increasing
 _NEGLIGIBLE = 1e-12
 
 
+@named
 class LogStudentT(Exponentiated):
     """exp(Y) for Y ~ StudentT(df, loc=loc, scale=scale). It has no finite mean, and a pole at 0.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import polygamma
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.powered import log_gamma_draws
 from exactbayes.distributions.continuous.transformed import Transformed
 from exactbayes.numerics.arrays import Array
@@ -14,6 +15,7 @@ from exactbayes.numerics.special import digamma_gap, log_ratio
 from exactbayes.numerics.variates import LOGIT_BETA
 
 
+@named
 class LogitBeta(Transformed):
     """log(P / (1 − P)) for P ~ Beta(a, b). With a = b = 1 it is the logistic distribution.
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from exactbayes.distributions.batch import Batch, one_of
+from exactbayes.distributions.batch import Batch, named, one_of
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.errors import ModelError
 from exactbayes.numerics.arrays import Array
@@ -56,6 +56,7 @@ class NormalParameters(Batch):
         super().__init__(one_of(kind, 0.0, mu=mu, mean=mean)[1], spread)
 
 
+@named
 class Normal(NormalParameters, Symmetric):
     """Mean `mu` and standard deviation `sigma`, or else a named `variance` or `precision`.
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.batch import named
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.special import log_ratio, times_exp
@@ -71,6 +72,7 @@ class BoundedPower(Continuous):
         return [(lower, np.where(rises, most, self._quantile(False, level)))]
 
 
+@named
 class Pareto(BoundedPower):
     """Density ∝ x^−(shape + 1) from `minimum` up.
 
@@ -93,6 +95,7 @@ class Pareto(BoundedPower):
         return self.minimum, np.inf
 
 
+@named
 class PowerLaw(BoundedPower):
     """Density ∝ x^(shape − 1) from 0 to `maximum`.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.beta_prime import BetaPrime
 from exactbayes.distributions.continuous.powered import SharedPower
 from exactbayes.distributions.continuous.transformed import log_power_at_zero
@@ -15,6 +16,7 @@ from exactbayes.numerics.special import digamma_gap, log_gamma_ratio, log_ratio,
 from exactbayes.numerics.variates import LOGIT_BETA
 
 
+@named
 class PowerBetaPrime(SharedPower):
     """`scale` · odds^power for the odds of a Beta(a, b) variable. With a = 1 it is Burr's XII.
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.distributions.continuous.powered import Powered
 from exactbayes.distributions.continuous.transformed import log_power_at_zero
@@ -10,6 +11,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.special import log_gamma_ratio, times_exp
 
 
+@named
 class PowerGamma(Powered, GammaPower):
     """G^power for G ~ Gamma(shape, rate=rate). With shape 1 it is a Weibull or Fréchet variable.
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.numerics.arrays import Array
@@ -12,6 +13,7 @@ from exactbayes.numerics.domains import POSITIVE, Domain
 from exactbayes.numerics.special import log_gamma_ratio
 
 
+@named
 class RootInverseGamma(GammaPower):
     """The square root of an InverseGamma(shape, scale=scale) variable.
 

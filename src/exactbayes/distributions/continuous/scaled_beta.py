@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.beta import Beta
 from exactbayes.distributions.continuous.beta_prime import BetaPrime
 from exactbayes.distributions.continuous.transformed import Transformed
@@ -15,6 +16,7 @@ from exactbayes.numerics.domains import BINARY, Domain
 from exactbayes.numerics.variates import LOGIT_BETA, beta_value, beta_variate
 
 
+@named
 class ScaledBeta(Transformed):
     """`scale` times a Beta(a, b) variable.
 

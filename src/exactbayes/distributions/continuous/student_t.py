@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.numerics.arrays import Array, blockwise, mend
 from exactbayes.numerics.domains import POSITIVE, REAL, Domain
@@ -19,6 +20,7 @@ from exactbayes.numerics.variates import LOGIT_BETA
 _HALF: Any = np.float64(0.5)
 
 
+@named
 class StudentT(Symmetric):
     """`loc + scale · T`, where T has `df` degrees of freedom.
 

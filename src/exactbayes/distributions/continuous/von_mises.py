@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import i0e, ndtri
 
-from exactbayes.distributions.batch import one_of
+from exactbayes.distributions.batch import named, one_of
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.numerics.arrays import Array, blockwise, choose
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL, Domain
@@ -20,6 +20,7 @@ _REST_OF_PI = np.sin(np.pi)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 
+@named
 class VonMises(Symmetric):
     """An angle with density ∝ exp(kappa · cos(x − mu)). With kappa = 0 it is uniform.
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.beta import Beta
 from exactbayes.distributions.counts.discrete import TIE
 from exactbayes.distributions.counts.recurrent import Recurrent
@@ -29,6 +30,7 @@ def log_mixed_binomial(successes: Array, failures: Array, a: Array, b: Array) ->
     return np.asarray(log_binomial(successes, failures, p, q) + prior - posterior)
 
 
+@named
 class BetaBinomial(Recurrent):
     """Successes in `n` trials that share one Beta(a, b) probability.
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.beta_prime import BetaPrime
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial, log_mixed_binomial
 from exactbayes.distributions.counts.discrete import Discrete
@@ -15,6 +16,7 @@ from exactbayes.numerics.domains import POSITIVE, Domain
 _FAR = 2.0**52
 
 
+@named
 class BetaNegativeBinomial(Discrete):
     """Failures before the r-th success, in trials that share one Beta(a, b) probability.
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.counts.recurrent import Recurrent
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE, Domain
@@ -16,6 +17,7 @@ from exactbayes.numerics.tails import tail
 from exactbayes.numerics.variates import LOG_GAMMA, LOGIT_BETA, beta_variate
 
 
+@named
 class GammaPoisson(Recurrent):
     """A Poisson count whose mean is Gamma(shape, rate=rate).
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Counting, Interval, Tail
+from exactbayes.distributions.batch import named
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial
 from exactbayes.distributions.counts.beta_negative_binomial import BetaNegativeBinomial
 from exactbayes.distributions.counts.discrete import Discrete
@@ -59,6 +60,7 @@ class Shifted(Counting):
         return [(self.start + a, self.start + b) for a, b in self._excess._densest(level)]
 
 
+@named
 class BetaGeometric(Shifted):
     """Trials up to and including the first success, when they share one Beta(a, b) probability.
 
@@ -80,6 +82,7 @@ class BetaGeometric(Shifted):
         return BetaNegativeBinomial.unchecked(1.0, self.a, self.b)
 
 
+@named
 class ShiftedBetaBinomial(Shifted):
     """`start` + BetaBinomial(n, a, b): the successes seen, plus those among n unseen items.
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, named
 from exactbayes.distributions.continuous.beta import Beta
 from exactbayes.distributions.continuous.powered import log_gamma_draws
 from exactbayes.distributions.joint.labelled import Concentrations, Labelled
@@ -19,6 +19,7 @@ from exactbayes.numerics.special import digamma_gap, log_gamma_peak
 _SUM_TOLERANCE = 1e-6
 
 
+@named
 class Dirichlet(Labelled):
     """Density ∝ Π xₖ^(alphaₖ − 1), for shares on the last axis that sum to 1.
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator
+from exactbayes.distributions.batch import Seed, Shape, generator, named
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial
 from exactbayes.distributions.joint.dirichlet import Dirichlet
 from exactbayes.distributions.joint.labelled import Concentrations, Labelled
@@ -16,6 +16,7 @@ from exactbayes.numerics.domains import COUNT, EXACT_COUNT, POSITIVE, Domain
 from exactbayes.numerics.simplex import log_dirichlet_ratio, log_multinomial, sum_of_others
 
 
+@named
 class DirichletMultinomial(Labelled):
     """The count of each category in `n` draws that share one Dirichlet(alpha) set of shares.
 

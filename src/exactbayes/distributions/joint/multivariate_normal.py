@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator, one_of
+from exactbayes.distributions.batch import Seed, Shape, generator, named, one_of
 from exactbayes.distributions.continuous.normal import Normal
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
 from exactbayes.errors import ModelError
@@ -18,6 +18,7 @@ from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.numerics.triangles import applied, diagonal, squared_length, times_transpose
 
 
+@named
 class MultivariateNormal(ArrayValued):
     """Mean vector `mu` and covariance `cov`, which is singular if a direction is known exactly.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts, named
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.joint.array_valued import ArrayValued
 from exactbayes.distributions.joint.multivariate_normal import MultivariateNormal
@@ -21,6 +21,7 @@ def _joined(coefficients: Array, variance: Array) -> Array:
     return np.concatenate([coefficients, np.asarray(variance)[..., None]], -1)
 
 
+@named
 class MultivariateNormalInverseGamma(ArrayValued):
     """v ~ InverseGamma(shape, scale=scale), and a vector given v ~ MultivariateNormal(mu, v · cov).
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts, named
 from exactbayes.distributions.continuous.student_t import StudentT
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
 from exactbayes.distributions.joint.multivariate_normal import MultivariateNormal
@@ -18,6 +18,7 @@ from exactbayes.numerics.special import digamma_gap, log_gamma_ratio
 from exactbayes.numerics.triangles import diagonal
 
 
+@named
 class MultivariateT(ArrayValued):
     """`loc` + Z / √(χ²(df) / df), where Z is normal with the covariance matrix `scale`.
 

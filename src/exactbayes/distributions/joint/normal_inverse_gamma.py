@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_parts
+from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_parts, named
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.continuous.normal import Normal
 from exactbayes.distributions.continuous.student_t import StudentT
@@ -16,6 +16,7 @@ from exactbayes.numerics.domains import NUMBER, POSITIVE, REAL, Domain
 from exactbayes.numerics.special import digamma_gap
 
 
+@named
 class NormalInverseGamma(Batch):
     """v ~ InverseGamma(shape, scale=scale), and the mean given v ~ Normal(mu, √(v / kappa)).
 

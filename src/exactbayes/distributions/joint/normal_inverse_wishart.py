@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts, named
 from exactbayes.distributions.joint.array_valued import ArrayValued
 from exactbayes.distributions.joint.multivariate_t import MultivariateT
 from exactbayes.distributions.joint.wishart import InverseWishart
@@ -24,6 +24,7 @@ from exactbayes.numerics.triangles import (
 )
 
 
+@named
 class NormalInverseWishart(ArrayValued):
     """C ~ InverseWishart(df, scale), and the mean given C ~ MultivariateNormal(mu, C / kappa).
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts
+from exactbayes.distributions.batch import Seed, Shape, generator, joint_parts, named
 from exactbayes.distributions.continuous.gamma import Gamma
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma
 from exactbayes.distributions.joint.array_valued import ArrayValued, elements
@@ -107,6 +107,7 @@ class _WishartPower(ArrayValued):
         return times_transpose(diagonal(self.scale)[..., None])
 
 
+@named
 class Wishart(_WishartPower):
     """The sum of `df` outer products of normal vectors with the covariance `scale`.
 
@@ -138,6 +139,7 @@ class Wishart(_WishartPower):
         return np.where(excess >= 0, excess * self.scale, np.nan)
 
 
+@named
 class InverseWishart(_WishartPower):
     """The inverse of a Wishart matrix whose own scale is the inverse of `scale`.
 

@@ -86,6 +86,11 @@ def _from_newer(given: Any) -> Batch:
     return borrowed
 
 
+def wrapped_by(given: Any) -> Any:
+    """What a transformed distribution was made from, or None. SciPy has no public way to ask."""
+    return getattr(given, "_dist", None)
+
+
 def as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
     """The same family and arguments in the older interface. Without them it is still usable."""
     match type(given).__name__:
@@ -98,7 +103,7 @@ def as_frozen(given: Any) -> tuple[Any, dict[str, Any]] | None:
         case "Logistic":
             return stats.logistic, {}
         case "ShiftedScaledDistribution" if np.all(given.scale > 0):
-            if (inner := as_frozen(getattr(given, "_dist", None))) is not None:
+            if (inner := as_frozen(wrapped_by(given))) is not None:
                 loc = given.loc + given.scale * inner[1].get("loc", 0.0)
                 scale = given.scale * inner[1].get("scale", 1.0)
                 return inner[0], inner[1] | {"loc": loc, "scale": scale}

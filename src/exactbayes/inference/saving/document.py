@@ -1,149 +1,156 @@
-"""A whole posterior as the fields of a document, and back."""
+"""A whole posterior as one record. It may hold others, where a marginal serves as the prior."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from exactbayes.data.job import Job
+from exactbayes.data.sources import open_source
 from exactbayes.data.totals import Totals, distinct_rows
+from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.errors import ExactBayesError, ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.censored import Censored
+from exactbayes.inference import sightings
+from exactbayes.inference.fingerprints import Content
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home, Ledger
 from exactbayes.inference.methods.choosing import method_under
-from exactbayes.inference.saving import text
-from exactbayes.inference.saving.models import read_model, write_model
-from exactbayes.inference.saving.priors import read_prior, write_prior
-from exactbayes.inference.saving.statistics import read_totals, write_scatter, write_statistics
-from exactbayes.inference.saving.values import (
+from exactbayes.inference.saving import scipy_priors, text  # noqa: F401  (it adds kinds of prior)
+from exactbayes.inference.saving.distributions import SavedDistribution
+from exactbayes.inference.saving.keys import Column
+from exactbayes.inference.saving.models import SavedModel, saved_model
+from exactbayes.inference.saving.priors import SavedPrior
+from exactbayes.inference.saving.records import (
     FormatError,
-    optional_text,
-    read_count,
+    Record,
+    Tagged,
+    count,
+    from_values,
     require,
-    typed,
+    to_values,
 )
-
-if TYPE_CHECKING:
-    from exactbayes.inference.sightings import Record
+from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
 
 
-def write_posterior(state: FitState, path: Path | None = None) -> dict[str, Any]:
-    """`path` is where the document will be, with links followed."""
-    job, totals, family = state.job, state.totals, state.family
-    whole, observed = (
-        (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
-    )
-    definition = {
-        "model": write_model(whole),
-        "observed": observed,
-        "prior": write_prior(state.method.prior, state.method.choice, family),
-    }
-    _require_readable(definition, family)
-    return {
-        **definition,
-        "weights": job.weights,
-        "missing": job.missing,
-        "dropped": int(totals.dropped),
-        "library": state.data_library,
-        "files": [_write_file(x, path) for x in state.ledger.records()],
-        "other_rows": bool(state.ledger.has_other_rows),
-        "groups": _write_groups(totals.keys),
-        "statistics": write_statistics(job, totals.statistics),
-        "scatter": write_scatter(totals.scatter),
-    }
+class _File(Record):
+    name: str
+    near: str
+    sheet: str
+    partition: str
+    size: float
+    sha256: str
+    opening: str
+    marks: str | None
+    run: float
+
+    def restored(self) -> sightings.Record:
+        marks, run = self.marks, count(self.run)
+        require(
+            marks is None or (re.fullmatch("([0-9a-f]{8})*", marks) and run.bit_count() == 1),
+            "a file's marks are not digests of runs of rows",
+        )
+        content = Content(count(self.size), self.sha256, self.opening, marks, run)
+        return sightings.Record(self.name, self.near, self.sheet, self.partition, content)
 
 
-def read_posterior(saved: Any, home: Home | None = None) -> FitState:
-    family = _read_family(saved)
-    method = method_under(family, *read_prior(saved["prior"], family))
-    keys = _read_groups(typed(saved["groups"], list))
-    require(saved["missing"] in ("error", "drop"), "missing is neither 'error' nor 'drop'")
-    job = Job(
-        family,
-        () if keys is None else tuple(keys.column_names),
-        optional_text(saved["weights"]),
-        saved["missing"],
-        method.reducer,
-    )
-    totals = _in_order(read_totals(saved, job, keys))
-    files = tuple(map(_read_file, typed(saved["files"], list)))
-    ledger = Ledger(files, typed(saved["other_rows"], bool), home)
-    return FitState.of(job, method, totals, typed(saved["library"], str), (), ledger)
+class _Keys(Column):
+    by: str
 
 
-def same_prior(one: FitState, other: FitState) -> bool:
-    """Whether two priors were made in the same way. Numerical ones have no other equality."""
-    try:
-        here, there = (write_prior(x.method.prior, x.method.choice, x.family) for x in (one, other))
-    except ModelError:
-        return False
-    return one.job.reducer == other.job.reducer and text.checksum(here) == text.checksum(there)
+class _Definition(Record):
+    model: SavedModel
+    observed: str | None
+    prior: SavedPrior
+
+    def family(self) -> Family:
+        family: Family = self.model.restored()
+        return family if self.observed is None else Censored.of(family, self.observed)
+
+    def require_readable(self, family: Family) -> None:
+        """A file that would not open must never replace one that does."""
+        try:
+            read = from_values(text.decoded(b"".join(text.encoded(to_values(self)))), _Definition)
+            require(read.family() == family, "it would be read as another model")
+            read.prior.restored(family)
+        except (FormatError, ExactBayesError) as error:
+            raise ModelError(
+                f"the posterior of {quote(family)} cannot be saved, since it would not "
+                f"load: {error}"
+            ) from None
 
 
-def _read_family(saved: Any) -> Family:
-    family = read_model(saved["model"])
-    return family if saved["observed"] is None else Censored.of(family, saved["observed"])
+class Document(_Definition):
+    weights: str | None
+    missing: Literal["error", "drop"]
+    dropped: float
+    library: str
+    files: list[_File]
+    other_rows: bool
+    groups: list[_Keys]
+    statistics: SavedStatistics
+    scatter: SavedScatter | None
 
+    @classmethod
+    def describing(cls, state: FitState, path: Path | None = None) -> Self:
+        """`path` is where the document will be, with links followed."""
+        job, totals, family, keys = state.job, state.totals, state.family, state.totals.keys
+        whole, observed = (
+            (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
+        )
+        definition = saved_model(whole), observed, _prior_of(state)
+        _Definition(*definition).require_readable(family)
+        return cls(
+            *definition,
+            weights=job.weights,
+            missing=job.missing,
+            dropped=int(totals.dropped),
+            library=state.data_library,
+            files=[
+                _File(x.name, x.near_to(path), x.sheet, x.partition, *x.content)
+                for x in state.ledger.records()
+            ],
+            other_rows=bool(state.ledger.has_other_rows),
+            groups=[] if keys is None else [_Keys.describing(keys[x], by=x) for x in job.by],
+            statistics=kind_for(totals.statistics).describing(totals.statistics, job),
+            scatter=None if totals.scatter is None else SavedScatter.holding(totals.scatter),
+        )
 
-def _require_readable(definition: dict[str, Any], family: Family) -> None:
-    """A file that would not open must never replace one that does."""
-    try:
-        saved = text.decoded(b"".join(text.encoded(definition)))
-        require(_read_family(saved) == family, "it would be read as another model")
-        read_prior(saved["prior"], family)
-    except (FormatError, ExactBayesError) as error:
-        raise ModelError(
-            f"the posterior of {quote(family)} cannot be saved, since it would not load: {error}"
-        ) from None
+    def restored(self, home: Home | None = None) -> FitState:
+        family, by = self.family(), tuple(x.by for x in self.groups)
+        method = method_under(family, *self.prior.restored(family))
+        job = Job(family, by, self.weights, self.missing, method.reducer)
+        ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
+        return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)
 
+    def _totals(self, job: Job) -> Totals:
+        """The totals of no rows show what this model keeps, and in what shapes."""
+        no_rows = {name: np.empty(0) for name in job.numeric_columns}
+        blank, keys = open_source(no_rows).reduce(replace(job, by=())), self._keys()
+        groups, kind = () if keys is None else (len(keys),), kind_for(blank.statistics)
+        needed = f"statistics of the kind {kind.__struct_config__.tag!r}"
+        require(isinstance(self.statistics, kind), f"the model and its prior need {needed}")
+        statistics = self.statistics.restored(blank.statistics, groups, job)
+        # Without a scatter, it is measured on the rows that come later.
+        scatter = (
+            blank.scatter and self.scatter.filling(blank.scatter, groups) if self.scatter else None
+        )
+        return Totals(keys, statistics, scatter, count(self.dropped))
 
-def _write_file(record: "Record", path: Path | None) -> dict[str, Any]:
-    return {
-        "name": record.name,
-        "near": record.near_to(path),
-        "sheet": record.sheet,
-        "partition": record.partition,
-        **record.content._asdict(),
-    }
+    def _keys(self) -> Any:
+        if not self.groups:
+            return None
+        import pyarrow as pa
 
-
-def _read_file(saved: Any) -> "Record":
-    from exactbayes.inference.fingerprints import Content
-    from exactbayes.inference.sightings import Record
-
-    name, near, sheet, partition, sha256, opening = (
-        typed(saved[x], str) for x in ("name", "near", "sheet", "partition", "sha256", "opening")
-    )
-    marks, run = optional_text(saved["marks"]), read_count(saved["run"])
-    require(
-        marks is None or (re.fullmatch("([0-9a-f]{8})*", marks) and run.bit_count() == 1),
-        "a file's marks are not digests of runs of rows",
-    )
-    content = Content(read_count(saved["size"]), sha256, opening, marks, run)
-    return Record(name, near, sheet, partition, content)
-
-
-def _write_groups(keys: Any) -> list[dict[str, Any]]:
-    if keys is None:
-        return []
-    from exactbayes.inference.saving.keys import write_column
-
-    return [{"by": name, **write_column(keys[name])} for name in keys.column_names]
-
-
-def _read_groups(saved: list[Any]) -> Any:
-    if not saved:
-        return None
-    import pyarrow as pa
-
-    from exactbayes.inference.saving.keys import read_column
-
-    columns = {typed(x["by"], str): read_column(x) for x in saved}
-    require(len(columns) == len(saved), "a by column is there twice")
-    return pa.table(columns)
+        columns = {x.by: x.restored() for x in self.groups}
+        require(len(columns) == len(self.groups), "a by column is there twice")
+        require(len(set(map(len, columns.values()))) == 1, "the by columns differ in length")
+        return pa.table(columns)
 
 
 def _in_order(totals: Totals) -> Totals:
@@ -152,3 +159,39 @@ def _in_order(totals: Totals) -> Totals:
     distinct, slots = distinct_rows(totals.keys)
     require(len(distinct) == len(totals.keys), "a group is there twice")
     return totals if np.all(np.diff(slots) > 0) else totals.sorted_by(totals.keys)
+
+
+class _Marginal(Tagged, SavedDistribution, tag="marginal"):
+    """One that quadrature found has no formula, so the posterior that it came from is kept."""
+
+    parameter: str
+    group: float
+    of: Document
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        origin = dist.origin if isinstance(dist, Integrated | Direction) else None
+        if origin is None or not isinstance(origin.name, str):
+            return None
+        # The scatter and the files are no part of a marginal, and would set equal priors apart.
+        whole = Document.describing(replace(origin.whole, ledger=Ledger(has_other_rows=True)))
+        whole.scatter = None
+        return cls(origin.name, int(origin.places()[0]), whole)
+
+    def restored(self) -> Any:
+        dist, group = self.of.restored().marginal(self.parameter), count(self.group)
+        require(group < np.prod(dist.batch_shape), "a prior is the marginal of no group")
+        return dist[group] if dist.batch_shape else dist
+
+
+def _prior_of(state: FitState) -> SavedPrior:
+    return SavedPrior.describing(state.method.prior, state.method.choice, state.family)
+
+
+def same_prior(one: FitState, other: FitState) -> bool:
+    """Whether two priors were made in the same way. Numerical ones have no other equality."""
+    try:
+        here, there = (text.checksum(to_values(_prior_of(x))) for x in (one, other))
+    except ModelError:
+        return False
+    return one.job.reducer == other.job.reducer and here == there

@@ -1,146 +1,142 @@
-"""Group keys and category labels, with their types."""
+"""Group keys and category labels, with their types. PyArrow is loaded only for those."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self, TypeAlias
 
-import pyarrow as pa
+import numpy as np
+from msgspec import UNSET, UnsetType
 
 from exactbayes.errors import ModelError, quote
-from exactbayes.inference.saving.values import (
-    read_flat,
-    read_number,
-    read_texts,
+from exactbayes.inference.saving.records import (
+    FormatError,
+    Numbers,
+    Record,
+    from_values,
+    one,
     require,
-    typed,
-    write_flat,
-    write_nested,
 )
 
-_PLAIN = {
-    "bool": pa.bool_(),
-    "int8": pa.int8(),
-    "int16": pa.int16(),
-    "int32": pa.int32(),
-    "int64": pa.int64(),
-    "uint8": pa.uint8(),
-    "uint16": pa.uint16(),
-    "uint32": pa.uint32(),
-    "uint64": pa.uint64(),
-    "float32": pa.float32(),
-    "float64": pa.float64(),
-    "string": pa.string(),
-    "large_string": pa.large_string(),
-    "binary": pa.binary(),
-    "large_binary": pa.large_binary(),
-    "date32": pa.date32(),
-    "date64": pa.date64(),
-}
-# Each type's details: their names in the file, and in PyArrow.
-_UNIT, _DIGITS = {"unit": "unit"}, {"precision": "precision", "scale": "scale"}
-_DETAILED: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {
-    "time32": (pa.time32, _UNIT),
-    "time64": (pa.time64, _UNIT),
-    "timestamp": (pa.timestamp, _UNIT | {"zone": "tz"}),
-    "duration": (pa.duration, _UNIT),
-    "fixed_size_binary": (pa.binary, {"width": "byte_width"}),
-    # The narrow decimals are newer than the oldest PyArrow that is supported.
-    "decimal32": (getattr(pa, "decimal32", pa.decimal128), _DIGITS),
-    "decimal64": (getattr(pa, "decimal64", pa.decimal128), _DIGITS),
-    "decimal128": (pa.decimal128, _DIGITS),
-    "decimal256": (pa.decimal256, _DIGITS),
+_PLAIN = (
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bool", "float32", "float64", "date32", "date64"),
+    *("string", "large_string", "binary", "large_binary"),
+)
+# The other types' details: their names in the file, and in PyArrow.
+_DETAILS = {
+    **{name: {"unit": "unit"} for name in ("time32", "time64", "duration")},
+    **{f"decimal{n}": {"precision": "precision", "scale": "scale"} for n in (32, 64, 128, 256)},
+    "timestamp": {"unit": "unit", "zone": "tz"},
+    "fixed_size_binary": {"width": "byte_width"},
 }
 
 
-def _write_type(kind: Any) -> dict[str, Any]:
-    for name, plain in _PLAIN.items():
-        if kind == plain:
-            return {"type": name}
-    for name, (_, details) in _DETAILED.items():
-        if str(kind).startswith(name):
-            return {"type": name, **{ours: getattr(kind, x) for ours, x in details.items()}}
-    raise ModelError(f"keys of type {kind} cannot be saved. Convert them to text.")
+class Column(Record, kw_only=True):
+    """Integers are text, since many JSON readers round those beyond 2**53."""
 
+    type: str
+    unit: str | UnsetType = UNSET
+    zone: str | UnsetType | None = UNSET
+    precision: float | UnsetType = UNSET
+    scale: float | UnsetType = UNSET
+    width: float | UnsetType = UNSET
+    values: Any
 
-def _read_type(saved: Any) -> Any:
-    if (name := saved["type"]) in _PLAIN:
-        return _PLAIN[name]
-    require(name in _DETAILED, f"there is no key type {quote(name)}")
-    build, details = _DETAILED[name]
-    return build(*(int(x) if isinstance(x := saved[k], float) else x for k in details))
+    @classmethod
+    def describing(cls, column: Any, **more: Any) -> Self:
+        import pyarrow as pa
 
+        kind = column.type
+        plain = (x for x in _PLAIN if kind == pa.type_for_alias(x))
+        if not (name := next(plain, "") or next(filter(str(kind).startswith, _DETAILS), "")):
+            raise ModelError(f"keys of type {kind} cannot be saved. Convert them to text.")
+        if "float" in name:
+            values = column.to_numpy()
+        elif "binary" in name:
+            values = tuple(x.hex() for x in column.to_pylist())
+        else:
+            texts = column.cast(_counted_as(kind)).cast(pa.large_string())
+            values = tuple(texts.to_numpy(zero_copy_only=False).tolist())
+        details = {ours: getattr(kind, theirs) for ours, theirs in _DETAILS.get(name, {}).items()}
+        return cls(type=name, values=values, **details, **more)
 
-def _is_bytes(kind: Any) -> bool:
-    return "binary" in str(kind)
+    def restored(self) -> Any:
+        import pyarrow as pa
+
+        require(self.type in (*_PLAIN, *_DETAILS), f"there is no key type {quote(self.type)}")
+        values: Any = from_values(self.values, Numbers if "float" in self.type else list[str])
+        try:
+            kind = self._arrow_type()
+            if "float" in self.type:
+                column = pa.array(values, from_pandas=True).cast(kind)
+            elif "binary" in self.type:
+                column = pa.array(map(bytes.fromhex, values), kind)
+            else:
+                column = pa.array(values, pa.large_string()).cast(_counted_as(kind)).cast(kind)
+            column.validate(full=True)
+        except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+            raise FormatError(f"its keys are not of the type {self.type} ({error})") from None
+        require(not column.null_count, "a key is missing")
+        return column
+
+    def _arrow_type(self) -> Any:
+        import pyarrow as pa
+
+        if self.type in _PLAIN:
+            return pa.type_for_alias(self.type)
+        # The narrow decimals are newer than the oldest PyArrow that is supported.
+        build = getattr(pa, self.type.removeprefix("fixed_size_"), pa.decimal128)
+        details = (getattr(self, name) for name in _DETAILS[self.type])
+        return build(*(int(x) if isinstance(x, float) else x for x in details))
 
 
 def _counted_as(kind: Any) -> Any:
     """A date or a time is a count of its unit."""
+    import pyarrow as pa
+
     if not pa.types.is_temporal(kind):
         return kind
     return pa.int32() if kind.bit_width == 32 else pa.int64()
 
 
-def write_column(column: Any) -> dict[str, Any]:
-    """Integers are text, since many JSON readers round those beyond 2**53."""
-    kind = column.type
-    if pa.types.is_floating(kind):
-        values = write_flat(column.to_numpy())
-    elif _is_bytes(kind):
-        values = [x.hex() for x in column.to_pylist()]
-    else:
-        texts = column.cast(_counted_as(kind)).cast(pa.large_string())
-        values = texts.to_numpy(zero_copy_only=False).tolist()
-    return {**_write_type(kind), "values": values}
+# One model's labels may be of several types, as 2 and 2.5 are.
+Label: TypeAlias = Any
 
 
-def read_column(saved: Any) -> Any:
-    kind, values = _read_type(saved), typed(saved["values"], list)
-    if pa.types.is_floating(kind):
-        column = pa.array(read_flat(values, (len(values),), "a key"), from_pandas=True).cast(kind)
-    elif _is_bytes(kind):
-        column = pa.array(map(bytes.fromhex, read_texts(values)), kind)
-    else:
-        column = pa.array(read_texts(values), pa.large_string()).cast(_counted_as(kind)).cast(kind)
-    require(not column.null_count, "a key is missing")
-    column.validate(full=True)
-    return column
-
-
-def write_labels(labels: Sequence[Any]) -> list[Any]:
-    """One model's labels may be of several types, as 2 and 2.5 are."""
-    return [_write_label(x) for x in labels]
-
-
-def _write_label(label: Any) -> Any:
+def to_label(label: Any) -> Label:
     if isinstance(label, str | bool):
         return str(label) if isinstance(label, str) else label
     if isinstance(label, int):
         return {"integer": str(int(label))}
     if isinstance(label, float):
-        return {"float": write_nested(label)}
+        return {"float": np.array(label)}
     if not isinstance(label, bytes | date | time | timedelta | Decimal):
         raise ModelError(f"the label {quote(label)} cannot be saved. Convert the labels to text.")
+    import pyarrow as pa
+
     kind = pa.array([label]).type
     if getattr(label, "unit", None) == "ns":  # pandas' own types are finer than Python's
         kind = pa.timestamp("ns", kind.tz) if isinstance(label, datetime) else pa.duration("ns")
-    return write_column(pa.array([label], kind))
+    return Column.describing(pa.array([label], kind))
 
 
-def read_labels(saved: Any) -> tuple[Any, ...]:
-    labels = tuple(map(_read_label, typed(saved, list)))
+def from_labels(saved: Sequence[Label]) -> tuple[Any, ...]:
+    try:
+        labels = tuple(map(_from_label, saved))
+    except (ValueError, OverflowError) as error:
+        raise FormatError(f"a label is not one value of its type ({error})") from None
     require(len(set(labels)) == len(labels), "a label is there twice")
     return labels
 
 
-def _read_label(saved: Any) -> Any:
+def _from_label(saved: Label) -> Any:
     match saved:
         case str() | bool():
             return saved
         case {"integer": str(digits)}:
             return int(digits)
         case {"float": number}:
-            return read_number(number)
-    (label,) = read_column(saved).to_pylist()
+            return one(from_values(number, Numbers), "a label")
+    (label,) = from_values(saved, Column).restored().to_pylist()
     return label

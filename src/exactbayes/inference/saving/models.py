@@ -1,9 +1,11 @@
 """The likelihood: a model in the notation, a regression, or a derived family's definition."""
 
 import re
-from typing import Any
+from typing import Self
 
-from exactbayes.errors import ModelError, quote
+import numpy as np
+
+from exactbayes.errors import ModelError
 from exactbayes.families import CATALOGUE, Argument, Family
 from exactbayes.families.catalogue.multivariate_normal import MultivariateNormal
 from exactbayes.families.derived.family import DerivedFamily
@@ -13,50 +15,78 @@ from exactbayes.formulas.linear import Linear
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, substitute
 from exactbayes.inference.notation import bind_model
-from exactbayes.inference.saving.values import (
-    FormatError,
-    optional_text,
-    read_formula,
-    read_nested,
-    read_support,
-    read_texts,
+from exactbayes.inference.saving.records import (
+    Choice,
+    Formula,
+    Numbers,
+    Range,
+    Record,
+    Tagged,
+    from_formula,
     require,
-    typed,
-    write_formula,
-    write_nested,
-    write_support,
+    to_formula,
 )
 
 
-def write_model(family: Family) -> dict[str, Any]:
-    if isinstance(family, DerivedFamily):
-        definition = _write_derived(family)
-    elif isinstance(family, Regression):
-        definition = _write_regression(family)
-    else:
-        definition = _write_notation(family)
-    return {**definition, "columns": list(family.columns), "unknowns": list(family.parameters)}
+class SavedModel(Choice):
+    __slots__ = ()
 
 
-def read_model(saved: Any) -> Family:
-    columns = read_texts(saved["columns"])
-    family: Family
-    match saved["kind"]:
-        case "notation":
-            family = bind_model(typed(saved["text"], str), tuple(columns))
-            if known := typed(saved["known"], dict):
-                family = typed(family, MultivariateNormal).bind(
-                    **{name: read_nested(x) for name, x in known.items()}
-                )
-        case "regression":
-            family = _read_regression(saved)
-        case "derived":
-            family = _read_derived(saved)
-        case other:
-            raise FormatError(f"there is no kind of model {quote(other)}")
-    roles = list(family.columns), list(family.parameters)
-    require(roles == (columns, saved["unknowns"]), "the model's names do not have their roles")
-    return family
+def saved_model(family: Family) -> SavedModel:
+    if record := SavedModel.first_for(family):
+        return record
+    raise ModelError(
+        f"the model {family} is a Python class, which cannot be saved. Build it with derive."
+    )
+
+
+class _Model(Tagged):
+    """Each name keeps its role, whatever columns a later table has."""
+
+    columns: list[str]
+    unknowns: list[str]
+
+    def built(self) -> Family:
+        raise NotImplementedError
+
+    def restored(self) -> Family:
+        is_same = _roles(family := self.built()) == (self.columns, self.unknowns)
+        require(is_same, "the model's names do not have their roles")
+        return family
+
+
+def _roles(family: Family) -> tuple[list[str], list[str]]:
+    return list(family.columns), list(family.parameters)
+
+
+class _Notation(_Model, SavedModel, tag="notation"):
+    text: str
+    known: dict[str, Numbers]
+
+    @classmethod
+    def describing(cls, family: Family) -> Self | None:
+        name = next((name for name, kind in CATALOGUE.items() if type(family) is kind), None)
+        if name is None:
+            return None
+        pairs = zip(family.slots, family.arguments, strict=True)
+        arguments = {x.keyword: _whole(x) for slot, x in pairs if slot.keywords}
+        known = {}
+        if isinstance(family, MultivariateNormal):
+            spread = "precision" if family.is_precision else "cov"
+            arguments = {"mu": Name(family.mean_name), spread: Name(family.spread_name)}
+            values = {family.mean_name: family.known_mean, family.spread_name: family.known_spread}
+            known = {name: np.array(x) for name, x in values.items() if x is not None}
+        responses = [str(_Quoted(x)) for x in getattr(family, "responses", [family.response])]
+        left = f"({', '.join(responses)})" if responses[1:] else responses[0]
+        inside = ", ".join(f"{keyword}={_spelled(x)}" for keyword, x in arguments.items())
+        return cls(*_roles(family), f"{left} ~ {name}({inside})", known)
+
+    def built(self) -> Family:
+        family = bind_model(self.text, tuple(self.columns))
+        if isinstance(family, MultivariateNormal):
+            return family.bind(**self.known)
+        require(not self.known, "the model takes no known values")
+        return family
 
 
 class _Quoted(Name):
@@ -77,97 +107,94 @@ def _whole(argument: Argument) -> Expression:
     return unknown if argument.known == ONE else Apply("*", (unknown, argument.known))
 
 
-def _write_notation(family: Family) -> dict[str, Any]:
-    name = next((name for name, kind in CATALOGUE.items() if type(family) is kind), None)
-    if name is None:
-        raise ModelError(
-            f"the model {family} is a Python class, which cannot be saved. Build it with derive."
-        )
-    pairs = zip(family.slots, family.arguments, strict=True)
-    arguments = {x.keyword: _whole(x) for slot, x in pairs if slot.keywords}
-    known = {}
-    if isinstance(family, MultivariateNormal):
-        spread = "precision" if family.is_precision else "cov"
-        arguments = {"mu": Name(family.mean_name), spread: Name(family.spread_name)}
-        values = {family.mean_name: family.known_mean, family.spread_name: family.known_spread}
-        known = {name: write_nested(x) for name, x in values.items() if x is not None}
-    responses = [str(_Quoted(x)) for x in getattr(family, "responses", [family.response])]
-    left = f"({', '.join(responses)})" if responses[1:] else responses[0]
-    inside = ", ".join(f"{keyword}={_spelled(x)}" for keyword, x in arguments.items())
-    return {"kind": "notation", "text": f"{left} ~ {name}({inside})", "known": known}
+class _Coefficient(Record):
+    name: str
+    factor: Formula
 
 
-def _write_regression(family: Regression) -> dict[str, Any]:
+class _Spread(Record, rename={"keyword": "as"}):
+    keyword: str
+    name: str | None
+    factor: Formula
+
+
+class _Regression(_Model, SavedModel, tag="regression"):
     """Term by term, since a design can be longer than the notation allows."""
-    *coefficients, offset, spread = family.arguments
-    return {
-        "kind": "regression",
-        "response": family.response,
-        "coefficients": [
-            {"name": x.unknown, "factor": write_formula(x.known)} for x in coefficients
-        ],
-        "offset": write_formula(offset.known),
-        "spread": {
-            "as": spread.keyword,
-            "name": spread.unknown,
-            "factor": write_formula(spread.known),
-        },
-    }
+
+    response: str
+    coefficients: list[_Coefficient]
+    offset: Formula
+    spread: _Spread
+
+    @classmethod
+    def describing(cls, family: Family) -> Self | None:
+        if not isinstance(family, Regression):
+            return None
+        *terms, offset, noise = family.arguments
+        coefficients = [_Coefficient(str(x.unknown), to_formula(x.known)) for x in terms]
+        spread = _Spread(noise.keyword, noise.unknown, to_formula(noise.known))
+        return cls(*_roles(family), family.response, coefficients, to_formula(offset.known), spread)
+
+    def built(self) -> Regression:
+        terms: Linear = {x.name: from_formula(x.factor) for x in self.coefficients}
+        terms[None] = from_formula(self.offset)
+        require(self.spread.keyword in SPREAD.keywords, "the spread is of no known kind")
+        noise = Argument(self.spread.keyword, self.spread.name, from_formula(self.spread.factor))
+        return Regression.of(self.response, terms, noise)
 
 
-def _read_regression(saved: Any) -> Regression:
-    terms: Linear = {
-        typed(x["name"], str): read_formula(x["factor"]) for x in saved["coefficients"]
-    }
-    terms[None] = read_formula(saved["offset"])
-    spread = saved["spread"]
-    require(spread["as"] in SPREAD.keywords, "the spread is of no known kind")
-    noise = Argument(spread["as"], optional_text(spread["name"]), read_formula(spread["factor"]))
-    return Regression.of(typed(saved["response"], str), terms, noise)
+class _NamedRange(Range):
+    name: str
 
 
-def _write_derived(family: DerivedFamily) -> dict[str, Any]:
-    stated = family.stated
-    bound = {x.keyword: x.known for x in family.arguments if x.unknown is None}
-    return {
-        "kind": "derived",
-        "variable": stated.variable,
-        "density": write_formula(stated.density),
-        "support": {
-            "lower": write_formula(stated.lower),
-            "upper": write_formula(stated.upper),
-            "integers": bool(stated.integers),
-        },
-        "parameters": [{"name": name, **write_support(x)} for name, x in stated.parameters],
-        "constants": [{"name": name, **write_support(x)} for name, x in stated.constants],
-        "direction": stated.direction,
-        "known": {
-            name: write_formula(x)
-            for name, x in {stated.variable: Name(family.response), **bound}.items()
-        },
-    }
+class _Ends(Record):
+    lower: Formula
+    upper: Formula
+    integers: bool
 
 
-def _read_derived(saved: Any) -> DerivedFamily:
-    """`derive` has already shown that the density integrates to 1, so SymPy is not needed."""
-    support = saved["support"]
-    formulas = [read_formula(x) for x in (saved["density"], support["lower"], support["upper"])]
-    parameters, constants = (
-        tuple((typed(x["name"], str), read_support(x)) for x in typed(saved[field], list))
-        for field in ("parameters", "constants")
-    )
-    stated = Likelihood(
-        typed(saved["variable"], str),
-        formulas[0],
-        formulas[1],
-        formulas[2],
-        typed(support["integers"], bool),
-        parameters,
-        constants,
-        optional_text(saved["direction"]),
-    )
-    known = {name: read_formula(x) for name, x in saved["known"].items()}
-    require(known.keys() == {stated.variable, *dict(constants)}, "a constant has no value")
-    declared = {*known, *stated.names, *LIMITS}
-    require(declared.issuperset(names_in(*formulas)), "the density has an undeclared name")
-    return DerivedFamily.of(stated, known)
+class _Derived(_Model, SavedModel, tag="derived"):
+    variable: str
+    density: Formula
+    support: _Ends
+    parameters: list[_NamedRange]
+    constants: list[_NamedRange]
+    direction: str | None
+    known: dict[str, Formula]
+
+    @classmethod
+    def describing(cls, family: Family) -> Self | None:
+        if not isinstance(family, DerivedFamily):
+            return None
+        stated = family.stated
+        known = {stated.variable: Name(family.response)} | {
+            x.keyword: x.known for x in family.arguments if x.unknown is None
+        }
+        return cls(
+            *_roles(family),
+            stated.variable,
+            to_formula(stated.density),
+            _Ends(to_formula(stated.lower), to_formula(stated.upper), bool(stated.integers)),
+            [_NamedRange.describing(x, name=name) for name, x in stated.parameters],
+            [_NamedRange.describing(x, name=name) for name, x in stated.constants],
+            stated.direction,
+            {name: to_formula(x) for name, x in known.items()},
+        )
+
+    def built(self) -> DerivedFamily:
+        """`derive` has already shown that the density integrates to 1, so SymPy is not needed."""
+        stated = Likelihood(
+            self.variable,
+            from_formula(self.density),
+            from_formula(self.support.lower),
+            from_formula(self.support.upper),
+            self.support.integers,
+            tuple((x.name, x.restored()) for x in self.parameters),
+            tuple((x.name, x.restored()) for x in self.constants),
+            self.direction,
+        )
+        known = {name: from_formula(x) for name, x in self.known.items()}
+        require(known.keys() == {self.variable, *dict(stated.constants)}, "a constant has no value")
+        used = set(names_in(stated.density, stated.lower, stated.upper))
+        require(used <= {*known, *stated.names, *LIMITS}, "the density has an undeclared name")
+        return DerivedFamily.of(stated, known)

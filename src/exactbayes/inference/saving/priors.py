@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from exactbayes.distributions.batch import Batch
 from exactbayes.errors import ExactBayesError, quote
@@ -15,14 +16,17 @@ from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import ONE, Expression, names_in
-from exactbayes.inference.saving.distributions import read_dist, write_dist
-from exactbayes.inference.saving.values import (
-    read_formula,
-    read_nested,
+from exactbayes.inference.saving.distributions import Given, saved_distribution
+from exactbayes.inference.saving.records import (
+    Formula,
+    Numbers,
+    Record,
+    Tagged,
+    from_formula,
+    from_values,
     require,
-    typed,
-    write_formula,
-    write_nested,
+    shaped,
+    to_formula,
 )
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ConjugatePrior, Prior
@@ -43,80 +47,123 @@ _RULES = ("default", "jeffreys", "independence-jeffreys", "flat", "haldane", EMP
 _SAME_LOG_DENSITY = 1e-6
 
 
-def write_prior(prior: Prior, choice: Choice, family: Family) -> dict[str, Any]:
-    given = _write_given(EMPIRICAL if choice.is_empirical else choice.given, family)
-    saved: dict[str, Any] = {"given": given, "title": choice.rule}
-    entries = given["entries"].values() if given["kind"] == "by parameter" else [given]
-    if not choice.is_empirical and any(x["kind"] == "rule" for x in entries):
-        saved["outcome"] = _outcome(prior, family)
-    return saved
+class _Rule(Tagged, Given, tag="rule"):
+    name: str
+
+    def restored(self) -> str | None:
+        require(self.name in _RULES, f"there is no rule {quote(self.name)}")
+        return None if self.name == "default" else self.name
 
 
-def read_prior(saved: Any, family: Family) -> tuple[Prior, Choice]:
-    given, outcome = _read_given(saved["given"], family), typed(saved.get("outcome", {}), dict)
-    choice = Choice(typed(saved["title"], str), given)
-    require(choice.is_empirical == (rule_in(given) == EMPIRICAL), "the prior has another title")
-    if "density" in outcome:
-        # The rule is not run again: SymPy may not finish in time on this machine.
-        density = read_formula(outcome["density"])
-        return from_factors([ONE if _is_constant(density, family) else density], family), choice
-    if "at" in outcome and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
-        joint = given == "jeffreys" or len(family.parameters) == 1
-        prior = from_factors([family.numerical_jeffreys(joint)], family)
-    else:
-        prior, now = resolve_prior(given, family)
-        if given is None and now.rule != choice.rule and (former := rule_in(choice.rule)):
-            # The default has changed since, and the title names the rule that it was.
-            prior, choice = resolve_prior(former, family)
-    require(_agrees(prior, outcome), "the prior's rule does not give the prior that was saved")
-    return prior, choice
+class _Text(Tagged, Given, tag="formula"):
+    text: str
+
+    def restored(self) -> str:
+        return self.text
 
 
-def _write_given(given: Any, family: Family) -> dict[str, Any]:
+class _ByParameter(Tagged, Given, tag="by parameter"):
+    entries: dict[str, Given]
+
+    def restored(self) -> dict[str, Any]:
+        return {name: x.restored() for name, x in self.entries.items()}
+
+
+class _Outcome(Record):
+    """What a rule gave: a density to use in its place, or else something to check it by."""
+
+    density: Formula | UnsetType = UNSET
+    description: str | UnsetType = UNSET
+    at: dict[str, Numbers] | UnsetType = UNSET
+    log_density: Any = UNSET
+
+    @classmethod
+    def describing(cls, prior: Prior, family: Family) -> Self:
+        if (density := _exact_density(prior, family)) is not None:
+            return cls(density=to_formula(density))
+        if not isinstance(prior, DensityPrior):
+            return cls(description=prior.formula())
+        points = settings(prior.density.ranges)
+        at = {name: np.array([point[name] for point in points], float) for name in prior.names}
+        return cls(at=at, log_density=_log_density(prior, at))
+
+    def agrees_with(self, prior: Prior) -> bool:
+        if self.at is UNSET:
+            return self.description == prior.formula()
+        if not isinstance(prior, DensityPrior) or self.at.keys() != set(prior.names):
+            return False
+        then = from_values(self.log_density, Numbers)
+        now = _log_density(prior, {k: shaped(x, (then.size,), k) for k, x in self.at.items()})
+        finite = np.isfinite(then)
+        if not np.array_equal(finite, np.isfinite(now)):
+            return False
+        gaps = now[finite] - then[finite]
+        return bool(np.all(np.abs(gaps - gaps[:1]) < _SAME_LOG_DENSITY))
+
+
+class SavedPrior(Record):
+    given: Given
+    title: str
+    outcome: _Outcome | UnsetType = UNSET
+
+    @classmethod
+    def describing(cls, prior: Prior, choice: Choice, family: Family) -> Self:
+        given = _saved(EMPIRICAL if choice.is_empirical else choice.given, family)
+        entries = given.entries.values() if isinstance(given, _ByParameter) else [given]
+        if choice.is_empirical or not any(isinstance(x, _Rule) for x in entries):
+            return cls(given, choice.rule)
+        return cls(given, choice.rule, _Outcome.describing(prior, family))
+
+    def restored(self, family: Family) -> tuple[Prior, Choice]:
+        given, outcome = (
+            _constants_as_one(self.given.restored(), family),
+            self.outcome or _Outcome(),
+        )
+        choice = Choice(self.title, given)
+        require(choice.is_empirical == (rule_in(given) == EMPIRICAL), "the prior has another title")
+        if outcome.density is not UNSET:
+            # The rule is not run again, since a later release may mean another prior by it.
+            density = from_formula(outcome.density)
+            is_known = set(names_in(density)) <= {*family.parameters, *CONSTANTS}
+            require(is_known, "the prior's density has a name that is no parameter")
+            return from_factors([ONE if _is_constant(density, family) else density], family), choice
+        if outcome.at and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
+            joint = given == "jeffreys" or len(family.parameters) == 1
+            prior = from_factors([family.numerical_jeffreys(joint)], family)
+        else:
+            prior, now = resolve_prior(given, family)
+            if given is None and now.rule != choice.rule and (former := rule_in(choice.rule)):
+                # The default has changed since, and the title names the rule that it was.
+                prior, choice = resolve_prior(former, family)
+        is_same = not self.outcome or outcome.agrees_with(prior)
+        require(is_same, "the prior's rule does not give the prior that was saved")
+        return prior, choice
+
+
+def _saved(given: Any, family: Family) -> Given:
     if isinstance(given, Mapping):
-        entries = {name: _write_given(given[name], family) for name in family.parameters}
-        return {"kind": "by parameter", "entries": entries}
+        return _ByParameter({name: _saved(given[name], family) for name in family.parameters})
     if given is None or rule_in(given):
-        return {"kind": "rule", "name": rule_in(given) or "default"}
+        return _Rule(rule_in(given) or "default")
     if isinstance(given, str) and is_haldane(given) and "haldane" not in family.parameters:
-        return {"kind": "rule", "name": "haldane"}
+        return _Rule("haldane")
     if isinstance(dist := read_single(given, family.parameters), Batch):
-        return write_dist(dist)
-    return {"kind": "formula", "text": str(given)}
+        return saved_distribution(dist)
+    return _Text(str(given))
 
 
-def _read_given(saved: Any, family: Family) -> Any:
-    match saved["kind"]:
-        case "by parameter":
-            return {name: _read_given(x, family) for name, x in saved["entries"].items()}
-        case "rule":
-            require(saved["name"] in _RULES, f"there is no rule {quote(saved['name'])}")
-            return None if saved["name"] == "default" else saved["name"]
-        case "formula":
-            text = typed(saved["text"], str)
-            with suppress(ExactBayesError):
-                return "1" if _is_constant(parse_formula(text), family) else text
-            return text
-    return read_dist(saved)
+def _constants_as_one(given: Any, family: Family) -> Any:
+    if isinstance(given, Mapping):
+        return {name: _constants_as_one(x, family) for name, x in given.items()}
+    with suppress(ExactBayesError):
+        if isinstance(given, str) and _is_constant(parse_formula(given), family):
+            return "1"
+    return given
 
 
 def _is_constant(formula: Expression, family: Family) -> bool:
     """Earlier releases took any constant for the flat prior, which is now written only as 1."""
     return set(names_in(formula)) <= CONSTANTS.keys() - set(family.parameters)
-
-
-def _outcome(prior: Prior, family: Family) -> dict[str, Any]:
-    """A density that stands in for the rule if there is one, or else something to check it by."""
-    if (density := _exact_density(prior, family)) is not None:
-        return {"density": write_formula(density)}
-    if not isinstance(prior, DensityPrior):
-        return {"description": prior.formula()}
-    points = settings(prior.density.ranges)
-    at = {name: np.array([point[name] for point in points], float) for name in prior.names}
-    return {
-        "at": {name: write_nested(x) for name, x in at.items()},
-        "log_density": write_nested(_log_density(prior, at)),
-    }
 
 
 def _exact_density(prior: Prior, family: Family) -> Expression | None:
@@ -135,16 +182,3 @@ def _log_density(prior: DensityPrior, at: dict[str, Array]) -> Array:
     with np.errstate(all="ignore"):
         logs = [evaluate_in_logs(prior.density.formula, at).log, *(x(at) for x in functions)]
         return np.asarray(sum(logs, np.zeros_like(at[prior.names[0]])))
-
-
-def _agrees(prior: Prior, outcome: dict[str, Any]) -> bool:
-    if "at" not in outcome:
-        return not outcome or prior.formula() == outcome["description"]
-    at = {name: np.array(read_nested(x)) for name, x in outcome["at"].items()}
-    then = np.array(read_nested(outcome["log_density"]))
-    now = _log_density(typed(prior, DensityPrior), at)
-    finite = np.isfinite(then)
-    if not np.array_equal(finite, np.isfinite(now)):
-        return False
-    gaps = now[finite] - then[finite]
-    return bool(np.all(np.abs(gaps - gaps[:1]) < _SAME_LOG_DENSITY))

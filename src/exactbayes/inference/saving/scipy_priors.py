@@ -1,21 +1,16 @@
-"""SciPy's continuous distributions that have no twin here."""
+"""SciPy's continuous distributions that have no twin here. `scipy.stats` loads on first use."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
+from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.scipy_bridge.borrowed import Borrowed, is_catalogued
-from exactbayes.distributions.scipy_bridge.from_scipy import as_frozen, converted
+from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import quote
-from exactbayes.inference.saving.values import (
-    FormatError,
-    read_nested,
-    read_number,
-    require,
-    typed,
-    write_nested,
-)
+from exactbayes.inference.saving.distributions import SavedDistribution
+from exactbayes.inference.saving.records import FormatError, Numbers, Record, Tagged, one, require
 
 _NEWER = {"Normal": ("mu", "sigma"), "Uniform": ("a", "b"), "Logistic": ()}
 # The classes of SciPy's newer interface that wrap another: each one's step, and its numbers.
@@ -25,84 +20,120 @@ _STEPS = {
     "OrderStatisticDistribution": ("order_statistic", ("r", "n")),
     "FoldedDistribution": ("abs", ()),
 }
+_FUNCTIONS = ("exp", "log")
 
 
-def write_scipy(dist: Borrowed) -> dict[str, Any] | None:
-    """None for one that the user defined."""
-    if dist._arguments is None:
-        steps = _write_steps(dist._source)
-        return {"kind": "scipy steps", "steps": steps} if steps else None
-    source, arguments = dist._source, {k: write_nested(x) for k, x in dist._arguments.items()}
-    if type(source) is stats.rv_histogram:
-        heights, edges = map(write_nested, dist._source._histogram)
-        bars = {"heights": heights, "edges": edges, "density": dist._source._density is not False}
-        return {"kind": "histogram", **bars, "parameters": arguments}
-    if is_catalogued(source):
-        return {"kind": "scipy", "name": source.name, "parameters": arguments}
-    return None
+class _FromScipy(Tagged):
+    def built(self) -> Any:
+        raise NotImplementedError
+
+    def restored(self) -> Any:
+        try:
+            return without_scipy(self.built())
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise FormatError(f"SciPy refuses its prior ({error})") from None
 
 
-def read_scipy(saved: Any) -> Any:
-    if saved["kind"] == "scipy steps":
+class _Frozen(_FromScipy, SavedDistribution, tag="scipy"):
+    name: str
+    parameters: dict[str, Numbers]
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        if isinstance(dist, Borrowed) and dist._arguments and is_catalogued(dist._source):
+            return cls(dist._source.name, dist._arguments)
+        return None
+
+    def built(self) -> Any:
+        return _family(self.name)(**_numbers(self.parameters))
+
+
+class _Histogram(_FromScipy, SavedDistribution, tag="histogram"):
+    heights: Numbers
+    edges: Numbers
+    density: bool
+    parameters: dict[str, Numbers]
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        if not isinstance(dist, Borrowed) or type(dist._source) is not scipy.stats.rv_histogram:
+            return None
+        # SciPy has no public way to the bars, so what is read is checked against the density.
+        heights, edges = map(np.array, getattr(dist._source, "_histogram", ([], [])))
+        for density in (True, False) if heights.size else ():
+            record = cls(heights, edges, density, dist._arguments or {})
+            if np.array_equal(record.built().dist.pdf(edges), dist._source.pdf(edges)):
+                return record
+        return None
+
+    def built(self) -> Any:
+        require(self.heights.ndim == self.edges.ndim == 1 <= self.heights.size, "it has no bars")
+        bars = scipy.stats.rv_histogram((self.heights, self.edges), density=self.density)
+        return bars(**_numbers(self.parameters))
+
+
+class _Step(Record):
+    name: str
+    parameters: dict[str, Numbers]
+
+    def after(self, source: Any) -> Any:
+        stats, name, numbers = scipy.stats, self.name, _numbers(self.parameters)
+        if source is None:
+            kind = (
+                getattr(stats, name) if name in _NEWER else stats.make_distribution(_family(name))
+            )
+            return kind(**numbers)
+        if name == "affine" and numbers.keys() == {"loc", "scale"}:
+            return source * numbers["scale"] + numbers["loc"]
+        is_step = name in ("truncate", "order_statistic", "abs", *_FUNCTIONS)
+        require(is_step, f"there is no step {quote(name)} with those parameters")
+        return getattr(stats, name)(source, **numbers)
+
+
+class _Steps(_FromScipy, SavedDistribution, tag="scipy steps"):
+    steps: list[_Step]
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        is_newer = isinstance(dist, Borrowed) and dist._arguments is None
+        return cls(steps) if is_newer and (steps := _steps_to(dist.to_scipy())) else None
+
+    def built(self) -> Any:
+        require(self.steps, "a prior has no steps")
         source = None
-        for step in saved["steps"]:
-            source = _after(source, step["name"], _numbers(step))
-        require(source is not None, "a prior has no steps")
-        return converted(source)
-    if saved["kind"] == "histogram":
-        bars = np.array(read_nested(saved["heights"])), np.array(read_nested(saved["edges"]))
-        histogram = stats.rv_histogram(bars, density=typed(saved["density"], bool))
-        return converted(histogram(**_numbers(saved)))
-    return converted(_family(saved["name"])(**_numbers(saved)))
+        for step in self.steps:
+            source = step.after(source)
+        return source
 
 
-def _numbers(saved: Any) -> dict[str, float]:
-    return {name: read_number(x) for name, x in saved["parameters"].items()}
+def _steps_to(source: Any) -> list[_Step]:
+    """Empty for a distribution that the user defined."""
+    from exactbayes.distributions.scipy_bridge.from_scipy import as_frozen, wrapped_by
 
+    def step(name: str, numbers: Any = ()) -> _Step:
+        return _Step(name, {k: np.array(getattr(source, k), float) for k in numbers})
 
-def _family(name: str) -> Any:
-    catalogue = {k: x for k, x in vars(stats).items() if isinstance(x, stats.rv_continuous)}
-    require(name in catalogue, f"SciPy has no distribution {quote(name)}")
-    return catalogue[name]
-
-
-def _write_steps(source: Any) -> list[dict[str, Any]] | None:
-    def step(name: str, numbers: Any) -> dict[str, Any]:
-        return {"name": name, "parameters": {k: write_nested(getattr(source, k)) for k in numbers}}
-
-    kind = type(source).__name__
+    kind, inner = type(source).__name__, wrapped_by(source)
     if kind == "StandardNormal":
-        return [step("Normal", ())]
+        return [step("Normal")]
     if kind in _NEWER:
         return [step(kind, _NEWER[kind])]
     if kind == "CustomDistribution":
         older = as_frozen(source)
-        return [step(older[0].name, older[1])] if older and is_catalogued(older[0]) else None
+        return [step(older[0].name, older[1])] if older and is_catalogued(older[0]) else []
+    if inner is None or not (before := _steps_to(inner)):
+        return []
     if kind in _STEPS:
-        last = step(*_STEPS[kind])
-    elif getattr(source, "_g", None) in (np.exp, np.log):
-        last = step(source._g.__name__, ())
-    else:
-        return None
-    before = _write_steps(source._dist)
-    return None if before is None else [*before, last]
+        return [*before, step(*_STEPS[kind])]
+    return next(([*before, step(x)] for x in _FUNCTIONS if str(source) == f"{x}({inner})"), [])
 
 
-def _after(source: Any, name: str, numbers: Any) -> Any:
-    if source is None:
-        build = getattr(stats, name) if name in _NEWER else stats.make_distribution(_family(name))
-        return build(**numbers)
-    match name:
-        case "affine":
-            return source * numbers["scale"] + numbers["loc"]
-        case "truncate":
-            return stats.truncate(source, **numbers)
-        case "order_statistic":
-            return stats.order_statistic(source, **numbers)
-        case "abs":
-            return stats.abs(source)
-        case "exp":
-            return stats.exp(source)
-        case "log":
-            return stats.log(source)
-    raise FormatError(f"there is no step {quote(name)}")
+def _numbers(parameters: dict[str, Numbers]) -> dict[str, Any]:
+    return {name: one(x, name) for name, x in parameters.items()}
+
+
+def _family(name: str) -> Any:
+    family = vars(scipy.stats).get(name)
+    is_known = isinstance(family, scipy.stats.rv_continuous)
+    require(is_known, f"SciPy has no distribution {quote(name)}")
+    return family

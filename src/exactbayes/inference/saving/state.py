@@ -1,4 +1,4 @@
-"""Saving, loading and updating a file. The format's modules are loaded on first use."""
+"""Saving, loading and updating a file."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,11 +11,13 @@ from exactbayes.errors import DataError, ExactBayesError, ModelError, quote
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home
 from exactbayes.inference.merging import difference
+from exactbayes.inference.saving import text
+from exactbayes.inference.saving.document import Document
+from exactbayes.inference.saving.records import FormatError, from_values, to_values
+from exactbayes.inference.saving.storage import replacing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-# What a document with a right checksum and a wrong structure can cause.
-_SYMPTOMS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
 # Sums of the same rows may differ by this much, with their order or the release.
 _ROUNDING = 1e-12
 
@@ -30,14 +32,11 @@ class Update(NamedTuple):
 
 def save(state: FitState, path: PathLike, force: bool) -> None:
     """Replace whatever posterior is there, unless that would undo another writer's work."""
-    from exactbayes.inference.saving.storage import replacing
-    from exactbayes.inference.saving.text import stated_checksum
-
     place = _place(path)
     pieces, home = _encoded(state, place), state.ledger.home
     with replacing(place) as write:
         known = home.known if home and home.path == _real(place) and not force else None
-        if known and _is_filled(place) and stated_checksum(_content(place)) not in known:
+        if known and _is_filled(place) and text.stated_checksum(_content(place)) not in known:
             raise DataError(
                 f"{str(place)!r} has changed since this posterior was loaded from it, so saving "
                 "would lose what was added. Load it again, or add rows with update_saved, which "
@@ -48,8 +47,6 @@ def save(state: FitState, path: PathLike, force: bool) -> None:
 
 def save_fit(state: FitState, path: PathLike, force: bool) -> None:
     """Save a new fit, which without `force` must lose nothing and count no file twice."""
-    from exactbayes.inference.saving.storage import replacing
-
     place = _place(path)
     pieces = _encoded(state, place)
     if not force and (repetition := state.ledger.repetition()):
@@ -95,27 +92,19 @@ def _has_as_many_rows(new: FitState, old: FitState) -> bool:
 
 
 def load(path: PathLike) -> FitState:
-    from exactbayes.inference.saving import text
-    from exactbayes.inference.saving.document import read_posterior
-    from exactbayes.inference.saving.values import FormatError
-
     place = _place(path)
     content = _content(place)
     try:
         home = Home(_real(place), {text.stated_checksum(content)})
-        return read_posterior(text.decoded(content), home)
+        return from_values(text.decoded(content), Document).restored(home)
     except text.NewerVersionError as error:
         raise DataError(
             f"{str(place)!r} has format version {error}, which is newer than this release's "
             f"{text.VERSION}. Upgrade exactbayes to read it."
         ) from None
-    except (FormatError, *_SYMPTOMS) as error:
-        if isinstance(error, FormatError | ExactBayesError):
-            cause = str(error).rstrip(".")
-        elif isinstance(error, RecursionError):
-            cause = "it is nested too deeply"
-        else:
-            cause = f"a field is missing or of the wrong form ({quote(error)})"
+    except (FormatError, ExactBayesError, RecursionError) as error:
+        is_deep = isinstance(error, RecursionError)
+        cause = "it is nested too deeply" if is_deep else str(error).rstrip(".")
         raise DataError(
             f"the saved posterior {str(place)!r} is damaged: {cause}. "
             "Restore a copy, or fit the rows again."
@@ -129,8 +118,6 @@ def update(
     check: Callable[[FitState], None] = lambda _: None,
 ) -> Update:
     """`check` may refuse the saved posterior before any rows are read."""
-    from exactbayes.inference.saving.storage import replacing
-
     if not os.path.lexists(place := _place(path)):
         load(place)  # refuses a misspelt name, before a lock is left beside it
     with replacing(place) as write:
@@ -175,11 +162,9 @@ def _is_filled(path: Path) -> bool:
 
 
 def _content(path: Path) -> bytes:
-    from exactbayes.inference.saving.text import is_marked
-
     try:
         with path.open("rb") as file:
-            if is_marked(file):
+            if text.is_marked(file):
                 file.seek(0)
                 return file.read()
         cause = (
@@ -193,9 +178,7 @@ def _content(path: Path) -> bytes:
 
 def _encoded(state: FitState, place: Path) -> Iterator[bytes]:
     """A posterior that cannot be saved is refused at once, before any file is touched."""
-    from exactbayes.inference.saving import document, text
-
-    content = document.write_posterior(state, _real(place))
+    content = to_values(Document.describing(state, _real(place)))
     stated = text.checksum(content)
     if (home := state.ledger.home) and home.path == _real(place):
         home.known.add(stated)

@@ -1,16 +1,17 @@
-"""A document as strict JSON, with its version and a checksum of its values."""
+"""JSON values as a file's bytes, with its version and a checksum of the values."""
 
 import hashlib
 import json
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NoReturn
+from contextlib import suppress
+from typing import Any, BinaryIO, Literal, NoReturn
 
+import msgspec
 import numpy as np
 
-from exactbayes.inference.saving.migration import migrated
-from exactbayes.inference.saving.values import FormatError, read_count, require
+from exactbayes.inference.saving.records import FormatError, Record, count, from_values, require
 from exactbayes.numerics.arrays import Array, blocks
 
 FORMAT = "exactbayes posterior"
@@ -18,10 +19,14 @@ VERSION = 2
 
 _MARK = re.compile(rb'\s*\{.*?"format"\s*:\s*"exactbayes posterior"', re.DOTALL)
 _CHECKSUM = re.compile(rb'"checksum"\s*:\s*"([0-9a-f]{64})"')
+_WHOLE_NEGATIVE_ZERO = re.compile(rb"-0[\s,\]}]")
 _HEAD = 1 << 20
-_NUMBERS_AT_A_TIME = 1 << 16
-# Fewer numbers than this do not repay loading PyArrow, which prints them faster.
-_MANY_NUMBERS = 1 << 12
+_NUMBERS_AT_A_TIME = 1 << 13
+
+
+class _Head(Record):
+    format: Literal["exactbayes posterior"]
+    version: float
 
 
 class NewerVersionError(Exception):
@@ -40,65 +45,84 @@ def stated_checksum(data: bytes) -> str:
 
 def checksum(value: Any) -> str:
     """It depends on the values alone, and not on spacing, order of fields or how numbers look."""
-    text = json.dumps(_outline(value), sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode("ascii")).hexdigest()
+    return hashlib.sha256(_compact(_outline(value))).hexdigest()
 
 
 def _outline(value: Any) -> Any:
+    """A tuple holds only text, so neither this nor `_pieces` has to look through it."""
     if isinstance(value, dict):
         return {name: _outline(x) for name, x in value.items()}
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list | memoryview):
         kinds = set(map(type, value)) if isinstance(value, list) else {float}
         if len(value) and kinds <= {float, int}:
-            return {"#": hashlib.sha256(np.ascontiguousarray(value, "<f8").data).hexdigest()}
+            return {"#": hashlib.sha256(np.asarray(value, "<f8").data).hexdigest()}
         return value if kinds <= {str, bool} else [_outline(x) for x in value]
     return {"#": struct.pack("<d", value).hex()} if type(value) in (float, int) else value
+
+
+def _compact(value: Any) -> bytes:
+    """ASCII JSON with sorted keys. msgspec is faster, but does not escape what follows `~`."""
+    with suppress(UnicodeEncodeError):
+        text = msgspec.json.encode(value, order="sorted")
+        if text.isascii() and b"\x7f" not in text:
+            return text
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode("ascii")
 
 
 def encoded(content: dict[str, Any], stated: str | None = None) -> Iterator[bytes]:
     """`stated` is the content's checksum, if it is known already."""
     stated = stated or checksum(content)
-    document = {"format": FORMAT, "version": VERSION, "checksum": stated, **content}
-    yield from (piece.encode("ascii") for piece in _pieces(document, "\n"))
+    yield from _pieces({"format": FORMAT, "version": VERSION, "checksum": stated, **content}, b"\n")
     yield b"\n"
 
 
-def _pieces(value: Any, newline: str) -> Iterator[str]:
+def _pieces(value: Any, newline: bytes) -> Iterator[bytes]:
     """A line for each field, and each list of plain values on one line."""
-    inner = newline + "  "
-    if isinstance(value, np.ndarray):
-        yield "["
-        for block in blocks(value.size, _NUMBERS_AT_A_TIME):
-            yield "," * bool(block.start) + _joined(value[block])
-        yield "]"
+    inner = newline + b"  "
+    if isinstance(value, memoryview):
+        yield b"["
+        for block in blocks(len(value), _NUMBERS_AT_A_TIME):
+            yield b"," * bool(block.start) + _joined(np.asarray(value[block]))
+        yield b"]"
     elif isinstance(value, dict) and value:
         for k, (name, x) in enumerate(value.items()):
-            yield f"{',' if k else '{'}{inner}{json.dumps(name)}: "
+            yield (b"," if k else b"{") + inner + _compact(name) + b": "
             yield from _pieces(x, inner)
-        yield newline + "}"
-    elif isinstance(value, list) and dict in set(map(type, value)):
+        yield newline + b"}"
+    elif isinstance(value, list) and {dict, memoryview} & set(map(type, value)):
         for k, x in enumerate(value):
-            yield ("," if k else "[") + inner
+            yield (b"," if k else b"[") + inner
             yield from _pieces(x, inner)
-        yield newline + "]"
+        yield newline + b"]"
     else:
-        yield json.dumps(value, allow_nan=False, separators=(",", ":"))
+        yield _compact(value)
 
 
-def _joined(numbers: Array) -> str:
-    if numbers.size < _MANY_NUMBERS:
-        return ",".join(map(repr, numbers.tolist()))
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    texts = pa.array(numbers).cast(pa.string())
-    # Most readers take -0 for an integer, and drop its sign.
-    texts = pc.if_else(pc.equal(texts, "-0"), "-0.0", texts)
-    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), ",")[0].as_py())
+def _joined(numbers: Array) -> bytes:
+    """Whole numbers print several times faster as integers. Equal bits rule out −0."""
+    with np.errstate(invalid="ignore"):
+        whole = numbers.astype(np.int64)
+    is_whole = whole.astype(np.float64).tobytes() == numbers.tobytes()
+    return msgspec.json.encode((whole if is_whole else numbers).tolist())[1:-1]
 
 
-def parsed(data: bytes) -> Any:
-    """Every number becomes a float."""
+def decoded(data: bytes) -> dict[str, Any]:
+    """The values under the head, checked, and as the present version has them."""
+    content: dict[str, Any] = _parsed(data)
+    if (version := count(from_values(content, _Head).version)) > VERSION:
+        raise NewerVersionError(version)
+    require(version, "there is no format version 0")
+    require("checksum" in content, "a field is missing: its checksum")
+    stated, _, _ = map(content.pop, ("checksum", "format", "version"))
+    require(stated == checksum(content), "its values do not match its checksum")
+    return _from_version_1(content) if version == 1 else content
+
+
+def _parsed(data: bytes) -> Any:
+    """msgspec is five times as fast, but drops the sign of -0 and refuses a lone surrogate."""
+    if not _WHOLE_NEGATIVE_ZERO.search(data):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(data)
     try:
         return json.loads(data, parse_int=float, parse_constant=_refuse_constant)
     except ValueError as error:
@@ -109,12 +133,15 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def decoded(data: bytes) -> dict[str, Any]:
-    content: dict[str, Any] = parsed(data)
-    require(content.pop("format") == FORMAT, "it names another format")
-    if (version := read_count(content.pop("version"))) > VERSION:
-        raise NewerVersionError(version)
-    require(version, "there is no format version 0")
-    stated = content.pop("checksum")
-    require(stated == checksum(content), "its values do not match its checksum")
-    return migrated(content, version)
+def _from_version_1(node: Any) -> Any:
+    """It has no scatter and no record of its files. A prior may hold posteriors, at any depth."""
+    match node:
+        case {"model": _, "prior": prior, "statistics": {"n": n}}:
+            has_rows = any(n) if isinstance(n, list) else bool(n)
+            prior = _from_version_1(prior)
+            return {**node, "prior": prior, "scatter": None, "files": [], "other_rows": has_rows}
+        case dict():
+            return {name: _from_version_1(x) for name, x in node.items()}
+        case list():
+            return list(map(_from_version_1, node))
+    return node

@@ -1,13 +1,14 @@
 """A distribution from its text, such as `Beta(2, 30)`, and with lists, the form that it prints."""
 
 import ast
-import inspect
 import re
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from exactbayes import distributions
+from exactbayes.distributions import NAMED
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ExactBayesError, ModelError, closest, quote, suggest
@@ -29,11 +30,7 @@ _USAGES = {
     "Mixture": "Write the components and their weights, as in "
     "Mixture([Beta(2, 30), Beta(1, 1)], [0.8, 0.2]).",
 }
-_DISTRIBUTIONS: dict[str, Any] = {
-    name: dist
-    for name in distributions.__all__
-    if not inspect.isabstract(dist := getattr(distributions, name))
-} | {"Mixture": Mixture}
+_DISTRIBUTIONS: Mapping[str, Any] = ChainMap[str, Any]({"Mixture": Mixture}, NAMED)
 
 
 def read_dist_or_formula(text: str) -> Batch | Expression:
@@ -57,8 +54,9 @@ def _require_known(name: str) -> None:
     if name in _SPECIAL_CASES:
         raise ModelError(f"there is no prior {name} as text. {_SPECIAL_CASES[name]}.")
     if name not in _DISTRIBUTIONS:
-        names = [*FUNCTIONS, *_DISTRIBUTIONS]
-        advice = suggest(name, names if closest(name, names) else _DISTRIBUTIONS, "distributions")
+        known = sorted(_DISTRIBUTIONS)
+        names = [*FUNCTIONS, *known]
+        advice = suggest(name, names if closest(name, names) else known, "distributions")
         raise ModelError(f"there is no distribution {quote(name)} to use as a prior. {advice}")
 
 
