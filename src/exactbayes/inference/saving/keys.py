@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Raw, UnsetType
 
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.saving.records import (
@@ -30,6 +30,7 @@ _DETAILS = {
     "timestamp": {"unit": "unit", "zone": "tz"},
     "fixed_size_binary": {"width": "byte_width"},
 }
+_UNESCAPED = bytes(range(ord(" "), ord("~") + 1)).translate(None, b'"\\')
 
 
 class Column(Record, kw_only=True):
@@ -54,10 +55,9 @@ class Column(Record, kw_only=True):
         if "float" in name:
             values = column.to_numpy()
         elif "binary" in name:
-            values = tuple(x.hex() for x in column.to_pylist())
+            values = [x.hex() for x in column.to_pylist()]
         else:
-            texts = column.cast(_counted_as(kind)).cast(pa.large_string())
-            values = tuple(texts.to_numpy(zero_copy_only=False).tolist())
+            values = _listed(column.cast(_counted_as(kind)).cast(pa.large_string()))
         details = {ours: getattr(kind, theirs) for ours, theirs in _DETAILS.get(name, {}).items()}
         return cls(type=name, values=values, **details, **more)
 
@@ -89,6 +89,17 @@ class Column(Record, kw_only=True):
         build = getattr(pa, self.type.removeprefix("fixed_size_"), pa.decimal128)
         details = (getattr(self, name) for name in _DETAILS[self.type])
         return build(*(int(x) if isinstance(x, float) else x for x in details))
+
+
+def _listed(texts: Any) -> Raw | list[str]:
+    """Texts that need no escapes are joined by Arrow, which spares making an object of each."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    whole = pa.LargeListArray.from_arrays([0, len(texts)], pa.chunked_array(texts).combine_chunks())
+    joined = b'["%b"]' % pc.binary_join(whole, pa.scalar('","', texts.type))[0].as_buffer()
+    is_plain = len(joined.translate(None, _UNESCAPED)) == 2 * len(texts)
+    return Raw(joined) if is_plain else texts.to_pylist()
 
 
 def _counted_as(kind: Any) -> Any:

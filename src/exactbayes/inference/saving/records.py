@@ -1,5 +1,6 @@
 """What the records of a saved file are made of, and how they become JSON values and back."""
 
+import hashlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -61,16 +62,23 @@ class Choice:
         return next(filter(None, (kind.describing(*thing) for kind in cls.kinds())), None)
 
 
+class Doubles:
+    """A list of finite numbers, which is hashed and printed as a whole."""
+
+    def __init__(self, numbers: Any) -> None:
+        self.array = np.ascontiguousarray(numbers, "<f8")
+        self.sha256 = hashlib.sha256(self.array.data).hexdigest()
+
+
 def to_values(record: Record) -> Any:
-    """A list of finite numbers becomes a `memoryview`, which is hashed and printed as a whole."""
-    return msgspec.to_builtins(record, builtin_types=[memoryview], enc_hook=_from_array)
+    return msgspec.to_builtins(record, builtin_types=[Doubles, msgspec.Raw], enc_hook=_from_array)
 
 
 def _from_array(numbers: Numbers) -> Any:
     if not numbers.ndim:
         return float(numbers) if math.isfinite(numbers) else repr(float(numbers))
-    if numbers.ndim == 1 and np.isfinite(numbers).all():
-        return np.ascontiguousarray(numbers, np.float64).data
+    if numbers.ndim == 1 and numbers.size and np.isfinite(numbers).all():
+        return Doubles(numbers)
     return list(numbers)
 
 

@@ -11,7 +11,14 @@ from typing import Any, BinaryIO, Literal, NoReturn
 import msgspec
 import numpy as np
 
-from exactbayes.inference.saving.records import FormatError, Record, count, from_values, require
+from exactbayes.inference.saving.records import (
+    Doubles,
+    FormatError,
+    Record,
+    count,
+    from_values,
+    require,
+)
 from exactbayes.numerics.arrays import Array, blocks
 
 FORMAT = "exactbayes posterior"
@@ -49,13 +56,13 @@ def checksum(value: Any) -> str:
 
 
 def _outline(value: Any) -> Any:
-    """A tuple holds only text, so neither this nor `_pieces` has to look through it."""
     if isinstance(value, dict):
         return {name: _outline(x) for name, x in value.items()}
-    if isinstance(value, list | memoryview):
-        kinds = set(map(type, value)) if isinstance(value, list) else {float}
-        if len(value) and kinds <= {float, int}:
-            return {"#": hashlib.sha256(np.asarray(value, "<f8").data).hexdigest()}
+    if isinstance(value, Doubles):
+        return {"#": value.sha256}
+    if isinstance(value, list):
+        if (kinds := set(map(type, value))) and kinds <= {float, int}:
+            return _outline(Doubles(value))
         return value if kinds <= {str, bool} else [_outline(x) for x in value]
     return {"#": struct.pack("<d", value).hex()} if type(value) in (float, int) else value
 
@@ -66,33 +73,37 @@ def _compact(value: Any) -> bytes:
         text = msgspec.json.encode(value, order="sorted")
         if text.isascii() and b"\x7f" not in text:
             return text
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode("ascii")
+    return json.dumps(
+        value, sort_keys=True, separators=(",", ":"), default=msgspec.json.decode
+    ).encode()
 
 
 def encoded(content: dict[str, Any], stated: str | None = None) -> Iterator[bytes]:
     """`stated` is the content's checksum, if it is known already."""
     stated = stated or checksum(content)
-    yield from _pieces({"format": FORMAT, "version": VERSION, "checksum": stated, **content}, b"\n")
+    document = {"format": FORMAT, "version": VERSION, "checksum": stated, **content}
+    yield from _pieces(document, b"\n", {})
     yield b"\n"
 
 
-def _pieces(value: Any, newline: bytes) -> Iterator[bytes]:
+def _pieces(value: Any, newline: bytes, printed: dict[str, bytes]) -> Iterator[bytes]:
     """A line for each field, and each list of plain values on one line."""
     inner = newline + b"  "
-    if isinstance(value, memoryview):
-        yield b"["
-        for block in blocks(len(value), _NUMBERS_AT_A_TIME):
-            yield b"," * bool(block.start) + _joined(np.asarray(value[block]))
-        yield b"]"
+    if isinstance(value, Doubles):
+        # The scatter repeats some of the statistics.
+        if value.sha256 not in printed:
+            parts = (value.array[x] for x in blocks(value.array.size, _NUMBERS_AT_A_TIME))
+            printed[value.sha256] = b",".join(map(_joined, parts))
+        yield from (b"[", printed[value.sha256], b"]")
     elif isinstance(value, dict) and value:
         for k, (name, x) in enumerate(value.items()):
             yield (b"," if k else b"{") + inner + _compact(name) + b": "
-            yield from _pieces(x, inner)
+            yield from _pieces(x, inner, printed)
         yield newline + b"}"
-    elif isinstance(value, list) and {dict, memoryview} & set(map(type, value)):
+    elif isinstance(value, list) and {dict, Doubles} & set(map(type, value)):
         for k, x in enumerate(value):
             yield (b"," if k else b"[") + inner
-            yield from _pieces(x, inner)
+            yield from _pieces(x, inner, printed)
         yield newline + b"]"
     else:
         yield _compact(value)
