@@ -31,7 +31,7 @@ nav:
       - Notation and priors: models.md
       - The catalogue: catalogue.md
       - Revenue per visitor: revenue.md
-      - Censoring: censoring.md
+      - Censoring and truncation: censoring.md
       - Categories: categories.md
       - Regression and vectors: multivariate.md
       - Deriving a family: deriving.md

@@ -27,7 +27,7 @@ from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Operations, Rows, Statistics, Term
 from exactbayes.statistics.array_rows import ArrayOperations
 from exactbayes.statistics.base import Reducer
-from exactbayes.statistics.scatter import Scatter
+from exactbayes.statistics.scatter import GammaScatter, Scatter
 
 _CENTRES, _SPREADS = ("mean", "sum"), ("sd", "variance", "sum_squares")
 _USAGE = (
@@ -170,9 +170,12 @@ class Aggregated(Wrapper):
             self.whole.reduced(reducer, rows, {**values, "x": values["x"] + step})
             for step in (values["deviation"], -values["deviation"])
         )
-        return above.merge(below).scaled(0.5), scatter and other and scatter.merge(other).scaled(
-            0.5
-        )
+        statistics = above.merge(below).scaled(0.5)
+        # How squares scatter depends on fourth powers, which the rows do not give.
+        of_squares = isinstance(scatter, GammaScatter) and self._degrees[0] == 2
+        if scatter is None or other is None or of_squares:
+            return statistics, None
+        return statistics, scatter.merge(other).scaled(0.5)
 
     def why_no_evidence(self) -> str | None:
         if self._degrees[1] <= 1 + bool(self._spread):

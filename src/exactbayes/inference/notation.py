@@ -201,6 +201,12 @@ def _only_reading(
                 readings[unknown] = bind_model(text, tuple(known), given)
             except ModelError as error:
                 refusals.append(error)
+            # An unknown inside a formula is a far-fetched reading of a model that is plain without.
+            if [isinstance(x, Composed) for x in readings.values()] == [
+                False,
+                True,
+            ] and () in readings:
+                del readings[unknown]
             if len(readings) == 2:
                 raise _two_readings(readings, columns)
     if not readings:

@@ -121,3 +121,16 @@ def test_usage_errors_and_interrupts_have_their_statuses(command, table, monkeyp
 
     monkeypatch.setattr("exactbayes.frontend.cli.options.request", interrupt)
     assert command("fit", table, BERNOULLI).status == 130
+
+
+def test_windows_ranges_aggregates_and_densities_are_options(command, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("t,entry,n\n3,1,2\n5,2,4\n4,0,1\n")
+
+    def mean(*arguments):
+        return json.loads(command("fit", path, *arguments, "--format", "json").out)[0]["mean"]
+
+    assert mean("t ~ Exponential(r)", "--truncated", "(entry, inf)") == pytest.approx(3 / 9)
+    assert mean("y ~ Exponential(r)", "--aggregates", "n=n,sum=t") == pytest.approx(7 / 12)
+    assert 0 < mean("t ~ Exponential(r)", "--ranges", "r=(0, 0.1)") < 0.1
+    density = "r*exp(-r*x)", "--x", "(0, inf)", "--param", "r=(0, inf)", "--known", "x=t"
+    assert mean(*density) == pytest.approx(3 / 12)

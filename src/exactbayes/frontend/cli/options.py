@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 import click
 
 from exactbayes.data.files.options import File, TotalsRow
-from exactbayes.errors import ModelError
+from exactbayes.errors import ModelError, quote
 from exactbayes.frontend.cli.output import Format
 
 if TYPE_CHECKING:
@@ -35,6 +35,25 @@ def choice(*names: str, among: Sequence[str], help: str) -> _Decorator:
     return click.option(*names, type=click.Choice(among), default=among[0], help=help)
 
 
+def pairs(name: str, *, metavar: str, help: str, **more: Any) -> _Decorator:
+    """An option that is repeated, or has commas, and gives a mapping or None."""
+
+    def read(context: click.Context, option: click.Option, given: Sequence[str]) -> object:
+        found: dict[str, str] = {}
+        for entry in (x for text in given for x in re.split(r",(?=\s*\w+\s*=)", text)):
+            key, equals, value = (part.strip() for part in entry.partition("="))
+            if not equals:
+                raise ModelError(f"{name} is {quote(entry)}; write {metavar}.")
+            if key in found:
+                raise ModelError(f"{name} gives {quote(key)} twice. Keep one of them.")
+            found[key] = value
+        return found or None
+
+    return click.option(
+        name, multiple=True, metavar=metavar, callback=read, help=f"{help} May repeat.", **more
+    )
+
+
 files = click.argument(
     "files",
     nargs=-1,
@@ -43,7 +62,9 @@ files = click.argument(
     help="CSV, TSV, JSON, Parquet, Feather or xlsx files, globs, folders of Parquet, or - for "
     "standard input.",
 )
-model = click.argument("model", help="Such as 'hits ~ Binomial(at_bats, p)'.")
+model = click.argument(
+    "model", help="Such as 'hits ~ Binomial(at_bats, p)', or with --x, a density."
+)
 state = click.argument("state", type=PATH, help="A posterior that fit --save wrote.")
 level = click.option("--level", default=0.95, help="The probability inside the interval.")
 interval = choice("--interval", among=("equal-tailed", "hdi"), help="The kind of interval.")
@@ -76,7 +97,20 @@ fitting = _together(
     click.option(
         "--observed", metavar="COLUMN", help="1 where the event was seen, 0 where it is censored."
     ),
+    click.option(
+        "--truncated", metavar="WINDOW", help="Where rows could be seen, such as '(entry, inf)'."
+    ),
+    pairs(
+        "--aggregates",
+        metavar="KEY=COLUMN",
+        help="Rows summarise observations: n=, mean= or sum=, and sd=, variance= or sum_squares=.",
+    ),
+    pairs("--ranges", metavar="NAME=RANGE", help="Of an unknown in a formula, as in 's=(0, inf)'."),
     choice("--missing", among=("error", "drop"), help="What to do with incomplete rows."),
+    click.option("--x", metavar="SUPPORT", help="If MODEL is a density in x, its support."),
+    pairs("--param", metavar="NAME=RANGE", help="An unknown of that density."),
+    pairs("--constant", metavar="NAME=RANGE", help="A known value in that density."),
+    pairs("--known", metavar="NAME=VALUE", help="A column for its x, or a column or a number."),
 )
 _reading = _together(
     click.option("--encoding", metavar="NAME", help="If not UTF-8: cp1252, utf-16, ..."),
@@ -133,7 +167,20 @@ def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
     """What `model`, `fitting` and `by` ask for."""
     from exactbayes.inference.fitting import Request
 
-    return Request(model, _prior_of(prior), **options)
+    of_density = [options.pop(name) for name in ("x", "param", "constant")]
+    known = {name: _number_or_name(x) for name, x in (options.pop("known") or {}).items()}
+    if not any(of_density):
+        return Request(model, _prior_of(prior), known=known, **options)
+    from exactbayes.families.derived.derive import derive
+
+    return Request(derive(model, *of_density), _prior_of(prior), known=known, **options)
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _prior_of(given: Sequence[str]) -> "PriorLike":

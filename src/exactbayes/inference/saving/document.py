@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from exactbayes.data.job import Job
 from exactbayes.data.sources import open_source
@@ -15,6 +17,7 @@ from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.errors import ExactBayesError, ModelError, quote
 from exactbayes.families import Family
+from exactbayes.families.aggregated import Aggregated
 from exactbayes.families.censored import Censored
 from exactbayes.inference import sightings
 from exactbayes.inference.fingerprints import Content
@@ -63,14 +66,29 @@ class _Keys(Column):
     by: str
 
 
-class _Definition(Record):
+class _Definition(Record, kw_only=True):
     model: SavedModel
     observed: str | None
     prior: SavedPrior
+    truncated: str | UnsetType = UNSET
+    aggregates: dict[str, str] | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, state: FitState) -> "_Definition":
+        family, whole = state.family, state.family.for_new_rows
+        rows: dict[str, Any] = {"observed": None}
+        if isinstance(family, Censored):
+            whole = whole if family.ends is None else Censored.of(whole, ends=family.ends)
+            rows = {"observed": family.observed, "truncated": str(family.window or "") or UNSET}
+        elif isinstance(family, Aggregated):
+            rows["aggregates"] = dict(family.aggregates)
+        return _Definition(model=saved_model(whole), prior=_prior_of(state), **rows)
 
     def family(self) -> Family:
         family: Family = self.model.restored()
-        return family if self.observed is None else Censored.of(family, self.observed)
+        if self.observed is not None or self.truncated:
+            family = Censored.of(family, self.observed, truncated=self.truncated or None)
+        return Aggregated.of(family, self.aggregates) if self.aggregates else family
 
     def require_readable(self, family: Family) -> None:
         """A file that would not open must never replace one that does."""
@@ -85,7 +103,7 @@ class _Definition(Record):
             ) from None
 
 
-class Document(_Definition):
+class Document(_Definition, kw_only=True):
     weights: str | None
     missing: Literal["error", "drop"]
     dropped: float
@@ -100,13 +118,9 @@ class Document(_Definition):
     def describing(cls, state: FitState, path: Path | None = None) -> Self:
         """`path` is where the document will be, with links followed."""
         job, totals, family, keys = state.job, state.totals, state.family, state.totals.keys
-        whole, observed = (
-            (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
-        )
-        definition = saved_model(whole), observed, _prior_of(state)
-        _Definition(*definition).require_readable(family)
+        (definition := _Definition.of(state)).require_readable(family)
         return cls(
-            *definition,
+            **asdict(definition),
             weights=job.weights,
             missing=job.missing,
             dropped=int(totals.dropped),
@@ -130,7 +144,7 @@ class Document(_Definition):
 
     def _totals(self, job: Job) -> Totals:
         """The totals of no rows show what this model keeps, and in what shapes."""
-        no_rows = {name: np.empty(0) for name in job.numeric_columns}
+        no_rows = {name: np.empty(0) for name in job.columns}
         blank, keys = open_source(no_rows).reduce(replace(job, by=())), self._keys()
         groups, kind = () if keys is None else (len(keys),), kind_for(blank.statistics)
         needed = f"statistics of the kind {kind.__struct_config__.tag!r}"

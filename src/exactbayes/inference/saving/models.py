@@ -8,13 +8,14 @@ import numpy as np
 from exactbayes.errors import ModelError
 from exactbayes.families import CATALOGUE, Argument, Family
 from exactbayes.families.catalogue.multivariate_normal import MultivariateNormal
+from exactbayes.families.composed import Composed
 from exactbayes.families.derived.family import DerivedFamily
 from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.linear import Linear
 from exactbayes.formulas.support import LIMITS
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in, substitute
-from exactbayes.inference.notation import bind_model
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, columns_in, names_in, substitute
+from exactbayes.inference.notation import Given, bind_model
 from exactbayes.inference.saving.records import (
     Choice,
     Formula,
@@ -59,6 +60,36 @@ def _roles(family: Family) -> tuple[list[str], list[str]]:
     return list(family.columns), list(family.parameters)
 
 
+class _NamedRange(Range):
+    name: str
+
+
+class _Written(_Model, SavedModel, tag="written"):
+    """A model with formulas, as it was typed."""
+
+    text: str
+    ranges: list[_NamedRange]
+    levels: dict[str, list[str]]
+    label_columns: list[str]
+
+    @classmethod
+    def describing(cls, family: Family) -> Self | None:
+        if not (whole := family.for_new_rows).notation:
+            return None
+        given = whole.given_ranges if isinstance(whole, Composed) else ()
+        ranges = [_NamedRange.describing(x, name=name) for name, x in given]
+        levels = {column: list(labels) for column, labels in whole.levels}
+        return cls(*_roles(family), whole.notation, ranges, levels, list(family.label_columns))
+
+    def built(self) -> Family:
+        given = Given(
+            tuple((x.name, x.restored()) for x in self.ranges),
+            frozenset(self.unknowns),
+            tuple((column, tuple(labels)) for column, labels in self.levels.items()),
+        )
+        return bind_model(self.text, (*self.columns, *self.label_columns), given)
+
+
 class _Notation(_Model, SavedModel, tag="notation"):
     text: str
     known: dict[str, Numbers]
@@ -66,7 +97,7 @@ class _Notation(_Model, SavedModel, tag="notation"):
     @classmethod
     def describing(cls, family: Family) -> Self | None:
         name = next((name for name, kind in CATALOGUE.items() if type(family) is kind), None)
-        if name is None:
+        if name is None or family.notation:
             return None
         pairs = zip(family.slots, family.arguments, strict=True)
         arguments = {x.keyword: _whole(x) for slot, x in pairs if slot.keywords}
@@ -97,7 +128,7 @@ class _Quoted(Name):
 
 
 def _spelled(formula: Expression) -> str:
-    return str(substitute(formula, {name: _Quoted(name) for name in names_in(formula)}))
+    return str(substitute(formula, {name: _Quoted(name) for name in columns_in(formula)}))
 
 
 def _whole(argument: Argument) -> Expression:
@@ -128,7 +159,7 @@ class _Regression(_Model, SavedModel, tag="regression"):
 
     @classmethod
     def describing(cls, family: Family) -> Self | None:
-        if not isinstance(family, Regression):
+        if not isinstance(family, Regression) or family.notation:
             return None
         *terms, offset, noise = family.arguments
         coefficients = [_Coefficient(str(x.unknown), to_formula(x.known)) for x in terms]
@@ -141,10 +172,6 @@ class _Regression(_Model, SavedModel, tag="regression"):
         require(self.spread.keyword in SPREAD.keywords, "the spread is of no known kind")
         noise = Argument(self.spread.keyword, self.spread.name, from_formula(self.spread.factor))
         return Regression.of(self.response, terms, noise)
-
-
-class _NamedRange(Range):
-    name: str
 
 
 class _Ends(Record):

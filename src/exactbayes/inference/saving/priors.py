@@ -32,6 +32,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.density import NamedFactor
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.design import DesignPrior
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.specification import (
     EMPIRICAL,
@@ -81,7 +82,7 @@ class _Outcome(Record):
     def describing(cls, prior: Prior, family: Family) -> Self:
         if (density := _exact_density(prior, family)) is not None:
             return cls(density=to_formula(density))
-        if not isinstance(prior, DensityPrior):
+        if not isinstance(prior, DensityPrior) or isinstance(prior, DesignPrior):
             return cls(description=prior.formula())
         points = settings(prior.density.ranges)
         at = {name: np.array([point[name] for point in points], float) for name in prior.names}
@@ -168,7 +169,11 @@ def _is_constant(formula: Expression, family: Family) -> bool:
 
 def _exact_density(prior: Prior, family: Family) -> Expression | None:
     if isinstance(prior, DensityPrior):
-        return None if prior.density.functions else prior.density.formula
+        return (
+            None
+            if prior.density.functions or isinstance(prior, DesignPrior)
+            else prior.density.formula
+        )
     with suppress(ExactBayesError):
         if isinstance(prior, ConjugatePrior) and prior.has_formula:
             density = parse_formula(prior.formula())
