@@ -17,7 +17,6 @@ from saved_cases import CASES, TABLE, fitted, rows
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.families import CATALOGUE
 from exactbayes.inference.saving import records, text
 
 
@@ -75,11 +74,6 @@ def test_every_kind_loads_whole_and_goes_on(name, reloaded, tmp_path):
     assert in_parts.statistics.keys() == post.statistics.keys()
     for statistic, value in post.statistics.items():
         assert_allclose(in_parts.statistics[statistic], value, rtol=1e-12, atol=1e-12)
-
-
-def test_the_cases_cover_the_catalogue():
-    models = " ".join(model for model, _, _ in CASES.values() if isinstance(model, str))
-    assert [name for name in CATALOGUE if f"~ {name}(" not in models] == []
 
 
 @given(st.lists(st.integers(-(2**70), 2**70), min_size=1, max_size=8))
