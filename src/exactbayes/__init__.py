@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from exactbayes.inference.posterior import load as load
     from exactbayes.inference.posterior import update_saved as update_saved
     from exactbayes.priors import ImproperPrior as ImproperPrior
+    from exactbayes.priors.by_group import ByGroup as ByGroup
     from exactbayes.priors.choosing.elicitation import elicit as elicit
     from exactbayes.priors.choosing.strength import effective_sample_size as effective_sample_size
 

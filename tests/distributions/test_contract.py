@@ -7,11 +7,14 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import exactbayes as eb
 from exactbayes import distributions
 
 LAWS = [
+    eb.Exponential(0.4),
+    eb.HalfNormal(1.5),
     eb.Beta(2.5, 7),
     eb.Beta(0.6, 3),
     eb.Beta(40, 1),
@@ -57,7 +60,13 @@ LAWS = [
 ]
 # With no moments and a pole beside its peak, this one has tests of its own for those.
 HEAVY = [eb.LogStudentT(30, loc=1, scale=0.1), eb.LogStudentT(60, loc=-2, scale=0.4)]
-REGULAR, LAWS = LAWS, LAWS + HEAVY
+# These have no mean, or no peak, and are compared with SciPy's for those.
+TWINS = {
+    eb.Cauchy(1, 2): stats.cauchy(1, 2),
+    eb.HalfCauchy(2.5): stats.halfcauchy(0, 2.5),
+    eb.Uniform(-1, 3): stats.uniform(-1, 4),
+}
+REGULAR, LAWS = LAWS, [*LAWS, *HEAVY, *TWINS]
 CONTINUOUS = [dist for dist in LAWS if hasattr(dist, "pdf")]
 DISCRETE = [dist for dist in LAWS if hasattr(dist, "pmf")]
 PROBABILITIES = np.array([1e-9, 0.003, 0.2, 0.5, 0.71, 0.999])
@@ -151,6 +160,13 @@ def test_moments_and_entropy(dist):
     assert_allclose(dist.variance(), variance, rtol=1e-12)
     assert_allclose(dist.standard_deviation(), variance**0.5, rtol=1e-12)
     assert_allclose(dist.entropy(), -expectation(dist, oracles.log_density(dist)), rtol=1e-11)
+
+
+@each(TWINS)
+def test_moments_that_may_not_exist(dist):
+    twin = TWINS[dist]
+    assert_allclose([dist.mean(), dist.variance()], twin.stats(), rtol=1e-14)
+    assert_allclose(dist.entropy(), twin.entropy(), rtol=1e-13)
 
 
 @each(REGULAR)

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
 import exactbayes as eb
 
@@ -102,17 +103,24 @@ def test_a_prior_too_wide_for_floats_does_not_pass_as_flat():
 
 
 @pytest.mark.parametrize(
-    ("asked", "advice", "written"),
+    ("named", "written"),
     [
-        ("Cauchy(0, 1)", "StudentT", "StudentT(1, loc=0, scale=1)"),
-        ("HalfNormal(2)", "Normal", "Normal(0, 2)"),
-        ("Uniform(0, 10)", "formula", "(a > 0) * (a < 10)"),
+        ("Cauchy(0, 1)", "1 / (1 + a**2)"),
+        ("HalfCauchy(2)", "1 / (4 + a**2)"),
+        ("HalfNormal(2)", "exp(-a**2 / 8)"),
+        ("Exponential(3)", "exp(-3 * a)"),
+        ("Uniform(1, 10)", "(a > 1) * (a < 10)"),
     ],
 )
-def test_a_special_case_is_pointed_to_its_general_form(asked, advice, written):
-    with pytest.raises(eb.ModelError, match=f"Write .*{advice}"):
-        eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, asked)
-    assert eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, written).is_proper
+def test_the_priors_that_people_type(named, written):
+    one, other = (eb.fit("y ~ Normal(0, a)", {"y": [1, 2]}, x) for x in (named, written))
+    assert_allclose(one["a"].interval(), other["a"].interval(), rtol=1e-9)
+    assert_allclose(one.log_evidence(), other.log_evidence(), rtol=1e-9)
+
+
+def test_a_special_case_that_is_conjugate_takes_the_closed_form():
+    assert eb.fit("y ~ Poisson(r)", {"y": [2]}, "Exponential(3)")["r"] == eb.Gamma(3, rate=4)
+    assert eb.fit("y ~ Bernoulli(p)", {"y": [1]}, eb.Uniform(0, 1))["p"] == eb.Beta(2, 1)
 
 
 @pytest.mark.parametrize(

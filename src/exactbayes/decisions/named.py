@@ -15,6 +15,7 @@ from exactbayes.decisions.groups import Check, fitted_design, require_check
 from exactbayes.distributions.batch import Origin
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.fit_state import FitState
+from exactbayes.priors.by_group import ByGroup
 
 
 def comparison(
@@ -77,7 +78,12 @@ def _are_alike(origins: list[Origin]) -> bool:
     """Whether they could have been the groups of one fit."""
     first, *others = ((x.name, x.whole.family, x.whole.method.prior) for x in origins)
     # Kept rows belong to one group each, so cannot be repeated for several experiments.
-    return all(x == first for x in others) and not origins[0].whole.job.reducer.keeps_rows
+    is_shared = not isinstance(origins[0].whole.method.choice.given, ByGroup)
+    return (
+        is_shared
+        and all(x == first for x in others)
+        and not origins[0].whole.job.reducer.keeps_rows
+    )
 
 
 def _as_groups(design: Design, origins: list[Origin], count: int, dispersion: Check) -> Design:

@@ -18,6 +18,11 @@ from exactbayes.distributions.continuous.power_gamma import PowerGamma as PowerG
 from exactbayes.distributions.continuous.root_inverse_gamma import (
     RootInverseGamma as RootInverseGamma,
 )
+from exactbayes.distributions.continuous.special_cases import Cauchy as Cauchy
+from exactbayes.distributions.continuous.special_cases import Exponential as Exponential
+from exactbayes.distributions.continuous.special_cases import HalfCauchy as HalfCauchy
+from exactbayes.distributions.continuous.special_cases import HalfNormal as HalfNormal
+from exactbayes.distributions.continuous.special_cases import Uniform as Uniform
 from exactbayes.distributions.continuous.student_t import StudentT as StudentT
 from exactbayes.distributions.continuous.von_mises import VonMises as VonMises
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial as BetaBinomial

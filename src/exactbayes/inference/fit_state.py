@@ -43,7 +43,7 @@ class FitState:
 
     @classmethod
     def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
-        return cls(job, method.fitted_to(totals.require_finite().statistics), totals, *rest)
+        return cls(job, method.fitted_to(totals.require_finite()), totals, *rest)
 
     def with_totals(self, totals: Totals, ledger: Ledger | None = None) -> Self:
         rest = self.data_library, self.unused_columns, ledger or self.ledger
@@ -75,6 +75,9 @@ class FitState:
         self.job.require_columns(source.names)
         return source.reduce(self.job)
 
+    def take(self, groups: Array) -> Self:
+        return replace(self, method=self.method.for_groups(groups), totals=self.totals.take(groups))
+
     def group(self, key: Any) -> Self:
         if (keys := self.totals.keys) is None:
             raise ModelError(f"the posterior has no groups, so no {quote(key)}. Fit with by=.")
@@ -83,7 +86,7 @@ class FitState:
         return replace(
             self,
             job=replace(self.job, by=()),
-            method=self.method.for_one_group(),
+            method=self.method.for_one_group(found[0]),
             totals=replace(self.totals.map(None, itemgetter(found[0])), dropped=0),
             # It has counted no file whole, and may be merged with another group of the same files.
             ledger=Ledger(has_other_rows=True),

@@ -301,11 +301,18 @@ class Posterior:
 
         return in_library(check_prior(self._state), self._state.library)
 
-    def bayes_factor(self, against: PriorLike, data: Any = None) -> Any:
-        """A table of each group's evidence under this posterior's prior over that under another."""
-        from exactbayes.inference.prior_checks import bayes_factor
+    def bayes_factor(
+        self, against: "PriorLike | Mapping[str, float] | Posterior", data: Any = None
+    ) -> Any:
+        """A table of each group's evidence for this posterior's model and prior over another's.
 
-        return in_library(bayes_factor(self._state, against, data), self._state.library)
+        `against` is another prior, a point null such as `{"p": 0.5}`, or a posterior of the same
+        rows. A prior that both sides give to a parameter may be improper.
+        """
+        from exactbayes.inference.bayes_factors import bayes_factor
+
+        other = against._state if isinstance(against, Posterior) else against
+        return in_library(bayes_factor(self._state, other, data), self._state.library)
 
     def sensitivity(
         self,

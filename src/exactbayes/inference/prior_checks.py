@@ -21,7 +21,6 @@ from exactbayes.priors.conjugate.population import PopulationPrior
 from exactbayes.priors.parsing.specification import PriorLike
 
 _CHECKED = ("parameter", "n", "prior_n", "statistic", "observed", "predicted", "tail_probability")
-_FACTORS = ("n", "bayes_factor", "log_bayes_factor")
 
 
 def check_prior(state: FitState) -> Columns:
@@ -103,21 +102,6 @@ def _as_users_know_it(state: FitState, statistic: str) -> tuple[str, float]:
     only: dict[str, Any] = {"a": 0.0, "b": 0.0, statistic: 1.0}
     named = state.job.reducer.named(replace(state.statistics, **only))
     return next((name, x) for name, x in named.items() if isinstance(x, float) and x)
-
-
-def bayes_factor(state: FitState, against: PriorLike, data: Any) -> Columns:
-    import pyarrow as pa
-
-    other = state.with_prior(against, data)
-    if state.method.pools_groups or other.method.pools_groups:
-        raise ModelError(
-            "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
-            "twice. Compare priors that were set without them."
-        )
-    logs = np.atleast_1d(state.relative_log_evidence() - other.relative_log_evidence())
-    with np.errstate(over="ignore"):
-        factors = {"bayes_factor": pa.array(np.exp(logs)), "log_bayes_factor": pa.array(logs)}
-    return summary.leading_columns(state.totals, 1, _FACTORS) | factors
 
 
 def sensitivity(

@@ -44,7 +44,7 @@ def leaders(state: FitState, count: int) -> tuple[FitState, str]:
         medians[proper] = (dist if proper.all() else dist[proper]).median()
         groups = np.argsort(-medians, kind="stable")[:count]
         ranked_by = f"The groups with the highest {name} come first. "
-    shown = replace(state, totals=state.totals.take(groups))
+    shown = state.take(groups)
     vars(shown)["overdispersed"] = state.overdispersed[groups]  # judged among all the groups
     return shown, ranked_by
 

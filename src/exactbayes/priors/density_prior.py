@@ -3,7 +3,7 @@
 Every fit imports this module, so the integrator is imported only where it is used.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.errors import AccuracyError
+from exactbayes.formulas.log_evaluation import evaluate_in_logs
+from exactbayes.formulas.log_form import log_name
+from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import ImproperPrior, Prior
 
 if TYPE_CHECKING:
@@ -43,6 +46,15 @@ class DensityPrior(Prior):
 
     def log_mass(self) -> float:
         return 0.0 if self.density.is_normalised else float(self._integral.log_mass[0])
+
+    def log_density(self, at: Mapping[str, Array]) -> Array:
+        """As it is integrated, which is with no normalising constant."""
+        values = {name: np.ravel(x) for name, x in at.items()}
+        values |= {log_name(name): np.log(np.abs(x)) for name, x in values.items()}
+        logs = [x(values) for x in self.density.functions]
+        total = sum(logs, evaluate_in_logs(self.density.formula, values).log)
+        shape = np.shape(at[self.names[0]])
+        return np.broadcast_to(total, int(np.prod(shape))).astype(float).reshape(shape)
 
     def formula(self) -> str:
         return self.text or "1"

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from exactbayes.data.totals import Totals
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Shape
 from exactbayes.errors import ModelError
@@ -59,6 +60,10 @@ class Solution(ABC):
     def predictive(self, values: Values) -> Distribution:
         """Of a new row with these known values."""
 
+    def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
+        """A point, and the log ratio there. Times the prior, it is the evidence (Chib, 1995)."""
+        raise ModelError("this model has a Bayes factor only under proper priors. Give it those.")
+
     def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
         """A distribution that follows from the hyperparameters of a conjugate posterior."""
         raise ModelError("this needs a conjugate prior. Leave the prior out, or name a parameter.")
@@ -108,6 +113,10 @@ class Method(ABC):
         """For checks that need its prior predictive in closed form."""
         return None
 
+    def by_quadrature(self) -> "Method":
+        """The same model and prior, without the closed form."""
+        return self
+
     def route_line(self, solution: Solution) -> str:
         return self.route
 
@@ -115,9 +124,13 @@ class Method(ABC):
         """Refuse a grouping that this method cannot use, before any row is read."""
         return
 
-    def fitted_to(self, statistics: Any) -> Self:
+    def fitted_to(self, totals: Totals) -> Self:
         """The method for these rows. It refuses rows that its prior cannot describe."""
         return self
 
-    def for_one_group(self) -> "Method":
+    def for_groups(self, groups: Array) -> "Method":
+        """For the statistics of just the groups at these places."""
+        return self
+
+    def for_one_group(self, group: int) -> "Method":
         return self

@@ -4,20 +4,37 @@ from collections.abc import Mapping
 from typing import Any
 
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
+from exactbayes.errors import ModelError
 from exactbayes.families import Family
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.base import Method
 from exactbayes.inference.methods.conjugate import Conjugate
 from exactbayes.inference.methods.empirical import Empirical
 from exactbayes.priors import ConjugatePrior, Prior
+from exactbayes.priors.by_group import ByGroup
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.parsing.specification import Choice, PriorLike, resolve_prior
 
 
 def method_for(family: Family, given: PriorLike) -> Method:
+    if (by_group := ByGroup.read(given)) is not None:
+        return each_group(family, by_group, [method_for(family, x) for _, x in by_group])
     if isinstance(given, Mapping):
         given = _by_element(given, family.parameters)
     return method_under(family, *resolve_prior(without_scipy(given), family))
+
+
+def each_group(family: Family, given: ByGroup, methods: list[Method]) -> Method:
+    from exactbayes.inference.methods.by_group import EachGroup, GroupPriors
+
+    if any(x.pools_groups or isinstance(x, EachGroup) for x in methods):
+        raise ModelError("each prior in ByGroup is for one group, so it cannot be one for several.")
+    if any(x.reducer != methods[0].reducer for x in methods):
+        methods = [x.by_quadrature() for x in methods]
+    if any(x.reducer != methods[0].reducer for x in methods):
+        raise ModelError("the priors in ByGroup need different statistics. Fit the groups apart.")
+    each = tuple((key, x.prior) for (key, _), x in zip(given, methods, strict=True))
+    return EachGroup(family, GroupPriors(given, each), Choice("", given), tuple(methods))
 
 
 def _by_element(given: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -7,13 +7,16 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from exactbayes.distributions import Distribution
+from exactbayes.data.totals import Totals
+from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.batch import Shape
 from exactbayes.families.base import ConjugateForm, Values
+from exactbayes.formulas.parser import parse_formula
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ConjugatePrior
 from exactbayes.priors.conjugate.mixture import under
+from exactbayes.priors.parsing.factors import Factor, numerical_prior
 from exactbayes.statistics import Statistics
 
 
@@ -39,8 +42,16 @@ class Conjugate(Method):
     def conjugate_prior(self) -> ConjugatePrior[Any]:
         return self.prior
 
-    def fitted_to(self, statistics: Statistics) -> Self:
-        self.prior.require_match(statistics)
+    def by_quadrature(self) -> Method:
+        from exactbayes.inference.methods.quadrature import Quadrature
+
+        prior, given = self.prior, self.prior.as_argument("")
+        is_joint = not isinstance(given, Continuous)
+        factor: Factor = parse_formula(prior.formula()) if is_joint else (given, prior.names)
+        return Quadrature(self.family, numerical_prior([factor], self.family), self.choice)
+
+    def fitted_to(self, totals: Totals) -> Self:
+        self.prior.require_match(totals.statistics)
         return self
 
     def solve(self, statistics: Statistics, evidence: Statistics | None = None) -> "_Updated":
@@ -105,6 +116,24 @@ class _Updated(Solution):
     def log_evidence(self) -> Array:
         return self.method.prior.log_evidence(self.statistics)
 
+    @np.errstate(all="ignore")
+    def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
+        # As a prior the posterior is proper, so Bayes's theorem gives the likelihood at any point.
+        once, dists = self.posterior, self.posterior.marginals()
+        if not all(isinstance(x, Continuous) for x in dists.values()):
+            return super().likelihood_over_posterior()
+        point = {name: x.median() for name, x in dists.items()}
+        joint: Any = once.joint()
+        parts = _scalars(joint)
+        at = np.stack([x.median() for x in parts], -1)
+        # Each parameter is a monotone function of one of the joint distribution's variables.
+        log_jacobian = sum(x.log_density(point[name]) for name, x in dists.items())
+        log_jacobian -= sum(x.log_density(x.median()) for x in parts)
+        at = at[..., 0] if isinstance(joint, Distribution) else at
+        twice: Any = once.update(self.statistics).joint()
+        log_likelihood = once.log_evidence(self.statistics) + twice.logpdf(at) - joint.logpdf(at)
+        return point, log_likelihood - (joint.logpdf(at) + log_jacobian)
+
     def predictive(self, values: Values) -> Distribution:
         family = self.method.family.for_new_rows
         form = family.conjugate_form
@@ -117,3 +146,9 @@ class _Updated(Solution):
 
     def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
         return cast(Distribution, under(self.posterior, distribution))
+
+
+def _scalars(joint: Any) -> list[Distribution]:
+    if isinstance(joint, Distribution):
+        return [joint]
+    return [x for part in joint.marginals() for x in _scalars(part)]

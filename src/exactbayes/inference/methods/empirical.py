@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from exactbayes.data.totals import Totals
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.formulas.tree import Name
@@ -46,7 +47,8 @@ class Empirical(Conjugate):
             f"rows are one group. {remedy}"
         )
 
-    def fitted_to(self, statistics: Statistics) -> Self:
+    def fitted_to(self, totals: Totals) -> Self:
+        statistics = totals.statistics
         if not isinstance(rule := self.prior, Fittable):
             assert isinstance(rule, NormalGammaPrior)
             assert isinstance(statistics, Moments)
@@ -58,7 +60,7 @@ class Empirical(Conjugate):
         """It is centred on the groups already."""
         return self
 
-    def for_one_group(self) -> Method:
+    def for_one_group(self, group: int) -> Method:
         return Conjugate(self.family, self.prior, Choice("", self.prior.joint()))
 
 

@@ -181,6 +181,11 @@ class _Integrated(Solution):
         log_ratio = log_mass - self.method.prior.log_mass()
         return self._shaped(np.where(np.ravel(self.statistics.n) > 0, log_ratio, 0.0))
 
+    @np.errstate(all="ignore")
+    def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
+        point = {name: x.median() for name, x in self.marginals().items()}
+        return point, self._shaped(self._integral.log_mass) - self.method.prior.log_density(point)
+
     def predictive(self, values: Values) -> Distribution:
         family = self.method.family.for_new_rows
         return by_integration(family, self._integral, np.shape(self.statistics.n), values)

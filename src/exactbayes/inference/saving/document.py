@@ -23,10 +23,11 @@ from exactbayes.inference import sightings
 from exactbayes.inference.fingerprints import Content
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home, Ledger
-from exactbayes.inference.methods.choosing import method_under
+from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.choosing import each_group, method_for, method_under
 from exactbayes.inference.saving import scipy_priors, text  # noqa: F401  (it adds kinds of prior)
 from exactbayes.inference.saving.distributions import SavedDistribution
-from exactbayes.inference.saving.keys import Column
+from exactbayes.inference.saving.keys import Column, Label, from_labels, to_label
 from exactbayes.inference.saving.models import SavedModel, saved_model
 from exactbayes.inference.saving.priors import SavedPrior
 from exactbayes.inference.saving.records import (
@@ -39,6 +40,7 @@ from exactbayes.inference.saving.records import (
     to_values,
 )
 from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
+from exactbayes.priors.by_group import ByGroup
 
 
 class _File(Record):
@@ -66,10 +68,15 @@ class _Keys(Column):
     by: str
 
 
+class _GroupPrior(Record):
+    key: list[Label]
+    prior: SavedPrior
+
+
 class _Definition(Record, kw_only=True):
     model: SavedModel
     observed: str | None
-    prior: SavedPrior
+    prior: SavedPrior | list[_GroupPrior]
     truncated: str | UnsetType = UNSET
     aggregates: dict[str, str] | UnsetType = UNSET
 
@@ -90,12 +97,21 @@ class _Definition(Record, kw_only=True):
             family = Censored.of(family, self.observed, truncated=self.truncated or None)
         return Aggregated.of(family, self.aggregates) if self.aggregates else family
 
+    def method(self, family: Family) -> Method:
+        if isinstance(self.prior, SavedPrior):
+            return method_under(family, *self.prior.restored(family))
+        methods = [method_under(family, *x.prior.restored(family)) for x in self.prior]
+        keys = (tuple(from_labels([part])[0] for part in x.key) for x in self.prior)
+        pairs = zip(keys, methods, strict=True)
+        given = ByGroup({key if key[1:] else key[0]: x.choice.given for key, x in pairs})
+        return each_group(family, given, methods)
+
     def require_readable(self, family: Family) -> None:
         """A file that would not open must never replace one that does."""
         try:
             read = from_values(text.decoded(b"".join(text.encoded(to_values(self)))), _Definition)
             require(read.family() == family, "it would be read as another model")
-            read.prior.restored(family)
+            read.method(family)
         except (FormatError, ExactBayesError) as error:
             raise ModelError(
                 f"the posterior of {quote(family)} cannot be saved, since it would not "
@@ -137,7 +153,7 @@ class Document(_Definition, kw_only=True):
 
     def restored(self, home: Home | None = None) -> FitState:
         family, by = self.family(), tuple(x.by for x in self.groups)
-        method = method_under(family, *self.prior.restored(family))
+        method = self.method(family)
         job = Job(family, by, self.weights, self.missing, method.reducer)
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)
@@ -198,14 +214,31 @@ class _Marginal(Tagged, SavedDistribution, tag="marginal"):
         return dist[group] if dist.batch_shape else dist
 
 
-def _prior_of(state: FitState) -> SavedPrior:
-    return SavedPrior.describing(state.method.prior, state.method.choice, state.family)
+def _prior_of(state: FitState) -> SavedPrior | list[_GroupPrior]:
+    def described(method: Method) -> SavedPrior:
+        return SavedPrior.describing(method.prior, method.choice, state.family)
+
+    if not isinstance(given := state.method.choice.given, ByGroup):
+        return described(state.method)
+    return [
+        _GroupPrior(
+            list(map(to_label, key if isinstance(key, tuple) else (key,))),
+            described(method_for(state.family, prior)),
+        )
+        for key, prior in given
+    ]
+
+
+def _priors_of(state: FitState) -> list[Record]:
+    return [*saved] if isinstance(saved := _prior_of(state), list) else [saved]
 
 
 def same_prior(one: FitState, other: FitState) -> bool:
     """Whether two priors were made in the same way. Numerical ones have no other equality."""
     try:
-        here, there = (text.checksum(to_values(_prior_of(x))) for x in (one, other))
+        here, there = (
+            list(map(text.checksum, map(to_values, _priors_of(x)))) for x in (one, other)
+        )
     except ModelError:
         return False
     return one.job.reducer == other.job.reducer and here == there

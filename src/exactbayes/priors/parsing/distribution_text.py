@@ -19,13 +19,6 @@ from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.priors.parsing.dirichlet_text import DIRICHLET_USAGE, dirichlet_of
 
-_SPECIAL_CASES = {
-    "Cauchy": "Write StudentT(1, loc=..., scale=...)",
-    "HalfCauchy": "Write StudentT(1, scale=...); a prior is cut to its parameter's range",
-    "HalfNormal": "Write Normal(0, ...); a prior is cut to its parameter's range",
-    "Exponential": "Write Gamma(1, rate=...)",
-    "Uniform": "Write 'flat', or a formula such as '(a > 0) * (a < 10)'",
-}
 _USAGES = {
     "Dirichlet": DIRICHLET_USAGE,
     "Mixture": "Write the components and their weights, as in "
@@ -52,8 +45,6 @@ def read_dist_or_formula(text: str) -> Batch | Expression:
 
 
 def _require_known(name: str) -> None:
-    if name in _SPECIAL_CASES:
-        raise ModelError(f"there is no prior {name} as text. {_SPECIAL_CASES[name]}.")
     if name not in _DISTRIBUTIONS:
         known = sorted(_DISTRIBUTIONS)
         names = [*FUNCTIONS, *known]

@@ -7,6 +7,7 @@ import numpy as np
 
 from exactbayes.distributions import Continuous
 from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.continuous.special_cases import in_general
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError
 from exactbayes.formulas.likelihood import Likelihood
@@ -54,7 +55,7 @@ def conjugate_member(
         return None
     parts = []
     for k, factor in enumerate(factors):
-        match factor:
+        match (in_general(factor[0]), factor[1]) if isinstance(factor, tuple) else factor:
             case (Mixture() as dist, names):
                 others = factors[:k] + factors[k + 1 :]
                 each = [conjugate_member([(x, names), *others], family) for x in dist.components]
@@ -65,8 +66,8 @@ def conjugate_member(
                 return member
             case (Batch() as dist, (name,)):
                 parts.append(dist_terms(dist, name, family))
-            case Number() | Name() | Apply():
-                parts.append(log_terms(factor, family.names, family.positive_names))
+            case Number() | Name() | Apply() as formula:
+                parts.append(log_terms(formula, family.names, family.positive_names))
             case _:
                 return None
     return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))

@@ -11,6 +11,7 @@ from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in
 from exactbayes.priors.base import ConjugatePrior, ImproperPrior, Prior
+from exactbayes.priors.by_group import ByGroup
 from exactbayes.priors.choosing.empirical import Fittable
 from exactbayes.priors.conjugate.beta import BetaPrior
 from exactbayes.priors.conjugate.dirichlet import DirichletPrior
@@ -20,7 +21,7 @@ from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
 from exactbayes.priors.parsing.factors import Factor, Model, conjugate_member, numerical_prior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
-PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | None
+PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | None
 
 EMPIRICAL = "empirical"
 _NAMED = ("jeffreys", "independence-jeffreys", "flat", EMPIRICAL)
