@@ -38,6 +38,22 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
+def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
+    """For each pair of continuous arms, that the first is better by more than the margin."""
+    threshold, chance = margin if higher else -margin, np.full(len(pairs), np.nan)
+    for k in _parts(np.full(len(pairs), arms.are_analytic), 2):
+        best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
+        chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0])
+    # Small counts need the general route, and many arms share them.
+    source = np.arange(len(pairs))
+    if (waiting := np.isnan(chance)).any():
+        source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
+    for k in _parts(waiting & (source == np.arange(len(pairs))), 8):
+        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
+        chance[k] = contrast_tail(Profiles(arms, pairs[k]), pairs[k], upper, at, ratio)[0]
+    return chance[source].clip(0, 1)
+
+
 def contrasts(
     arms: Arms, pairs: Array, margin: float, higher: bool, tail: float, in_logs: bool
 ) -> Array:
@@ -55,18 +71,13 @@ def contrasts(
         found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
     chance[:] = 1 - chance if higher else chance
-    for k in _parts(np.isnan(chance) & arms.are_analytic, 2):
-        best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
-        chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0].clip(0, 1))
-    # Small counts need the general route, and many arms share them.
+    if (k := np.flatnonzero(np.isnan(chance))).size:
+        chance[k] = chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))
     if (waiting := np.isnan(found).any(axis=1)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
     for part in _parts(waiting & (source == np.arange(len(pairs))), 8):
         profiles = Profiles(arms, pairs[part])
-        if (k := part[np.isnan(chance[part])]).size:
-            upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
-            chance[k] = contrast_tail(profiles, pairs[k], upper, at, ratio)[0].clip(0, 1)
         line, column = np.nonzero(np.isnan(ends[part]))
         if (k := part[line]).size:
             upper, p, ratio = column % 3 == 1, np.where(column % 3 == 2, 0.5, tail), column >= 3
