@@ -109,7 +109,8 @@ def test_tails(dist):
 def test_outside_the_support(dist):
     least, most = dist.support()
     x = [-np.inf, least - 1, most + 1, np.inf]
-    assert_array_equal(log_density(dist, x), -np.inf)
+    is_off = np.isinf(x) if isinstance(dist, eb.VonMises) else slice(None)  # an angle wraps
+    assert_array_equal(log_density(dist, x)[is_off], -np.inf)
     assert_array_equal(dist.cdf(x), [0, 0, 1, 1])
     assert_array_equal(dist.ccdf(x), [1, 1, 0, 0])
     assert_array_equal(dist.icdf([0, 1]), [least, most])

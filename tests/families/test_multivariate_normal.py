@@ -169,3 +169,20 @@ def test_refusals(model, options, words):
 def test_a_bad_row_is_named():
     with pytest.raises(eb.DataError, match="row 2: y = inf"):
         eb.fit(MODEL, {"x": [1, 2], "y": [1, np.inf]})
+
+
+@pytest.mark.parametrize("known", [None, {"mu": [0, 0]}])
+def test_the_predictive_of_nearly_collinear_columns(known):
+    """The columns x and y − x are far from collinear, and have the same density."""
+    x, noise = np.random.default_rng(1).normal(size=(2, 50))
+    y, groups = x + 1e-7 * noise, np.arange(50) % 2
+    model = "(x, y) ~ MultivariateNormal(mu, C)"
+    dist = eb.fit(model, {"x": x, "y": y, "g": groups}, by="g", known=known).predictive()
+    rows = np.c_[x, (y - x) * 1e7][1::2]
+    if known:
+        exact = stats.multivariate_t([0, 0], rows.T @ rows / 24, df=24)
+    else:
+        exact = stats.multivariate_t(rows.mean(0), np.cov(rows.T) * 24 * 26 / 25 / 23, df=23)
+    expected, point = exact.logpdf(rows[0]) + np.log(1e7), [x[1], y[1]]
+    assert_allclose([dist.logpdf(point)[1], dist[1].logpdf(point)], expected, rtol=0, atol=1e-7)
+    assert_allclose(dist[1].entropy(), exact.entropy() - np.log(1e7), rtol=0, atol=1e-7)

@@ -23,6 +23,7 @@ KINDS = [
     "keys-several",
     "keys-zoned-datetime",
 ]
+RESULTANT = {"kind": "resultant", "n": 0, "cosines": 0, "sines": 0, "log_constant": 0}
 
 
 @pytest.fixture
@@ -95,7 +96,14 @@ def test_a_wrong_structure_with_a_right_checksum_gives_no_traceback(name, path):
         ("binomial", ["statistics", "failures"], [3.0, -2.0], "failures is negative"),
         ("binomial", ["statistics", "successes"], [3.0], "successes has 1 values, not 2"),
         ("binomial", ["statistics", "successes"], [3.0, "inf"], "range of floats"),
-        ("binomial", ["statistics", "kind"], "events", "kind 'trials'"),
+        ("binomial", ["statistics", "kind"], "events", "required field `events`"),
+        ("binomial", ["statistics"], RESULTANT, "kind 'trials'"),
+        ("binomial", ["statistics", "n"], ["3", 2.0], r"wrong form .*statistics"),
+        ("binomial", ["prior", "given", "parameters", "c"], 1.0, "other parameters"),
+        ("mixture", ["prior", "given", "log_weights"], [0.0, -1.0, -2.0], "not the logs"),
+        ("keys-int8", ["groups", 0, "values", 0], "300", "not of the type int8"),
+        ("scipy", ["prior", "given", "parameters", "z"], 1.0, "SciPy refuses"),
+        ("earlier-posterior", ["prior", "given", "group"], 2.0, "marginal of no group"),
         ("binomial", ["groups", 0, "values"], ["a", "a"], "a group is there twice"),
         ("binomial", ["dropped"], -1.0, "not a count"),
         ("binomial", ["files"], [{"name": "x"}], "a field is missing"),

@@ -11,10 +11,8 @@ from exactbayes.data.results import key_labels, rows_with_key
 from exactbayes.data.totals import distinct_rows
 from exactbayes.decisions.arms import Arms
 from exactbayes.distributions import Distribution
-from exactbayes.distributions.base import Counting
+from exactbayes.distributions.base import Circular, Counting
 from exactbayes.distributions.batch import joint_shape
-from exactbayes.distributions.computed.direction import Direction
-from exactbayes.distributions.continuous.von_mises import VonMises
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ModelError, quote
 from exactbayes.families.roles import Quantity
@@ -131,7 +129,7 @@ def require_ordered(name: object, dist: object) -> Distribution:
             f"{quote(name)} is {quote(dist)}; a comparison takes distributions of one number, such "
             'as post["p"], each single or batched along one axis.'
         )
-    if any(isinstance(x, VonMises | Direction) for x in getattr(dist, "components", [dist])):
+    if any(isinstance(x, Circular) for x in getattr(dist, "components", [dist])):
         raise ModelError(
             f"{quote(name)} is a direction, and on a circle none is higher than another. "
             "Compare its concentration, or plot the directions."

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -90,6 +90,15 @@ class Distribution(Batch, ABC):
         """Points from which a search of the density finds all of its mass."""
         with np.errstate(all="ignore"):
             return np.ravel(self._mode())
+
+    def log_floor(self, x: Array) -> Array:
+        """A log density below this, near x, has lost digits to underflow. Ours never do."""
+        return np.full(np.shape(x), -np.inf)
+
+    def known_log_density(self, x: Array) -> Array:
+        """NaN where underflow hides it, so that an integrator cannot take that for an edge."""
+        log = self.log_density(x)
+        return np.where(log < self.log_floor(x), np.nan, log)
 
     def log_density(self, x: ArrayLike) -> Floats:
         """`logpdf` or `logpmf`, whichever this distribution has."""
@@ -207,16 +216,19 @@ class Continuous(Distribution):
     def _solve(self, upper: Array, p: Array) -> Array:
         return choose(upper, partial(self._quantile, True), partial(self._quantile, False), p)
 
+    @cached_property
+    def _tables(self) -> dict[float, Inverter | None]:
+        return {}
+
     def _table(self, relative: float) -> Inverter | None:
         """None for shapes so extreme that their quantiles overflow, or cannot be tabulated."""
-        tables = vars(self).setdefault("_tables", {})
+        tables = self._tables
         if relative not in tables:
             try:
                 tables[relative] = Inverter(partial(blockwise, self._solve, size=1 << 12), relative)
             except AccuracyError:
                 tables[relative] = None
-        table: Inverter | None = tables[relative]
-        return table
+        return tables[relative]
 
     def _inverse(self, upper: bool, p: Array) -> Array:
         if not self.batch_shape and p.size >= _FEWEST_TABLE_QUANTILES:
@@ -239,6 +251,26 @@ class Continuous(Distribution):
     def pdf(self, x: ArrayLike) -> Floats:
         """The density; 0 outside the support."""
         return self._map(lambda part, x: np.exp(part._log_density(x)), NUMBER.require("x", x))
+
+
+class Circular(Continuous):
+    """An angle. The density is periodic, and all else is on the one turn that is the support."""
+
+    def turned(self, x: Array) -> Array:
+        """The same angles, within the support."""
+        lower, upper = self._support()
+        with np.errstate(invalid="ignore"):
+            moved = x - 2 * np.pi * np.round((x - (lower + upper) / 2) / (2 * np.pi))
+        stays = np.isinf(x) | ((x >= lower) & (x <= upper))
+        return np.where(stays, x, np.clip(moved, lower, upper))
+
+    def log_density(self, x: ArrayLike) -> Floats:
+        """The log density, which is the same after any number of whole turns."""
+        return super().log_density(self.turned(self._fitting(NUMBER.require("x", x))))
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """The density, which is the same after any number of whole turns."""
+        return np.exp(self.log_density(x))
 
 
 class Counting(Distribution):

@@ -113,10 +113,14 @@ class Batch:
     def _with(self, values: Iterable[Array]) -> Self:
         return self.unchecked(*values) if self.domains else self
 
-    def with_origin(self, origin: Origin | None) -> Self:
+    def _carrying(self, **attributes: Any) -> Self:
+        """A copy with more attributes, since this one may be shared already."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), origin=origin)
+        vars(twin).update(vars(self), **attributes)
         return twin
+
+    def with_origin(self, origin: Origin | None) -> Self:
+        return self._carrying(origin=origin)
 
     def as_part(self, marginal: _Batch, name: Hashable) -> _Batch:
         origin = self.origin or Origin(self, self.batch_shape, (), self.batch_shape)

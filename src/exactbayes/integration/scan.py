@@ -177,9 +177,11 @@ class Scan:
 
     def _sinks_past(self, last: Array, side: int) -> Array:
         """Whether each line's integrand is surely far lower beyond its last trusted sample."""
-        line, u, g, _ = self._ceiling
+        line, u, g, noise = self._ceiling
         edge = self.samples.take(last[line])
         lower = (side * (u - edge.u) > 0) & (np.abs(u) < 600) & (g > -np.inf) & (g < edge.g - DEPTH)
+        # So may a prior be, where underflow hides it. An unknown inner integral has noise.
+        lower |= (side * (u - edge.u) > 0) & (np.abs(u) < 30) & np.isnan(g) & (noise < np.inf)
         return np.bincount(line, lower, self.count) > 0
 
     def levels(self, line: Array, u: Array, g: Array) -> Array:

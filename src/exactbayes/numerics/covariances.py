@@ -76,18 +76,22 @@ class Roots(NamedTuple):
     indefinite: Array
 
     @classmethod
+    @np.errstate(all="ignore")
+    def of_triangle(cls, root: Array) -> "Roots":
+        """For a matrix that is known to be definite."""
+        flags = (np.zeros(root.shape[:-2], bool) for _ in range(2))
+        return cls(root, inverse(root).mT, np.zeros_like(root), *flags)
+
+    @classmethod
+    @np.errstate(all="ignore")
     def of(cls, matrices: Array) -> "Roots":
         """Rank is judged on the correlations, so it does not depend on any coordinate's unit."""
-        with np.errstate(all="ignore"):
-            root = cholesky(matrices)
-            whitening = inverse(root).mT
-            inflation = (squared_length(whitening.mT) * diagonal(matrices)).sum(-1)
-            doubtful = ~(inflation < 1 / _CLEARLY_POSITIVE)
-            flags = [np.zeros(np.shape(doubtful), bool) for _ in range(2)]
-            roots = cls(root, whitening, np.zeros_like(root), *flags)
-            if doubtful.any():
-                for whole, part in zip(roots, _by_eigenvalues(matrices[doubtful]), strict=True):
-                    whole[doubtful] = part
+        roots = cls.of_triangle(cholesky(matrices))
+        # The sum of the variance inflation factors is at least 1 over the least eigenvalue.
+        inflation = (squared_length(roots.whitening.mT) * diagonal(matrices)).sum(-1)
+        if (doubtful := ~(inflation < 1 / _CLEARLY_POSITIVE)).any():
+            for whole, part in zip(roots, _by_eigenvalues(matrices[doubtful]), strict=True):
+                whole[doubtful] = part
         return roots
 
 

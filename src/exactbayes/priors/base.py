@@ -10,7 +10,6 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Batch, Shape
-from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import show_number
 from exactbayes.formulas.log_terms import Term, Terms
 from exactbayes.formulas.parser import parse_formula
@@ -118,10 +117,6 @@ class ConjugatePrior(Prior, Generic[_Statistics]):
     def with_dist(self, dist: Batch) -> Self | None:
         """The member that is this distribution, for a rule that its log density cannot identify."""
         return None
-
-    def mixture_of(self, dists: Sequence[Batch], weights: Array) -> Mixture:
-        """A mixture of distributions that come from members of this family."""
-        return Mixture(dists, weights)
 
     def described(self) -> str:
         return f"{self.subject()} ~ {self.joint()}" if self.is_proper() else self._as_density(False)

@@ -48,7 +48,7 @@ class NamedFactor:
         # An outer parameter comes in long runs of one value.
         x = values[self.name]
         starts = np.flatnonzero(np.diff(x, prepend=np.nan) != 0)
-        return np.repeat(self.dist.logpdf(x[starts]), np.diff(starts, append=x.size))
+        return np.repeat(self.dist.known_log_density(x[starts]), np.diff(starts, append=x.size))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from exactbayes.distributions.base import Continuous, Interval
+from exactbayes.distributions.base import Circular, Interval
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, REAL, Domain
@@ -20,7 +20,7 @@ _NODES = 0.5 / (1 + np.exp(np.pi * np.sinh(_STEPS)))
 _WEIGHTS = np.pi / 16 * np.cosh(_STEPS) * _NODES * (1 - 2 * _NODES)
 
 
-class Direction(Continuous):
+class Direction(Circular):
     """The density must have one peak and be symmetric about it, as under a flat prior."""
 
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT, "centre": REAL}
@@ -43,10 +43,6 @@ class Direction(Continuous):
     @property
     def _on_line(self) -> Integrated:
         return Integrated.of(self._marginal, self.member)
-
-    def turned(self, x: Array) -> Array:
-        """The same angles, within half a turn of the centre."""
-        return x - _TURN * np.round((x - self.centre) / _TURN)
 
     def _unrolled_cdf(self, x: Array) -> Array:
         turns = np.round(x / _TURN)

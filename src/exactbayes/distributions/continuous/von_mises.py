@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import i0e, ndtri
 
+from exactbayes.distributions.base import Circular
 from exactbayes.distributions.batch import named, one_of
 from exactbayes.distributions.continuous.symmetric import Symmetric
 from exactbayes.numerics.arrays import Array, blockwise, choose
@@ -21,10 +22,11 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 
 @named
-class VonMises(Symmetric):
+class VonMises(Circular, Symmetric):
     """An angle with density ∝ exp(kappa · cos(x − mu)). With kappa = 0 it is uniform.
 
     The circle is cut opposite `mu`, so values run from mu − π to mu + π, and an interval is an arc.
+    The density is periodic.
 
     >>> print("%.4f" % VonMises(1, 0).cdf(1 + np.pi / 2))
     0.7500
@@ -56,6 +58,10 @@ class VonMises(Symmetric):
     def _beyond(self, distance: Array) -> Array:
         distance = np.minimum(distance, np.pi)
         return np.exp(_log_height(distance, self.kappa)) * _integral(distance, self.kappa, 0)
+
+    def _mean_beyond(self, distance: Array) -> Array:
+        """E[Z; Z > distance], for Z = X − mu."""
+        return np.exp(_log_height(distance, self.kappa)) * _integral(distance, self.kappa, 1)
 
     def _distance(self, p: Array) -> Array:
         if p.ndim or not 0 < p < 0.5:

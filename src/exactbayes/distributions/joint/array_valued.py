@@ -1,14 +1,14 @@
 """What distributions of vectors and matrices share."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
 from exactbayes.distributions.batch import joint_shape
-from exactbayes.distributions.joint.own_axes import OwnAxes
+from exactbayes.distributions.joint.own_axes import OwnAxes, members
 from exactbayes.errors import ModelError
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_few_columns
@@ -19,6 +19,9 @@ class ArrayValued(OwnAxes, ABC):
     """A vector has one axis of its own and a matrix two, all of one length."""
 
     dimension: int
+    # The triangle R of the matrix parameter RᵀR, if that came first. Forming RᵀR squares the
+    # condition number, and loses the thin directions of nearly collinear columns.
+    _exact_root: Array | None = None
 
     def _set_parameters(self, values: list[Array]) -> None:
         kind, pairs = type(self).__name__, list(zip(values, self.ranks, strict=True))
@@ -31,6 +34,14 @@ class ArrayValued(OwnAxes, ABC):
     def __init__(self, *values: ArrayLike) -> None:
         super().__init__(*values)
         require_few_columns(type(self).__name__, self.dimension)
+
+    def with_root(self, root: Array) -> Self:
+        shape = (*self.batch_shape, self.dimension, self.dimension)
+        return self._carrying(_exact_root=np.broadcast_to(root, shape))
+
+    def _at(self, index: Any) -> Self:
+        part, root = super()._at(index), self._exact_root
+        return part if root is None else part.with_root(members(root, index, 2))
 
     def __repr__(self) -> str:
         return " ".join(super().__repr__().split())

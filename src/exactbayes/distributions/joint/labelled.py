@@ -52,9 +52,7 @@ class Labelled(OwnAxes, ABC):
     @classmethod
     def over(cls, labels: Labels | None, *values: Any) -> Self:
         """`unchecked`, with labels."""
-        instance = cls.unchecked(*values)
-        vars(instance)["labels"] = labels
-        return instance
+        return cls.unchecked(*values)._carrying(labels=labels)
 
     def _with(self, values: Iterable[Array]) -> Self:
         return self.over(self.labels, *values)

@@ -50,7 +50,8 @@ class MultivariateNormal(ArrayValued):
 
     @cached_property
     def _roots(self) -> Roots:
-        return Roots.of(self.cov)
+        root = self._exact_root
+        return Roots.of(self.cov) if root is None else Roots.of_triangle(root)
 
     def log_peak(self) -> Floats:
         """The log density at the mean: `inf` if the covariance is singular."""

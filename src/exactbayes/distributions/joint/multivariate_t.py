@@ -39,7 +39,8 @@ class MultivariateT(ArrayValued):
 
     @cached_property
     def _normal(self) -> MultivariateNormal:
-        return MultivariateNormal.unchecked(np.zeros(self.dimension), self.scale)
+        normal = MultivariateNormal.unchecked(np.zeros(self.dimension), self.scale)
+        return normal if self._exact_root is None else normal.with_root(self._exact_root)
 
     def _log_peak(self) -> Array:
         return self._normal.log_peak() + log_gamma_ratio(self.df / 2, self.dimension / 2)

@@ -23,6 +23,11 @@ class OwnAxes(Batch):
         vars(self).update(zip(self.domains, values, strict=True), batch_shape=shape)
 
     def _at(self, index: Any) -> Self:
-        leading = index if isinstance(index, tuple) else (index,)
         pairs = zip(self.parameters.values(), self.ranks, strict=True)
-        return self._with(x[(*leading, *[slice(None)] * rank)] for x, rank in pairs)
+        return self._with(members(x, index, rank) for x, rank in pairs)
+
+
+def members(values: Array, index: Any, rank: int) -> Array:
+    """Index the batch, and leave the last `rank` axes whole."""
+    leading = index if isinstance(index, tuple) else (index,)
+    return values[(*leading, *[slice(None)] * rank)]

@@ -56,7 +56,7 @@ class _WishartPower(ArrayValued):
 
     @cached_property
     def _root(self) -> Array:
-        return cholesky(self.scale)
+        return cholesky(self.scale) if self._exact_root is None else self._exact_root
 
     @abstractmethod
     def _factor(self, bartlett: Array) -> Array:

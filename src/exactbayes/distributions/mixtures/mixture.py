@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,16 @@ from exactbayes.distributions.base import (
     Floats,
 )
 from exactbayes.distributions.batch import Batch, Seed, Shape, generator, joint_shape
+from exactbayes.distributions.continuous.von_mises import VonMises
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import NON_NEGATIVE
 
 MOST_COMPONENTS = 200
+# A smaller weight has lost digits, or all of them, and only its log still holds it.
+LEAST_EXACT_WEIGHT = np.finfo(np.float64).smallest_normal
+# How far from 1 rounding may leave the sum of weights that were rescaled once.
+_ROUNDED_TOTAL = 1e-12
 
 
 class Mixture(Batch):
@@ -32,6 +37,8 @@ class Mixture(Batch):
 
     components: tuple[Any, ...]
     weights: Array
+    # Finite even where a weight has rounded to 0, since later rows may revive its component.
+    log_weights: Array
 
     def __new__(cls, components: Sequence[Batch] = (), weights: ArrayLike = ()) -> Any:
         if cls is Mixture:
@@ -39,30 +46,33 @@ class Mixture(Batch):
         return object.__new__(cls)
 
     def __init__(self, components: Sequence[Batch], weights: ArrayLike) -> None:
-        given = NON_NEGATIVE.require("Mixture weights", weights)
-        if given.shape[-1:] != (len(components),) or not np.all(given.sum(axis=-1) > 0):
-            raise ModelError(
-                f"Mixture weights = {quote(weights)}; give one for each of the "
-                f"{len(components)} components, and let one be above 0."
-            )
-        self._assemble(components, given / given.sum(axis=-1, keepdims=True))
+        given = _checked(weights, len(components))
+        total = given.sum(axis=-1, keepdims=True)
+        with np.errstate(divide="ignore"):
+            self._assemble(components, given / total, np.log(given) - np.log(total))
 
     @staticmethod
-    def with_shares(components: Sequence[Batch], shares: ArrayLike) -> "Mixture":
-        """Weights that already sum to 1 are kept to the bit, which rescaling would not do."""
-        mixture = Mixture(components, shares)
-        if np.allclose(mixture.weights, shares, rtol=1e-12, atol=0):
-            mixture._assemble(components, np.asarray(shares, np.float64))
-        return mixture
+    def with_shares(components: Sequence[Batch], shares: Array, logs: Array = None) -> "Mixture":
+        """Weights that already sum to 1 are kept to the bit. `logs` serve where they underflow."""
+        mixture, given = Mixture.__new__(Mixture, components), _checked(shares, len(components))
+        total = given.sum(axis=-1, keepdims=True)
+        if np.any(np.abs(total - 1) > _ROUNDED_TOTAL):
+            return Mixture(components, given)
+        with np.errstate(divide="ignore"):
+            mixture._assemble(components, given, np.log(given) if logs is None else logs)
+        return cast(Mixture, mixture)
 
-    def _assemble(self, components: Sequence[Batch], weights: Array) -> None:
+    def _assemble(self, components: Sequence[Batch], weights: Array, logs: Array) -> None:
         shapes = [weights.shape[:-1], *(x.batch_shape for x in components)]
         shape = joint_shape("a Mixture's weights and components", shapes)
-        weights = np.broadcast_to(weights, (*shape, len(components)))
-        vars(self).update(components=tuple(components), weights=weights, batch_shape=shape)
+        logs = np.log(weights, out=np.array(logs), where=weights >= LEAST_EXACT_WEIGHT)
+        weights, logs = (np.broadcast_to(x, (*shape, len(components))) for x in (weights, logs))
+        vars(self).update(
+            components=tuple(components), weights=weights, log_weights=logs, batch_shape=shape
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._assemble(state["components"], state["weights"])
+        self._assemble(state["components"], state["weights"], state["log_weights"])
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -87,23 +97,31 @@ class Mixture(Batch):
             return dist[tuple(k % length for k, length in own)[::-1]] if dist.batch_shape else dist
 
         part = object.__new__(type(self))
-        part._assemble([part_of(dist) for dist in self.components], self.weights[place])
+        components = [part_of(dist) for dist in self.components]
+        part._assemble(components, self.weights[place], self.log_weights[place])
         return part
 
     def _weighted(self, values: Iterable[Array], event_axes: int = 0) -> Array:
-        """Σ weight · value, in which a component with no weight counts for nothing."""
-        weights = np.moveaxis(self.weights, -1, 0)[(..., *[None] * event_axes)]
-        return sum(np.where(w > 0, w * x, 0) for w, x in zip(weights, values, strict=True))
+        """Σ weight · value. Any weight above 0 passes on an infinite value, however small it is."""
+        weights, logs = (
+            np.moveaxis(x, -1, 0)[(..., *[None] * event_axes)]
+            for x in (self.weights, self.log_weights)
+        )
+        return sum(
+            np.where(log > -np.inf, np.where(np.isinf(x), x, w * x), 0)
+            for w, log, x in zip(weights, logs, values, strict=True)
+        )
 
     def _log_weighted(self, logs: Iterable[Array]) -> Array:
-        pairs = zip(np.moveaxis(self.weights, -1, 0), logs, strict=True)
-        return reduce(np.logaddexp, (np.where(w > 0, x + np.log(w), -np.inf) for w, x in pairs))[()]
+        pairs = zip(np.moveaxis(self.log_weights, -1, 0), logs, strict=True)
+        return reduce(np.logaddexp, (np.where(w > -np.inf, x + w, -np.inf) for w, x in pairs))[()]
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Mixture)
             and self.components == other.components
             and np.array_equal(self.weights, other.weights)
+            and np.array_equal(self.log_weights, other.log_weights)
         )
 
     def __hash__(self) -> int:
@@ -112,6 +130,25 @@ class Mixture(Batch):
     def __repr__(self) -> str:
         weights = np.array2string(self.weights, precision=6, separator=", ", threshold=12)
         return f"Mixture({list(self.components)}, {weights})"
+
+
+def _checked(weights: ArrayLike, count: int) -> Array:
+    given = NON_NEGATIVE.require("Mixture weights", weights)
+    if given.shape[-1:] != (count,) or not np.all(given.sum(axis=-1) > 0):
+        raise ModelError(
+            f"Mixture weights = {quote(weights)}; give one for each of the {count} components, "
+            "and let one be above 0."
+        )
+    return given
+
+
+def flattened(dist: Any, log_weight: Array = 0.0) -> tuple[list[Any], list[Array]]:
+    """The components and their log weights, through any nesting. Any other is its own only one."""
+    if not isinstance(dist, Mixture):
+        return [dist], [log_weight]
+    pairs = zip(dist.components, np.moveaxis(dist.log_weights, -1, 0), strict=True)
+    inner = [flattened(part, log_weight + log) for part, log in pairs]
+    return [x for parts, _ in inner for x in parts], [x for _, logs in inner for x in logs]
 
 
 def pick(weights: Array, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -137,8 +174,11 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
             f"Mixture components = {quote(components)}; give a list of 1 to {MOST_COMPONENTS} "
             "distributions."
         )
+    from exactbayes.distributions.mixtures.circular_mixture import CircularMixture
     from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture, CountMixture
 
+    if all(isinstance(dist, VonMises | CircularMixture) for dist in components):
+        return CircularMixture
     for base, kind in ((Continuous, ContinuousMixture), (Counting, CountMixture)):
         if all(isinstance(dist, base) for dist in components):
             return kind

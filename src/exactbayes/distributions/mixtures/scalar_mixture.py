@@ -36,7 +36,7 @@ class ScalarMixture(Mixture, Distribution):
         """The least and greatest ends among the components that have weight."""
         lows, highs = (
             np.where(
-                self.weights > 0,
+                self.log_weights > -np.inf,
                 np.stack(np.broadcast_arrays(*ends, self.weights[..., 0])[:-1], -1),
                 np.nan,
             )
@@ -45,7 +45,11 @@ class ScalarMixture(Mixture, Distribution):
         return np.nanmin(lows, axis=-1), np.nanmax(highs, axis=-1)
 
     def _log_density(self, x: Array) -> Array:
-        return self._log_weighted(dist.log_density(x) for dist in self.components)
+        return self._log_weighted(dist._map(type(dist)._log_density, x) for dist in self.components)
+
+    def log_floor(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self._log_weighted(dist.log_floor(x) for dist in self.components)
 
     def _tail(self, upper: bool, x: Array) -> Array:
         tails = [dist.ccdf(x) if upper else dist.cdf(x) for dist in self.components]
@@ -68,6 +72,11 @@ class ScalarMixture(Mixture, Distribution):
         start = sign * reduce(
             np.fmax, (np.where((w > 0) & (w >= enough), sign * x, np.nan) for w, x in pairs)
         )
+        return self._within(upper, p, start, low, high)
+
+    def _within(self, upper: bool, p: Array, start: Array, low: Array, high: Array) -> Array:
+        """Each quantile is solved for in its smaller tail."""
+        sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
         result = np.where(sides, high, low)
         known = np.broadcast_arrays(tail, start, low, high, self._positions)
         for side in (False, True):
@@ -112,13 +121,16 @@ class ScalarMixture(Mixture, Distribution):
             return np.full((1, position[block].size), np.nan), np.zeros(position[block].size, bool)
 
         is_smooth = position.size and has_profile(self.components)
-        flat = self if self.batch_shape else Mixture(self.components, self.weights[None])
+        flat = self if self.batch_shape else self._as_batch()
         parts = blocks(position.size, max(size, 1))
         answers, are_sure = zip(*in_threads(on_block, parts), strict=True)
         rows = np.full((max(map(len, answers)), position.size), np.nan)
         for block, answer in zip(parts, answers, strict=True):
             rows[: len(answer), block] = answer
         return rows, np.flatnonzero(~np.concatenate(are_sure))
+
+    def _as_batch(self) -> Mixture:
+        return Mixture.with_shares(self.components, self.weights[None], self.log_weights[None])
 
     def _summarised(self, name: str) -> Array:
         """What a profile cannot vouch for is integrated, one member at a time."""

@@ -1,6 +1,7 @@
 """A scalar distribution of SciPy's that has no twin here, behind our interface."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,15 @@ from exactbayes.distributions.batch import _show
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.computed.truncation import truncated
 from exactbayes.distributions.counts.discrete import tail_reaches
+from exactbayes.distributions.scipy_bridge.underflow import LOG_DENSITIES, Borders
+from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 
 # The names that SciPy's frozen distributions have for the methods of its newer ones.
 _OLDER = {"ccdf": "sf", "icdf": "ppf", "iccdf": "isf", "standard_deviation": "std"}
 _LANDMARK_PROBABILITIES = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+_ALL_THAT_COUNTS = 1 - 1e-12
 
 
 class _Asking(Distribution):
@@ -113,6 +117,31 @@ class _Asking(Distribution):
 
 
 class Borrowed(_Asking, Continuous):
+    @cached_property
+    def _exact_log(self) -> Callable[..., Array] | None:
+        is_known = self._arguments is not None and is_catalogued(self._source)
+        return LOG_DENSITIES.get(self._source.name) if is_known else None
+
+    def _log_density(self, x: Array) -> Array:
+        if self._exact_log is None:
+            return super()._log_density(x)
+        shapes, (lower, upper) = dict(self._arguments or {}), self._support()
+        loc, scale = shapes.pop("loc"), shapes.pop("scale")
+        log = self._exact_log((x - loc) / scale, **shapes) - np.log(scale)
+        return np.where((x > lower) & (x < upper), log, super()._log_density(x))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _borders(self) -> Borders:
+        lower, median, upper = self._ask("icdf", np.array([0.25, 0.5, 0.75]))
+        return Borders.of(self._log_density, median, upper - lower)
+
+    def log_floor(self, x: Array) -> Array:
+        if self._exact_log is not None or self.batch_shape:
+            return super().log_floor(x)
+        lower, upper = self._support()
+        return np.where((x > lower) & (x < upper), self._borders.floor(x), -np.inf)
+
     def _quantile(self, upper: bool, p: Array) -> Array:
         try:
             return np.asarray(self._ask("iccdf" if upper else "icdf", p))
@@ -128,7 +157,13 @@ class Borrowed(_Asking, Continuous):
             return np.unique(points[self._log_density(points) == np.inf])
 
     def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> Numerical:
-        return truncated(_Signposted(self._source, self._arguments), lower, upper)
+        part = truncated(_Signposted(self._source, self._arguments), lower, upper)
+        if np.isnan(self.known_log_density(np.array(part.interval(_ALL_THAT_COUNTS)))).any():
+            raise AccuracyError(
+                f"{part!r} lies where SciPy's density underflows. Give its log density to "
+                "from_density, with log=True."
+            )
+        return part
 
 
 class BorrowedCounts(_Asking, Counting):

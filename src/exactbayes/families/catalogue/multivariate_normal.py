@@ -23,7 +23,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.covariances import require_covariance, require_few_columns
 from exactbayes.numerics.domains import REAL
 from exactbayes.numerics.special import LOG_TWO_PI
-from exactbayes.numerics.triangles import column_lengths, times_transpose
+from exactbayes.numerics.triangles import column_lengths, times_transpose, triangle
 from exactbayes.priors.conjugate.gaussian import MeanVectorPrior
 from exactbayes.priors.conjugate.vector_base import dependent_names
 from exactbayes.priors.conjugate.wishart import NormalWishartPrior, WishartPrior
@@ -181,8 +181,9 @@ class MultivariateNormal(ConjugateFamily):
             return posterior.student(1.0)
         if isinstance(posterior, NormalWishartPrior):
             return posterior.spread.student(1 + 1 / posterior.kappa)
-        mean, noise = posterior.joint(), times_transpose(self._known_factors[0].T)
-        return distributions.MultivariateNormal.unchecked(mean.mu, mean.cov + noise)
+        root = triangle(posterior.peak.factor.mT, self._known_factors[0])
+        mean, cov = posterior.peak.centre, times_transpose(root.mT)
+        return distributions.MultivariateNormal.unchecked(mean, cov).with_root(root)
 
     def named(self, statistics: VectorMoments) -> dict[str, Term]:
         return {name: x for name, x in statistics.named().items() if name != "weight"}

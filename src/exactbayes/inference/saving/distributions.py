@@ -11,7 +11,7 @@ from exactbayes.distributions.computed.constructors import from_cdf, from_densit
 from exactbayes.distributions.computed.inverted import Inverted
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.joint.labelled import Labelled
-from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import LEAST_EXACT_WEIGHT, Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.saving.keys import Label, from_labels, to_label
 from exactbayes.inference.saving.records import (
@@ -19,6 +19,7 @@ from exactbayes.inference.saving.records import (
     Numbers,
     Range,
     Tagged,
+    from_values,
     require,
     shaped,
 )
@@ -69,15 +70,24 @@ class _Named(Tagged, SavedDistribution, tag="distribution"):
 class _Mixed(Tagged, SavedDistribution, tag="mixture"):
     components: list[SavedDistribution]
     weights: Numbers
+    # Only if a weight has underflowed.
+    log_weights: Any = UNSET
 
     @classmethod
     def describing(cls, dist: Batch) -> Self | None:
         if not isinstance(dist, Mixture):
             return None
-        return cls(list(map(saved_distribution, dist.components)), dist.weights)
+        components, logs = list(map(saved_distribution, dist.components)), dist.log_weights
+        is_lost = (dist.weights < LEAST_EXACT_WEIGHT) & (logs > -np.inf)
+        return cls(components, dist.weights, logs if is_lost.any() else UNSET)
 
     def restored(self) -> Mixture:
-        return Mixture.with_shares([x.restored() for x in self.components], self.weights)
+        logs = None
+        if self.log_weights is not UNSET:
+            logs = shaped(from_values(self.log_weights, Numbers), self.weights.shape, "log_weights")
+            is_same = np.all(logs <= 0) and np.allclose(np.exp(logs), self.weights)
+            require(is_same, "a mixture's log_weights are not the logs of its weights")
+        return Mixture.with_shares([x.restored() for x in self.components], self.weights, logs)
 
 
 class _Truncated(Tagged, SavedDistribution, tag="truncated"):

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from exactbayes import distributions as dists
 from exactbayes.distributions.base import Floats
+from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.errors import ModelError, quote
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import POSITIVE
-from exactbayes.priors.conjugate.mixture import flattened
 
 # What a gamma prior's strength counts: its rate is an exposure, and its shape a number of events.
 Unit: TypeAlias = Literal["exposure", "events"]
@@ -31,7 +31,8 @@ def effective_sample_size(
     >>> print(effective_sample_size(Beta(2, 30)))
     32.0
     """
-    parts, weights = flattened(prior)
+    parts, logs = flattened(prior)
+    weights = list(map(np.exp, logs))
 
     def all_are(*kinds: type) -> bool:
         return any(all(isinstance(part, kind) for part in parts) for kind in kinds)

@@ -1,11 +1,11 @@
 """The rule for a mixture of conjugate priors: update each, and reweight it by its evidence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from exactbayes.distributions.batch import Batch, Shape
 from exactbayes.distributions.mixtures.mixture import Mixture, pick, picked
@@ -21,12 +21,14 @@ class MixturePrior(ConjugatePrior[Statistics]):
 
     members: tuple[ConjugatePrior[Any], ...]
     weights: tuple[Term, ...]
+    log_weights: tuple[Term, ...]
 
     @classmethod
-    def of(cls, members: list[ConjugatePrior[Any] | None], weights: Array) -> Self | None:
+    def of(cls, members: list[ConjugatePrior[Any] | None], like: Mixture) -> Self | None:
         """None unless every member is conjugate and proper."""
         proper = [x for x in members if x is not None and x.is_proper()]
-        return cls(tuple(proper), tuple(weights)) if len(proper) == len(members) else None
+        weights = tuple(like.weights), tuple(like.log_weights)
+        return cls(tuple(proper), *weights) if len(proper) == len(members) else None
 
     def require_match(self, statistics: Statistics) -> None:
         for member in self.members:
@@ -44,21 +46,20 @@ class MixturePrior(ConjugatePrior[Statistics]):
 
     def mixed(self, dists: Iterable[Batch]) -> Any:
         """A mixture of one distribution for each member."""
-        return self.mixture_of(list(dists), np.stack(self.weights, axis=-1))
-
-    def mixture_of(self, dists: Sequence[Batch], weights: Array) -> Mixture:
-        return self.members[0].mixture_of(dists, weights)
+        weights = (np.stack(x, axis=-1) for x in (self.weights, self.log_weights))
+        return Mixture.with_shares(list(dists), *weights)
 
     def _log_shares(self, statistics: Statistics) -> Array:
-        pairs = zip(self.weights, self.members, strict=True)
-        return np.array([np.log(w) + member.log_evidence(statistics) for w, member in pairs])
+        pairs = zip(self.log_weights, self.members, strict=True)
+        return np.array([w + member.log_evidence(statistics) for w, member in pairs])
 
     def update(self, statistics: Statistics) -> Self:
         return self.update_as_if(statistics, statistics)
 
     def update_as_if(self, statistics: Statistics, evidence: Statistics) -> Self:
         members = tuple(member.update_as_if(statistics, evidence) for member in self.members)
-        return type(self)(members, tuple(softmax(self._log_shares(evidence), axis=0)))
+        logs = self._log_shares(evidence)
+        return type(self)(members, tuple(softmax(logs, axis=0)), tuple(log_softmax(logs, axis=0)))
 
     def log_evidence(self, statistics: Statistics) -> Array:
         return np.asarray(logsumexp(self._log_shares(statistics), axis=0))
@@ -94,15 +95,6 @@ class MixturePrior(ConjugatePrior[Statistics]):
 
     def example(self) -> str:
         return self.members[0].example()
-
-
-def flattened(dist: Any, weight: Array = 1.0) -> tuple[list[Any], list[Array]]:
-    """The components and their weights, through any nesting. Any other is its own only one."""
-    if not isinstance(dist, Mixture):
-        return [dist], [weight]
-    pairs = zip(dist.components, np.moveaxis(dist.weights, -1, 0), strict=True)
-    inner = [flattened(part, weight * share) for part, share in pairs]
-    return [x for parts, _ in inner for x in parts], [x for _, shares in inner for x in shares]
 
 
 def under(posterior: ConjugatePrior[Any], distribution: Callable[[Any], Any]) -> Any:

@@ -1,6 +1,5 @@
 """The rule for a direction."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +8,7 @@ from scipy.special import i0e
 
 from exactbayes.distributions import Continuous, Distribution, VonMises
 from exactbayes.distributions.batch import Batch
-from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import Mixture, flattened
 from exactbayes.errors import ModelError, show_number
 from exactbayes.formulas.log_terms import Terms
 from exactbayes.formulas.parser import parse_formula
@@ -17,7 +16,6 @@ from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression, Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.base import ConjugatePrior, Fault, show_exponential
-from exactbayes.priors.conjugate.mixture import flattened
 from exactbayes.statistics import Term
 from exactbayes.statistics.resultants import Resultant
 
@@ -50,16 +48,6 @@ class VonMisesPrior(ConjugatePrior[Resultant]):
     def marginals(self) -> dict[str, Distribution]:
         return {self.name: VonMises.unchecked(self.centre, self.kappa)}
 
-    def mixture_of(self, dists: Sequence[Batch], weights: Array) -> Mixture:
-        """Each centre moves by whole turns to lie near the heaviest, so 3.1 and −3.1 are close."""
-        parts, shares = flattened(Mixture(dists, weights))
-        weights = np.stack(np.broadcast_arrays(*shares), axis=-1)
-        centres = np.stack(np.broadcast_arrays(*(dist.mu for dist in parts)), axis=-1)
-        heaviest = np.take_along_axis(centres, weights.argmax(axis=-1, keepdims=True), axis=-1)
-        centres = centres + 2 * np.pi * np.round((heaviest - centres) / (2 * np.pi))
-        moved = [VonMises.unchecked(centres[..., k][()], x.kappa) for k, x in enumerate(parts)]
-        return Mixture(moved, weights)
-
     def log_evidence(self, statistics: Resultant) -> Array:
         kappa = self.update(statistics).kappa
         growth = (kappa - self.kappa) + np.log(i0e(kappa) / i0e(self.kappa))
@@ -85,7 +73,7 @@ class VonMisesPrior(ConjugatePrior[Resultant]):
 def around_circle(dist: Continuous, name: str, turn: Support) -> Expression | None:
     """A von Mises prior or a mixture of them as a formula, which wraps where its support would be
     cut short. None for a distribution on the line, which is cut to `turn`."""
-    parts, weights = flattened(dist)
+    parts, logs = flattened(dist)
     if not any(isinstance(x, VonMises) for x in parts):
         if not turn.lower <= dist.median() <= turn.upper:
             raise ModelError(
@@ -102,8 +90,9 @@ def around_circle(dist: Continuous, name: str, turn: Support) -> Expression | No
         return parse_formula(VonMisesPrior(name, parts[0].mu, parts[0].kappa).formula())
     # Each is scaled to its peak, since I₀ itself overflows from kappa = 714.
     terms = (
-        f"{show_number(weight / i0e(x.kappa))} * exp({show_number(x.kappa)} * "
+        f"exp({show_number(log - np.log(i0e(x.kappa)))} + {show_number(x.kappa)} * "
         f"(cos({Name(name)} - {show_number(x.mu)}) - 1))"
-        for weight, x in zip(weights, parts, strict=True)
+        for log, x in zip(logs, parts, strict=True)
+        if log > -np.inf
     )
     return parse_formula(" + ".join(terms))

@@ -74,7 +74,7 @@ class WishartPrior(VectorPrior):
         ]
 
     def covariance(self) -> InverseWishart:
-        return InverseWishart.unchecked(self.df, times_transpose(self.root.mT))
+        return InverseWishart.unchecked(self.df, times_transpose(self.root.mT)).with_root(self.root)
 
     def joint(self) -> Wishart | InverseWishart:
         if self.is_precision:
@@ -93,8 +93,9 @@ class WishartPrior(VectorPrior):
     def student(self, multiple: Term) -> MultivariateT:
         """The distribution of a vector that is normal with a multiple of the covariance."""
         df = self.df - len(self.labels) + 1
-        scale = self.covariance().scale * as_column(multiple / df)[..., None]
-        return MultivariateT.unchecked(df, self.centre, scale)
+        factor = as_column(multiple / df)[..., None]
+        dist = MultivariateT.unchecked(df, self.centre, self.covariance().scale * factor)
+        return dist.with_root(self.root * np.sqrt(factor))
 
     def log_growth(self, posterior: Self) -> Array:
         """The log of the ratio of the two kernels' integrals."""

@@ -57,7 +57,7 @@ def conjugate_member(
             case (Mixture() as dist, names):
                 others = factors[:k] + factors[k + 1 :]
                 each = [conjugate_member([(x, names), *others], family) for x in dist.components]
-                return MixturePrior.of(each, dist.weights)
+                return MixturePrior.of(each, dist)
             case (Batch() as dist, names) if set(names) == set(family.names) and (
                 member := family.with_dist(dist)
             ):
