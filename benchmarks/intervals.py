@@ -59,13 +59,13 @@ def interval_races():
     )
 
 
-def method_race(work, dist, ours, theirs, argument, calls=1):
+def method_race(work, dist, ours, theirs, argument, calls=1, target=None):
     """Beside the frozen distribution. Both are built before the timing."""
     frozen = dist.to_scipy()
     return Race(
         work,
         f"frozen {frozen.dist.name}.{theirs}",
-        None,
+        target,
         lambda k: getattr(dist, ours)(argument(k)),
         lambda k: getattr(frozen, theirs)(argument(k)),
         rounds=3,
@@ -87,7 +87,7 @@ def method_races():
         calls=200,
     )
     yield method_race("one beta interval", one, "interval", "interval", level, 200)
-    yield method_race("100 beta intervals", hundred, "interval", "interval", level, 50)
+    yield method_race("100 beta intervals", hundred, "interval", "interval", level, 50, 1.5)
     yield method_race("one beta-binomial interval", trials, "interval", "interval", level, 20)
     for name, dist in (
         ("a beta", one),
@@ -97,7 +97,8 @@ def method_races():
         points = dist.sample((4, SIZE), rng=rng).__getitem__
         density = "logpmf" if dist is counts else "logpdf"
         yield method_race(f"{density} of {name} at 10^6 points", dist, density, density, points)
-        yield method_race(f"cdf of {name} at 10^6 points", dist, "cdf", "cdf", points)
+        target = None if dist is counts else 4
+        yield method_race(f"cdf of {name} at 10^6 points", dist, "cdf", "cdf", points, 1, target)
     uniforms = rng.random((4, SIZE)).__getitem__
     yield method_race("10^6 quantiles of a negative binomial", counts, "icdf", "ppf", uniforms)
 

@@ -71,6 +71,10 @@ class Distribution(Batch, ABC):
     def _densest(self, level: Array) -> list[Interval]:
         """The highest-density region's pieces, with NaN where an element has fewer."""
 
+    def _tails(self, upper: bool, x: Array) -> Array:
+        """`_tail`, or a way that takes longer to set up and less time a point."""
+        return self._map(lambda part, x: part._tail(upper, x), x)
+
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         """Several quantiles at once; overridden where they can share work."""
         return tuple(
@@ -106,11 +110,11 @@ class Distribution(Batch, ABC):
 
     def cdf(self, x: ArrayLike) -> Floats:
         """P(X ≤ x)."""
-        return self._map(lambda part, x: part._tail(False, x), NUMBER.require("x", x))
+        return self._tails(False, NUMBER.require("x", x))
 
     def ccdf(self, x: ArrayLike) -> Floats:
         """P(X > x), accurate where 1 − cdf would round to 0."""
-        return self._map(lambda part, x: part._tail(True, x), NUMBER.require("x", x))
+        return self._tails(True, NUMBER.require("x", x))
 
     def icdf(self, p: ArrayLike) -> Floats:
         """The least x with cdf(x) ≥ p."""

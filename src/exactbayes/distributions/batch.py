@@ -198,7 +198,8 @@ class Batch:
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self) or not self.domains:
             return other is self
-        return all(np.array_equal(x, getattr(other, name)) for name, x in self.parameters.items())
+        pairs = ((getattr(self, name), getattr(other, name)) for name in self.domains)
+        return all(np.array_equal(x, y) if x.ndim or y.ndim else x == y for x, y in pairs)
 
     def __hash__(self) -> int:
         return hash((type(self), *((x + 0.0).tobytes() for x in self.parameters.values())))

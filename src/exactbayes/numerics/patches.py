@@ -27,7 +27,7 @@ _BAND_EDGES = (0, 64, 112, 144, 176, 208, 240)
 # The most that the last coefficients may add to t, which is the relative error in a quantile.
 _TOLERANCE = 4e-13
 # Below this many points, solving them all is as fast as fitting patches.
-_SMALLEST_BATCH = 600
+SMALLEST_BATCH = 600
 # From this many points on, the compiled evaluator is worth loading.
 _SMALLEST_COMPILED_BATCH = 200_000
 _SAMPLE_SIZE = 4096
@@ -93,7 +93,7 @@ def interpolated(
     """
     batch = np.broadcast(*shapes)
     table = None
-    if batch.size >= _SMALLEST_BATCH:
+    if batch.size >= SMALLEST_BATCH:
         flat = [np.broadcast_to(shape, batch.shape).reshape(-1) for shape in shapes]
         with np.errstate(all="ignore"):
             table = _fit_table(exact, flat, compiled or batch.size >= _SMALLEST_COMPILED_BATCH)

@@ -17,10 +17,14 @@ _ACCEPTED_ERROR = 2e-14
 
 def quantile(variate: Variate, upper: bool, p: Array, *shapes: Array) -> Array:
     """The t with probability p above it if `upper`, else below it."""
+
+    def in_small_tail(upper: bool, p: Array, *shapes: Array) -> Array:
+        return _completed(variate, variate.quick_quantile(upper, p, *shapes), upper, p, *shapes)
+
     return choose(
         p > 0.5,
-        lambda p, *shapes: _from_small_tail(variate, not upper, 1 - p, *shapes),
-        partial(_from_small_tail, variate, upper),
+        lambda p, *shapes: in_small_tail(not upper, 1 - p, *shapes),
+        partial(in_small_tail, upper),
         p,
         *shapes,
     )
@@ -29,11 +33,19 @@ def quantile(variate: Variate, upper: bool, p: Array, *shapes: Array) -> Array:
 def quantiles(
     variate: Variate, tails: Sequence[tuple[bool, Array]], *shapes: Array
 ) -> tuple[Array, ...]:
-    """One quantile for each (upper, p) pair."""
+    """One quantile for each (upper, p) pair, where p is one number."""
+    match tails:
+        case [(first, p), (second, q)] if p == q <= 0.5 and first != second:
+            ends = variate.quick_interval(p, *shapes)
+            return tuple(_completed(variate, ends[up], up, p, *shapes) for up in (first, second))
     return tuple(quantile(variate, upper, p, *shapes) for upper, p in tails)
 
 
-def _from_small_tail(variate: Variate, upper: bool, p: Array, *shapes: Array) -> Array:
+def _completed(variate: Variate, t: Array, upper: bool, p: Array, *shapes: Array) -> Array:
+    return mend(t, t != t, partial(_searched, variate, upper), p, *shapes)
+
+
+def _searched(variate: Variate, upper: bool, p: Array, *shapes: Array) -> Array:
     def solved(p: Array, *shapes: Array) -> Array:
         return choose(variate.is_large(*shapes), from_expansion, from_library, p, *shapes)
 

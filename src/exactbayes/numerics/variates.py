@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.numerics.arrays import Array, choose, mend
+from exactbayes.numerics.beta_inverse import is_ordinary, lower_quantile
 from exactbayes.numerics.special import (
     digamma_gap,
     exp_excess,
@@ -61,6 +62,14 @@ class Variate(ABC):
     @abstractmethod
     def library_quantile(self, upper: bool, p: Array, *shapes: Array) -> Array:
         """SciPy's quantile: only a first guess, since it can be far off."""
+
+    def quick_quantile(self, upper: bool, p: Array, *shapes: Array) -> Array:
+        """A quantile for p ≤ ½ that needs no check, or NaN where there is none."""
+        return _unknown(p)
+
+    def quick_interval(self, p: Array, *shapes: Array) -> tuple[Array, Array]:
+        """The lower and the upper `quick_quantile`."""
+        return self.quick_quantile(False, p, *shapes), self.quick_quantile(True, p, *shapes)
 
     def log_density(self, t: Array, *shapes: Array) -> Array:
         return self.log_peak(*shapes) - self.fall(t, *shapes)
@@ -157,6 +166,23 @@ class _LogitBeta(Variate):
             return -self.library_quantile(False, p, b, a)
         # With one shape far above the other SciPy stalls, and the gamma limit is close.
         return choose((a > 1e6 * (b + 1)) | (b > 1e6 * (a + 1)), _gamma_limit, _beta_guess, p, a, b)
+
+    def quick_quantile(self, upper: bool, p: Array, *shapes: Array) -> Array:
+        a, b = shapes[::-1] if upper else shapes
+        t = choose(is_ordinary(p, a, b), lower_quantile, _unknown, p, a, b)
+        return -t if upper else t
+
+    def quick_interval(self, p: Array, *shapes: Array) -> tuple[Array, Array]:
+        """On a small batch the cost is NumPy's for each call, so both ends share their calls."""
+        a, b = shapes
+        if not a.ndim or a.shape != b.shape:
+            return super().quick_interval(p, a, b)
+        t = self.quick_quantile(False, p, np.array([a, b]), np.array([b, a]))
+        return (t[0], -t[1]) if t.ndim else (t, t)
+
+
+def _unknown(*_: Array) -> Array:
+    return np.float64(np.nan)
 
 
 def beta_value(t: Array, a: Array, b: Array) -> Array:

@@ -1,5 +1,6 @@
 """Distributions that are a monotone function of a gamma or beta variate."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -8,10 +9,11 @@ from typing import ClassVar
 import numpy as np
 
 from exactbayes.distributions.base import Continuous, Interval, Tail
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, blockwise
 from exactbayes.numerics.density_intervals import Tilt, around_peak, around_trough
-from exactbayes.numerics.patches import interpolated
+from exactbayes.numerics.patches import SMALLEST_BATCH, interpolated
 from exactbayes.numerics.quantiles import quantile, quantiles
+from exactbayes.numerics.tail_table import POINTS_AT_A_TIME, TailTable, is_worthwhile
 from exactbayes.numerics.tails import tail
 from exactbayes.numerics.variates import Variate
 
@@ -53,8 +55,19 @@ class Transformed(Continuous):
         return np.where((x > lower) & (x < upper), inside, outside)
 
     def _tail(self, upper: bool, x: Array) -> Array:
-        t = self._to_variate(np.clip(x, *self._support()))
-        return tail(self.variate, upper != self.decreasing, t, *self._shapes())
+        return tail(
+            self.variate, upper != self.decreasing, self._within_support(x), *self._shapes()
+        )
+
+    def _tails(self, upper: bool, x: Array) -> Array:
+        if self.batch_shape or not is_worthwhile(x.size, *self._shapes()):
+            return super()._tails(upper, x)
+        table = TailTable(self.variate, upper != self.decreasing, *self._shapes())
+        return blockwise(lambda x: table(self._within_support(x)), x, size=POINTS_AT_A_TIME)
+
+    def _within_support(self, x: Array) -> Array:
+        """The variate at x, or at the nearest end of the support."""
+        return self._to_variate(np.clip(x, *self._support()))
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         return self._from_variate(
@@ -65,6 +78,11 @@ class Transformed(Continuous):
         if any(p.ndim for _, p in tails):
             return super()._quantiles(tails)
         flipped = [(upper != self.decreasing, p) for upper, p in tails]
+        if math.prod(self.batch_shape) < SMALLEST_BATCH:
+            with np.errstate(all="ignore"):
+                return tuple(
+                    map(self._from_variate, quantiles(self.variate, flipped, *self._shapes()))
+                )
         variates = interpolated(partial(quantiles, self.variate, flipped), self._shapes())
         return tuple(self._map(type(self)._from_variate, t) for t in variates)
 

@@ -90,9 +90,12 @@ def from_values(values: Any, kind: type[_T]) -> _T:
 
 
 def _converted(kind: type, value: Any) -> Any:
-    if issubclass(kind, Choice):
-        return msgspec.convert(value, Union[*kind.kinds()], dec_hook=_converted)
-    return np.array(msgspec.convert(value, _Number | list[_Number | list[_Number]]), np.float64)
+    try:
+        if issubclass(kind, Choice):
+            return msgspec.convert(value, Union[*kind.kinds()], dec_hook=_converted)
+        return np.array(msgspec.convert(value, _Number | list[_Number | list[_Number]]), float)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None  # to which msgspec adds the outer part of the path
 
 
 def count(number: float) -> int:
