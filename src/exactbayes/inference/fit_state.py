@@ -43,7 +43,7 @@ class FitState:
 
     @classmethod
     def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
-        return cls(job, method.fitted_to(totals.require_finite().statistics), totals, *rest)
+        return cls(job, method.fitted_to(totals.require_finite()), totals, *rest)
 
     def with_totals(self, totals: Totals, ledger: Ledger | None = None) -> Self:
         rest = self.data_library, self.unused_columns, ledger or self.ledger
@@ -75,6 +75,9 @@ class FitState:
         self.job.require_columns(source.names)
         return source.reduce(self.job)
 
+    def take(self, groups: Array) -> Self:
+        return replace(self, method=self.method.for_groups(groups), totals=self.totals.take(groups))
+
     def group(self, key: Any) -> Self:
         if (keys := self.totals.keys) is None:
             raise ModelError(f"the posterior has no groups, so no {quote(key)}. Fit with by=.")
@@ -83,7 +86,7 @@ class FitState:
         return replace(
             self,
             job=replace(self.job, by=()),
-            method=self.method.for_one_group(),
+            method=self.method.for_one_group(found[0]),
             totals=replace(self.totals.map(None, itemgetter(found[0])), dropped=0),
             # It has counted no file whole, and may be merged with another group of the same files.
             ledger=Ledger(has_other_rows=True),
@@ -178,11 +181,17 @@ class FitState:
     def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
         return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))
 
-    @np.errstate(all="ignore")
     def log_evidence(self) -> Array:
+        if reason := self.family.why_no_evidence():
+            raise ModelError(reason)
+        return self.relative_log_evidence()
+
+    @np.errstate(all="ignore")
+    def relative_log_evidence(self) -> Array:
+        """Up to a constant that is the same under every prior."""
         if not (prior := self.method.prior).is_proper():
             raise ImproperPosteriorError(
-                f"the prior {prior.formula()} is improper, so its constant is arbitrary and "
+                f"{prior.why_no_evidence()} and "
                 f"there is no evidence to report. Fit with a proper prior: {prior.example()}."
             )
         logs = np.asarray(self.solution.log_evidence())

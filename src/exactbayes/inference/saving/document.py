@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from exactbayes.data.job import Job
 from exactbayes.data.sources import open_source
@@ -15,15 +17,17 @@ from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.errors import ExactBayesError, ModelError, quote
 from exactbayes.families import Family
+from exactbayes.families.aggregated import Aggregated
 from exactbayes.families.censored import Censored
 from exactbayes.inference import sightings
 from exactbayes.inference.fingerprints import Content
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home, Ledger
-from exactbayes.inference.methods.choosing import method_under
+from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.choosing import each_group, method_for, method_under
 from exactbayes.inference.saving import scipy_priors, text  # noqa: F401  (it adds kinds of prior)
 from exactbayes.inference.saving.distributions import SavedDistribution
-from exactbayes.inference.saving.keys import Column
+from exactbayes.inference.saving.keys import Column, Label, from_labels, to_label
 from exactbayes.inference.saving.models import SavedModel, saved_model
 from exactbayes.inference.saving.priors import SavedPrior
 from exactbayes.inference.saving.records import (
@@ -36,6 +40,7 @@ from exactbayes.inference.saving.records import (
     to_values,
 )
 from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
+from exactbayes.priors.by_group import ByGroup
 
 
 class _File(Record):
@@ -63,21 +68,50 @@ class _Keys(Column):
     by: str
 
 
-class _Definition(Record):
+class _GroupPrior(Record):
+    key: list[Label]
+    prior: SavedPrior
+
+
+class _Definition(Record, kw_only=True):
     model: SavedModel
     observed: str | None
-    prior: SavedPrior
+    prior: SavedPrior | list[_GroupPrior]
+    truncated: str | UnsetType = UNSET
+    aggregates: dict[str, str] | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, state: FitState) -> "_Definition":
+        family, whole = state.family, state.family.for_new_rows
+        rows: dict[str, Any] = {"observed": None}
+        if isinstance(family, Censored):
+            whole = whole if family.ends is None else Censored.of(whole, ends=family.ends)
+            rows = {"observed": family.observed, "truncated": str(family.window or "") or UNSET}
+        elif isinstance(family, Aggregated):
+            rows["aggregates"] = dict(family.aggregates)
+        return _Definition(model=saved_model(whole), prior=_prior_of(state), **rows)
 
     def family(self) -> Family:
         family: Family = self.model.restored()
-        return family if self.observed is None else Censored.of(family, self.observed)
+        if self.observed is not None or self.truncated:
+            family = Censored.of(family, self.observed, truncated=self.truncated or None)
+        return Aggregated.of(family, self.aggregates) if self.aggregates else family
+
+    def method(self, family: Family) -> Method:
+        if isinstance(self.prior, SavedPrior):
+            return method_under(family, *self.prior.restored(family))
+        methods = [method_under(family, *x.prior.restored(family)) for x in self.prior]
+        keys = (tuple(from_labels([part])[0] for part in x.key) for x in self.prior)
+        pairs = zip(keys, methods, strict=True)
+        given = ByGroup({key if key[1:] else key[0]: x.choice.given for key, x in pairs})
+        return each_group(family, given, methods)
 
     def require_readable(self, family: Family) -> None:
         """A file that would not open must never replace one that does."""
         try:
             read = from_values(text.decoded(b"".join(text.encoded(to_values(self)))), _Definition)
             require(read.family() == family, "it would be read as another model")
-            read.prior.restored(family)
+            read.method(family)
         except (FormatError, ExactBayesError) as error:
             raise ModelError(
                 f"the posterior of {quote(family)} cannot be saved, since it would not "
@@ -85,7 +119,7 @@ class _Definition(Record):
             ) from None
 
 
-class Document(_Definition):
+class Document(_Definition, kw_only=True):
     weights: str | None
     missing: Literal["error", "drop"]
     dropped: float
@@ -100,13 +134,9 @@ class Document(_Definition):
     def describing(cls, state: FitState, path: Path | None = None) -> Self:
         """`path` is where the document will be, with links followed."""
         job, totals, family, keys = state.job, state.totals, state.family, state.totals.keys
-        whole, observed = (
-            (family.whole, family.observed) if isinstance(family, Censored) else (family, None)
-        )
-        definition = saved_model(whole), observed, _prior_of(state)
-        _Definition(*definition).require_readable(family)
+        (definition := _Definition.of(state)).require_readable(family)
         return cls(
-            *definition,
+            **asdict(definition),
             weights=job.weights,
             missing=job.missing,
             dropped=int(totals.dropped),
@@ -123,14 +153,14 @@ class Document(_Definition):
 
     def restored(self, home: Home | None = None) -> FitState:
         family, by = self.family(), tuple(x.by for x in self.groups)
-        method = method_under(family, *self.prior.restored(family))
+        method = self.method(family)
         job = Job(family, by, self.weights, self.missing, method.reducer)
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)
 
     def _totals(self, job: Job) -> Totals:
         """The totals of no rows show what this model keeps, and in what shapes."""
-        no_rows = {name: np.empty(0) for name in job.numeric_columns}
+        no_rows = {name: np.empty(0) for name in job.columns}
         blank, keys = open_source(no_rows).reduce(replace(job, by=())), self._keys()
         groups, kind = () if keys is None else (len(keys),), kind_for(blank.statistics)
         needed = f"statistics of the kind {kind.__struct_config__.tag!r}"
@@ -184,14 +214,31 @@ class _Marginal(Tagged, SavedDistribution, tag="marginal"):
         return dist[group] if dist.batch_shape else dist
 
 
-def _prior_of(state: FitState) -> SavedPrior:
-    return SavedPrior.describing(state.method.prior, state.method.choice, state.family)
+def _prior_of(state: FitState) -> SavedPrior | list[_GroupPrior]:
+    def described(method: Method) -> SavedPrior:
+        return SavedPrior.describing(method.prior, method.choice, state.family)
+
+    if not isinstance(given := state.method.choice.given, ByGroup):
+        return described(state.method)
+    return [
+        _GroupPrior(
+            list(map(to_label, key if isinstance(key, tuple) else (key,))),
+            described(method_for(state.family, prior)),
+        )
+        for key, prior in given
+    ]
+
+
+def _priors_of(state: FitState) -> list[Record]:
+    return [*saved] if isinstance(saved := _prior_of(state), list) else [saved]
 
 
 def same_prior(one: FitState, other: FitState) -> bool:
     """Whether two priors were made in the same way. Numerical ones have no other equality."""
     try:
-        here, there = (text.checksum(to_values(_prior_of(x))) for x in (one, other))
+        here, there = (
+            list(map(text.checksum, map(to_values, _priors_of(x)))) for x in (one, other)
+        )
     except ModelError:
         return False
     return one.job.reducer == other.job.reducer and here == there

@@ -7,6 +7,7 @@ import numpy as np
 
 from exactbayes.distributions import Continuous
 from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.continuous.special_cases import in_general
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError
 from exactbayes.formulas.likelihood import Likelihood
@@ -18,6 +19,7 @@ from exactbayes.priors.base import ConjugatePrior
 from exactbayes.priors.conjugate.mixture import MixturePrior
 from exactbayes.priors.conjugate.von_mises import around_circle
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.design import DesignJeffreys, DesignPrior
 from exactbayes.priors.parsing.distribution_terms import dist_terms
 
 # A formula, or a function from arrays of the parameters, by name, to the log density.
@@ -53,7 +55,7 @@ def conjugate_member(
         return None
     parts = []
     for k, factor in enumerate(factors):
-        match factor:
+        match (in_general(factor[0]), factor[1]) if isinstance(factor, tuple) else factor:
             case (Mixture() as dist, names):
                 others = factors[:k] + factors[k + 1 :]
                 each = [conjugate_member([(x, names), *others], family) for x in dist.components]
@@ -64,8 +66,8 @@ def conjugate_member(
                 return member
             case (Batch() as dist, (name,)):
                 parts.append(dist_terms(dist, name, family))
-            case Number() | Name() | Apply():
-                parts.append(log_terms(factor, family.names, family.positive_names))
+            case Number() | Name() | Apply() as formula:
+                parts.append(log_terms(formula, family.names, family.positive_names))
             case _:
                 return None
     return None if None in parts else family.with_log_density(add(*(x or {} for x in parts)))
@@ -76,6 +78,9 @@ def numerical_prior(factors: list[Factor], model: Model) -> DensityPrior:
     from exactbayes.integration.likelihood_kernel import read_likelihood
     from exactbayes.priors.density import NamedFactor, PriorDensity
 
+    if isinstance(design := factors[0], DesignJeffreys):
+        rest = numerical_prior([design.rest], model)
+        return DesignPrior(rest.density, rest.text, rest.innermost, design=design)
     likelihood = model.bound_likelihood  # a family with no numerical route names its priors here
     parts: list[Density] = []
     shown = []
