@@ -113,10 +113,14 @@ class Batch:
     def _with(self, values: Iterable[Array]) -> Self:
         return self.unchecked(*values) if self.domains else self
 
-    def with_origin(self, origin: Origin | None) -> Self:
+    def _carrying(self, **attributes: Any) -> Self:
+        """A copy with more attributes, since this one may be shared already."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), origin=origin)
+        vars(twin).update(vars(self), **attributes)
         return twin
+
+    def with_origin(self, origin: Origin | None) -> Self:
+        return self._carrying(origin=origin)
 
     def as_part(self, marginal: _Batch, name: Hashable) -> _Batch:
         origin = self.origin or Origin(self, self.batch_shape, (), self.batch_shape)
@@ -194,7 +198,8 @@ class Batch:
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self) or not self.domains:
             return other is self
-        return all(np.array_equal(x, getattr(other, name)) for name, x in self.parameters.items())
+        pairs = ((getattr(self, name), getattr(other, name)) for name in self.domains)
+        return all(np.array_equal(x, y) if x.ndim or y.ndim else x == y for x, y in pairs)
 
     def __hash__(self) -> int:
         return hash((type(self), *((x + 0.0).tobytes() for x in self.parameters.values())))
