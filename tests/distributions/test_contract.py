@@ -1,6 +1,5 @@
 """What every scalar distribution promises. A new one needs only a row in LAWS and an oracle."""
 
-import inspect
 import pickle
 
 import mpmath as mp
@@ -8,11 +7,14 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import exactbayes as eb
 from exactbayes import distributions
 
 LAWS = [
+    eb.Exponential(0.4),
+    eb.HalfNormal(1.5),
     eb.Beta(2.5, 7),
     eb.Beta(0.6, 3),
     eb.Beta(40, 1),
@@ -58,7 +60,13 @@ LAWS = [
 ]
 # With no moments and a pole beside its peak, this one has tests of its own for those.
 HEAVY = [eb.LogStudentT(30, loc=1, scale=0.1), eb.LogStudentT(60, loc=-2, scale=0.4)]
-REGULAR, LAWS = LAWS, LAWS + HEAVY
+# These have no mean, or no peak, and are compared with SciPy's for those.
+TWINS = {
+    eb.Cauchy(1, 2): stats.cauchy(1, 2),
+    eb.HalfCauchy(2.5): stats.halfcauchy(0, 2.5),
+    eb.Uniform(-1, 3): stats.uniform(-1, 4),
+}
+REGULAR, LAWS = LAWS, [*LAWS, *HEAVY, *TWINS]
 CONTINUOUS = [dist for dist in LAWS if hasattr(dist, "pdf")]
 DISCRETE = [dist for dist in LAWS if hasattr(dist, "pmf")]
 PROBABILITIES = np.array([1e-9, 0.003, 0.2, 0.5, 0.71, 0.999])
@@ -85,8 +93,8 @@ def log_density(dist, x):
 
 
 def test_every_named_distribution_is_under_contract():
-    classes = (getattr(distributions, name) for name in distributions.__all__)
-    concrete = {x for x in classes if issubclass(x, eb.Distribution) and not inspect.isabstract(x)}
+    classes = (x for name, x in distributions.NAMED.items() if name in eb.__all__)
+    concrete = {x for x in classes if issubclass(x, eb.Distribution)}
     assert concrete == {type(dist) for dist in LAWS}
 
 
@@ -110,7 +118,8 @@ def test_tails(dist):
 def test_outside_the_support(dist):
     least, most = dist.support()
     x = [-np.inf, least - 1, most + 1, np.inf]
-    assert_array_equal(log_density(dist, x), -np.inf)
+    is_off = np.isinf(x) if isinstance(dist, eb.VonMises) else slice(None)  # an angle wraps
+    assert_array_equal(log_density(dist, x)[is_off], -np.inf)
     assert_array_equal(dist.cdf(x), [0, 0, 1, 1])
     assert_array_equal(dist.ccdf(x), [1, 1, 0, 0])
     assert_array_equal(dist.icdf([0, 1]), [least, most])
@@ -152,6 +161,13 @@ def test_moments_and_entropy(dist):
     assert_allclose(dist.variance(), variance, rtol=1e-12)
     assert_allclose(dist.standard_deviation(), variance**0.5, rtol=1e-12)
     assert_allclose(dist.entropy(), -expectation(dist, oracles.log_density(dist)), rtol=1e-11)
+
+
+@each(TWINS)
+def test_moments_that_may_not_exist(dist):
+    twin = TWINS[dist]
+    assert_allclose([dist.mean(), dist.variance()], twin.stats(), rtol=1e-14)
+    assert_allclose(dist.entropy(), twin.entropy(), rtol=1e-13)
 
 
 @each(REGULAR)

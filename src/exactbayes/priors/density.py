@@ -27,7 +27,7 @@ from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel, fla
 from exactbayes.integration.problem import Axis
 from exactbayes.integration.transforms import Lines, Transform
 from exactbayes.numerics.arrays import Array, Floats, Indices
-from exactbayes.distributions.computed.direction import Direction
+from exactbayes.distributions.base import Circular
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.mixtures.mixture import Mixture
@@ -53,7 +53,7 @@ class NamedFactor(Kernel):
     dist: Continuous
 
     def __call__(self, values: Mapping[str, Array]) -> Array:
-        return self.dist.logpdf(values[self.name])
+        return self.dist.known_log_density(values[self.name])
 
     def involves(self, name: str) -> bool:
         return name == self.name
@@ -104,12 +104,13 @@ class NamedFactor(Kernel):
 
 def _estimate(dist: Distribution, x: Floats) -> Estimate:
     """A distribution that was found numerically knows where its density is lost."""
+    x = dist.turned(x) if isinstance(dist, Circular) else x
     if isinstance(dist, Numerical | Integrated):
         log, noise = dist.estimate(x.ravel())
         return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
     if isinstance(dist, Mixture) and not all(x.domains and not isinstance(x, Integrated) for x in dist.components):
         logs, noises = map(np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True))
-        logs += np.log(dist.weights).reshape(-1, *[1] * x.ndim)
+        logs += np.asarray(dist.log_weights).reshape(-1, *[1] * x.ndim)
         total = np.logaddexp.reduce(logs)
         shares = np.exp(logs - total)
         noise = np.where(noises < np.inf, shares * noises, np.where(shares > 0.01, np.inf, shares))
@@ -120,7 +121,11 @@ def _estimate(dist: Distribution, x: Floats) -> Estimate:
     if np.count_nonzero(is_lost := np.isinf(log)):
         is_lost &= (x > least) & (x < most) & bool(dist.domains)
         log[is_lost] = np.where(log[is_lost] < 0, OVERFLOWED, np.nan)
-    return Estimate(log, np.where(is_lost, -OVERFLOWED, np.where(log > -np.inf, _ROUNDING * np.abs(log), 0)))
+    noise = np.where(is_lost, -OVERFLOWED, np.where(log > -np.inf, _ROUNDING * np.abs(log), 0))
+    if dist.domains:
+        return Estimate(log, noise)
+    floor = dist.log_floor(x)
+    return Estimate(np.maximum(log, floor), np.where(log < floor, np.inf, noise))
 
 
 @dataclass(frozen=True)
@@ -218,7 +223,7 @@ class PriorDensity:
                     return all(map(is_periodic, operands))
             return node != Name(name)
 
-        return is_periodic(self.formula) and (name not in self.dists or isinstance(self.dists[name], Direction))
+        return is_periodic(self.formula) and (name not in self.dists or isinstance(self.dists[name], Circular))
 
     @cached_property
     def _landmarks(self) -> dict[str, tuple[Axis, Array]]:
@@ -238,7 +243,7 @@ class PriorDensity:
         low, high, _ = support
         cuts: list[float] = []
         hints = [np.empty(0)]
-        if (dist := self.dists.get(name)) is not None and not (isinstance(dist, Direction) and high - low == 2 * np.pi):
+        if (dist := self.dists.get(name)) is not None and not (isinstance(dist, Circular) and high - low == 2 * np.pi):
             low, high = max(low, dist.support()[0]), min(high, dist.support()[1])
             cuts += next(x for x in self.functions if isinstance(x, NamedFactor) and x.name == name).breakpoints
         if not low < high:
