@@ -106,7 +106,11 @@ FUNCTIONS = {
     "atan": Function(np.arctan, derivative="1/(1 + u**2)", graph=_SIGMOID),
     "sinh": Function(np.sinh, derivative="cosh(u)", graph=_MONOTONE),
     "cosh": Function(
-        np.cosh, derivative="sinh(u)", log="logsum(u, -u) - log(2)", is_never_negative=True, graph=_VALLEY
+        np.cosh,
+        derivative="sinh(u)",
+        log="logsum(u, -u) - log(2)",
+        is_never_negative=True,
+        graph=_VALLEY,
     ),
     "tanh": Function(np.tanh, derivative="1/cosh(u)**2", graph=_SIGMOID),
     "erf": Function(special.erf, derivative="2*exp(-u**2)/sqrt(pi)", graph=_SIGMOID),
@@ -115,12 +119,17 @@ FUNCTIONS = {
     "factorial": Function(lambda x: special.gamma(x + 1), 1, "gamma(u + 1)", log="lgamma(u + 1)"),
     "binomial": Function(special.binom, 2, "factorial(v)/(factorial(u)*factorial(v - u))"),
     "besseli": Function(
-        special.iv, 2, derivative="(besseli(v - 1, u) + besseli(v + 1, u))/2", log="logbessel(v, u)", graph=Graph(trough=0.0)
+        special.iv,
+        2,
+        derivative="(besseli(v - 1, u) + besseli(v + 1, u))/2",
+        log="logbessel(v, u)",
+        graph=Graph(trough=0.0),
     ),
     "polygamma": Function(
         lambda order, x: np.asarray(special.polygamma(order, x))[()],
         2,
-        derivative="polygamma(v + 1, u)", graph=Graph(last_pole=0.0),
+        derivative="polygamma(v + 1, u)",
+        graph=Graph(last_pole=0.0),
     ),
     "logistic": _chance("-logsum(0, -u)", "logistic(-u)", special.expit)._replace(
         definition="1/(1 + exp(-u))", derivative="logistic(u)*logistic(-u)"
@@ -137,8 +146,12 @@ _TAILS = {
     "studenttail": _chance(
         "logstudenttail(v, u, log(u))", "studenttail(v, -u)", lambda v, t: special.stdtr(v, -t), 2
     ),
-    "gammatail": _chance("loggammatail(log(v), log(u))", "gammacdf(v, u)", special.gammaincc, 2, _MONOTONE),
-    "gammacdf": _chance("loggammacdf(log(v), log(u))", "gammatail(v, u)", special.gammainc, 2, _MONOTONE),
+    "gammatail": _chance(
+        "loggammatail(log(v), log(u))", "gammacdf(v, u)", special.gammaincc, 2, _MONOTONE
+    ),
+    "gammacdf": _chance(
+        "loggammacdf(log(v), log(u))", "gammatail(v, u)", special.gammainc, 2, _MONOTONE
+    ),
     "betacdf": _chance(
         "logbetacdf(v, w, log(u), log(1 - u))", "betatail(v, w, u)", special.betainc, 3, _MONOTONE
     ),

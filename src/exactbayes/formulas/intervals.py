@@ -148,12 +148,12 @@ def _power(base: Operand, exponent: Operand) -> Interval:
         nearest = np.maximum(np.maximum(base.low, -base.high), 0)
         return Interval(np.square(nearest), np.square(base.size))
     nearest = np.minimum(np.maximum(base.low, 0), base.high)
-    result = _hull(
-        _at_corners(np.power, base, exponent) + _at_corners(np.power, nearest, exponent)
-    )
+    result = _hull(_at_corners(np.power, base, exponent) + _at_corners(np.power, nearest, exponent))
     if isinstance(exponent, Interval):
         return result
-    return _unknown_where((exponent < 0) & (exponent % 2 == 1) & (base.low < 0) & (base.high >= 0), result)
+    return _unknown_where(
+        (exponent < 0) & (exponent % 2 == 1) & (base.low < 0) & (base.high >= 0), result
+    )
 
 
 def passes(x: Interval, place: float, period: float) -> Flags:

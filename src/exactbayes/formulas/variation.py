@@ -112,7 +112,10 @@ def _range(x: _Value) -> Operand:
 
 
 def _affine(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affine:
-    forms = [x.affine or _flat(x.range) if isinstance(x, Variation) else Affine(x, {}, _NONE) for x in operands]
+    forms = [
+        x.affine or _flat(x.range) if isinstance(x, Variation) else Affine(x, {}, _NONE)
+        for x in operands
+    ]
     match operator, forms:
         case "neg", [a]:
             return a.scaled(-np.ones(()))
@@ -148,7 +151,9 @@ def _flat(span: Interval) -> Affine:
 
 def _features(operator: str, operands: tuple[_Value, ...], span: Interval) -> tuple[Flags, Floats]:
     """Whether a step's result turns, and how much of it is hidden."""
-    parts = [x if isinstance(x, Variation) else Variation(frozenset(), as_interval(x)) for x in operands]
+    parts = [
+        x if isinstance(x, Variation) else Variation(frozenset(), as_interval(x)) for x in operands
+    ]
     turns = reduce(np.logical_or, [x.turns for x in parts])
     inexact = [x for x in parts if x.hidden is not _NONE]
     if operator in ("neg", "+", "-"):

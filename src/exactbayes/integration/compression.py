@@ -41,7 +41,9 @@ def compressions(rows: Rows, term: Term) -> list[Callable[[], Rows]]:
     ]
 
 
-def _in_runs(group: Indices, x: Floats, weight: Floats, runs: int) -> tuple[Indices, Floats, Floats]:
+def _in_runs(
+    group: Indices, x: Floats, weight: Floats, runs: int
+) -> tuple[Indices, Floats, Floats]:
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     pairs = zip(np.split(x, starts[1:]), np.split(weight, starts[1:]), strict=True)
     values, weights = zip(*(_short_rules(*pair, runs) for pair in pairs), strict=True)
@@ -74,9 +76,7 @@ def one_rule_each(
     rank = np.arange(x.size) - (np.cumsum(counts) - counts)[group]
     lengths = counts - 2 * _KEPT_AT_EACH_END
     long = lengths > 1.5 * size
-    inner = (
-        long[group] & (rank >= _KEPT_AT_EACH_END) & (rank < (counts - _KEPT_AT_EACH_END)[group])
-    )
+    inner = long[group] & (rank >= _KEPT_AT_EACH_END) & (rank < (counts - _KEPT_AT_EACH_END)[group])
     if not inner.any():
         return group, x, weight
     in_logs &= bool(x[inner].min() > 0)

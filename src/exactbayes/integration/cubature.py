@@ -42,7 +42,9 @@ def cubature(marginals: Marginals, owner: Indices, is_second: bool) -> Cubature:
     sections, log_weight = _completed(integrand, nodes, np.zeros(marginals.owners), is_second)
     order = np.argsort(sections.group, kind="stable")
     _, at, group, _ = sections.take(order)
-    log_weight = log_weight[order] - log_sums(log_weight[order], group, marginals.problem.groups)[group]
+    log_weight = (
+        log_weight[order] - log_sums(log_weight[order], group, marginals.problem.groups)[group]
+    )
     return Cubature(group, dict(at), log_weight)
 
 
@@ -54,7 +56,9 @@ def _of_panels(integral: Integral, is_wanted: Flags, is_second: bool) -> Nodes:
     edge, log_height, tail = integral.scan.ends
     side, line = np.nonzero(tail.length[0] > 0)
     length = tail.length[0, side, line]
-    beyond = Nodes(line, edge[side, line] + (2 * side - 1) * length, log_height[side, line] + np.log(length))
+    beyond = Nodes(
+        line, edge[side, line] + (2 * side - 1) * length, log_height[side, line] + np.log(length)
+    )
     both = joined([inside, beyond])
     return taken(both, is_wanted[integral.scan.lines.owner[both.line]])
 

@@ -20,7 +20,9 @@ _TOLERANCE = 1e-6
 _INTEGRALS_AT_A_TIME = 2000
 
 
-def joint_draws(first: Marginals, batch: int, group: Indices, uniforms: Floats) -> dict[str, Floats]:
+def joint_draws(
+    first: Marginals, batch: int, group: Indices, uniforms: Floats
+) -> dict[str, Floats]:
     """A draw for each entry of `group`, in the order of the names in one of the batches.
 
     `uniforms` has a row for each name.
@@ -45,7 +47,10 @@ def joint_draws(first: Marginals, batch: int, group: Indices, uniforms: Floats) 
 
 def _quantiles(table: Table, owner: Indices, u: Floats) -> tuple[Point, Indices]:
     tail = np.maximum(np.minimum(u, 1 - u), 2.0**-53)
-    points, panels = zip(*(table.quantile(u[k] > 0.5, owner[k], tail[k]) for k in blocks(u.size, 1 << 13)), strict=True)
+    points, panels = zip(
+        *(table.quantile(u[k] > 0.5, owner[k], tail[k]) for k in blocks(u.size, 1 << 13)),
+        strict=True,
+    )
     return joined(points), np.concatenate(panels)
 
 
@@ -69,7 +74,9 @@ def _interpolated(
     panels = taken(table.panels, busy)
     line = np.repeat(panels.line, _NODES.size)
     fixed = {names[0]: table.lines.transform.take(line).point(panels.nodes(_NODES).ravel())}
-    conditionals = _conditionals(problem, names[1:], fixed, table.lines.owner[line] % problem.groups)
+    conditionals = _conditionals(
+        problem, names[1:], fixed, table.lines.owner[line] % problem.groups
+    )
     in_logs = bool(np.all(problem.axes[names[1]].low >= 0))
 
     def solved(owner: Indices, u: Floats) -> Floats:

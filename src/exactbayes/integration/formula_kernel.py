@@ -118,7 +118,9 @@ class FormulaKernel(Kernel):
 
     @cached_property
     def multimodal(self) -> frozenset[str]:
-        return frozenset[str]().union(*(x.term.parameters for x in self._terms if not x.term.is_simple))
+        return frozenset[str]().union(
+            *(x.term.parameters for x in self._terms if not x.term.is_simple)
+        )
 
     def is_smooth_in(self, name: str) -> bool:
         limited = names_in(*(x.formula for x in self._limits))
@@ -138,7 +140,11 @@ class FormulaKernel(Kernel):
         """Each term with the formula of its rows that the parameter is subtracted from."""
         for owner, row in self._form.locations:
             for term, rows, *_ in self._terms if owner == name else ():
-                if rows is not None and name in term.parameters and row in term.plain.parts.values():
+                if (
+                    rows is not None
+                    and name in term.parameters
+                    and row in term.plain.parts.values()
+                ):
                     yield term, rows, row
 
     def hints(self, name: str) -> Floats:
@@ -147,7 +153,8 @@ class FormulaKernel(Kernel):
         for position, square in enumerate(self._form.squares):
             if square.square and square.square[1] == Name(name):
                 weight, centre, _, squares = (
-                    self._statistics[square_name(field, position)][:, None] for field in SQUARE_FIELDS
+                    self._statistics[square_name(field, position)][:, None]
+                    for field in SQUARE_FIELDS
                 )
                 found.append(centre + np.sqrt(squares / weight) * np.array([-1, 0, 1]))
         for _, rows, row in self._rows_met(name):
@@ -176,7 +183,12 @@ class FormulaKernel(Kernel):
             roots = term.roots.get(name, [])
             if rows is not None and (position, name) not in self._kinks:
                 self._kinks[position, name] = [
-                    Kinks(rows.group, evaluate(x.formula, rows.columns) + 0.0 * rows.group, x.is_jump, True)
+                    Kinks(
+                        rows.group,
+                        evaluate(x.formula, rows.columns) + 0.0 * rows.group,
+                        x.is_jump,
+                        True,
+                    )
                     for x in roots
                     if rows.columns.keys() >= set(names_in(x.formula))
                 ]
@@ -222,7 +234,9 @@ class FormulaKernel(Kernel):
                 value, error = _mended(
                     (value, error),
                     far,
-                    lambda some, own, x=bound, wide=term.anchored_wide: _estimate(x, wide, some, own, is_checked),  # type: ignore[misc]
+                    lambda some, own, x=bound, wide=term.anchored_wide: _estimate(
+                        x, wide, some, own, is_checked
+                    ),  # type: ignore[misc]
                     values,
                     group,
                 )
@@ -231,7 +245,9 @@ class FormulaKernel(Kernel):
             if term.can_vanish:
                 zero = (value == -np.inf) | (False if zero is None else zero)
         rounding = _ROUNDING * size
-        if self._extends and np.count_nonzero(lost := rounding > NOTICEABLE_ROUNDING + 4 * _ROUNDING * np.abs(total)):
+        if self._extends and np.count_nonzero(
+            lost := rounding > NOTICEABLE_ROUNDING + 4 * _ROUNDING * np.abs(total)
+        ):
             lost = lost if far is None else lost & ~far
             total = _mended((total, None), lost, self._in_long_double, values, group)[0]
         noise = noise + rounding
@@ -259,7 +275,10 @@ class FormulaKernel(Kernel):
         logs = {log_name(name): bounds("logabs", x) for name, x in box.items()}
         values = self._with_statistics({**box, **logs}, group)
         is_far = any(
-            np.any((logs[log_name(name)].high > _WIDE) | ((logs[log_name(name)].low < -_WIDE) & (x.low > 0)))
+            np.any(
+                (logs[log_name(name)].high > _WIDE)
+                | ((logs[log_name(name)].low < -_WIDE) & (x.low > 0))
+            )
             for name, x in box.items()
         )
         total = np.zeros((3, group.size, 1))
@@ -361,9 +380,15 @@ def _estimate(
         return value, np.maximum(error, NOTICEABLE_ROUNDING)
 
     value, error = enclosed(values, group)
-    lost = (error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)) & (error < 1e4 * (1 + np.abs(value)))
+    lost = (error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)) & (
+        error < 1e4 * (1 + np.abs(value))
+    )
     if np.count_nonzero(lost) and _extends(spelling):
-        lost &= np.logical_and.reduce(np.broadcast_arrays(True, *(np.abs(x) < 700 for k, x in values.items() if k.startswith(log_name("")))))
+        lost &= np.logical_and.reduce(
+            np.broadcast_arrays(
+                True, *(np.abs(x) < 700 for k, x in values.items() if k.startswith(log_name("")))
+            )
+        )
         return _mended((value, error), lost, more_precisely, values, group)
     return value, error
 
@@ -467,7 +492,9 @@ def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) 
 
 
 @lru_cache(maxsize=256)
-def formula_kernel(density: Expression, parameters: tuple[tuple[str, Support], ...]) -> FormulaKernel:
+def formula_kernel(
+    density: Expression, parameters: tuple[tuple[str, Support], ...]
+) -> FormulaKernel:
     """The kernel of a formula that involves no rows."""
     writer, names = writer_for(dict(parameters), {}), tuple(dict(parameters))
     # A likelihood is not rewritten so, because saved statistics are named by its terms.

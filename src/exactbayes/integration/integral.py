@@ -87,7 +87,10 @@ class Integral:
         log_noise = log_mass + np.log(measured.typical_noise)
         self.error, self.noise = (
             np.where(self.log_mass > -np.inf, np.exp(x - self.log_mass), 0.0)
-            for x in (total(log_error, tail.error[0]), total(log_noise, tail.length[0] * found.top_noise))
+            for x in (
+                total(log_error, tail.error[0]),
+                total(log_noise, tail.length[0] * found.top_noise),
+            )
         )
 
     def parts(self) -> tuple[Panels, Floats]:
@@ -110,7 +113,9 @@ class Integral:
 
     def _kinks(self, panels: Panels, only_jumps: bool) -> Floats:
         margin = self._margin(panels)
-        return self.integrand.kinks(panels.line, panels.low + margin, panels.high - margin, only_jumps)
+        return self.integrand.kinks(
+            panels.line, panels.low + margin, panels.high - margin, only_jumps
+        )
 
     def _divide(self, panels: Panels) -> Division:
         """At kinks where there are any, since no polynomial can follow one, and else in three."""
@@ -128,7 +133,9 @@ class Integral:
             u[:, [0, -1]] += inward
         log, noise = self.integrand(panels.line, u, self._is_checked)
         top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), -1e300)
-        is_unknown = ~(log < np.inf) | ((noise > 1) & (log + np.where(noise < np.inf, noise, 0) > top - DEPTH))
+        is_unknown = ~(log < np.inf) | (
+            (noise > 1) & (log + np.where(noise < np.inf, noise, 0) > top - DEPTH)
+        )
         log = np.maximum(np.where(is_unknown, top, log), top - _DEEPEST_NODE - 4 * width)
         if has_kinks:
             slopes = log @ adaptive.DIFFERENTIATE[:, [0, -1]] * (2 / width)
@@ -142,7 +149,9 @@ class Integral:
     def _measure(self, panels: Panels, parents: tuple[_Measured, Indices] | None) -> _Measured:
         if not panels.line.size:
             none, pairs = np.empty(0), np.empty((0, 1 + self.scan.is_outer))
-            return _Measured(np.empty((0, NODES.size)), none, none, none, panels.line, pairs, pairs, pairs)
+            return _Measured(
+                np.empty((0, NODES.size)), none, none, none, panels.line, pairs, pairs, pairs
+            )
         log, noise, is_unknown = self._sample(panels)
         roughness = np.maximum(adaptive.last_terms(log - log[:, :1]), self._mismatch(panels, log))
         roughness[is_unknown] = np.inf
@@ -170,7 +179,9 @@ class Integral:
         error *= np.minimum(roughness / 4, 1)[:, None]
         weights = np.exp(log - top[:, :1]) * WEIGHTS
         typical = np.einsum("pn,pn->p", weights, noise) / weights.sum(axis=1)
-        typical = np.maximum(typical, np.where(self._is_checked, 0, self.scan.top_noise[panels.line]))
+        typical = np.maximum(
+            typical, np.where(self._is_checked, 0, self.scan.top_noise[panels.line])
+        )
         logs = (log_unit + np.log(x) for x in (mass, error, shortfall))
         return _Measured(log, roughness, noise.max(axis=1), typical, strikes, *logs)
 
@@ -179,7 +190,9 @@ class Integral:
         if (seen := self._seen) is None:
             return np.zeros(())
         k = np.searchsorted(keys(panels.line, panels.low), keys(seen.line, seen.u)) - 1
-        inside = np.flatnonzero((k >= 0) & (panels.line[k] == seen.line) & (seen.u < panels.high[k]))
+        inside = np.flatnonzero(
+            (k >= 0) & (panels.line[k] == seen.line) & (seen.u < panels.high[k])
+        )
         k, seen = k[inside], taken(seen, inside)
         s = 2 * (seen.u - panels.low[k]) / (panels.high - panels.low)[k] - 1
         gap = seen.log - adaptive.interpolated(log[k], s) - 4 * seen.noise
@@ -207,7 +220,9 @@ class Integral:
             return is_rough
         is_rough &= (measured.strikes < _STRIKES) & (np.bincount(line)[line] < _MOST_PANELS / share)
         # Where nothing is known at any node, smaller panels would learn no more.
-        is_rough &= (measured.roughness < np.inf) | (np.bincount(line, measured.roughness == np.inf)[line] < 30)
+        is_rough &= (measured.roughness < np.inf) | (
+            np.bincount(line, measured.roughness == np.inf)[line] < 30
+        )
         is_rough &= (found.top_noise[line] < _UNRESOLVED) & (np.abs(found.top[line]) < _HOPELESS)
         return is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
 

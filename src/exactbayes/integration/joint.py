@@ -33,7 +33,9 @@ class Joint:
         """`innermost` is the parameter that is cheapest to integrate out, if one is."""
         self.problem, self._innermost, self._every = problem, innermost, np.arange(problem.groups)
         with np.errstate(all="ignore"):
-            self.names = tuple(sorted(problem.axes, key=lambda x: (problem.layout(x).is_smooth, x == innermost)))
+            self.names = tuple(
+                sorted(problem.axes, key=lambda x: (problem.layout(x).is_smooth, x == innermost))
+            )
         orders = ((name, *(x for x in self.names if x != name)) for name in self.names)
         self.marginals = Marginals(problem, [Sections(x, {}, self._every) for x in orders])
         self._cubatures: dict[bool, Cubature] = {}
@@ -56,7 +58,10 @@ class Joint:
         if not self.is_proper.any():
             return self
         centre, axis = self.marginals.circular_mean()[self.owners(angle)], self.problem.axes[angle]
-        return Joint(replace(self.problem, axes={**self.problem.axes, angle: axis.turned_to(centre)}), self._innermost)
+        return Joint(
+            replace(self.problem, axes={**self.problem.axes, angle: axis.turned_to(centre)}),
+            self._innermost,
+        )
 
     def owners(self, name: str) -> Indices:
         """Each group's place in `marginals`. An improper group borrows that of a proper one."""
@@ -87,7 +92,8 @@ class Joint:
         with np.errstate(all="ignore"):
             gaps = np.abs(self._by_order(self.marginals.integral.log_mass) - self.inner_log_mass)
         own, gap = (
-            np.where(self._is_certain, x, 0).max(axis=0) for x in (self._by_order(self.marginals.error), gaps)
+            np.where(self._is_certain, x, 0).max(axis=0)
+            for x in (self._by_order(self.marginals.error), gaps)
         )
         return own, gap
 
@@ -123,9 +129,13 @@ class Joint:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""
         reasons: dict[str, Flags] = {}
         scan, verdicts = self.marginals.integral.scan, self._by_order(self.marginals.verdict)
-        is_inner = np.bincount(scan.lines.owner, ~np.isnan(scan.infinite_at), self.marginals.owners) > 0
+        is_inner = (
+            np.bincount(scan.lines.owner, ~np.isnan(scan.infinite_at), self.marginals.owners) > 0
+        )
         for count, group in enumerate(np.flatnonzero(~self.is_proper)):
-            diverging = np.flatnonzero(verdicts[:, group] == Verdict.INFINITE) * self._every.size + group
+            diverging = (
+                np.flatnonzero(verdicts[:, group] == Verdict.INFINITE) * self._every.size + group
+            )
             if not diverging.size:
                 reason = "it has no mass, since the prior allows no value that the rows allow"
             elif len(self.names) > 1 and count >= _MOST_REASONS:
@@ -162,6 +172,10 @@ class Joint:
         except AccuracyError:  # Compressed rows can make narrow peaks that the rows do not.
             return False
         corners = np.array(list(product(range(2), repeat=len(self.names)))).T
-        at = {name: Point.at(x[:, k]) for name, x, k in zip(self.names, sides, corners, strict=True)}
+        at = {
+            name: Point.at(x[:, k]) for name, x, k in zip(self.names, sides, corners, strict=True)
+        }
         (first, noise), (second, _) = used.log(at, group, False), other.log(at, group, False)
-        return bool(np.all((first == second) | (np.abs(first - second) <= LARGEST_ERROR / 4 + 8 * noise)))
+        return bool(
+            np.all((first == second) | (np.abs(first - second) <= LARGEST_ERROR / 4 + 8 * noise))
+        )

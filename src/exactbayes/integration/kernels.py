@@ -140,7 +140,9 @@ class Kernel(ABC):
         if not places:
             return Bounds(np.zeros(()), np.zeros(()), np.zeros(()))
         grid = np.meshgrid(*(np.arange(x.shape[1]) for x in places.values()))
-        at = {name: Point.at(places[name][:, k.ravel()]) for name, k in zip(places, grid, strict=True)}
+        at = {
+            name: Point.at(places[name][:, k.ravel()]) for name, k in zip(places, grid, strict=True)
+        }
         log, noise = self.log(at, group, is_checked=False)
         low = np.fmax(log - noise, -np.inf).min(axis=1)
         return Bounds(low, np.fmax(log, -np.inf).max(axis=1) + _UNSEEN_RISE, np.zeros(()))

@@ -29,11 +29,15 @@ class Reading:
     innermost: str | None
 
     def kernel(self, statistics: Summaries) -> FormulaKernel:
-        squares = [np.atleast_1d(x.weight, x.centre, x.offset, x.squares) for x in statistics.squares]
+        squares = [
+            np.atleast_1d(x.weight, x.centre, x.offset, x.squares) for x in statistics.squares
+        ]
         highs = [np.atleast_1d(np.where(statistics.n > 0, x, -np.inf)) for x in statistics.highs]
         sums = [np.atleast_1d(x) for x in statistics.sums]
         kept = _in_one_chunk(statistics.kept) if self.form.mixed else None
-        return FormulaKernel(self.form, self.terms, sums, squares, highs, kept, np.size(statistics.n))
+        return FormulaKernel(
+            self.form, self.terms, sums, squares, highs, kept, np.size(statistics.n)
+        )
 
 
 def fixed_ends(likelihood: Likelihood) -> Support:
@@ -94,6 +98,11 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
 
 
 def _in_one_chunk(chunks: tuple[KeptRows, ...]) -> KeptRows:
-    columns = {name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns}
-    group, weight = np.concatenate([x.group for x in chunks]), np.concatenate([x.weight for x in chunks])
+    columns = {
+        name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns
+    }
+    group, weight = (
+        np.concatenate([x.group for x in chunks]),
+        np.concatenate([x.weight for x in chunks]),
+    )
     return KeptRows(group, weight, columns)

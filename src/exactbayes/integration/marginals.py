@@ -76,7 +76,9 @@ class Marginals:
     def is_certain(self) -> Flags:
         """Whether each integral is finite, positive and accurate."""
         integral = self.integral
-        is_accurate = integral.error <= LARGEST_ERROR + 4 * np.minimum(integral.noise, LARGEST_NOISE)
+        is_accurate = integral.error <= LARGEST_ERROR + 4 * np.minimum(
+            integral.noise, LARGEST_NOISE
+        )
         is_finite = (self.verdict == Verdict.FINITE) & np.isfinite(integral.log_mass)
         return is_accurate & is_finite & ~self.is_open
 
@@ -86,9 +88,13 @@ class Marginals:
 
     def refusal(self, owner: int) -> AccuracyError:
         remedy = "Use a proper prior with lighter tails, or shift and rescale the data"
-        cause = f"its estimated error is {self.error[owner]:.1g}, and the limit is {LARGEST_ERROR:g}"
+        cause = (
+            f"its estimated error is {self.error[owner]:.1g}, and the limit is {LARGEST_ERROR:g}"
+        )
         if self.integral.scan.ceiling[owner] > -np.inf:
-            cause = "its mass may lie where the prior's density has underflowed or been rounded away"
+            cause = (
+                "its mass may lie where the prior's density has underflowed or been rounded away"
+            )
             remedy = "Give the prior as a formula, or as a function for its log with log=True"
         elif self.is_open[owner]:
             cause = "bounds on its density leave more places for a mode than can be searched"
@@ -109,7 +115,10 @@ class Marginals:
             logs += (np.log((panels.high - panels.low) / 2) - log_total[panels.line])[:, None]
             length = np.where(tail.verdict == Verdict.INFINITE, np.inf, tail.length)
             error = np.where(tail.verdict == Verdict.UNDECIDED, np.inf, tail.error)
-            line, side = np.tile(np.arange(log_total.size), 2), np.repeat([-1.0, 1.0], log_total.size)
+            line, side = (
+                np.tile(np.arange(log_total.size), 2),
+                np.repeat([-1.0, 1.0], log_total.size),
+            )
             by_order = (x.reshape(len(x), -1).T for x in (length, error))
             tails = Tails(line, side, edge.ravel(), (log_height - log_total).ravel(), *by_order)
             if not self.is_certain.all():
@@ -121,7 +130,9 @@ class Marginals:
     def with_problem(self, problem: Problem) -> Self:
         """The same sections of another problem."""
         other = copy.copy(self)
-        for name in [x for x in vars(other) if isinstance(getattr(type(self), x, None), cached_property)]:
+        for name in [
+            x for x in vars(other) if isinstance(getattr(type(self), x, None), cached_property)
+        ]:
             delattr(other, name)
         other.problem = problem
         return other
@@ -145,7 +156,9 @@ class Marginals:
         found = np.where((x <= least) == upper, 1.0, 0.0)
         if (k := np.flatnonzero((x > least) & (x < most))).size:
             found[k] = self.table.tail(upper, owner[k], x[k])
-            if (k := k[found[k] < _SHALLOW_TAIL]).size and (k := k[self._deep.is_certain[owner[k]]]).size:
+            if (k := k[found[k] < _SHALLOW_TAIL]).size and (
+                k := k[self._deep.is_certain[owner[k]]]
+            ).size:
                 found[k] = self._deep.table.tail(upper, owner[k], x[k])
         return found
 
@@ -175,16 +188,26 @@ class Marginals:
 
     def _afresh(self, owner: Indices, x: Floats) -> Estimate:
         """The log density by integrating the other variables out at each x."""
-        found, batch = Estimate(np.empty(x.size), np.empty(x.size)), np.searchsorted(self._first_owner, owner, "right") - 1
+        found, batch = (
+            Estimate(np.empty(x.size), np.empty(x.size)),
+            np.searchsorted(self._first_owner, owner, "right") - 1,
+        )
         for number, sections in enumerate(self.batches):
             if (k := np.flatnonzero(batch == number)).size:
                 own, point = owner[k] - self._first_owner[number], Point.at(x[k, None])
                 if sections.names[1:]:
                     with progress.reporting(f"evaluating {self.label(owner[k[0]])}"):
-                        log, noise = integrate(self.problem, [sections.inner(own, point)], Work(k.size))
+                        log, noise = integrate(
+                            self.problem, [sections.inner(own, point)], Work(k.size)
+                        )
                 else:
-                    log, noise = self.problem.log_density(sections.at(own, point), sections.group[own])
-                found.log[k], found.noise[k] = np.ravel(log) - self._log_total(owner[k]), np.ravel(noise)
+                    log, noise = self.problem.log_density(
+                        sections.at(own, point), sections.group[own]
+                    )
+                found.log[k], found.noise[k] = (
+                    np.ravel(log) - self._log_total(owner[k]),
+                    np.ravel(noise),
+                )
         return found
 
     def _log_total(self, owner: Indices) -> Floats:
@@ -193,7 +216,9 @@ class Marginals:
     def _tabulated(self, owner: Indices, x: Floats) -> Floats:
         """The log density where the table has it, and otherwise NaN."""
         least, most = self.support(owner)
-        found: Floats = mend(np.full(x.size, np.nan), (x > least) & (x < most), self.table.log_density, owner, x)
+        found: Floats = mend(
+            np.full(x.size, np.nan), (x > least) & (x < most), self.table.log_density, owner, x
+        )
         return found
 
     def estimate(self, owner: Indices, x: Floats) -> Estimate:
@@ -273,7 +298,9 @@ class Marginals:
 
 def _symptom(problem: Problem, section: Sections, scan: Scan, owner: int) -> str:
     shown = Name(section.names[0])
-    diverging = np.flatnonzero((scan.lines.owner == owner) & (scan.line_verdict == Verdict.INFINITE))
+    diverging = np.flatnonzero(
+        (scan.lines.owner == owner) & (scan.line_verdict == Verdict.INFINITE)
+    )
     if not diverging.size:
         return f"has no finite integral over {shown}"
     line, tail = diverging[0], taken(scan.ends.tail, 0)

@@ -58,11 +58,18 @@ class Integrand:
         self.owners, self.is_innermost = int(self._first_owner[-1]), len(batches[0].names) == 1
         self._own_lines = [problem.lines(x, self._poles(x)) for x in batches]
         self._first_line = np.cumsum([0, *(x.owner.size for x in self._own_lines)])
-        owners = (x.owner + first for x, first in zip(self._own_lines, self._first_owner, strict=False))
-        self.lines = Lines(np.concatenate([*owners]), joined([x.transform for x in self._own_lines]))
+        owners = (
+            x.owner + first for x, first in zip(self._own_lines, self._first_owner, strict=False)
+        )
+        self.lines = Lines(
+            np.concatenate([*owners]), joined([x.transform for x in self._own_lines])
+        )
         # Where the inner integrals have been found: sorted keys of (line, u), peaks and noise.
         self._memory = keys(np.empty(0, np.intp), np.empty(0))
-        self._peaks, self._noise = Peaks(np.empty(0), np.empty(0), np.empty(0, np.intp)), np.empty(0)
+        self._peaks, self._noise = (
+            Peaks(np.empty(0), np.empty(0), np.empty(0, np.intp)),
+            np.empty(0),
+        )
         self._highest = np.full((2, self.owners), [[-np.inf], [0.0]])
 
     def _poles(self, sections: Sections) -> Floats | None:
@@ -125,7 +132,10 @@ class Integrand:
 
     def is_bounded_at_ends(self) -> Flags:
         found = [
-            np.isin([lines.transform.low, lines.transform.high], self.problem.axes[x.names[0]].bounded_at)
+            np.isin(
+                [lines.transform.low, lines.transform.high],
+                self.problem.axes[x.names[0]].bounded_at,
+            )
             for x, lines in zip(self.batches, self._own_lines, strict=True)
         ]
         return np.hstack(found)
@@ -133,7 +143,9 @@ class Integrand:
     @cached_property
     def is_smooth(self) -> Flags:
         """For each owner, whether it is one line on which the trapezoid rule may be tried."""
-        smooth = [self.is_innermost and self.problem.layout(x.names[0]).is_smooth for x in self.batches]
+        smooth = [
+            self.is_innermost and self.problem.layout(x.names[0]).is_smooth for x in self.batches
+        ]
         return np.repeat(smooth, np.diff(self._first_owner))
 
     @cached_property
@@ -150,7 +162,10 @@ class Integrand:
     def kinks(self, line: Indices, low: Floats, high: Floats, only_jumps: bool) -> Floats:
         found = np.full((line.size, _KINKS_AT_A_TIME * max(map(len, self._kinks))), np.nan)
         for k, some, own in self._by_batch(line):
-            owner, transform = self._own_lines[k].owner[own], self._own_lines[k].transform.take(own[:, None])
+            owner, transform = (
+                self._own_lines[k].owner[own],
+                self._own_lines[k].transform.take(own[:, None]),
+            )
             ends = transform.point(np.column_stack([low[some], high[some]])).value.T
             for position, kinks in enumerate(self._kinks[k]):
                 if kinks.are_jumps or not only_jumps:
@@ -162,12 +177,20 @@ class Integrand:
 
     def __call__(self, line: Indices, u: Floats, is_checked: bool) -> Estimate:
         found = Estimate(np.empty(u.shape), np.empty(u.shape))
-        size = _POINTS_AT_A_TIME if self.is_innermost else _INTEGRALS_AT_A_TIME[len(self.batches[0].names) - 1]
+        size = (
+            _POINTS_AT_A_TIME
+            if self.is_innermost
+            else _INTEGRALS_AT_A_TIME[len(self.batches[0].names) - 1]
+        )
         for k in blocks(line.size, max(size // u.shape[1], 1)):
-            (self._density if self.is_innermost else self._marginal)(line[k], u[k], is_checked, taken(found, k))
+            (self._density if self.is_innermost else self._marginal)(
+                line[k], u[k], is_checked, taken(found, k)
+            )
         return found
 
-    def _points(self, line: Indices, u: Floats) -> Iterator[tuple[slice, Sections, Indices, Point, Floats]]:
+    def _points(
+        self, line: Indices, u: Floats
+    ) -> Iterator[tuple[slice, Sections, Indices, Point, Floats]]:
         for k, some, own in self._by_batch(line):
             owner, transform = self._own_lines[k]
             point, log_jacobian = transform.take(own[:, None]).point_and_jacobian(u[some])
@@ -230,14 +253,20 @@ class Integrand:
     def recall(self, line: Indices, u: Floats) -> tuple[Peaks, Floats]:
         """The inner peaks at these points, from those on both sides, and the density's noise there."""
         if self._memory.size < 2:
-            return Peaks(np.full(u.size, np.nan), np.zeros(u.size), np.zeros(u.size, np.intp)), np.zeros(u.size)
+            return Peaks(
+                np.full(u.size, np.nan), np.zeros(u.size), np.zeros(u.size, np.intp)
+            ), np.zeros(u.size)
         after = np.searchsorted(self._memory, keys(line, u)).clip(1, self._memory.size - 1)
         start, stop = self._memory[after - 1], self._memory[after]
         share = np.where((start.real == line) & (stop.real == line), u - start.imag, np.nan)
         share /= stop.imag - start.imag
-        centre, log_width = (x[after - 1] + share * (x[after] - x[after - 1]) for x in self._peaks[:2])
+        centre, log_width = (
+            x[after - 1] + share * (x[after] - x[after - 1]) for x in self._peaks[:2]
+        )
         rule = np.minimum(self._peaks.rule[after - 1], self._peaks.rule[after])
-        return Peaks(centre, log_width, rule), np.minimum(self._noise[after - 1], self._noise[after])
+        return Peaks(centre, log_width, rule), np.minimum(
+            self._noise[after - 1], self._noise[after]
+        )
 
 
 def subset(batches: Sequence[Sections], owner: Indices) -> list[Sections]:
@@ -250,7 +279,9 @@ def subset(batches: Sequence[Sections], owner: Indices) -> list[Sections]:
     return [x.take(owner[start:stop] - offset) for x, start, stop, offset in parts if start < stop]
 
 
-def _assign(records: Sequence[Sequence["np.ndarray"]], k: Indices, parts: Sequence[Sequence["np.ndarray"]]) -> None:
+def _assign(
+    records: Sequence[Sequence["np.ndarray"]], k: Indices, parts: Sequence[Sequence["np.ndarray"]]
+) -> None:
     for record, part in zip(records, parts, strict=True):
         for whole, field in zip(record, part, strict=True):
             whole[k] = field

@@ -46,7 +46,9 @@ class Predictive(Marginals):
         super().__init__(problem, [sections], label)
         self._posterior, self._tails, self._sections = posterior, tails, sections
         # A mixture's narrow part can fall between the nodes. Only the total mass shows that.
-        self.may_miss_mass = posterior is not None and tails is None and bool(problem.kernels[-1].multimodal)
+        self.may_miss_mass = (
+            posterior is not None and tails is None and bool(problem.kernels[-1].multimodal)
+        )
 
     def cut_opposite_mass(self) -> "Predictive":
         """For an angle: the same distributions, each over the turn around its mean direction."""
@@ -76,28 +78,44 @@ class Predictive(Marginals):
     def _has_nodes(self) -> bool:
         if self._posterior is None:
             return False
-        return not self.may_miss_mass if len(self._posterior.names) == 1 else self.problem.groups <= _MOST_GROUPS
+        return (
+            not self.may_miss_mass
+            if len(self._posterior.names) == 1
+            else self.problem.groups <= _MOST_GROUPS
+        )
 
     def _summed(self, kernel: Kernel, at: At, group: Indices, is_second: bool) -> Floats:
         """The log of the kernel's mean at each of the flat points. NaN if the nodes do not reach."""
         assert self._posterior is not None
         nodes, found = self._posterior.cubature(is_second), np.empty(group.size)
-        starts, stops = np.searchsorted(nodes.group, group), np.searchsorted(nodes.group, group, "right")
+        starts, stops = (
+            np.searchsorted(nodes.group, group),
+            np.searchsorted(nodes.group, group, "right"),
+        )
         for some in blocks(group.size, max(_TERMS_AT_A_TIME // (stops - starts).max(), 1)):
             point, node = spans(starts[some], stops[some])
             values = {name: x.take(point[:, None] + some.start) for name, x in at.items()}
             values |= {name: x.take(node[:, None]) for name, x in nodes.at.items()}
             log_weight, count = nodes.log_weight[node], some.stop - some.start
-            log = kernel.log(values, group[some][point], False).log[:, 0] + kernel.log_constant + log_weight
+            log = (
+                kernel.log(values, group[some][point], False).log[:, 0]
+                + kernel.log_constant
+                + log_weight
+            )
             is_edge = log_weight < _LOG_EDGE_WEIGHT
             log[is_edge & np.isnan(log)] = -np.inf
-            total, of_edge = log_sums(log, point, count), log_sums(log[is_edge], point[is_edge], count)
+            total, of_edge = (
+                log_sums(log, point, count),
+                log_sums(log[is_edge], point[is_edge], count),
+            )
             found[some] = np.where(of_edge < total + np.log(_TOLERANCE), total, np.nan)
         return found
 
     def checked_sum(self, kernel: Kernel, sections: Sections) -> Estimate:
         """The log of the kernel's mean for each section. NaN where the two rules disagree."""
-        first, second = (self._summed(kernel, sections.fixed, sections.group, x) for x in (False, True))
+        first, second = (
+            self._summed(kernel, sections.fixed, sections.group, x) for x in (False, True)
+        )
         gap = np.abs(first - second)
         return Estimate(np.where(gap < _TOLERANCE, first, np.nan), gap + _TOLERANCE / 20)
 
@@ -160,7 +178,10 @@ class Predictive(Marginals):
 
         def mismatch(u: Floats, k: Indices, is_checked: bool) -> tuple[Floats, Floats]:
             point, log_jacobian = whole.take(k).point_and_jacobian(u)
-            sections, log = self._sections.inner(owner[k], Point.at(point.value[:, None])), np.empty(k.size)
+            sections, log = (
+                self._sections.inner(owner[k], Point.at(point.value[:, None])),
+                np.empty(k.size),
+            )
             for side in (False, True):
                 if (j := np.flatnonzero(upper[k] == side)).size and is_checked:
                     log[j] = self._mean(tails[side], owner[k[j]], point.value[j]).log
@@ -174,7 +195,9 @@ class Predictive(Marginals):
             return np.where(upper[k], -1, 1) * (score - ndtri(p[k])), slope
 
         k, bounds = np.arange(p.size), (-LAST_IN_FLOATS, LAST_IN_FLOATS)
-        u = solve_increasing(lambda u, k: mismatch(u, k, False), np.zeros(p.size), np.full(p.size, 1e-2), k)
+        u = solve_increasing(
+            lambda u, k: mismatch(u, k, False), np.zeros(p.size), np.full(p.size, 1e-2), k
+        )
         width = np.fmin(1 / mismatch(u, k, False)[1], 1)
         u = solve_increasing(lambda u, k: mismatch(u, k, True), u, width * 100, k, bounds=bounds)
         return whole.point(u).value
@@ -195,4 +218,7 @@ class _Summed(Integrand):
             rest = Estimate(np.empty((k.size, 1)), np.empty((k.size, 1)))
             super()._marginal(line[k], u[k, None], is_checked, rest)
             log[k], noise[k] = rest.log[:, 0], rest.noise[:, 0]
-        result.log[:], result.noise[:] = log.reshape(result.log.shape), noise.reshape(result.log.shape)
+        result.log[:], result.noise[:] = (
+            log.reshape(result.log.shape),
+            noise.reshape(result.log.shape),
+        )

@@ -96,7 +96,10 @@ class Problem:
         log, noise = sum(logs[1:], logs[0]), sum(noises[1:], noises[0])
         if np.count_nonzero(np.isnan(log)):
             for each in logs:
-                log, noise = np.where(each == -np.inf, each, log), np.where(each == -np.inf, 0, noise)
+                log, noise = (
+                    np.where(each == -np.inf, each, log),
+                    np.where(each == -np.inf, 0, noise),
+                )
         return Estimate(log, noise)
 
     @cached_property
@@ -106,7 +109,9 @@ class Problem:
     def bounds(self, box: Box, group: Indices) -> Bounds:
         lows, highs, hidden = zip(*(x.bounds(box, group) for x in self.kernels), strict=True)
         is_empty = np.logical_or.reduce([x == -np.inf for x in np.broadcast_arrays(*highs)])
-        return Bounds(sum(lows), np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)), sum(hidden))
+        return Bounds(
+            sum(lows), np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)), sum(hidden)
+        )
 
     @cached_property
     def regions(self) -> Regions | None:
@@ -148,7 +153,9 @@ class Problem:
     def whole(self, sections: Sections) -> Transform:
         """The first name's range in each section."""
         whole = self.layout(sections.names[0]).whole.take(sections.group)
-        return whole._replace(low=sections.ends[0], high=sections.ends[1]) if sections.ends else whole
+        return (
+            whole._replace(low=sections.ends[0], high=sections.ends[1]) if sections.ends else whole
+        )
 
     def lines(self, sections: Sections, poles: Floats | None = None) -> Lines:
         """The first name's range, less what the limits rule out, cut at every breakpoint."""

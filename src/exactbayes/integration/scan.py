@@ -96,13 +96,11 @@ class Scan:
         # For each owner, whether a rise toward an end was found to be the side of a peak.
         self.hides_peak = np.zeros(integrand.owners, bool)
         self.samples = self._first_samples()
-        for _ in range(_MOST_ROUNDS):
+        for remaining in range(_MOST_ROUNDS, -1, -1):
             self._find_peaks()
-            if not (unresolved := self._unresolved()).size:
+            if not (unresolved := self._unresolved()).size or not remaining:
                 break
             self._divide(unresolved)
-        else:
-            self._find_peaks()
 
     def _evaluated(self, line: Indices, u: Floats) -> Samples:
         log, noise = self.integrand(line, u, True)
@@ -342,7 +340,9 @@ class Scan:
         """For each owner, the order of the last moment that exists."""
         exists = (self.ends.tail.verdict == Verdict.FINITE).all(axis=1)
         order = np.full(self.integrand.owners, len(exists) - 1)
-        np.minimum.at(order, self.lines.owner, np.maximum(exists.cumprod(axis=0).sum(axis=0) - 1, 0))
+        np.minimum.at(
+            order, self.lines.owner, np.maximum(exists.cumprod(axis=0).sum(axis=0) - 1, 0)
+        )
         return order
 
     def heavy_samples(self, is_wanted: Flags) -> tuple[Samples, Flags]:
@@ -350,7 +350,9 @@ class Scan:
         line, u, log, noise = self.samples
         owner, (first, last) = self.lines.owner[line], self.ends.u
         is_inside = ((u >= first[line]) & (u <= last[line])) | (log <= OVERFLOWED)
-        k = np.flatnonzero(is_wanted[owner] & is_inside & (noise < np.inf) & ~np.isnan(self._height))
+        k = np.flatnonzero(
+            is_wanted[owner] & is_inside & (noise < np.inf) & ~np.isnan(self._height)
+        )
         line, log, owner = line[k], log[k], owner[k]
         is_high = log > self.owner_top[owner] - self.integrand.depth
         if self.is_outer:
@@ -360,7 +362,9 @@ class Scan:
         is_heavy[:-1] = (is_high[1:] | is_high[:-1]) & (line[1:] == line[:-1])
         # Past the last trusted sample, the mass is the tail's.
         lengths = self.ends.tail.length[0][:, line]
-        is_heavy &= ~((u[k] < first[line]) & (lengths[0] > 0)) & ~((u[k] >= last[line]) & (lengths[1] > 0))
+        is_heavy &= ~((u[k] < first[line]) & (lengths[0] > 0)) & ~(
+            (u[k] >= last[line]) & (lengths[1] > 0)
+        )
         return taken(self.samples, k), is_heavy
 
 

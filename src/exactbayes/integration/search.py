@@ -48,7 +48,9 @@ class Regions(NamedTuple):
     boxes: Boxes
     is_open: Flags
 
-    def sides(self, name: str, fixed: Mapping[str, Floats], group: Indices) -> tuple[Indices, Floats]:
+    def sides(
+        self, name: str, fixed: Mapping[str, Floats], group: Indices
+    ) -> tuple[Indices, Floats]:
         """The edges and middles, in `name`, of the boxes that each section passes through.
 
         A section is an entry of `group` and of the `fixed` values. Each place comes with its own.
@@ -124,7 +126,8 @@ class Search:
             j, k = np.nonzero(edges[:, 1:] > edges[:, :-1])
             group, sides = group[box[j]], (own[j], edges[j, k], edges[j, k + 1])
             line, low, high = (
-                np.column_stack([old[box[j]], new]) for old, new in zip((line, low, high), sides, strict=True)
+                np.column_stack([old[box[j]], new])
+                for old, new in zip((line, low, high), sides, strict=True)
             )
         return Boxes(group, line.astype(np.intp), low, high)
 
@@ -154,7 +157,9 @@ class Search:
         shares = np.vstack([np.full(sides, _CORE), np.eye(sides)])[: 1 + sides * (sides > 1), None]
         low, high = (np.where(shares == 1, x, middle + shares * (x - middle)) for x in boxes[2:])
         group = np.tile(boxes.group, len(shares))
-        found = self._masses(Boxes(group, boxes.line, low.reshape(-1, sides), high.reshape(-1, sides)))
+        found = self._masses(
+            Boxes(group, boxes.line, low.reshape(-1, sides), high.reshape(-1, sides))
+        )
         np.fmax.at(self._proven, boxes.group, found.low[:count])
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
         if sides == 1:
@@ -167,8 +172,15 @@ class Search:
         """Even in u, or in asinh u where a side spans orders of magnitude."""
         name = list(self._lines)[side]
         transform = self._lines[name].transform.take(boxes.line[:, [side]])
-        low, high, fractions = boxes.low[:, [side]], boxes.high[:, [side]], np.arange(1, parts) / parts
-        start, stop = (np.arcsinh(transform.position(x).clip(-LAST_IN_FLOATS, LAST_IN_FLOATS) / 4) for x in (low, high))
+        low, high, fractions = (
+            boxes.low[:, [side]],
+            boxes.high[:, [side]],
+            np.arange(1, parts) / parts,
+        )
+        start, stop = (
+            np.arcsinh(transform.position(x).clip(-LAST_IN_FLOATS, LAST_IN_FLOATS) / 4)
+            for x in (low, high)
+        )
         inner = transform.point(4 * np.sinh(start + (stop - start) * fractions)).value
         inner = np.where(stop - start > 1e-3, inner, low + (high - low) * fractions)
         for jumps in self._jumps[name]:

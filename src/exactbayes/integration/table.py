@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from exactbayes.integration.adaptive import DEGREE, INTEGRATE, NODES, TO_SERIES, WEIGHTS, Panels, interpolated
+from exactbayes.integration.adaptive import (
+    DEGREE,
+    INTEGRATE,
+    TO_SERIES,
+    WEIGHTS,
+    Panels,
+    interpolated,
+)
 from exactbayes.integration.batches import keys, taken
 from exactbayes.integration.transforms import Lines, Point
 from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks, choose, mend
@@ -43,9 +50,17 @@ class Tails(NamedTuple):
 
 
 class Table:
-    def __init__(self, lines: Lines, owners: int, panels: Panels, logs: Floats, tails: Tails) -> None:
+    def __init__(
+        self, lines: Lines, owners: int, panels: Panels, logs: Floats, tails: Tails
+    ) -> None:
         """`logs` are of the mass per unit of s at the nodes. Each owner's masses sum to 1."""
-        self.lines, self.owners, self.panels, self.logs, self.tails = lines, owners, panels, logs, tails
+        self.lines, self.owners, self.panels, self.logs, self.tails = (
+            lines,
+            owners,
+            panels,
+            logs,
+            tails,
+        )
         self._chunks = blocks(panels.line.size, _PANELS_AT_A_TIME)
         masses = np.concatenate([*(np.exp(logs[k]) @ WEIGHTS for k in self._chunks), tails.mass])
         line = np.concatenate([panels.line, tails.line])
@@ -75,7 +90,9 @@ class Table:
         u = transform.position(np.minimum(x, transform.high))
         piece = np.searchsorted(self._by_position, keys(line, u), "right") - 1
         piece = np.maximum(piece, self._first[owner])
-        return piece, np.where(self._line[piece] == line, u, np.where(self._line[piece] < line, np.inf, -np.inf))
+        return piece, np.where(
+            self._line[piece] == line, u, np.where(self._line[piece] < line, np.inf, -np.inf)
+        )
 
     def _s(self, panel: Indices, u: Floats) -> Floats:
         low, high = self.panels.low[panel], self.panels.high[panel]
@@ -95,7 +112,9 @@ class Table:
         def in_tail(piece: Indices, u: Floats) -> Floats:
             tails = taken(self.tails, self._source[piece])
             depth = np.fmax(tails.side * (u - tails.edge) / tails.length[:, 0], 0)
-            return tails.mass * np.where((tails.side > 0) == upper, np.exp(-depth), -np.expm1(-depth))
+            return tails.mass * np.where(
+                (tails.side > 0) == upper, np.exp(-depth), -np.expm1(-depth)
+            )
 
         piece, u = self.locate(owner, x)
         within = choose(self._source[piece] >= 0, in_panel, in_tail, piece, u)
@@ -125,11 +144,21 @@ class Table:
 
             def with_safeguards(start: Floats, k: Indices) -> Floats:
                 found = solve_increasing(
-                    lambda s, k: _polynomial(s, powers[k]), start, np.ones(()), k, bounds=(-1.0, 1.0)
+                    lambda s, k: _polynomial(s, powers[k]),
+                    start,
+                    np.ones(()),
+                    k,
+                    bounds=(-1.0, 1.0),
                 )
                 return np.asarray(found.clip(-1, 1))
 
-            s = mend(s, is_moving, with_safeguards, np.nan_to_num(start) if is_moving.any() else start, np.arange(s.size))
+            s = mend(
+                s,
+                is_moving,
+                with_safeguards,
+                np.nan_to_num(start) if is_moving.any() else start,
+                np.arange(s.size),
+            )
             low, high = self.panels.low[panel], self.panels.high[panel]
             return np.asarray(low + (s + 1) * (high - low) / 2)
 
@@ -144,7 +173,9 @@ class Table:
     def nodes(self, which: slice = slice(None)) -> tuple[Indices, Point, Floats]:
         """For each panel: its owner, then θ and the log density at its nodes."""
         panels = taken(self.panels, which)
-        point, log_jacobian = self.lines.transform.take(panels.line[:, None]).point_and_jacobian(panels.nodes())
+        point, log_jacobian = self.lines.transform.take(panels.line[:, None]).point_and_jacobian(
+            panels.nodes()
+        )
         log_half = np.log((panels.high - panels.low) / 2)[:, None]
         return self.lines.owner[panels.line], point, self.logs[which] - log_half - log_jacobian
 
@@ -152,7 +183,9 @@ class Table:
         """By interpolating the logs. NaN wherever no panel covers x."""
         piece, u = self.locate(owner, x)
         s = self._s(panel := np.maximum(self._source[piece], 0), u)
-        log = interpolated(self.logs[panel], s) - np.log((self.panels.high - self.panels.low)[panel] / 2)
+        log = interpolated(self.logs[panel], s) - np.log(
+            (self.panels.high - self.panels.low)[panel] / 2
+        )
         log -= self.lines.transform.take(self._line[piece]).log_jacobian(u)
         return np.where((self._source[piece] >= 0) & (np.abs(s) <= 1), log, np.nan)
 
@@ -164,7 +197,9 @@ class Table:
     def expectation(self, function: Callable[[Floats], Floats]) -> Floats:
         """Of a bounded function of θ, taken as constant across each tail."""
         at_edges = function(self.lines.transform.take(self.tails.line).point(self.tails.edge).value)
-        of_tails = np.bincount(self.lines.owner[self.tails.line], at_edges * self.tails.mass, self.owners)
+        of_tails = np.bincount(
+            self.lines.owner[self.tails.line], at_edges * self.tails.mass, self.owners
+        )
         return of_tails + self._over_panels(lambda _, x, __, log: function(x.value) * np.exp(log))
 
     def moment(self, order: int, centre: Floats, log_unit: Floats) -> tuple[Floats, Floats]:
@@ -179,18 +214,26 @@ class Table:
         total = self._over_panels(lambda owner, point, _, log: terms(owner[:, None], point, log))
         tails, owner = self.tails, self.lines.owner[self.tails.line]
         edges = self.lines.transform.take(tails.line).point(tails.edge)
-        height, length, error = terms(owner, edges, tails.log_height), tails.length[:, order], tails.error[:, order]
+        height, length, error = (
+            terms(owner, edges, tails.log_height),
+            tails.length[:, order],
+            tails.error[:, order],
+        )
         beyond = np.where(length < np.inf, height * length, tails.side**order * np.inf)
         doubt = np.where(error < np.inf, np.abs(height) * error, np.inf)
         total += np.bincount(owner, np.where(length > 0, beyond, 0), self.owners)
         return total, np.bincount(owner, np.where(error > 0, doubt, 0), self.owners)
 
     def entropy(self) -> Floats:
-        total = self._over_panels(lambda _, __, log, mass: np.where(log > -np.inf, np.exp(mass) * log, 0))
+        total = self._over_panels(
+            lambda _, __, log, mass: np.where(log > -np.inf, np.exp(mass) * log, 0)
+        )
         tails = taken(self.tails, self.tails.mass > 0)
         middle = tails.edge + tails.side * tails.length[:, 0]
         mean_log = tails.log_height - 1 - self.lines.transform.take(tails.line).log_jacobian(middle)
-        return -total - np.bincount(self.lines.owner[tails.line], tails.mass * mean_log, self.owners)
+        return -total - np.bincount(
+            self.lines.owner[tails.line], tails.mass * mean_log, self.owners
+        )
 
 
 def _polynomial(s: Floats, powers: Floats) -> tuple[Floats, Floats]:

@@ -143,7 +143,9 @@ class _Speller:
             case Apply("neg", (a,)):
                 return [(-number, factors) for number, factors in self.monomials(a)]
             case Apply("+" | "-", (a, b)):
-                return self.monomials(a) + self.monomials(Apply("neg", (b,)) if node.operator == "-" else b)
+                return self.monomials(a) + self.monomials(
+                    Apply("neg", (b,)) if node.operator == "-" else b
+                )
             case Apply("/", (a, Number(value))) if value:
                 return [(number / value, factors) for number, factors in self.monomials(a)]
             case Apply("*", (a, b)):
@@ -183,7 +185,9 @@ class _Speller:
             parts: dict[str, Expression] = {}
             amount = amount if row is None else self._lifted(amount, parts)
             if rewrite:
-                factor, amount = (self._anchored(x, lambda k: k not in parts) for x in (factor, amount))
+                factor, amount = (
+                    self._anchored(x, lambda k: k not in parts) for x in (factor, amount)
+                )
             inputs = tuple(x for x in names_in(amount) if x not in parts)
             return Spelling(factor, amount, parts, inputs, keeps_digits(whole, self._writer, exact))
 
@@ -221,14 +225,20 @@ class _Speller:
         if node.operator == "log1m" and self._is_parameter(x := node.operands[0]):
             return Apply("log1mgap", (x, self._anchored(Apply("-", (ONE, x)), is_constant)))
         if node.operator not in ("+", "-"):
-            return Apply(node.operator, tuple(self._anchored(x, is_constant) for x in node.operands))
+            return Apply(
+                node.operator, tuple(self._anchored(x, is_constant) for x in node.operands)
+            )
         first, middle, last = [], [], []
         for operator, part in _signed_parts(node, "+"):
             factors = part.operands if isinstance(part, Apply) and part.operator == "*" else (part,)
             moving = [x for x in factors if self._structure.parameters_in(x)]
             if not moving:
                 first.append((operator, part))
-            elif len(moving) == 1 and self._is_parameter(moving[0]) and all(map(is_constant, names_in(part))):
+            elif (
+                len(moving) == 1
+                and self._is_parameter(moving[0])
+                and all(map(is_constant, names_in(part)))
+            ):
                 (name,) = names_in(moving[0])
                 first.append((operator, substitute(part, {name: Name(origin_name(name))})))
                 last.append((operator, substitute(part, {name: Name(offset_name(name))})))

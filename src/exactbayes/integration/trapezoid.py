@@ -112,7 +112,9 @@ def _centred(integrand: Integrand, guess: Peaks) -> tuple[Floats, Floats]:
         if not line.size:
             return centre, width
         own = width[line]
-        left, middle, right = integrand(line, centre[line, None] + own[:, None] * _STENCIL, False).log.T
+        left, middle, right = integrand(
+            line, centre[line, None] + own[:, None] * _STENCIL, False
+        ).log.T
         curvature = np.maximum(2 * middle - left - right, 1e-2)
         step, scale = (right - left) / (2 * curvature), np.maximum(curvature**-0.5, 0.1)
         centre[line] += own * step.clip(-100, 100)

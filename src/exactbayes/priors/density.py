@@ -7,8 +7,14 @@ from functools import cached_property, reduce
 import numpy as np
 
 from exactbayes.distributions import Continuous, Distribution, LogNormal, Normal
+from exactbayes.distributions.base import Circular
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.distributions.computed.numerical import Numerical
+from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, quote
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.kinks import is_kinked, kinks
+from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import (
@@ -27,12 +33,6 @@ from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel, fla
 from exactbayes.integration.problem import Axis
 from exactbayes.integration.transforms import Lines, Transform
 from exactbayes.numerics.arrays import Array, Floats, Indices
-from exactbayes.distributions.base import Circular
-from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.distributions.computed.numerical import Numerical
-from exactbayes.distributions.mixtures.mixture import Mixture
-from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.linear import linear_terms
 from exactbayes.priors.shapes import LogFunction
 
 _MOST_BREAKPOINTS = 40
@@ -84,7 +84,10 @@ class NamedFactor(Kernel):
         if np.count_nonzero(is_near := np.abs(point.offset) < _NEAR * np.abs(point.origin)):
             origin = np.broadcast_to(point.origin, log.shape)
             log[is_near] = self._beside(origin[is_near], point.offset[is_near])
-        log[(np.abs(point.log) > _LOG_LARGEST) & (point.offset != 0) | (point.log < -_LOG_LARGEST) & (point.log > -np.inf)] = np.nan
+        log[
+            (np.abs(point.log) > _LOG_LARGEST) & (point.offset != 0)
+            | (point.log < -_LOG_LARGEST) & (point.log > -np.inf)
+        ] = np.nan
         return Estimate(log, noise)
 
     def _beside(self, origin: Floats, offset: Floats) -> Floats:
@@ -108,8 +111,12 @@ def _estimate(dist: Distribution, x: Floats) -> Estimate:
     if isinstance(dist, Numerical | Integrated):
         log, noise = dist.estimate(x.ravel())
         return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
-    if isinstance(dist, Mixture) and not all(x.domains and not isinstance(x, Integrated) for x in dist.components):
-        logs, noises = map(np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True))
+    if isinstance(dist, Mixture) and not all(
+        x.domains and not isinstance(x, Integrated) for x in dist.components
+    ):
+        logs, noises = map(
+            np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True)
+        )
         logs += np.asarray(dist.log_weights).reshape(-1, *[1] * x.ndim)
         total = np.logaddexp.reduce(logs)
         shares = np.exp(logs - total)
@@ -206,8 +213,13 @@ class PriorDensity:
 
     @cached_property
     def kernels(self) -> list[Kernel]:
-        names, hints = tuple(dict(self.ranges)), {k: x for k, (_, x) in self._landmarks.items() if x.size}
-        found: list[Kernel] = [x if isinstance(x, NamedFactor) else _Function(names, x) for x in self.functions]
+        names, hints = (
+            tuple(dict(self.ranges)),
+            {k: x for k, (_, x) in self._landmarks.items() if x.size},
+        )
+        found: list[Kernel] = [
+            x if isinstance(x, NamedFactor) else _Function(names, x) for x in self.functions
+        ]
         found += [] if self.formula == ONE else [formula_kernel(self.formula, self.ranges)]
         return [*found, _Hints(hints)] if hints or not found else found
 
@@ -218,12 +230,16 @@ class PriorDensity:
             match node:
                 case Apply("sin" | "cos", (angle,)) if name in names_in(angle):
                     terms = linear_terms(angle, set(names_in(angle)) - {name})
-                    return bool(terms and not names_in(terms[name]) and evaluate(terms[name], {}) % 1 == 0)
+                    return bool(
+                        terms and not names_in(terms[name]) and evaluate(terms[name], {}) % 1 == 0
+                    )
                 case Apply(_, operands):
                     return all(map(is_periodic, operands))
             return node != Name(name)
 
-        return is_periodic(self.formula) and (name not in self.dists or isinstance(self.dists[name], Circular))
+        return is_periodic(self.formula) and (
+            name not in self.dists or isinstance(self.dists[name], Circular)
+        )
 
     @cached_property
     def _landmarks(self) -> dict[str, tuple[Axis, Array]]:
@@ -243,9 +259,13 @@ class PriorDensity:
         low, high, _ = support
         cuts: list[float] = []
         hints = [np.empty(0)]
-        if (dist := self.dists.get(name)) is not None and not (isinstance(dist, Circular) and high - low == 2 * np.pi):
+        if (dist := self.dists.get(name)) is not None and not (
+            isinstance(dist, Circular) and high - low == 2 * np.pi
+        ):
             low, high = max(low, dist.support()[0]), min(high, dist.support()[1])
-            cuts += next(x for x in self.functions if isinstance(x, NamedFactor) and x.name == name).breakpoints
+            cuts += next(
+                x for x in self.functions if isinstance(x, NamedFactor) and x.name == name
+            ).breakpoints
         if not low < high:
             raise ModelError(
                 f"the prior {dist!r} has no mass on {support}, the range of {Name(name)}. "
@@ -265,7 +285,9 @@ class PriorDensity:
             x for x in kinks(substitute(self.formula, self._constants)) if {name} < set(names_in(x))
         )
         places = inside(np.array([low, high, *cuts]), *support[:2])
-        bounded_at = tuple(places[self._is_bounded_near(name, places)].tolist()) if places.size else ()
+        bounded_at = (
+            tuple(places[self._is_bounded_near(name, places)].tolist()) if places.size else ()
+        )
         axis = Axis(float(low), float(high), tuple(sorted(set(cuts))), shared, bounded_at)
         return axis, np.concatenate(hints)
 

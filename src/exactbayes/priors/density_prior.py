@@ -36,8 +36,8 @@ class DensityPrior(Prior):
 
     @cached_property
     def _integral(self) -> "Joint":
-        from exactbayes.integration.problem import Problem
         from exactbayes.integration.joint import Joint
+        from exactbayes.integration.problem import Problem
 
         return Joint(Problem(self.density.axes, self.density.kernels, 1), self.innermost)
 
@@ -97,4 +97,6 @@ class DensityPrior(Prior):
             return shape
         if not self.is_proper():
             return None
-        return PriorShape.of(Integrated.of(self._integral.marginals, self._integral.owners(name)[0]))
+        return PriorShape.of(
+            Integrated.of(self._integral.marginals, self._integral.owners(name)[0])
+        )

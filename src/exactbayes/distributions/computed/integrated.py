@@ -70,7 +70,9 @@ class Integrated(Continuous):
         return on_flat(partial(self._marginals.tail, upper), self._owner, x)
 
     def _quantile(self, upper: bool | Array, p: Array) -> Array:
-        return on_flat(self._marginals.quantile, (p > 0.5) != upper, self._owner, np.minimum(p, 1 - p))
+        return on_flat(
+            self._marginals.quantile, (p > 0.5) != upper, self._owner, np.minimum(p, 1 - p)
+        )
 
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
         *arrays, member = np.broadcast_arrays(*(p for _, p in tails), self.member)

@@ -32,7 +32,9 @@ class IntegratedCounts(Discrete):
     _known: dict[complex, float]
 
     @classmethod
-    def of(cls, marginal: Marginals, member: Array, top: Array, known: dict[complex, float]) -> Self:
+    def of(
+        cls, marginal: Marginals, member: Array, top: Array, known: dict[complex, float]
+    ) -> Self:
         dist = cls.unchecked(member, top)
         vars(dist).update(_marginal=marginal, _known=known)
         return dist

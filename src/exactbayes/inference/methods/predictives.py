@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.distributions import Distribution
+from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.computed.integrated_counts import IntegratedCounts
 from exactbayes.errors import ModelError
@@ -22,7 +23,6 @@ from exactbayes.integration.predictive import Predictive
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Indices
-from exactbayes.distributions.computed.direction import Direction
 from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.array_rows import ArrayRows
@@ -49,9 +49,13 @@ class _ConjugateEvidence(Kernel):
         count, group = by_point.size, by_point.ravel()
         row = self.form.reduce(_SingleRows(count, np.arange(count), count, None), values)
         log = self.prior.update(self.statistics.map(lambda x: x[group])).log_evidence(row)
-        noise = np.nan_to_num(1e-15 * (np.abs(log) + np.abs(getattr(row, "log_constant", 0))), posinf=0)
+        noise = np.nan_to_num(
+            1e-15 * (np.abs(log) + np.abs(getattr(row, "log_constant", 0))), posinf=0
+        )
         # Far out, a density of 0 is more likely an overflow than a fact.
-        is_far = np.logical_or.reduce([(np.abs(x) > 1e100) | (np.abs(x) < 1e-100) & (x != 0) for x in flat.values()])
+        is_far = np.logical_or.reduce(
+            [(np.abs(x) > 1e100) | (np.abs(x) < 1e-100) & (x != 0) for x in flat.values()]
+        )
         log = np.where(np.isinf(log) & is_far, np.nan, log)
         return Estimate(log.reshape(by_point.shape), noise.reshape(by_point.shape))
 
@@ -66,8 +70,13 @@ def by_conjugate_evidence(
     likelihood = family.likelihood
     ranges = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
     inside = bounded_density(replace(likelihood, density=ONE), tuple(ranges))
-    kernels = [_ConjugateEvidence(family, form, prior, statistics), formula_kernel(inside, tuple(ranges.items()))]
-    return _of_new_row(family, Problem({}, kernels, np.size(statistics.n)), np.shape(statistics.n), values)
+    kernels = [
+        _ConjugateEvidence(family, form, prior, statistics),
+        formula_kernel(inside, tuple(ranges.items())),
+    ]
+    return _of_new_row(
+        family, Problem({}, kernels, np.size(statistics.n)), np.shape(statistics.n), values
+    )
 
 
 def by_integration(
@@ -79,7 +88,11 @@ def by_integration(
             "slow. Draw the parameters with sample(), and simulate new rows from those."
         )
     likelihood, tail, problem = family.likelihood, family.survival(), posterior.problem
-    ranges = ((likelihood.variable, fixed_ends(likelihood)), *likelihood.parameters, *likelihood.constants)
+    ranges = (
+        (likelihood.variable, fixed_ends(likelihood)),
+        *likelihood.parameters,
+        *likelihood.constants,
+    )
     row = formula_kernel(bounded_density(likelihood, tuple(dict(ranges))), ranges)
     tails = None
     if tail is not None and LIMITS.keys() >= set(names_in(likelihood.lower, likelihood.upper)):

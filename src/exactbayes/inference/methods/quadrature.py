@@ -20,8 +20,8 @@ from exactbayes.formulas.tree import ONE, Expression, names_in, substitute
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.design_kernel import DesignKernel
 from exactbayes.inference.methods.predictives import by_integration
-from exactbayes.integration.joint import Joint
 from exactbayes.integration.draws import joint_draws
+from exactbayes.integration.joint import Joint
 from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
 from exactbayes.integration.problem import Problem
 from exactbayes.numerics.arrays import Array
