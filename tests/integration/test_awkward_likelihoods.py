@@ -205,7 +205,7 @@ def test_a_shifted_exponential_on_a_huge_scale():
 
 
 def test_a_peak_that_rounding_hides_is_not_called_improper():
-    with pytest.raises(eb.AccuracyError, match="could not be decided"):
+    with pytest.raises(eb.AccuracyError, match="rounding moves it"):
         eb.fit("x ~ Gamma(shape=a, rate=r)", {"x": 1e5 + quantiles(stats.norm, 20)}).summary()
 
 

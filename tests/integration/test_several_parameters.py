@@ -253,4 +253,4 @@ def test_progress_shows_only_on_a_terminal_and_is_wiped(terminal, capsys, monkey
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     assert eb.fit(WEIBULL, {"y": [1, 2, 4]}).is_proper
     shown = capsys.readouterr().err
-    assert ("integrating k: " in shown and shown.endswith(" \r")) if terminal else shown == ""
+    assert ("integrating k and s: " in shown and shown.endswith(" \r")) if terminal else shown == ""

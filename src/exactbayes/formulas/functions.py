@@ -167,9 +167,9 @@ _OF_LOGS: dict[str, tuple[Callable[..., Any], Graph | None]] = {
     "log1p": (np.log1p, _CURVED),
     "log1m": (log_functions.log_complement, Graph(trough=1.0, bends_one_way=True)),
     # log |1 − x|, given also 1 − x
-    "log1mgap": (log_functions.log_complement, _MONOTONE),
+    "log1mgap": (log_functions.log_complement, Graph(trough=0.0)),
     # log |1 − base**power|, given also log |base|
-    "log1mpower": (log_functions.log_complement_of_power, _MONOTONE),
+    "log1mpower": (log_functions.log_complement_of_power, Graph(trough=0.0)),
     "expm1": (np.expm1, _EXPONENTIAL),
     "lgamma": (special.gammaln, _GAMMA),
     "logrising": (log_functions.log_rising, _MONOTONE),

@@ -4,12 +4,13 @@ A positive parameter is supplied both as its value and as its log, so that a for
 (x / s)**k can be followed far beyond the values of s that a float can hold.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import EVERY_FUNCTION
+from exactbayes.formulas.intervals import Interval, enclose
 from exactbayes.formulas.parser import complemented, filled
 from exactbayes.formulas.tree import (
     ONE,
@@ -41,7 +42,15 @@ def applied(operator: str, *operands: Expression) -> Expression:
 class LogWriter:
     """`wide` guards every sum and product against overflow, at about twice the cost."""
 
-    def __init__(self, with_logs: Collection[str], positive: Collection[str], wide: bool) -> None:
+    def __init__(
+        self,
+        with_logs: Collection[str],
+        positive: Collection[str],
+        wide: bool,
+        ranges: Mapping[str, Interval] | None = None,
+    ) -> None:
+        """With `ranges`, it also knows the sign of a difference such as 1 − p."""
+        self._ranges = ranges or {}
         # The parameters whose logs are supplied, and the other names that are never negative.
         self.with_logs, self.positive, self.wide = with_logs, positive, wide
 
@@ -54,6 +63,11 @@ class LogWriter:
             case Apply("**", (base, exponent)):
                 even = isinstance(exponent, Number) and exponent.value % 2 == 0
                 return even or self.never_negative(base)
+            case Apply("binomial", (_, count)) if self._ranges:
+                return self.never_negative(count)
+            case Apply("-", _) if self._ranges and self._ranges.keys() >= set(names_in(node)):
+                with np.errstate(all="ignore"):
+                    return bool(enclose(node, self._ranges, is_rounded=False).low >= 0)
         return EVERY_FUNCTION[node.operator].is_never_negative or (
             node.operator in _KEEP_SIGN and all(map(self.never_negative, node.operands))
         )
@@ -139,6 +153,17 @@ class LogWriter:
                 case (_, Apply("exp", (t,))):
                     return applied("neg", applied("expm1", t))
         return applied(node.operator, *operands)
+
+    def with_sums_in_logs(self, node: Expression) -> Expression:
+        """A formula that a writer without ranges made, with each mixture safe from underflow."""
+        match node:
+            case Apply("logabs", (Apply("+", parts) as total,)) if any(
+                map(_is_exponential, walk(total))
+            ) and all(map(self.never_negative, parts)):
+                return self.log(total)
+            case Apply(operator, operands):
+                return Apply(operator, tuple(map(self.with_sums_in_logs, operands)))
+        return node
 
     def widened(self, node: Expression) -> Expression:
         """A formula that a narrow writer made, as this wide one would have made it."""

@@ -6,6 +6,7 @@ from enum import IntEnum
 from exactbayes.formulas.functions import EVERY_FUNCTION, Graph
 from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, names_in, walk
+from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
 
 _WAVES = ("sin", "cos", "tan")
 
@@ -35,6 +36,9 @@ class Structure:
         any censoring or truncation. None of them levels off on both sides, so no sum of them has a
         peak that its flanks fail to show.
         """
+        # These come only from a Fisher information, which has no narrow peak.
+        if any(isinstance(x, Apply) and x.operator in TRIGAMMA_LOGS for x in walk(term)):
+            return True
         return self._bends(term) < _Bends.MANY
 
     def repeats_a_parameter(self, formula: Expression) -> bool:
@@ -108,6 +112,17 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
     The names, and the parts in `exact`, are taken to have no error.
     """
 
+    def is_mild(node: Expression) -> bool:
+        """Whether it is a constant or a logarithm, and so too small to cancel many digits."""
+        match node:
+            case Name(name) if name.startswith(log_name("")):
+                return True
+            case Apply("neg" | "+" | "-", operands) if node not in exact:
+                return all(map(is_mild, operands))
+            case Apply("logabs" | "log1m" | "log1p", _):
+                return True
+        return not names_in(node)
+
     def error(node: Expression) -> int:
         if isinstance(node, Name | Number) or node in exact:
             return _Error.NONE
@@ -119,6 +134,10 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
                 return max(worst, _Error.RELATIVE)
             case Apply("logabs", (Apply("+" | "-", _),)) if worst == _Error.RELATIVE:
                 return _Error.ABSOLUTE
+            case Apply("+" | "-", operands) if worst > _Error.NONE and any(map(is_mild, operands)):
+                return max(worst, _Error.ABSOLUTE)
+            case Apply("logsum", _):
+                return max(worst, _Error.ABSOLUTE)
             case Apply("+" | "-" | "logabs" | "log1m", _) if worst > _Error.NONE:
                 return _Error.UNKNOWN
             case Apply("*", (Number(), _)) if worst == _Error.ABSOLUTE:

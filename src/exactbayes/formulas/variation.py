@@ -26,7 +26,7 @@ from exactbayes.numerics.arrays import Flags, Floats
 
 # The most that each may vary across a resolved box: a phase; the log of the ratio of a mixture's
 # two parts; and the log of something that turns.
-_PHASE, _LOG_ODDS, _LOG_RATIO = 2.0, 6.0, 2.0
+_PHASE, _LOG_ODDS, _LOG_RATIO = 2.0, 8.0, 2.0
 # Where a part of a mixture is this far below the other, in the log, its turns do not show.
 _DROWNED = 30.0
 _ROUNDING = 4e-16
@@ -192,7 +192,9 @@ def _of_mixture(a: Variation, b: Variation) -> tuple[Flags, Floats]:
     """In log(eᵃ + eᵇ), each part shows only as far as it rises toward the other."""
     odds = bounds("-", a.range, b.range)
     reach_a, reach_b = ON_FLOATS["logsum"](0, odds.high), ON_FLOATS["logsum"](0, -odds.low)
-    own = np.where(odds.width > _LOG_ODDS, np.minimum(reach_a, reach_b), 0)
+    # Where one part stays far below the other, it need be followed only roughly.
+    allowed = _LOG_ODDS + 2 * np.maximum(np.maximum(odds.low, -odds.high), 0)
+    own = np.where(~(odds.width <= allowed), np.minimum(reach_a, reach_b), 0)
     turns = (a.turns & (odds.high > -_DROWNED)) | (b.turns & (odds.low < _DROWNED))
     return turns, own + np.minimum(a.hidden, reach_a) + np.minimum(b.hidden, reach_b)
 

@@ -12,7 +12,7 @@ from exactbayes.formulas import variation
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import IN_LONG_DOUBLE
 from exactbayes.formulas.intervals import LARGEST, SMALLEST, Interval, bounds, enclose
-from exactbayes.formulas.log_form import LogWriter, log_name
+from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
@@ -38,6 +38,7 @@ from exactbayes.integration.terms import (
     origin_name,
     square_name,
     terms_of,
+    writer_for,
 )
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 from exactbayes.statistics.summaries import KeptRows
@@ -63,6 +64,8 @@ class _Bound(NamedTuple):
     rows: Rows | None = None
     sign: float = 1.0
     distances: Distances | None = None
+    # A prior's lines end at roots that were rounded, as that of 3θ − 1 is. Rows are exact.
+    is_prior: bool = False
 
 
 class FormulaKernel(Kernel):
@@ -76,9 +79,9 @@ class FormulaKernel(Kernel):
         squares: Sequence[Sequence[Floats]],
         highs: Sequence[Floats],
         kept: KeptRows | None = None,
-        groups: int = 1,
+        groups: int = 0,
     ) -> None:
-        """Each of `squares` has the arrays that `SQUARE_FIELDS` names."""
+        """Each of `squares` has the arrays that `SQUARE_FIELDS` names. A prior has no `groups`."""
 
         def combined(combination: list[tuple[float, int]]) -> Floats:
             return sum((number * sums[k] for number, k in combination), np.zeros(1))
@@ -96,7 +99,7 @@ class FormulaKernel(Kernel):
     def _bound(self, term: Term, kept: KeptRows | None, groups: int) -> Iterator[_Bound]:
         if term.row is None:
             if any(self._statistics[name].any() for name in term.statistics):
-                yield _Bound(term)
+                yield _Bound(term, is_prior=not groups)
             return
         assert kept is not None
         weight = kept.weight * evaluate(term.row, kept.columns)
@@ -369,7 +372,7 @@ def _estimate(
         return _value(bound, spelling, values, group), None
 
     def enclosed(values: _Values, group: Indices) -> tuple[Floats, Floats]:
-        low, high = _enclosure(bound, spelling, _as_rounded(values), group, True)
+        low, high = _enclosure(bound, spelling, _as_rounded(values, bound.is_prior), group, True)
         # With no lower bound there is still a ceiling, which is the value plus its error.
         low = np.maximum(low, high - 2e3 * (1 + np.abs(high)))
         middle = np.where(high < OVERFLOWED, -np.inf, low / 2 + high / 2)
@@ -393,12 +396,13 @@ def _estimate(
     return value, error
 
 
-def _as_rounded(values: _Values) -> dict[str, Any]:
-    """Each parameter as the interval that its rounding leaves. Origins and statistics are exact."""
+def _as_rounded(values: _Values, with_origins: bool) -> dict[str, Any]:
+    """Each parameter as the interval that its rounding leaves. Statistics are exact."""
     result = dict(values)
     for name in values:
         if origin_name(name) in values:
-            for alias, ulps in ((name, 1), (log_name(name), 0), (offset_name(name), 0)):
+            aliases = [(name, 1), (log_name(name), 0), (offset_name(name), 0)]
+            for alias, ulps in aliases + [(origin_name(name), 1)] * with_origins:
                 x = np.clip(values[alias], -LARGEST, LARGEST)
                 error = ulps * np.finfo(x.dtype).eps * np.abs(x) + SMALLEST * 1e-15
                 result[alias] = Interval(
@@ -484,13 +488,6 @@ def _variation(bound: _Bound, values: _Values, group: Indices) -> tuple[Floats, 
     return (low, high, hidden) if bound.sign > 0 else (-high, -low, hidden)
 
 
-def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) -> LogWriter:
-    with_logs, positive = (
-        {name for name, x in ranges.items() if x.lower >= 0} for ranges in (parameters, known)
-    )
-    return LogWriter(with_logs, positive, wide=False)
-
-
 @lru_cache(maxsize=256)
 def formula_kernel(
     density: Expression, parameters: tuple[tuple[str, Support], ...]
@@ -502,4 +499,4 @@ def formula_kernel(
     sums, highs = (
         [np.atleast_1d(evaluate(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
     )
-    return FormulaKernel(form, terms_of(form, names, writer), sums, (), highs)
+    return FormulaKernel(form, terms_of(form, dict(parameters), {}), sums, (), highs)

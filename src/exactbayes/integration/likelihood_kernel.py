@@ -13,8 +13,8 @@ from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
-from exactbayes.integration.formula_kernel import FormulaKernel, writer_for
-from exactbayes.integration.terms import Terms, terms_of
+from exactbayes.integration.formula_kernel import FormulaKernel
+from exactbayes.integration.terms import Terms, terms_of, writer_for
 from exactbayes.statistics.summaries import KeptRows, Summaries
 
 # A parameter inside any other function cannot be integrated out in closed form.
@@ -94,7 +94,9 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
             "can be integrated out. Quadrature takes two such parameters at most. Fix one at a "
             "known value, or use MCMC, as in PyMC, NumPyro or Stan."
         )
-    return Reading(form, terms_of(form, likelihood.names, writer), simple[-1] if simple else None)
+    return Reading(
+        form, terms_of(form, dict(likelihood.parameters), known), simple[-1] if simple else None
+    )
 
 
 def _in_one_chunk(chunks: tuple[KeptRows, ...]) -> KeptRows:

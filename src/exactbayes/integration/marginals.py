@@ -54,7 +54,19 @@ class Marginals:
         subject = self._label or listed([str(Name(x.names[0])) for x in self.batches])
         with np.errstate(all="ignore"), progress.reporting(f"integrating {subject}"):
             scan = Scan(integrand := self._new_integrand(), None, is_outer=True)
+            if self._is_undecided(scan):
+                integrand = self._new_integrand()
+                integrand.is_thorough = True
+                scan = Scan(integrand, None, is_outer=True)
             return Integral(scan, integrand, scan.verdict == Verdict.FINITE)
+
+    def _is_undecided(self, scan: Scan) -> bool:
+        """Whether a tail is undecided in a group whose mass is not known to be infinite."""
+        if not np.count_nonzero(scan.verdict):
+            return False
+        group = np.concatenate([x.group for x in self.batches])
+        is_open = (scan.verdict == Verdict.UNDECIDED) & (scan.ceiling == -np.inf)
+        return not np.isin(group[is_open], group[scan.verdict == Verdict.INFINITE]).all()
 
     @property
     def verdict(self) -> Indices:

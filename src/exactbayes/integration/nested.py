@@ -54,6 +54,7 @@ class Integrand:
 
     def __init__(self, problem: Problem, batches: Sequence[Sections], work: Work) -> None:
         self.problem, self.batches, self.work, self.depth = problem, batches, work, problem.depth
+        self.is_thorough = False
         self._first_owner = np.cumsum([0, *(x.group.size for x in batches)])
         self.owners, self.is_innermost = int(self._first_owner[-1]), len(batches[0].names) == 1
         self._own_lines = [problem.lines(x, self._poles(x)) for x in batches]
@@ -207,6 +208,8 @@ class Integrand:
     def inner_sections(self, line: Indices, u: Floats) -> tuple[list[Sections], Floats]:
         """One for each point, with the log of the Jacobian there."""
         points = list(self._points(line, u))
+        if any(x.kinks for x in self.problem.axes.values()):
+            points = [(*x[:3], x[3].as_origin(), x[4]) for x in points]
         batches = [sections.inner(owner, point) for _, sections, owner, point, _ in points]
         return batches, np.concatenate([x[-1].ravel() for x in points])
 
@@ -230,7 +233,9 @@ class Integrand:
                 return highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place)
 
             inner = Integrand(self.problem, subset(batches, k), self.work)
-            *estimates, noise[k] = _from_scan(Scan(inner, depth_below, is_outer=False), inner)
+            *estimates, noise[k] = _from_scan(
+                Scan(inner, None if self.is_thorough else depth_below, is_outer=False), inner
+            )
             _assign((found, peaks), k, estimates)
         self._remember(keys(line, u), peaks, noise)
         result.log[:] = (found.log + log_jacobian).reshape(result.log.shape)
@@ -333,4 +338,6 @@ def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Float
         is_known = (integral.error < 0.1) | (np.abs(integral.log_mass) > 1e9)
         log[is_waiting] = np.where(is_known, integral.log_mass, np.nan)[is_waiting]
         noise[is_waiting] = (integral.noise + integral.error)[is_waiting]
+        if np.count_nonzero(is_blurred := is_waiting & is_known & (integral.error >= 0.1)):
+            noise[is_blurred] = scan.rough_estimate().noise[is_blurred]
     return Estimate(log, noise), peaks, top_noise

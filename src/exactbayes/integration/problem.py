@@ -205,9 +205,10 @@ def _crossings(sections: Sections, whole: Transform, formula: Expression) -> Flo
     for column, j in enumerate(_first_and_last(changes)):
         k = np.flatnonzero(changes.sum(axis=1) > column)
         start = above[k, j[k], None]
-        found[k, column] = _change(
-            lambda x, k=k, start=start: (level(x, k) > 0) != start, values[k], j[k]
-        )[0]
+        sides = np.column_stack(
+            _change(lambda x, k=k, start=start: (level(x, k) > 0) != start, values[k], j[k])
+        )
+        found[k, column] = sides[np.arange(k.size), np.abs(level(sides, k)).argmin(axis=1)]
     return found
 
 

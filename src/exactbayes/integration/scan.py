@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from exactbayes.integration.adaptive import Panels
-from exactbayes.integration.batches import greatest, joined, log_sums, taken
+from exactbayes.integration.batches import greatest, joined, keys, log_sums, taken
 from exactbayes.integration.kernels import OVERFLOWED, Estimate
 from exactbayes.integration.tails import Tail, Verdict, judge
 from exactbayes.integration.transforms import FARTHEST, LAST_IN_FLOATS, Lines
@@ -26,6 +26,7 @@ _OUTWARD = np.array([1.5, 4, 12, 35, 100, 300, LAST_IN_FLOATS, 1e4, 1e7, FARTHES
 _PROBES = np.r_[-_OUTWARD[::-1], 0.0, _OUTWARD]
 # The outermost integrand is a marginal, which need not be concave even if the density is.
 _OUTER_PROBES = np.sort(np.r_[_PROBES, np.outer([-1, 1], [0.7, 2.5, 6, 8.5, 20]).ravel()])
+_THOROUGH_PROBES = np.union1d(_OUTER_PROBES, np.outer([-1, 1], [10, 14, 17, 23, 50]))
 # A peak is resolved once the integrand changes by less than this from one sample to the next,
 # and cannot rise by more than that between two.
 _STEEP, _UNSEEN_RISE = 70.0, 20.0
@@ -40,6 +41,11 @@ _CEILING_DEPTH = 21.0
 ORDINARY = 14.0
 # Below this log, the likelihood's rounding drowns what a prior does beside a breakpoint.
 _DROWNED = -1e6
+# Across a larger change than this, samples are spaced by ratios where they can be.
+_CLIFF = 1e12
+_SIDES = np.array([[-1], [1]])
+# The samples that judge a tail are this share of their distance from the peak apart.
+_APART = 0.1
 _MOST_ROUNDS, _MOST_SAMPLES, _SAMPLES_TO_A_PANEL = 24, 20_000, 12
 
 
@@ -49,6 +55,8 @@ class Integrand(Protocol):
     lines: Lines
     owners: int
     depth: float
+    # Whether to spend more on a second look at tails that were left undecided.
+    is_thorough: bool
 
     def __call__(self, line: Indices, u: Floats, is_checked: bool) -> Estimate:
         """`u` has a row for each entry of `line`, which is sorted."""
@@ -114,6 +122,7 @@ class Scan:
 
     def _first_samples(self) -> Samples:
         probes = _OUTER_PROBES if self.is_outer else _PROBES
+        probes = _THOROUGH_PROBES if self.integrand.is_thorough else probes
         least, most = (x[:, None] for x in self.lines.transform.reach())
         probes = probes[(probes >= least.min(initial=0)) & (probes <= most.max(initial=0))]
         u = np.hstack([probes.clip(least, most), self.integrand.hints().clip(least, most)])
@@ -143,7 +152,8 @@ class Scan:
         self._height = np.where((noise <= allowed) | is_low, log, np.nan)
         self._slack = np.zeros(self.integrand.owners)
         if self._depth_below is not None:
-            depth = self._depth_below(self.owner_top)
+            assured = greatest(assured[self.best], self.lines.owner, self.integrand.owners)
+            depth = self._depth_below(assured) - (self.owner_top - assured)
             is_rough = (depth > _NEGLIGIBLE + self.integrand.depth) & (depth < np.inf)
             self._slack = np.where(is_rough, _ROUGH_SHARE * depth, 0)
 
@@ -160,14 +170,25 @@ class Scan:
         slope = np.full(line.size + 1, np.nan)
         slope[1:-1] = (right - left) / width
         higher, top = np.fmax(left, right), self.owner_top[owner]
+        # An overflowed sample has no true height, so no chord starts from it.
+        start = np.where(self._height > OVERFLOWED, self._height, np.nan)
+        chord = slope.copy()
+        chord[1:-1] = (start[1:] - start[:-1]) / width
         self._envelope = np.fmin(
-            left + np.maximum(slope[:-2], 0) * width, right - np.minimum(slope[2:], 0) * width
+            start[:-1] + np.maximum(chord[:-2], 0) * width,
+            start[1:] - np.minimum(chord[2:], 0) * width,
         )
         rounding = 20 * np.minimum(noise[1:], noise[:-1])
         rounding[rounding == np.inf] = 0
         may_peak = self._envelope > higher + _UNSEEN_RISE + rounding
         change, floor = np.abs(slope[1:-1]) * width, top - self.integrand.depth
-        is_heavy, is_steep = higher > floor, (change > _STEEP + rounding) & (change < np.inf)
+        is_heavy, is_steep = (
+            higher > floor - rounding,
+            (change > _STEEP + rounding) & (change < np.inf),
+        )
+        # A line that is highest at its very end has no peak to close in on.
+        is_cut = (self.best == self._starts[:-1]) | (self.best == self._starts[1:] - 1)
+        is_steep &= ~is_cut[line[1:]]
         wanted = (may_peak & (self._envelope > floor)) | (is_heavy & is_steep)
 
         # A peak with heavy tails may stand above its neighbours by about as much as they differ.
@@ -185,14 +206,18 @@ class Scan:
 
         if np.count_nonzero(self._slack):
             slack = self._slack[owner]
-            wanted = np.where(slack > 0, may_peak & (self._envelope > top + slack), wanted)
+            # Concave in θ need not be concave in u, where a peak can stand at a plateau's edge.
+            is_edge = (higher > top - slack) & (change > slack) & (width > 1)
+            wanted = np.where(
+                slack > 0, is_edge | may_peak & (self._envelope > top + slack), wanted
+            )
         k = np.flatnonzero(wanted)
         own = line[k]
         is_open = np.isnan(self.infinite_at[own]) & (self.top[own] > -np.inf)
         is_open &= self._starts[own + 1] - self._starts[own] < _MOST_SAMPLES
         return k[is_open & (width[k] > 64 * self.spacing(own, u[k]))]
 
-    def spacing(self, line: Indices, u: Floats) -> Floats:
+    def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""
         transform = self.lines.transform
         has_an_end = (transform.low > -np.inf) | (transform.high < np.inf)
@@ -206,6 +231,16 @@ class Scan:
         if np.count_nonzero(is_wide := stop - start > 20):  # These span orders of magnitude.
             start, stop = np.arcsinh(start), np.arcsinh(stop)
             between = np.where(is_wide, np.sinh(start + (stop - start) * fractions), between)
+        # A peak at a hint may be any number of orders narrower than the rows' spread.
+        change = np.abs(self._height[k] - self._height[k + 1])[:, None]
+        if np.count_nonzero(is_cliff := change > _CLIFF):
+            start, stop = self.samples.u[k, None], self.samples.u[k + 1, None]
+            is_rising = (self._height[k + 1] > self._height[k])[:, None]
+            near, far = np.where(is_rising, stop, start), np.where(is_rising, start, stop)
+            is_cliff &= np.abs(near) < np.abs(far) / 100
+            is_cliff &= (near * far >= 0) & (self.spacing(self.samples.line[k], 0.0) == 0)[:, None]
+            ratio = np.where(near == 0, 1 / change, near / far)
+            between = np.where(is_cliff, np.sort(far * ratio**fractions, axis=1), between)
         both = joined([self.samples, self._evaluated(self.samples.line[k], between)])
         place = np.concatenate([np.arange(self.samples.u.size), k.repeat(parts - 1)])
         self.samples = taken(both, np.argsort(place, kind="stable"))
@@ -223,6 +258,8 @@ class Scan:
     def peak_and_unit(self) -> tuple[Floats, Floats]:
         """θ at each owner's highest sample, and log dθ/du there."""
         line = np.zeros(self.integrand.owners, np.intp)
+        if not self._count:
+            return np.zeros(line.size), np.zeros(line.size)
         highest = np.flatnonzero(self.top == self.owner_top[self.lines.owner])
         line[self.lines.owner[highest]] = highest
         u = self.samples.u[self.best[line]].clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)
@@ -248,15 +285,14 @@ class Scan:
     def ends(self) -> Ends:
         """For the mass, and on the outermost lines also for the first and second moments."""
         line, u, log, noise = self.samples
-        trusted, every = self._trusted, np.arange(self._count)
-        edges = np.searchsorted(line[trusted], np.arange(self._count + 1))
-        side, inward = np.array([[-1], [1]]), np.array([2, 1, 0])[:, None, None]
-        rank = np.array([edges[:-1], edges[1:] - 1]) - side * inward
-        k = np.append(trusted, 0).take(rank, mode="clip")
-        is_own = (rank >= edges[:-1]) & (rank < edges[1:])
+        every, side = np.arange(self._count), _SIDES
+        k, is_own = self._outermost()
         powers = np.arange(3 if self.is_outer else 1)[:, None, None]
         level = np.where(is_own, log[k], np.nan)[:, None] + powers * self._growth[k][:, None]
-        tail = judge((side * (u[k] - u[self.best]))[:, None], level, noise[k][:, None])
+        distance = side * (u[k] - u[self.best])
+        # A tail that rises has no peak to measure from, so it is measured from u = 0.
+        distance += np.where(distance[0] < 0, np.abs(u[k[0]]) - distance[0], 0)
+        tail = judge(distance[:, None], level, noise[k][:, None])
 
         last, beyond = k[2], (k[2] + side).clip(0, line.size - 1)
         is_closed = is_own[2] & (log[beyond] == -np.inf) & (line[beyond] == every)
@@ -271,13 +307,35 @@ class Scan:
             tail = Tail(*(np.where(is_closed, False, field) for field in tail))
         return Ends(u[last], log[last], tail)
 
+    def _outermost(self) -> tuple[Indices, Flags]:
+        """Three trusted samples at each end, as (rank outward, side, line), and whether each exists.
+
+        They are taken well apart where that is possible, since a slope between near ones is noise.
+        """
+        line, u, log, _ = self.samples
+        trusted = np.append(self._trusted, 0)
+        known = keys(line[self._trusted], u[self._trusted])
+        edges = np.searchsorted(known.real, np.arange(self._count + 1))
+        first, last = edges[:-1], edges[1:] - 1
+        ranks = [np.array([first, last])]
+        origin = np.where(log[trusted[ranks[0]]] > self.top - 1, 0, u[self.best])
+        for room in (1, 0):
+            place = u[trusted.take(ranks[0], mode="clip")]
+            place -= _SIDES * _APART * np.abs(place - origin)
+            left, right = np.searchsorted(known, keys(np.arange(self._count), place))
+            left = np.maximum(np.minimum(left, last - room), ranks[0][0] + 1)
+            right = np.minimum(np.maximum(right - 1, first + room), ranks[0][1] - 1)
+            ranks.insert(0, np.array([left, right]))
+        rank = np.array(ranks)
+        return trusted.take(rank, mode="clip"), (rank >= first) & (rank <= last)
+
     def _sinks_past(self, last: Indices) -> Flags:
         """Whether the integrand is surely far lower somewhere beyond the last trusted sample.
 
         A rise is then the side of a peak that rounding hides, and no sign of infinite mass.
         """
         line, u, log, noise = self.samples
-        beyond = np.array([[-1], [1]]) * (u - u[last][:, line]) > 0
+        beyond = _SIDES * (u - u[last][:, line]) > 0
         is_lower = (log > OVERFLOWED) & (log + 2 * noise < (log[last] - DEPTH)[:, line])
         is_lower &= beyond & (np.abs(u) < LAST_IN_FLOATS)
         sinks: Flags = np.logical_or.reduceat(is_lower, self._starts[:-1], axis=1)

@@ -25,6 +25,8 @@ _UNNOTICED = 1e-11
 _CORE = 1e-3
 # Edges move this many floats inward, so that a jump along one is outside the box.
 _MARGIN = 2
+# With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
+_SHALLOWER = 12.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
 _MOST_BOXES, _MOST_WORK = 400_000, 1e8
@@ -142,7 +144,7 @@ class Search:
         return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
-        floor = self._proven[group] - self._depth
+        floor = self._proven[group] - self._depth + _SHALLOWER * (len(self._lines) > 1)
         return (hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor)
 
     def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:

@@ -58,13 +58,14 @@ def judge(distance: Floats, level: Floats, noise: Floats) -> Tail:
     blur = 2 * (noise[1] + noise[2]) / steps[1] + 1e-15
     bend = np.abs(slope - earlier_slope)
     is_straight = bend <= _SAME_SLOPE * np.abs(slope) + 2 * blur
-    is_exponential = (is_straight | (slope < earlier_slope)) & (slope < -blur)
+    is_steepening = (slope < earlier_slope) & (slope < -blur)
+    is_exponential = (is_straight & (slope < -blur)) | (is_steepening & (slope < -_SAME_SLOPE))
     is_logarithmic = power > _STEADY_LOG_POWER * earlier_power
     falls = is_exponential | (is_logarithmic & (power > _LOG_POWER_CONVERGES))
 
     is_cresting = (rises[1] > _LEAST_CLIMB) & (slope < earlier_slope / 2)
     is_cresting &= is_logarithmic | (steps[1] < _LONG_STEP)
-    is_unclear = np.isnan(bend) | is_cresting | (power > _LOG_POWER_DIVERGES)
+    is_unclear = np.isnan(bend) | is_cresting | is_steepening | (power > _LOG_POWER_DIVERGES)
     is_unclear |= (slope < 2 * blur) & (blur > _KNOWN_LEVEL)
     verdict = np.where(
         falls, Verdict.FINITE, np.where(is_unclear, Verdict.UNDECIDED, Verdict.INFINITE)

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
+from exactbayes.formulas.intervals import Interval
 from exactbayes.formulas.kinks import corners, is_kinked
 from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.log_form import LogWriter, applied, log_name
 from exactbayes.formulas.separation import Product, Separated
 from exactbayes.formulas.structure import Structure, keeps_digits
+from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import (
     ONE,
     Apply,
@@ -98,8 +102,17 @@ class Terms(NamedTuple):
     constant: Combination
 
 
-def terms_of(form: Separated, parameters: tuple[str, ...], writer: LogWriter) -> Terms:
-    speller = _Speller(parameters, writer)
+def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) -> LogWriter:
+    with_logs, positive = (
+        {name for name, x in ranges.items() if x.lower >= 0} for ranges in (parameters, known)
+    )
+    return LogWriter(with_logs, positive, wide=False)
+
+
+def terms_of(
+    form: Separated, unknown: Mapping[str, Support], known: Mapping[str, Support]
+) -> Terms:
+    parameters, speller = tuple(unknown), _Speller(unknown, known)
     collected: dict[tuple[Expression, ...], Combination] = {}
     constant = []
     for position, term in enumerate(form.sums):
@@ -131,10 +144,15 @@ def _linear_factors(
 
 
 class _Speller:
-    def __init__(self, parameters: tuple[str, ...], writer: LogWriter) -> None:
-        self._parameters, self._writer = parameters, writer
-        self._wide = LogWriter(writer.with_logs, writer.positive, wide=True)
-        self._structure = Structure(parameters, writer)
+    def __init__(self, unknown: Mapping[str, Support], known: Mapping[str, Support]) -> None:
+        plain, self._parameters = writer_for(unknown, known), tuple(unknown)
+        ranges = {
+            name: Interval(*np.array(x[:2], float)) for name, x in {**known, **unknown}.items()
+        }
+        self._writer, self._wide = (
+            LogWriter(plain.with_logs, plain.positive, wide, ranges) for wide in (False, True)
+        )
+        self._structure = Structure(self._parameters, self._writer)
 
     def monomials(self, node: Expression) -> list[_Monomial]:
         match node:
@@ -174,6 +192,7 @@ class _Speller:
     ) -> Term:
         """`like` has the structure of the amount, without the statistics that only scale it."""
         structure = self._structure
+        factor, amount = map(self._writer.with_sums_in_logs, (factor, amount))
         known = tuple(x for x in names_in(amount) if not structure.parameters_in(Name(x)))
         like = like or (ONE if row is None else amount)
         shape = applied("*", factor, like)
@@ -222,6 +241,8 @@ class _Speller:
         """In each sum, the known parts meet the origins first, and the offsets come last."""
         if not isinstance(node, Apply):
             return node
+        if node.operator == "logabs" and self._is_parameter(node.operands[0]):
+            return Name(log_name(names_in(node)[0]))
         if node.operator == "log1m" and self._is_parameter(x := node.operands[0]):
             return Apply("log1mgap", (x, self._anchored(Apply("-", (ONE, x)), is_constant)))
         if node.operator not in ("+", "-"):

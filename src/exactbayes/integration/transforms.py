@@ -29,6 +29,12 @@ class Point(NamedTuple):
     def take(self, index: Indices | slice) -> "Point":
         return Point(*(field[index] for field in self))
 
+    def as_origin(self) -> "Point":
+        """With no offset where that loses nothing, so that another line can end exactly here."""
+        is_moved = (np.abs(self.offset) > 1e-3 * np.abs(self.origin)) & (np.abs(self.log) < 50)
+        origin = np.where(is_moved, self.value, self.origin)
+        return self._replace(origin=origin, offset=np.where(is_moved, 0, self.offset))
+
 
 class Transform(NamedTuple):
     """u = log(θ − low) − log(high − θ), leaving out an infinite end.

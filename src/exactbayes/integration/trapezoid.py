@@ -3,8 +3,8 @@
 Newton's method finds the peak's centre c and width w. The rule is then applied in t, where
 u = c + w·a·sinh(t / a), which is linear across the bulk and reaches exponential tails in a few more
 nodes. For an analytic integrand the error is its Fourier transform at the sampling frequency, and
-falls at least exponentially with that frequency (Trefethen and Weideman, 2014). The samples give the
-transform at 0.45 of that frequency, and so the error is at most about that to the power 1 / 0.45.
+falls at least exponentially with that frequency (Trefethen and Weideman, 2014). The samples give
+the transform at a share f < ½ of that frequency, so the error is about that to the power 1 / f.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from exactbayes.integration.scan import Integrand
 from exactbayes.numerics.arrays import Floats, Indices, blocks
 
 _TOLERANCE = 5e-10
-_FREQUENCY = 0.45
+# The transform of a symmetric peak passes through 0, so one frequency would not do.
+_FREQUENCIES = np.array([0.45, 0.485])
 # The last node on each side must hold less than this share of the mass.
 _END_SHARE = 1e-12
 _MOST_NEWTON_STEPS = 8
@@ -39,8 +40,8 @@ class _Rule(NamedTuple):
 
     def measures(self) -> Floats:
         """From the terms to their sum, and to the two parts of their Fourier transform."""
-        phase = 2 * np.pi * _FREQUENCY * np.arange(2 * self.nodes_on_each_side + 1)
-        return np.column_stack([np.ones(phase.size), np.cos(phase), np.sin(phase)])
+        phase = 2 * np.pi * np.outer(np.arange(2 * self.nodes_on_each_side + 1), _FREQUENCIES)
+        return np.column_stack([np.ones(len(phase)), np.cos(phase), np.sin(phase)])
 
 
 # They reach 8.5, 22 and 107 widths. The first serves a nearly normal peak, and the second the log
@@ -88,8 +89,8 @@ def trapezoid(
             log = log + log_weights
             top = log[:, offsets.size // 2]
             terms = np.exp(log - top[:, None])
-            total, real, imaginary = (terms @ measures).T
-            error = (np.hypot(real, imaginary) / total) ** (1 / _FREQUENCY)
+            total, parts = (sums := measures.T @ terms.T)[0], sums[1:].reshape(2, 2, -1)
+            error = ((np.hypot(*parts) / total) ** (1 / _FREQUENCIES[:, None])).max(axis=0)
             noise = np.einsum("lk,lk->l", terms, np.where(terms > 0, noise, 0)) / total
             # The nodes are rounded, by as much as the floats near u are spaced.
             noise += 2e-16 * np.abs(centre[line]) / width[line]

@@ -29,9 +29,18 @@ from exactbayes.formulas.tree import (
 from exactbayes.integration.densities.grids import around, inside
 from exactbayes.integration.densities.landmarks import find_landmarks
 from exactbayes.integration.formula_kernel import formula_kernel
-from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel, flattened, named
+from exactbayes.integration.kernels import (
+    OVERFLOWED,
+    At,
+    Bounds,
+    Box,
+    Estimate,
+    Kernel,
+    flattened,
+    named,
+)
 from exactbayes.integration.problem import Axis
-from exactbayes.integration.transforms import Lines, Transform
+from exactbayes.integration.transforms import Lines, Point, Transform
 from exactbayes.numerics.arrays import Array, Floats, Indices
 from exactbayes.priors.shapes import LogFunction
 
@@ -64,12 +73,26 @@ class NamedFactor(Kernel):
     @cached_property
     def breakpoints(self) -> list[float]:
         """A distribution that is not in the catalogue may have peaks, poles or jumps at these."""
-        is_catalogued = self.dist.domains and not isinstance(self.dist, Integrated)
-        return [] if is_catalogued else self.dist.landmarks().tolist()[:_MOST_BREAKPOINTS]
+        return [] if _is_named(self.dist) else self.dist.landmarks().tolist()[:_MOST_BREAKPOINTS]
 
     @cached_property
     def _hints(self) -> Floats:
         return np.asarray(self.dist.icdf(_HINT_PROBABILITIES))[None]
+
+    def bounds(self, box: Box, group: Indices) -> Bounds:
+        """A named density has at most one peak or trough, so it is extreme there or at the ends."""
+        if not _is_named(self.dist) or isinstance(self.dist, Circular):
+            return super().bounds(box, group)
+        low, high = box[self.name]
+        x = np.hstack([low, high, self._peaks.clip(low, high)])
+        log = self.log({self.name: Point.at(x)}, group, is_checked=False).log
+        return Bounds(
+            np.fmax(log, -np.inf).min(axis=1), np.fmax(log, -np.inf).max(axis=1), np.zeros(())
+        )
+
+    @cached_property
+    def _peaks(self) -> Floats:
+        return np.append(np.nan_to_num(self.dist.landmarks()), self._hints[0, 3])[None]
 
     def hints(self, name: str) -> Floats:
         return self._hints if name == self.name else super().hints(name)
@@ -105,15 +128,17 @@ class NamedFactor(Kernel):
         return np.asarray(log[0] + slope * (wanted - first))
 
 
+def _is_named(dist: Distribution) -> bool:
+    return bool(dist.domains) and not isinstance(dist, Integrated)
+
+
 def _estimate(dist: Distribution, x: Floats) -> Estimate:
     """A distribution that was found numerically knows where its density is lost."""
     x = dist.turned(x) if isinstance(dist, Circular) else x
     if isinstance(dist, Numerical | Integrated):
         log, noise = dist.estimate(x.ravel())
         return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
-    if isinstance(dist, Mixture) and not all(
-        x.domains and not isinstance(x, Integrated) for x in dist.components
-    ):
+    if isinstance(dist, Mixture) and not all(map(_is_named, dist.components)):
         logs, noises = map(
             np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True)
         )
