@@ -8,6 +8,27 @@ theme:
 use_directory_urls: false
 extra_css: [style.css]
 
+hooks: [docs/reference.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/reference.py]
+            filters: ["!^_"]
+            inherited_members: true
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            show_source: false
+            show_labels: false
+            merge_init_into_class: true
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+
 exclude_docs: |
   *.py
   __pycache__/

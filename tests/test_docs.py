@@ -7,10 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-
-import exactbayes as eb
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -43,10 +40,7 @@ def test_no_example_escapes_these_tests(page):
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python", "pycon")], ids=name_of)
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    # Docstrings use the public names bare. Every other page imports what it needs.
     names = {}
-    if page.name == "api.md":
-        names = {"np": np} | {name: getattr(eb, name) for name in eb.__all__}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     for language, code in blocks(page, "python", "pycon"):
         if language == "python":

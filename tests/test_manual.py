@@ -21,13 +21,19 @@ def read(path):
     return path.read_text(encoding="utf-8")
 
 
-def test_the_site_builds_strictly_and_stands_alone(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr
-    assert (tmp_path / "guides" / "ab-test.html").exists()
-    assert not list(tmp_path.rglob("*.py*"))
-    for page in tmp_path.rglob("*.html"):
+    return folder
+
+
+def test_the_site_builds_strictly_and_stands_alone(site):
+    assert (site / "guides" / "ab-test.html").exists()
+    assert not list(site.rglob("*.py*"))
+    for page in site.rglob("*.html"):
         assert not re.search(r'<(script|link|img)[^>]*(src|href)="(https?:)?//', read(page))
 
 
@@ -36,16 +42,13 @@ def test_the_readme_links_to_every_page_and_to_nothing_else():
     assert linked | {"index.md"} == {x.relative_to(DOCS).as_posix() for x in DOCS.rglob("*.md")}
 
 
-def test_the_api_reference_has_every_public_name():
-    headings = set(re.findall(r"^### (.*)", read(DOCS / "api.md"), re.MULTILINE))
-    members = {f"post.{name}" for name in dir(eb.Posterior) if name[0] != "_"}
-    assert {*eb.__all__, *members} - headings == set()
-
-
-def test_the_api_reference_is_up_to_date():
-    assert runpy.run_path(str(DOCS / "api.py"))["page"]() == read(DOCS / "api.md"), (
-        "run docs/api.py"
-    )
+def test_the_api_reference_has_every_public_name_and_no_internal_one(site):
+    shown = set(re.findall(r'<h\d id="exactbayes\.([\w.]+)"', read(site / "api.html")))
+    members = {f"Posterior.{name}" for name in dir(eb.Posterior) if name[0] != "_"}
+    members |= {"Comparison.winner", "Distribution.hdi", "Dirichlet.marginal", "Wishart.sample"}
+    assert {*eb.__all__, *members} - shown == set()
+    internal = {"unchecked", "landmarks", "origin", "as_part", "ranking", "log_peak", "from_call"}
+    assert internal.isdisjoint(name.rpartition(".")[2] for name in shown)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The engines that run in this process. Those on a cluster are in tests/engines."""
 
-import io
 import uuid
 
 import duckdb
@@ -13,9 +12,8 @@ from engine_agreement import CLEAN, MODELS, Agreement, assert_agree, pieces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import exactbayes as eb
-from exactbayes.data import progress
 from exactbayes.data.engines import batches
-from exactbayes.frontend.cli.progress import ProgressDisplay
+from exactbayes.display import progress
 
 BERNOULLI, NORMAL = "y ~ Bernoulli(p)", "y ~ Normal(mu, s)"
 
@@ -115,7 +113,7 @@ class TestParquet(Agreement):
         for threads in "31":
             shares = []
             monkeypatch.setenv("EXACTBAYES_THREADS", threads)
-            with progress.listening(shares.append):
+            with progress.listening(lambda x, shares=shares: shares.append(x.done / x.total)):
                 squares.append(eb.fit(NORMAL, path, by="g").statistics["sum_of_squares"])
             partial = [share for share in shares if share < 1]
             assert (partial, len(partial), shares[-1]) == (sorted(set(partial)), 35, 1)
@@ -123,19 +121,3 @@ class TestParquet(Agreement):
         table["y"][[2222, 2900]] = np.inf
         with pytest.raises(eb.DataError, match="row 2223: y = inf"):
             eb.fit(NORMAL, write(path, table, row_group_size=250))
-
-
-def shown(seconds, is_terminal):
-    stream = io.StringIO()
-    stream.isatty = lambda: is_terminal
-    display = ProgressDisplay(stream, iter(np.linspace(0, seconds, 101)).__next__)
-    for percent in range(101):
-        display(percent / 100)
-    return stream.getvalue()
-
-
-def test_progress_is_a_bar_a_few_lines_or_nothing():
-    assert shown(0.4, True) == shown(0.4, False) == ""
-    assert shown(12, False) == "reading: 5%\nreading: 47%\nreading: 89%\n"
-    *_, last, blank, end = shown(20, True).split("\r")
-    assert (last, blank, end) == (f"reading [{'#' * 29} ] 99%", " " * len(last), "")

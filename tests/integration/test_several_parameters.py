@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import exactbayes as eb
-from exactbayes.integration import progress
+from exactbayes.display import progress
 
 WEIBULL = "y ~ Weibull(shape=k, scale=s)"
 DISGUISE = "(1 + s**2) / (s**2 + 1)"
@@ -247,10 +247,11 @@ def test_three_entangled_parameters_are_sent_to_mcmc():
         eb.fit(family, {"x": [1, 2, 3]}, "exp(-v)/s")
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_only_on_a_terminal_and_is_wiped(terminal, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
-    assert eb.fit(WEIBULL, {"y": [1, 2, 4]}).is_proper
-    shown = capsys.readouterr().err
-    assert ("integrating k: " in shown and shown.endswith(" \r")) if terminal else shown == ""
+def test_a_listener_hears_of_each_integration_and_its_end(capsys):
+    heard = []
+    with progress.listening(heard.append):
+        assert eb.fit(WEIBULL, {"y": [1, 2, 4]}).is_proper
+    *during, end = (x for x in heard if x.task == "integrating k")
+    assert {x.total for x in during} == {None}
+    assert 0 < during[0].done < during[-1].done == end.done == end.total
+    assert capsys.readouterr().err == ""

@@ -99,12 +99,12 @@ class Comparison:
 
     @cached_property
     def labels(self) -> list[str]:
-        """Each row's key, as text."""
+        """Internal: each row's key, as text."""
         return self._design.labels(self._design.keys.column_names)
 
     @cached_property
     def estimates(self) -> dict[str, Array]:
-        """The table's numbers by column. NaN stands for a null."""
+        """Internal: the table's numbers by column. NaN stands for a null."""
         design, arms, higher = self._design, self._arms, self.better == "higher"
         best, loss = np.full((2, arms.count), np.nan)
         found = {"prob_best": best, "expected_loss": loss, "size": design.evidence.size}
@@ -134,11 +134,11 @@ class Comparison:
 
     @property
     def ranking(self) -> Array:
-        """The rows that can be drawn, from the likeliest to be best, by experiment."""
+        """Internal: the rows that can be drawn, from the likeliest to be best, by experiment."""
         return (rows := self._verdict.display_order)[self._design.is_compared[rows]]
 
     def caveats(self, rows: Sequence[int]) -> list[str]:
-        """What a picture of these rows should say of them."""
+        """Internal: what a picture of these rows should say of them."""
         return wording.caveats(self._verdict, np.array(rows))
 
     def table(self) -> Any:
@@ -174,20 +174,20 @@ class Comparison:
         return order_by(columns, self._sort, columns.keys() - falling)[: self._top]
 
     def arm(self, row: int) -> Distribution:
-        """The distribution in a row."""
+        """Internal: the distribution in a row."""
         if not self._arms.proper[row]:
             raise ImproperPosteriorError(f"the posterior of {quote(self.labels[row])} is improper.")
         return self._arms.one(row)
 
     def difference_density(self, row: int, x: ArrayLike) -> Array:
-        """The density of a row's arm minus its baseline, to the accuracy that a plot needs."""
+        """Internal: the density of a row's arm minus its baseline, accurate enough to plot."""
         at = REAL.require("x", x)
         with np.errstate(all="ignore"):
             density = estimates.difference_density(self._arms, self._pair(row), np.ravel(at))
         return density.reshape(at.shape)[()]
 
     def difference_quantile(self, row: int, p: float) -> float:
-        """A quantile of a row's arm minus its baseline."""
+        """Internal: a quantile of a row's arm minus its baseline."""
         with np.errstate(all="ignore"):
             return estimates.difference_quantile(
                 self._arms, self._pair(row), LEVEL.require_one("p", p)
@@ -234,7 +234,7 @@ class Comparison:
         )
 
     def printed(self, most_rows: int | None = None) -> str:
-        """The table and then the conclusion, for a terminal."""
+        """Internal: the table and then the conclusion, for a terminal."""
         sentences = (textwrap.fill(printable(x), WIDTH) for x in self.conclusion())
         return "\n".join([str(self.text(most_rows)), "", *sentences])
 

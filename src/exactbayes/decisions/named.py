@@ -51,7 +51,8 @@ def compare(
     Batched distributions hold an experiment in each element.
 
     >>> from exactbayes import Beta
-    >>> print("%.4f" % compare({"A": Beta(1, 1), "B": Beta(2, 1)})["prob_best"][1])
+    >>> table = compare({"A": Beta(1, 1), "B": Beta(2, 1)})
+    >>> print("%.4f" % table.item(1, "prob_best"))
     0.6667
     """
     return comparison(

@@ -91,16 +91,16 @@ class Distribution(Batch, ABC):
         return self._draw(rng, shape)
 
     def landmarks(self) -> Array:
-        """Points from which a search of the density finds all of its mass."""
+        """Internal: points from which a search of the density finds all of its mass."""
         with np.errstate(all="ignore"):
             return np.ravel(self._mode())
 
     def log_floor(self, x: Array) -> Array:
-        """A log density below this, near x, has lost digits to underflow. Ours never do."""
+        """Internal: a log density below this, near x, has lost digits to underflow."""
         return np.full(np.shape(x), -np.inf)
 
     def known_log_density(self, x: Array) -> Array:
-        """NaN where underflow hides it, so that an integrator cannot take that for an edge."""
+        """Internal: NaN where underflow hides it, which must not be taken for an edge."""
         log = self.log_density(x)
         return np.where(log < self.log_floor(x), np.nan, log)
 
@@ -214,7 +214,7 @@ class Continuous(Distribution):
     """A distribution with a density. One of them, asked for many values, builds a table."""
 
     def log_shape(self, offset: Array) -> Array:
-        """The log density at the mean plus `offset`, up to a constant. Only for the interior."""
+        """Internal: the log density at the mean plus `offset`, up to a constant, if interior."""
         return self._log_density(self._mean() + offset)
 
     def _solve(self, upper: Array, p: Array) -> Array:

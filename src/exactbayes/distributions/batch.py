@@ -92,7 +92,7 @@ class Batch:
 
     @classmethod
     def unchecked(cls, *values: Any) -> Self:
-        """Skip the checks and copies, for floats that are valid and that nothing will change."""
+        """Internal: no checks or copies, for floats that are valid and that nothing will change."""
         instance = cls.__new__(cls)
         instance._set_parameters([np.asarray(x, np.float64)[()] for x in values])
         return instance

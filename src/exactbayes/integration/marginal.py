@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.tree import Name
-from exactbayes.integration import progress
 from exactbayes.integration.ends import Verdict
 from exactbayes.integration.integral import Integral
 from exactbayes.integration.kernels import At

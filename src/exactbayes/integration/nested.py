@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.errors import show_number
 from exactbayes.formulas.tree import Expression, Name, names_in
-from exactbayes.integration import progress
 from exactbayes.integration.boundaries import Sections
 from exactbayes.integration.ends import Verdict
 from exactbayes.integration.integral import Integral

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, names_in
-from exactbayes.integration import progress
 from exactbayes.integration.ordered_rows import OrderedRows
 from exactbayes.numerics.arrays import Array, blocks
 

@@ -23,8 +23,8 @@ from exactbayes.data.files.locating import Located, partition
 from exactbayes.data.files.reducing import IF_DATA, gathered, reduce_pieces, refusal_among
 from exactbayes.data.header import position, positions
 from exactbayes.data.job import Job
-from exactbayes.data.progress import Meter
 from exactbayes.data.totals import Totals
+from exactbayes.display.progress import Meter
 from exactbayes.errors import DataError, RowError
 from exactbayes.numerics.arrays import in_threads
 from exactbayes.numerics.domains import PLAIN_INTEGER

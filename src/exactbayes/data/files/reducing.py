@@ -18,9 +18,9 @@ from exactbayes.data.files.options import option
 from exactbayes.data.files.tidying import tidied, without_ends
 from exactbayes.data.header import positions
 from exactbayes.data.job import Job
-from exactbayes.data.progress import Meter
 from exactbayes.data.totals import Totals
 from exactbayes.data.totals_rows import FEW_CELLS, Rows, is_suspect, search, sense_of
+from exactbayes.display.progress import Meter
 from exactbayes.errors import DataError, RowError
 from exactbayes.numerics.arrays import Array
 

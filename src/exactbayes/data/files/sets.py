@@ -14,8 +14,8 @@ from exactbayes.data.files.options import File
 from exactbayes.data.files.reducing import TextRows, keyed_apart, reduce_pieces
 from exactbayes.data.header import Header, position
 from exactbayes.data.job import Job
-from exactbayes.data.progress import Meter, report
 from exactbayes.data.totals import Totals
+from exactbayes.display.progress import Meter
 from exactbayes.numerics.domains import PLAIN_INTEGER
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class FileSet:
 
                 parts.append(reduce_columnar(job, self._typed))
         finally:
-            report(1.0)
+            Meter(None).finish()
         return reduce(Totals.merge, parts)
 
 

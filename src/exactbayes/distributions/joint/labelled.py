@@ -51,7 +51,7 @@ class Labelled(OwnAxes, ABC):
 
     @classmethod
     def over(cls, labels: Labels | None, *values: Any) -> Self:
-        """`unchecked`, with labels."""
+        """Internal: `unchecked`, with labels."""
         return cls.unchecked(*values)._carrying(labels=labels)
 
     def _with(self, values: Iterable[Array]) -> Self:

@@ -54,7 +54,7 @@ class MultivariateNormal(ArrayValued):
         return Roots.of(self.cov) if root is None else Roots.of_triangle(root)
 
     def log_peak(self) -> Floats:
-        """The log density at the mean: `inf` if the covariance is singular."""
+        """Internal: the log density at the mean: `inf` if the covariance is singular."""
         log_width = np.linalg.slogdet(self._roots.root).logabsdet
         return -self.dimension * LOG_TWO_PI / 2 - log_width
 

@@ -81,7 +81,7 @@ class _WishartPower(ArrayValued):
         return where(np.isnan(value), -np.inf, value)
 
     def sample_factors(self, shape: Shape, rng: np.random.Generator) -> Array:
-        """Matrices F for which each F Fᵀ is a draw."""
+        """Internal: matrices F for which each F Fᵀ is a draw."""
         full, size = self.draw_shape(shape), self.dimension
         bartlett = np.triu(rng.standard_normal((*full, size, size)), 1)
         squares = 2 * rng.standard_gamma(gamma_shapes(self.df, size), (*full, size))
@@ -94,7 +94,7 @@ class _WishartPower(ArrayValued):
         return times_transpose(self.sample_factors(shape, generator(rng)))
 
     def mean_log_determinant(self) -> Floats:
-        """The expected log determinant."""
+        """Internal: the expected log determinant."""
         standard = (digamma(gamma_shapes(self.df, self.dimension)) + np.log(2)).sum(-1)
         return 2 * log_determinant(self._root) + self.power * standard
 

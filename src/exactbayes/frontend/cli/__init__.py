@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from exactbayes.data.progress import listening
+from exactbayes.display.progress import listening
 from exactbayes.errors import ExactBayesError
 from exactbayes.frontend.cli.app import app
 from exactbayes.frontend.cli.output import discard, tell

@@ -1,13 +1,18 @@
-"""Show on standard error how much of a large table has been read."""
+"""Show on standard error how far a long job has come."""
 
 import time
-from collections.abc import Callable
-from typing import TextIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
+from exactbayes.display.progress import Progress
+from exactbayes.display.table import printable
 from exactbayes.frontend.cli.output import discard
 
+if TYPE_CHECKING:
+    import rich.progress
+
 _QUIET_SECONDS, _REDRAW_SECONDS, _LINE_SECONDS = 0.5, 0.1, 5.0
-_BAR_WIDTH = 30
 
 
 class ProgressDisplay:
@@ -16,31 +21,54 @@ class ProgressDisplay:
     def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic) -> None:
         self._stream, self._clock = stream, clock
         self._due: float | None = None
-        self._drawn = 0
+        self._bar: rich.progress.Progress | None = None
 
-    def __call__(self, share: float) -> None:
-        now = self._clock()
-        if share >= 1:
+    def __call__(self, progress: Progress) -> None:
+        now, (task, done, total) = self._clock(), progress
+        if total is not None and done >= total:
             self.close()
         elif self._due is None:
             self._due = now + _QUIET_SECONDS
         elif now >= self._due:
-            percent = f"{int(100 * share)}%"
-            if self._stream.isatty():
-                line = f"reading [{'#' * int(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {percent:>3}"
-                self._due, self._drawn = now + _REDRAW_SECONDS, len(line)
-                self._write("\r" + line)
-            else:
-                self._due = now + _LINE_SECONDS
-                self._write(f"reading: {percent}\n")
+            amount = f"{done:,} evaluations" if total is None else f"{100 * done // total}%"
+            self._due = now + (_REDRAW_SECONDS if self._stream.isatty() else _LINE_SECONDS)
+            with self._surviving():
+                if self._stream.isatty():
+                    self._draw(progress, amount)
+                elif total is not None:
+                    print(f"{task}: {amount}", file=self._stream, flush=True)
+
+    def _draw(self, progress: Progress, amount: str) -> None:
+        """Rich is loaded only now, so that a quick job does not wait for it."""
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        if self._bar is None:
+            self._bar = Progress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TextColumn("{task.fields[amount]}"),
+                console=Console(file=self._stream),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._bar.add_task(printable(progress.task), total=progress.total, amount=amount)
+            self._bar.start()
+        (task,) = self._bar.task_ids
+        self._bar.update(task, completed=progress.done, amount=amount, refresh=True)
 
     def close(self) -> None:
-        if self._drawn:
-            self._write("\r" + " " * self._drawn + "\r")
-        self._due, self._drawn = None, 0
+        bar, self._bar, self._due = self._bar, None, None
+        if bar is not None:
+            with self._surviving():
+                bar.stop()
 
-    def _write(self, text: str) -> None:
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """A display that fails must not stop the work."""
         try:
-            print(text, end="", file=self._stream, flush=True)
+            yield
         except OSError:
             discard(self._stream)

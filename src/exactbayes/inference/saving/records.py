@@ -32,7 +32,7 @@ def require(holds: object, complaint: str) -> None:
         raise FormatError(complaint)
 
 
-class Record(msgspec.Struct):
+class Record(msgspec.Struct, forbid_unknown_fields=True):
     """An object in the file. Its fields' names and types are the format, and never change.
 
     The class method `describing` makes a record of a thing, and `restored` gives the thing back.

@@ -31,7 +31,7 @@ _HEAD = 1 << 20
 _NUMBERS_AT_A_TIME = 1 << 13
 
 
-class _Head(Record):
+class _Head(Record, forbid_unknown_fields=False):
     format: Literal["exactbayes posterior"]
     version: float
 
@@ -150,7 +150,8 @@ def _from_version_1(node: Any) -> Any:
         case {"model": _, "prior": prior, "statistics": {"n": n}}:
             has_rows = any(n) if isinstance(n, list) else bool(n)
             prior = _from_version_1(prior)
-            return {**node, "prior": prior, "scatter": None, "files": [], "other_rows": has_rows}
+            kept = {name: x for name, x in node.items() if name != "table_columns"}
+            return {**kept, "prior": prior, "scatter": None, "files": [], "other_rows": has_rows}
         case dict():
             return {name: _from_version_1(x) for name, x in node.items()}
         case list():
