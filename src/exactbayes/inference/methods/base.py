@@ -13,6 +13,7 @@ from exactbayes.distributions.batch import Shape
 from exactbayes.errors import ModelError
 from exactbayes.families import Family
 from exactbayes.families.base import Values
+from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.parsing.specification import Choice
@@ -59,6 +60,10 @@ class Solution(ABC):
     @abstractmethod
     def predictive(self, values: Values) -> Distribution:
         """Of a new row with these known values."""
+
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        """The distribution of a formula of the components, if this method has a way of its own."""
+        return None
 
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         """A point, and the log ratio there. Times the prior, it is the evidence (Chib, 1995)."""
