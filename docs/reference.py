@@ -7,6 +7,8 @@ import griffe
 
 import exactbayes as eb
 
+WITHOUT_MEMBERS = "    options: {members: false, inherited_members: false}\n"
+
 
 class WithoutInternals(griffe.Extension):
     """A member is left out if it has no docstring, or one that begins with "Internal"."""
@@ -37,7 +39,7 @@ def on_page_markdown(markdown, page, **_):
 
     def entries(found):
         names = (x for x in eb.__all__ if x not in placed)
-        members = "" if found[1] == "joint distributions" else "    options: {members: false}\n"
+        members = "" if found[1] == "joint distributions" else WITHOUT_MEMBERS
         chosen = (x for x in names if section_of(getattr(eb, x)) == found[1])
         return "\n".join(f"::: exactbayes.{name}\n{members}" for name in chosen)
 

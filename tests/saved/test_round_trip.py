@@ -104,6 +104,7 @@ def test_a_histogram_keeps_its_density(density, unit, reloaded):
     bars = stats.rv_histogram(([1, 3, 2], unit * np.array([0, 1, 2.5, 6])), density=density)
     loaded = reloaded(eb.fit("k ~ Poisson(r)", {"k": [1]}, bars))
     x = unit * np.array([0.5, 2, 4])
+    assert loaded.prior.pdf(x).tolist() == bars.pdf(x).tolist()
     assert loaded.prior.logpdf(x).tolist() == bars.logpdf(x).tolist()
 
 

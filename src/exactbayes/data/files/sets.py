@@ -69,7 +69,7 @@ class FileSet:
 
                 parts.append(reduce_columnar(job, self._typed))
         finally:
-            Meter(None).finish()
+            Meter(1).advance(1)  # ends the display, also after a refusal
         return reduce(Totals.merge, parts)
 
 

@@ -5,9 +5,17 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from exactbayes.distributions.base import Continuous, Counting, Distribution, Interval, side_by_side
+from exactbayes.distributions.base import (
+    Continuous,
+    Counting,
+    Distribution,
+    Floats,
+    Interval,
+    side_by_side,
+)
 from exactbayes.distributions.batch import _show
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.computed.truncation import truncated
@@ -15,6 +23,7 @@ from exactbayes.distributions.counts.discrete import tail_reaches
 from exactbayes.distributions.scipy_bridge.underflow import LOG_DENSITIES, Borders
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import NUMBER
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer
 
 # The names that SciPy's frozen distributions have for the methods of its newer ones.
@@ -129,6 +138,13 @@ class Borrowed(_Asking, Continuous):
         loc, scale = shapes.pop("loc"), shapes.pop("scale")
         log = self._exact_log((x - loc) / scale, **shapes) - np.log(scale)
         return np.where((x > lower) & (x < upper), log, super()._log_density(x))
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """SciPy's own density, whose last digits would not survive a logarithm and back."""
+        if self._exact_log is not None:
+            return super().pdf(x)
+        at = NUMBER.require("x", x)
+        return self._map(lambda part, x: np.where(np.isinf(x), 0.0, part._ask("pdf", x)), at)
 
     @cached_property
     @np.errstate(all="ignore")
