@@ -174,7 +174,7 @@ class FormulaKernel(Kernel):
                         raise AccuracyError(
                             f"the likelihood has a pole or a zero wherever {Name(name)} equals a "
                             f"row, and there are {count:,} rows; quadrature follows at most "
-                            f"{_MOST_POLES:,}. Use fewer rows, or a likelihood that is smooth there."
+                            f"{_MOST_POLES:,}. Use fewer rows, or a smooth likelihood."
                         )
                     return rows.at_ranks(row, count)
         return np.empty((1, 0))

@@ -1,9 +1,9 @@
 """Adaptive quadrature of exp(g) along many lines at once, by interpolating g.
 
-The log of a posterior is close to a polynomial over a far wider range than the posterior is. So each
-panel interpolates the log at the Lobatto nodes, and the exponential of that cheap interpolant is
-integrated on eight parts of the panel. The error is the panel's mass times the interpolant's error,
-plus the parts' own.
+The log of a posterior is close to a polynomial over a far wider range than the posterior is. So
+each panel interpolates the log at the Lobatto nodes, and the exponential of that cheap interpolant
+is integrated on eight parts of the panel. The error is the panel's mass times the interpolant's
+error, plus the parts' own.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,7 +44,7 @@ _MEASURES = np.column_stack([WEIGHTS, TO_SERIES[:, -2:]])
 
 
 class _Measured(NamedTuple):
-    """For each panel. Logs of masses are as (panel, moment), for the mass and the highest moment."""
+    """Logs of masses are as (panel, moment), for the mass and the highest moment."""
 
     log: Floats
     roughness: Floats
@@ -186,7 +186,7 @@ class Integral:
         return _Measured(log, roughness, noise.max(axis=1), typical, strikes, *logs)
 
     def _mismatch(self, panels: Panels, log: Floats) -> Floats:
-        """How far each interpolant is from the scan's samples inside its panel, beyond their noise."""
+        """How far each interpolant is below the scan's samples, beyond their noise."""
         if (seen := self._seen) is None:
             return np.zeros(())
         k = np.searchsorted(keys(panels.line, panels.low), keys(seen.line, seen.u)) - 1

@@ -54,7 +54,7 @@ class Joint:
         return cls(problem, innermost)
 
     def cut_opposite_mass(self, angle: str) -> "Joint":
-        """The same density, which has period 2π in `angle`, over the turn around its mean direction."""
+        """The same density, periodic in `angle`, over the turn around its mean direction."""
         if not self.is_proper.any():
             return self
         centre, axis = self.marginals.circular_mean()[self.owners(angle)], self.problem.axes[angle]
@@ -153,7 +153,7 @@ class Joint:
         return int(self._is_certain[:, self.is_proper].sum(axis=1).argmax())
 
     def cubature(self, is_second: bool = False) -> Cubature:
-        """Nodes and weights for each group. The second rule shares no node, and checks the first."""
+        """Nodes and weights by group. The second rule shares no node, and checks the first."""
         if is_second not in self._cubatures:
             owner = self.owners(self.names[self.best_order])[self.is_proper]
             self.marginals.require(owner)

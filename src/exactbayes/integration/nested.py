@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.errors import AccuracyError, listed
 from exactbayes.formulas.tree import Name
-from exactbayes.integration import progress
 from exactbayes.integration.batches import greatest, joined, keys, taken
 from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
 from exactbayes.integration.integral import Integral
@@ -256,7 +256,7 @@ class Integrand:
         self._noise = np.concatenate([self._noise, noise])[order]
 
     def recall(self, line: Indices, u: Floats) -> tuple[Peaks, Floats]:
-        """The inner peaks at these points, from those on both sides, and the density's noise there."""
+        """The inner peaks at these points, from those on both sides, and the noise there."""
         if self._memory.size < 2:
             return Peaks(
                 np.full(u.size, np.nan), np.zeros(u.size), np.zeros(u.size, np.intp)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression
-from exactbayes.integration import progress
 from exactbayes.integration.batches import keys, spans
 from exactbayes.numerics.arrays import Floats, Indices, blocks
 
@@ -114,7 +114,7 @@ class Rows:
 
 
 class Distances:
-    """Σ weight · |x − θ| over a group's rows, from running sums, in time logarithmic in the rows."""
+    """Σ weight · |x − θ| over a group's rows, from running sums, in logarithmic time."""
 
     def __init__(self, rows: Rows, formula: Expression) -> None:
         x = evaluate(formula, rows.columns)

@@ -308,7 +308,7 @@ class Scan:
         return Ends(u[last], log[last], tail)
 
     def _outermost(self) -> tuple[Indices, Flags]:
-        """Three trusted samples at each end, as (rank outward, side, line), and whether each exists.
+        """Three trusted samples at each end, as (rank outward, side, line), and which exist.
 
         They are taken well apart where that is possible, since a slope between near ones is noise.
         """

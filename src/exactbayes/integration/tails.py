@@ -47,7 +47,7 @@ class Tail(NamedTuple):
 
 
 def judge(distance: Floats, level: Floats, noise: Floats) -> Tail:
-    """From three samples of the log integrand and its rounding, which run outward on the first axis.
+    """From three samples of the log integrand and its rounding, outward on the first axis.
 
     Distances are in u, from the peak.
     """

@@ -134,7 +134,7 @@ def terms_of(
 def _linear_factors(
     statistic: Mapping[tuple[Expression, ...], Name], parameters: tuple[str, ...]
 ) -> Iterator[tuple[Expression, Expression]]:
-    """Each factor and its amount. a·f + b·θ·f is joined as f·(a + b·θ), which may then be anchored."""
+    """Each factor and its amount. a·f + b·θ·f becomes f·(a + b·θ), which can be anchored."""
     amounts: dict[tuple[Expression, ...], Expression] = dict(statistic)
     for factors, name in product(statistic, map(Name, parameters)):
         rest = tuple(x for x in factors if x != name)

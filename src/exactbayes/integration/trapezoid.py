@@ -73,7 +73,7 @@ def trapezoid(
     nodes: list[Nodes] | None = None,
     shift: float = 0.0,
 ) -> tuple[Estimate, Peaks]:
-    """Each line's log mass, or NaN, and its peak. The nodes, moved by `shift` steps, join `nodes`."""
+    """Each line's log mass, or NaN, and its peak. Its nodes, moved `shift` steps, join `nodes`."""
     centre, width = _centred(integrand, guess)
     rule = guess.rule.copy()
     found = Estimate(np.full(centre.size, np.nan), np.zeros(centre.size))

@@ -116,7 +116,7 @@ class NamedFactor(Kernel):
     def _beside(self, origin: Floats, offset: Floats) -> Floats:
         """The log density at origin + offset, from two floats near that, which is not one.
 
-        Beside an end or a breakpoint it is taken as a power of the distance, and elsewhere as linear.
+        Beside an end or a breakpoint it is a power of the distance, and elsewhere linear.
         """
         is_singular = np.isin(origin, [*self.dist.support(), *self.breakpoints])
         step = np.copysign(_CLEAR_FLOATS * np.spacing(np.abs(origin)), offset)
