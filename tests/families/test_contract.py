@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import exactbayes as eb
+from exactbayes.distributions.base import Circular
 from exactbayes.families import CATALOGUE
 
 TABLE = {
@@ -520,5 +521,8 @@ def test_a_mixture_prior_averages_over_its_components(case):
     x = TABLE[case.response][0]
     assert_averaged(lambda post: density(post.predictive(**case.known), x), 1e-8)
     for name in case.ranges:
+        if isinstance(mixed[name], Circular):  # Each is cut opposite its own mass.
+            assert_averaged(lambda post, name=name: post[name].pdf(mixed[name].icdf(0.3)), 1e-10)
+            continue
         assert_averaged(lambda post, name=name: post[name].cdf(mixed[name].icdf(0.3)), 1e-10)
         assert_averaged(lambda post, name=name: post[name].mean(), 1e-10)

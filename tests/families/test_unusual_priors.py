@@ -98,7 +98,9 @@ def test_a_mixture_of_directions_wraps_around_the_circle():
     mass = mass * stats.gamma.pdf(k, 2) * k * 0.1 * np.pi / 5000
     mass = mass * np.prod([stats.vonmises.pdf(x, k, m) for x in ANGLES["x"]], axis=0)
     assert_allclose(post.log_evidence(), np.log(mass.sum()), rtol=1e-7)
-    assert_allclose(post["m"].cdf(0), mass[:, :5000].sum() / mass.sum(), rtol=1e-4)
+    # The circle is cut opposite the mass, which lies across π.
+    arc = np.diff(post["m"].cdf(post["m"].turned(np.array([np.pi, 3 * np.pi / 2]))))
+    assert_allclose(arc, mass[:, :2500].sum() / mass.sum(), rtol=1e-4)
 
 
 def test_a_nested_mixture_of_directions_equals_the_flat_one():

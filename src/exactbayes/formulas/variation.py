@@ -138,7 +138,7 @@ def _affine(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affi
     slope, sag = (last - first) / x.range.width, sagging - (first + last) / 2
     is_safe = np.isfinite(span.width) & (x.range.width > 0)
     if operator == "**" and k == 0:  # An odd power changes its bend at 0.
-        is_safe &= ~x.range.holds(0) | (np.mod(operands[1], 2) == 0)
+        is_safe &= ~x.range.holds(0) | (np.mod(as_interval(_range(operands[1])).low, 2) == 0)
     _, slopes, remainder = forms[k].scaled(np.where(is_safe, slope, 0))
     flat = _flat(span)
     centre = np.where(is_safe, sagging + slope * (forms[k].centre - middle), flat.centre)

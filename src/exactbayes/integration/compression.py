@@ -5,7 +5,7 @@ any polynomial of degree 2m − 1 exactly. The extremes stay as they are, since 
 of a posterior. There is no bound on the error, so the result is checked against the rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,7 @@ _RUNS_PER_DOUBLING = (2, 8)
 _SHORT_RULE, _SHORTEST_RUN = 6, 24
 
 
-def compressions(rows: Rows, term: Term) -> list[Callable[[], Rows]]:
+def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     """The ways to shorten a term's rows, from the fewest rows to the most."""
     if len(term.columns) != 1:
         return []

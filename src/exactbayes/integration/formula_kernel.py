@@ -40,6 +40,7 @@ from exactbayes.integration.terms import (
     terms_of,
     writer_for,
 )
+from exactbayes.integration.transforms import FARTHEST
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 from exactbayes.statistics.summaries import KeptRows
 
@@ -53,6 +54,8 @@ _RESIDUAL_RANGE = 4.0
 # Each pole needs a line of its own, summed over every row, so the cost grows as the square.
 _MOST_POLES = 1000
 _MOST_HINTS = 33
+# An enclosure that is this many times wider than its top is large has no useful floor.
+_NO_FLOOR = 1e3
 
 _Values = Mapping[str, Any]
 
@@ -254,6 +257,10 @@ class FormulaKernel(Kernel):
             lost = lost if far is None else lost & ~far
             total = _mended((total, None), lost, self._in_long_double, values, group)[0]
         noise = noise + rounding
+        if is_checked and np.count_nonzero(is_ceiling := noise == np.inf):
+            # With no lower bound there is still a ceiling, which is the value plus its error.
+            noise = np.where(is_ceiling, _NO_FLOOR * (FARTHEST + np.abs(total)), noise)
+            total = np.where(is_ceiling, total + rounding - noise, total)
         if np.count_nonzero(is_lost := ~(np.abs(total) < -OVERFLOWED)):
             total = np.where(is_lost, np.where(total < 0, OVERFLOWED, np.nan), total)
             noise = np.where(is_lost, -OVERFLOWED, noise)
@@ -373,19 +380,17 @@ def _estimate(
 
     def enclosed(values: _Values, group: Indices) -> tuple[Floats, Floats]:
         low, high = _enclosure(bound, spelling, _as_rounded(values, bound.is_prior), group, True)
-        # With no lower bound there is still a ceiling, which is the value plus its error.
-        low = np.maximum(low, high - 2e3 * (1 + np.abs(high)))
-        middle = np.where(high < OVERFLOWED, -np.inf, low / 2 + high / 2)
-        return np.asarray(middle, np.float64), np.asarray(high / 2 - low / 2, np.float64)
+        is_ceiling = low < high - _NO_FLOOR * (1 + np.abs(high))
+        middle = np.where(is_ceiling, high, low / 2 + high / 2)
+        error = np.where(is_ceiling, np.inf, high / 2 - low / 2)
+        return np.where(high < OVERFLOWED, -np.inf, middle).astype(float), error.astype(float)
 
     def more_precisely(values: _Values, group: Indices) -> tuple[Floats, Floats]:
         value, error = enclosed(_long(values), group)
         return value, np.maximum(error, NOTICEABLE_ROUNDING)
 
     value, error = enclosed(values, group)
-    lost = (error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)) & (
-        error < 1e4 * (1 + np.abs(value))
-    )
+    lost = error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)
     if np.count_nonzero(lost) and _extends(spelling):
         lost &= np.logical_and.reduce(
             np.broadcast_arrays(
@@ -419,7 +424,7 @@ def _of_lines(x: Any, lines: Indices | slice) -> Any:
 
 def _points_on_a_line(spelling: Spelling, values: _Values) -> int:
     arrays = (x.low if isinstance(x := values[name], Interval) else x for name in spelling.inputs)
-    return max(x.shape[1] for x in arrays)
+    return int(max(x.shape[1] for x in arrays))
 
 
 def _value(bound: _Bound, spelling: Spelling, values: _Values, group: Indices) -> Floats:

@@ -109,7 +109,7 @@ class Integral:
         point, log_jacobian = transform.point_and_jacobian(panels.low / 2 + panels.high / 2)
         margin = 4 * np.spacing(np.abs(point.value)) * np.exp(-log_jacobian)
         margin += 4 * self.scan.spacing(panels.line, np.maximum(-panels.low, panels.high))
-        return np.fmin(margin, (panels.high - panels.low) / 400)
+        return np.asarray(np.fmin(margin, (panels.high - panels.low) / 400))
 
     def _kinks(self, panels: Panels, only_jumps: bool) -> Floats:
         margin = self._margin(panels)
@@ -144,7 +144,7 @@ class Integral:
         steepness = np.minimum(top - log.min(axis=1, keepdims=True), DEPTH) / width
         noise = np.where((log > top - DEPTH) & ~is_unknown, noise, 0)
         noise += steepness * self.scan.spacing(panels.line, panels.low)[:, None]
-        return log, noise, is_unknown.any(axis=1)
+        return log, noise, np.asarray(is_unknown.any(axis=1))
 
     def _measure(self, panels: Panels, parents: tuple[_Measured, Indices] | None) -> _Measured:
         if not panels.line.size:
@@ -217,14 +217,16 @@ class Integral:
         if self.integrand.has_kinks:
             is_rough |= ~np.isnan(self._kinks(panels, only_jumps=True)).all(axis=1)
         if not np.count_nonzero(is_rough):
-            return is_rough
+            return np.asarray(is_rough)
         is_rough &= (measured.strikes < _STRIKES) & (np.bincount(line)[line] < _MOST_PANELS / share)
         # Where nothing is known at any node, smaller panels would learn no more.
         is_rough &= (measured.roughness < np.inf) | (
             np.bincount(line, measured.roughness == np.inf)[line] < 30
         )
         is_rough &= (found.top_noise[line] < _UNRESOLVED) & (np.abs(found.top[line]) < _HOPELESS)
-        return is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
+        return np.asarray(
+            is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
+        )
 
 
 def _capped(log: Floats, roughness: Floats, interpolation: Floats) -> Floats:

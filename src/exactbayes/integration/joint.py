@@ -80,7 +80,9 @@ class Joint:
     def inner_log_mass(self) -> Floats:
         """The log integral of `problem.log_density`, by the most accurate order."""
         errors = np.where(self._is_certain, self._by_order(self.marginals.error), np.inf)
-        return self._by_order(self.marginals.integral.log_mass)[errors.argmin(axis=0), self._every]
+        return np.asarray(
+            self._by_order(self.marginals.integral.log_mass)[errors.argmin(axis=0), self._every]
+        )
 
     @property
     def log_mass(self) -> Floats:
@@ -123,7 +125,7 @@ class Joint:
                 f"is so large that rounding moves it by {worst:.1e}, and {_LARGEST_ROUNDING:.0e} "
                 "is the most allowed. Use a conjugate prior, which needs no quadrature."
             )
-        return is_finite
+        return np.asarray(is_finite)
 
     def reasons(self) -> dict[str, Flags]:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""

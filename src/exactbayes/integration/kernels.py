@@ -49,7 +49,7 @@ class Limit(NamedTuple):
 
     def holds(self, at: At, group: Indices) -> Flags:
         least = self.least.take(group, mode="clip")[:, None]
-        return ~np.less(evaluate(self.formula, named(at)), least)
+        return np.asarray(~np.less(evaluate(self.formula, named(at)), least))
 
 
 class Kinks:

@@ -87,12 +87,15 @@ class Marginals:
     @cached_property
     def is_certain(self) -> Flags:
         """Whether each integral is finite, positive and accurate."""
+        return self._certified()
+
+    def _certified(self) -> Flags:
         integral = self.integral
         is_accurate = integral.error <= LARGEST_ERROR + 4 * np.minimum(
             integral.noise, LARGEST_NOISE
         )
         is_finite = (self.verdict == Verdict.FINITE) & np.isfinite(integral.log_mass)
-        return is_accurate & is_finite & ~self.is_open
+        return np.asarray(is_accurate & is_finite & ~self.is_open)
 
     def require(self, owner: Indices) -> None:
         if np.count_nonzero(is_refused := ~self.is_certain[owner]):
@@ -288,7 +291,7 @@ class Marginals:
         moving = np.flatnonzero((np.abs(change) > 1e-6) & (owner == np.append(owner[1:], -1)))
         change, owner = change[moving], owner[moving]
         troughs = (change[:-1] < 0) & (change[1:] > 0) & (owner[1:] == owner[:-1])
-        return np.bincount(owner[1:], troughs, self.owners) == 0
+        return np.asarray(np.bincount(owner[1:], troughs, self.owners) == 0)
 
     def poles(self, owner: int) -> list[float]:
         scan = self.integral.scan
@@ -320,7 +323,9 @@ def _symptom(problem: Problem, section: Sections, scan: Scan, owner: int) -> str
         side = int(tail.verdict[0, line] != Verdict.INFINITE)
         place = (scan.lines.transform.high if side else scan.lines.transform.low)[line]
         end = taken(tail, (side, line))
-        behaviour = _behaviour(shown, place, end.slope, end.is_straight, end.log_power)
+        behaviour = _behaviour(
+            shown, place, float(end.slope), bool(end.is_straight), float(end.log_power)
+        )
         return f"{behaviour} as {shown} → {_show(place)}"
     transform = scan.lines.transform.take(np.array([[line]]))
     point = transform.point(np.full((1, 1), scan.infinite_at[line]))

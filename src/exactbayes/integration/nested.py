@@ -98,9 +98,6 @@ class Integrand:
             if edges[k] < edges[k + 1]:
                 yield k, (some := slice(edges[k], edges[k + 1])), line[some] - self._first_line[k]
 
-    def name_of(self, owner: int) -> str:
-        return self.batches[np.searchsorted(self._first_owner, owner, "right") - 1].names[0]
-
     def hints(self) -> Floats:
         rows = []
         for sections, (owner, transform) in zip(self.batches, self._own_lines, strict=True):
@@ -171,7 +168,7 @@ class Integrand:
             for position, kinks in enumerate(self._kinks[k]):
                 if kinks.are_jumps or not only_jumps:
                     set_of = self.batches[k].group[owner] if kinks.by_group else owner
-                    places = kinks.between(set_of, *ends, _KINKS_AT_A_TIME)
+                    places = kinks.between(set_of, ends[0], ends[1], _KINKS_AT_A_TIME)
                     found[some, position :: max(map(len, self._kinks))] = transform.position(places)
         found[~((found > low[:, None]) & (found < high[:, None]))] = np.nan
         return np.sort(found, axis=1)
@@ -230,7 +227,7 @@ class Integrand:
             def depth_below(tops: Floats) -> Floats:
                 """Less what the outer variable's second moment may make up."""
                 highest, place = self._note_highest(owner[k], u[k], tops + log_jacobian[k])
-                return highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place)
+                return np.asarray(highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place))
 
             inner = Integrand(self.problem, subset(batches, k), self.work)
             *estimates, noise[k] = _from_scan(

@@ -5,7 +5,6 @@ far tail or beside a kink, it is the evidence with the new row over the evidence
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -67,12 +66,11 @@ class Predictive(Marginals):
     def _new_integrand(self) -> Integrand:
         return _Summed(self) if self._has_nodes else super()._new_integrand()
 
-    @cached_property
-    def is_certain(self) -> Flags:
+    def _certified(self) -> Flags:
         gap = self.integral.log_mass - self._log_total(np.arange(self.owners))
         if self._posterior is not None:
             gap /= 1 + self._posterior.error[self._sections.group] / LARGEST_ERROR
-        return Marginals.is_certain.func(self) & (np.abs(gap) <= 10 * (LARGEST_ERROR + self.error))
+        return np.asarray(super()._certified() & (np.abs(gap) <= 10 * (LARGEST_ERROR + self.error)))
 
     @property
     def _has_nodes(self) -> bool:

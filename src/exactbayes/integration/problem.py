@@ -110,7 +110,9 @@ class Problem:
         lows, highs, hidden = zip(*(x.bounds(box, group) for x in self.kernels), strict=True)
         is_empty = np.logical_or.reduce([x == -np.inf for x in np.broadcast_arrays(*highs)])
         return Bounds(
-            sum(lows), np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)), sum(hidden)
+            sum(lows, np.zeros(())),
+            np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)),
+            sum(hidden, np.zeros(())),
         )
 
     @cached_property

@@ -24,7 +24,7 @@ Summand = Callable[[dict[str, Floats], Indices | slice], Sequence[Floats]]
 class _Block(NamedTuple):
     """Groups of similar size, as (row, group). A short one has its last row in several shares."""
 
-    index: Indices
+    row: Indices
     weight: Floats
     # Formulas of the columns, worked out once.
     known: dict[str, Floats]
@@ -87,12 +87,12 @@ class Rows:
         is_one_block = len(layout) == 1 and bool(self.sizes.all())
         for number, block in layout.items():
             for name in parts.keys() - block.known.keys():
-                block.known[name] = evaluate(parts[name], self.columns)[block.index][..., None]
+                block.known[name] = evaluate(parts[name], self.columns)[block.row][..., None]
             members = None if is_one_block else np.flatnonzero(block_of[group] == number)
-            count, length = group.size if members is None else members.size, len(block.index)
+            count, length = group.size if members is None else members.size, len(block.row)
             for some in blocks(count, max(_CELLS // (length * shape[1]), 1)) if count else ():
                 lines = some if members is None else members[some]
-                own = place[group[lines]] if block.index.shape[1] > 1 else slice(None)
+                own = place[group[lines]] if block.row.shape[1] > 1 else slice(None)
                 for rows in blocks(length, max(_CELLS // shape[1], 1)):
                     cells = {name: block.known[name][rows, own] for name in parts}
                     weight = block.weight[rows, own]

@@ -215,13 +215,13 @@ class Scan:
         own = line[k]
         is_open = np.isnan(self.infinite_at[own]) & (self.top[own] > -np.inf)
         is_open &= self._starts[own + 1] - self._starts[own] < _MOST_SAMPLES
-        return k[is_open & (width[k] > 64 * self.spacing(own, u[k]))]
+        return np.asarray(k[is_open & (width[k] > 64 * self.spacing(own, u[k]))])
 
     def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""
         transform = self.lines.transform
         has_an_end = (transform.low > -np.inf) | (transform.high < np.inf)
-        return 2e-16 * (np.abs(u) + has_an_end[line])
+        return np.asarray(2e-16 * (np.abs(u) + has_an_end[line]))
 
     def _divide(self, k: Indices) -> None:
         parts = 8 if k.size < 200 else 5

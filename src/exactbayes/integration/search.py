@@ -145,7 +145,7 @@ class Search:
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
         floor = self._proven[group] - self._depth + _SHALLOWER * (len(self._lines) > 1)
-        return (hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor)
+        return np.asarray((hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor))
 
     def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:
         """Those along which the box is unresolved even with the others held at their middles.

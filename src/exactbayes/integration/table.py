@@ -79,7 +79,7 @@ class Table:
         self._by_after = keys(self._owner, -self._after)
 
     def support(self, owner: Indices) -> tuple[Floats, Floats]:
-        first, stop = (np.searchsorted(self.lines.owner, owner, x) for x in ("left", "right"))  # type: ignore[call-overload]
+        first, stop = (np.searchsorted(self.lines.owner, owner, x) for x in ("left", "right"))
         return self.lines.transform.low[first], self.lines.transform.high[stop - 1]
 
     def locate(self, owner: Indices, x: Floats) -> tuple[Indices, Floats]:
@@ -192,7 +192,9 @@ class Table:
     def _over_panels(self, integrand: Callable[[Indices, Point, Floats, Floats], Floats]) -> Floats:
         """Each owner's integral of a function of the owner, θ, the log density and the log mass."""
         sums = [integrand(*self.nodes(k), self.logs[k]) @ WEIGHTS for k in self._chunks]
-        return np.bincount(self.lines.owner[self.panels.line], np.concatenate(sums), self.owners)
+        return np.asarray(
+            np.bincount(self.lines.owner[self.panels.line], np.concatenate(sums), self.owners)
+        )
 
     def expectation(self, function: Callable[[Floats], Floats]) -> Floats:
         """Of a bounded function of θ, taken as constant across each tail."""
@@ -222,7 +224,7 @@ class Table:
         beyond = np.where(length < np.inf, height * length, tails.side**order * np.inf)
         doubt = np.where(error < np.inf, np.abs(height) * error, np.inf)
         total += np.bincount(owner, np.where(length > 0, beyond, 0), self.owners)
-        return total, np.bincount(owner, np.where(error > 0, doubt, 0), self.owners)
+        return total, np.asarray(np.bincount(owner, np.where(error > 0, doubt, 0), self.owners))
 
     def entropy(self) -> Floats:
         total = self._over_panels(

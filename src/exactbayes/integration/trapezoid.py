@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.integration.batches import taken
 from exactbayes.integration.kernels import Estimate
 from exactbayes.integration.scan import Integrand
 from exactbayes.numerics.arrays import Floats, Indices, blocks
@@ -101,7 +100,7 @@ def trapezoid(
             rule[line] += ~is_good
             if nodes is not None:
                 by_node = Nodes(np.broadcast_to(line[:, None], u.shape), u, log)
-                nodes.append(Nodes(*map(np.ravel, taken(by_node, is_good))))
+                nodes.append(Nodes._make(x[is_good].ravel() for x in by_node))
     return found, Peaks(np.where(np.isnan(found.log), np.nan, centre), np.log(width), rule)
 
 

@@ -342,7 +342,7 @@ class PriorDensity:
             transform = Lines.between(whole, np.array([axis.breakpoints])).transform
             every = np.arange(transform.low.size)[:, None]
             points = transform.take(every).point(np.tile(u, every.shape)).value.ravel()
-            grids.append(inside(points, axis.low, axis.high))
+            grids.append(inside(points, float(axis.low), float(axis.high)))
         mesh = dict(zip(self.axes, np.meshgrid(*grids), strict=True))
         _, sign, log, _ = np.broadcast_arrays(
             *evaluate_in_logs(self.formula, mesh), *mesh.values()

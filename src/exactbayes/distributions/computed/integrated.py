@@ -106,7 +106,7 @@ class Integrated(Continuous):
         return self._marginals.table.entropy()[self._owner]
 
     def _mode(self) -> Array:
-        modes = [self._alone(k).mode() for k in np.ravel(self._owner)]
+        modes = [self._alone(int(k)).mode() for k in np.ravel(self._owner)]
         return np.reshape(modes, self.batch_shape)
 
     def _densest(self, level: Array) -> list[Interval]:

@@ -36,5 +36,5 @@ class DesignKernel(Kernel):
                 rows = {name: x[own] for name, x in self._rows.items()}
                 for k in (members[x] for x in blocks(members.size, max(_CELLS // size, 1))):
                     log[k] = self._design({**rows, **{n: x[k, None] for n, x in values.items()}})
-        log = np.where(log > -np.inf, log, np.nan).reshape(by_point.shape)
-        return Estimate(log, _ROUNDING * (1 + np.abs(log)))
+        known = np.where(log > -np.inf, log, np.nan).reshape(by_point.shape)
+        return Estimate(known, _ROUNDING * (1 + np.abs(known)))
