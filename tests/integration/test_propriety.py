@@ -70,7 +70,7 @@ def test_a_power_tail_on_either_side_of_each_edge(order, margin, scale):
         ("y ~ Gamma(k, rate=r)", [2], None, "infinite"),
         ("y ~ Gamma(k, rate=r)", [0.7, 0.7, 0.7], None, "infinite"),
         ("y ~ Normal(m, s)", [1e9] * 3, {"m": eb.StudentT(3, 1e9), "s": eb.Gamma(1)}, "infinite"),
-        ("y ~ Normal(m, s)", [1], {"m": eb.Normal(), "s": "1/s"}, "as m → 1"),
+        ("y ~ Normal(m, s)", [1], {"m": eb.Normal(), "s": "1/s"}, "as m → 1|like 1/s as s → 0"),
     ],
 )
 def test_an_improper_posterior_says_how(model, y, prior, reason):

@@ -257,7 +257,7 @@ class FormulaKernel(Kernel):
             lost = lost if far is None else lost & ~far
             total = _mended((total, None), lost, self._in_long_double, values, group)[0]
         noise = noise + rounding
-        if is_checked and np.count_nonzero(is_ceiling := noise == np.inf):
+        if is_checked and np.count_nonzero(is_ceiling := (noise == np.inf) & (total > -np.inf)):
             # With no lower bound there is still a ceiling, which is the value plus its error.
             noise = np.where(is_ceiling, _NO_FLOOR * (FARTHEST + np.abs(total)), noise)
             total = np.where(is_ceiling, total + rounding - noise, total)

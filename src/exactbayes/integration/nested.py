@@ -307,6 +307,8 @@ def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Float
     owners, owner = integrand.owners, integrand.lines.owner
     is_finite, is_empty = scan.verdict == Verdict.FINITE, scan.owner_top == -np.inf
     log, noise = np.where(scan.verdict == Verdict.INFINITE, np.inf, np.nan), np.zeros(owners)
+    if np.count_nonzero(is_infinite := log == np.inf):
+        noise[is_infinite & scan.is_cut_short()] = np.inf
     is_waiting = is_finite & ~is_empty & ~scan.is_rough
     if np.count_nonzero(is_rough := is_finite & scan.is_rough):
         log[is_rough], noise[is_rough] = taken(scan.rough_estimate(), is_rough)

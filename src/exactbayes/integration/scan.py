@@ -101,6 +101,8 @@ class Scan:
         self._depth_below, self._count = depth_below, integrand.lines.owner.size
         # The most ordinary u at which each line's integrand is infinite, if there is one.
         self.infinite_at = np.full(self._count, np.nan)
+        # Where an inner integrand was still rising when floats gave out.
+        self._doubtful: list[Samples] = []
         # For each owner, whether a rise toward an end was found to be the side of a peak.
         self.hides_peak = np.zeros(integrand.owners, bool)
         self.samples = self._first_samples()
@@ -117,6 +119,9 @@ class Scan:
             found.log[k] = np.nan
             k = k[np.argsort(-np.abs(found.u[k]))]
             k = k[np.abs(found.u[k]) < ORDINARY]
+            is_doubtful = found.noise[k] == np.inf
+            self._doubtful.append(taken(found, k[is_doubtful]))
+            found.noise[k], k = 0, k[~is_doubtful]
             self.infinite_at[found.line[k]] = found.u[k]
         return found
 
@@ -152,7 +157,12 @@ class Scan:
         self._height = np.where((noise <= allowed) | is_low, log, np.nan)
         self._slack = np.zeros(self.integrand.owners)
         if self._depth_below is not None:
-            assured = greatest(assured[self.best], self.lines.owner, self.integrand.owners)
+            # A top at the end of what is known may be a divergence that overflow has made.
+            beside = self.best + _SIDES
+            is_peak = (beside >= self._starts[:-1]) & (beside < self._starts[1:])
+            is_peak = (is_peak & ~np.isnan(log.take(beside, mode="clip"))).all(axis=0)
+            assured = np.where(is_peak, assured[self.best], -np.inf)
+            assured = greatest(assured, self.lines.owner, self.integrand.owners)
             depth = self._depth_below(assured) - (self.owner_top - assured)
             is_rough = (depth > _NEGLIGIBLE + self.integrand.depth) & (depth < np.inf)
             self._slack = np.where(is_rough, _ROUGH_SHARE * depth, 0)
@@ -301,7 +311,11 @@ class Scan:
         if np.count_nonzero(tail.verdict):
             is_closed |= (log[last] < _DROWNED) & self.integrand.is_bounded_at_ends()
             sinks = self._sinks_past(last) & (tail.verdict == Verdict.INFINITE)
-            tail.verdict[sinks] = Verdict.UNDECIDED
+            # A rise that bends, and is lost from sight so soon, shows nothing of the far tail.
+            is_early = (np.abs(u[last]) < ORDINARY) & ~tail.is_straight
+            tail.verdict[sinks | (is_early & (tail.verdict == Verdict.INFINITE))] = (
+                Verdict.UNDECIDED
+            )
             self.hides_peak[self.lines.owner[sinks[0].any(axis=0)]] = True
         if np.count_nonzero(is_closed):
             tail = Tail(*(np.where(is_closed, False, field) for field in tail))
@@ -344,8 +358,22 @@ class Scan:
     @cached_property
     def line_verdict(self) -> Indices:
         verdict: Indices = self.ends.tail.verdict[0].max(axis=0)
+        for line, u, _, _ in self._doubtful:
+            # Far down a falling tail, it is an inner peak that has left the floats.
+            is_deep = (self.ends.log < self.top - _NEGLIGIBLE)[:, line]
+            k = ~(is_deep & (_SIDES * (u - self.ends.u[:, line]) > 0)).any(axis=0)
+            k &= np.isnan(self.infinite_at[line])
+            self.infinite_at[line[k]] = u[k]
         verdict[~np.isnan(self.infinite_at)] = Verdict.INFINITE
         return verdict
+
+    def is_cut_short(self) -> Flags:
+        """For each owner, whether every tail that rises was lost before the end of its line."""
+        is_seen = (self.ends.tail.verdict[0] == Verdict.INFINITE) & (
+            np.abs(self.ends.u) >= np.abs(self.lines.transform.reach())
+        )
+        is_seen = is_seen.any(axis=0) | ~np.isnan(self.infinite_at)
+        return np.bincount(self.lines.owner, is_seen, self.integrand.owners) == 0
 
     @cached_property
     def verdict(self) -> Indices:

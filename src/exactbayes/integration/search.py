@@ -27,6 +27,7 @@ _CORE = 1e-3
 _MARGIN = 2
 # With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
 _SHALLOWER = 12.0
+_LOG_EXTREME = 100.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
 _MOST_BOXES, _MOST_WORK = 400_000, 1e8
@@ -164,6 +165,11 @@ class Search:
         )
         np.fmax.at(self._proven, boxes.group, found.low[:count])
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
+        # Where the formula overflows even across the core, the test of the tails takes over.
+        sizes = np.log(np.abs([boxes.low, boxes.high]))
+        is_extreme = (np.abs(sizes) > _LOG_EXTREME).all(axis=0) & (sizes[0] * sizes[1] > 0)
+        is_extreme &= boxes.low * np.sign(boxes.high) > 0
+        has_room[is_extreme.any(axis=1) & (found.high[:count] == np.inf)] = False
         if sides == 1:
             return has_room
         alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)

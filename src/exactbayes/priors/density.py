@@ -166,6 +166,7 @@ class _Function(Kernel):
 
     names: tuple[str, ...]
     function: LogFunction
+    ends: tuple[float, ...]
 
     def involves(self, name: str) -> bool:
         return name in self.names
@@ -174,7 +175,13 @@ class _Function(Kernel):
         values, by_point = flattened(named({name: at[name] for name in self.names}), group)
         log = (self.function(values) + np.zeros(by_point.size)).reshape(by_point.shape)
         log = np.where(np.isfinite(log), log, np.nan)
-        return Estimate(log, _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING)
+        noise = _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING
+        for name in self.names:
+            # It may have a pole at an end, from which the distance of a float has few digits.
+            point = at[name]
+            is_at_end = np.isin(point.origin, self.ends) & (point.origin != 0)
+            noise = noise + np.where(is_at_end, np.abs(1e-16 * point.origin / point.offset), 0)
+        return Estimate(log, noise)
 
 
 @dataclass(frozen=True)
@@ -242,8 +249,9 @@ class PriorDensity:
             tuple(dict(self.ranges)),
             {k: x for k, (_, x) in self._landmarks.items() if x.size},
         )
+        ends = tuple(end for _, support in self.ranges for end in support[:2])
         found: list[Kernel] = [
-            x if isinstance(x, NamedFactor) else _Function(names, x) for x in self.functions
+            x if isinstance(x, NamedFactor) else _Function(names, x, ends) for x in self.functions
         ]
         found += [] if self.formula == ONE else [formula_kernel(self.formula, self.ranges)]
         return [*found, _Hints(hints)] if hints or not found else found
