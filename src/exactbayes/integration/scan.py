@@ -373,7 +373,7 @@ class Scan:
             np.abs(self.ends.u) >= np.abs(self.lines.transform.reach())
         )
         is_seen = is_seen.any(axis=0) | ~np.isnan(self.infinite_at)
-        return np.bincount(self.lines.owner, is_seen, self.integrand.owners) == 0
+        return np.asarray(np.bincount(self.lines.owner, is_seen, self.integrand.owners) == 0)
 
     @cached_property
     def verdict(self) -> Indices:
