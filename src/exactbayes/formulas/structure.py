@@ -8,7 +8,7 @@ from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, names_in, walk
 from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
 
-_WAVES = ("sin", "cos", "tan")
+WAVES = ("sin", "cos", "tan")
 
 
 class _Bends(IntEnum):
@@ -67,7 +67,7 @@ class Structure:
         if not isinstance(node, Apply) or not self.parameters_in(node):
             return _Bends.NONE
         operator, operands = node.operator, node.operands
-        if operator in (*_WAVES, *COMPARISONS, "logstudenttail"):
+        if operator in (*WAVES, *COMPARISONS, "logstudenttail"):
             return _Bends.MANY
         inner = [self._bends(x) for x in operands]
         if operator == "/":
@@ -153,4 +153,4 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
 
 # These keep the relative error of their arguments, to within a factor of 700.
 _PROPORTIONATE = ("+", "-", "*", "/", "**", "sqrt", "exp", "expm1", "log1p", "logabs", "log1m")
-_MAGNIFYING = (*_WAVES, "loggap", "log1mpower", "log")
+_MAGNIFYING = (*WAVES, "loggap", "log1mpower", "log")

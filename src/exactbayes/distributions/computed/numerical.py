@@ -17,6 +17,8 @@ _RELATIVE_TOLERANCE = 2e-10
 _LARGEST_MOMENT_ERROR = 1e-7
 # Probabilities this close count as tied, so that rounding does not move a count by one.
 _TIE = 4e-15
+# No draw lies further out than this, and its error in u is nothing.
+_LEAST_UNIFORM = 2.0**-54
 
 CutFrom = tuple[Distribution, float, float]
 
@@ -131,7 +133,18 @@ class NumericalContinuous(Numerical, Continuous):
         return self._mass.u_error + self._inverter.u_error + 2e-15
 
     def _inverse(self, upper: bool, p: Array) -> Array:
-        return self._inverter.quantiles(upper, p)
+        quantiles = self._inverter.quantiles(upper, p)
+        if self._mass.may_hide_tails:
+            self._refuse_hidden(upper, np.min(p, where=np.greater(p, 0), initial=1.0))
+        return quantiles
+
+    @np.errstate(all="ignore")
+    def _refuse_hidden(self, upper: bool, p: float) -> None:
+        if p < _LEAST_UNIFORM and p < (least := self._mass.least_tail(upper)):
+            raise AccuracyError(
+                f"a quantile at a tail probability of {p:g} was asked for, and rounding in the "
+                f"CDF hides this tail beyond {least:.0e}. Give the density instead."
+            )
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         return self._inverse(upper, p)

@@ -20,8 +20,9 @@ from exactbayes.distributions.batch import _show
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.computed.truncation import truncated
 from exactbayes.distributions.counts.discrete import tail_reaches
-from exactbayes.distributions.scipy_bridge.underflow import LOG_DENSITIES, Borders
+from exactbayes.distributions.scipy_bridge.underflow import LOG_DENSITIES
 from exactbayes.errors import AccuracyError
+from exactbayes.integration.densities.borders import Borders
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import NUMBER
 from exactbayes.numerics.roots import LARGEST_EXACT_INTEGER, first_integer

@@ -6,6 +6,7 @@ import numpy as np
 
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
+from exactbayes.integration.densities.grids import around
 from exactbayes.integration.densities.half_lines import TailModel, lay_out
 from exactbayes.integration.densities.panels import Spans, at_true_nodes, first_spans, refine
 from exactbayes.integration.densities.pieces import Pieces
@@ -35,8 +36,9 @@ def integrate(
     """Survey and integrate, so that tails as small as `depth` are accurate."""
     zeros, extremes = density.landmarks(support.lower, support.upper)
     points = np.concatenate([points, zeros])
+    hints = np.concatenate([around(extremes), density.searched(support.lower, support.upper)])
     for _ in range(_MOST_ATTEMPTS):
-        survey = take_survey(density, support, points, extremes)
+        survey = take_survey(density, support, points, hints)
         try:
             return survey, _pieces(density, survey, depth)
         except _NewAnchorsError as found:

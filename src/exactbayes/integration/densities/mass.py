@@ -7,9 +7,10 @@ import numpy as np
 
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.support import Support
+from exactbayes.integration.densities.borders import Borders
 from exactbayes.integration.densities.integration import deepened, integrate
 from exactbayes.integration.densities.pieces import Pieces
-from exactbayes.integration.densities.sources import Density
+from exactbayes.integration.densities.sources import CallableDensity, Density
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.zoom import local_peaks
 
@@ -23,6 +24,7 @@ class Mass(ABC):
     support: Support
     log_constant: float
     u_error: float
+    may_hide_tails = False
 
     @abstractmethod
     def log_density(self, x: Array) -> Array:
@@ -50,6 +52,10 @@ class Mass(ABC):
         """The log density and its error, which is ∞ where only a ceiling on it is known."""
         log = self.log_density(x)
         return log, np.where(np.isfinite(log), 1e-15 * np.abs(log), 0)
+
+    def least_tail(self, upper: bool) -> float:
+        """Smaller tail probabilities than this are not known."""
+        return 0.0
 
     def poles(self) -> list[float]:
         return []
@@ -144,3 +150,25 @@ class DensityMass(PiecewiseMass):
         log = (self.density.log(x) - self._log_constant).astype(np.float64)
         # At a point such as 0 in sin(x) / x, the pieces know the limit.
         return mend(log, np.isnan(log), self.pieces.log_density, x)
+
+    def estimate(self, x: Array) -> tuple[Array, Array]:
+        log, noise = super().estimate(x)
+        if not isinstance(self.density, CallableDensity):
+            return log, noise
+        # Beyond the last value that was not 0, nothing is known but that it is smaller.
+        floor = self._borders.floor(x)
+        return np.maximum(log, floor), np.where(log < floor, np.inf, noise)
+
+    @cached_property
+    def _borders(self) -> Borders:
+        def inside(x: Array) -> Array:
+            is_inside = (x > self.support.lower) & (x < self.support.upper)
+            return mend(np.full(x.shape, -np.inf), is_inside, self.log_density, x)
+
+        low, centre, high = self.quantile(np.array([0, 0, 1], bool), np.array([0.25, 0.5, 0.25]))
+        borders = Borders.of(inside, centre, high - low)
+        # An end of the support is an edge, however low the density is beside it.
+        gaps = np.abs(borders.places[:, None] - np.array(self.support[:2])).min(axis=1)
+        return borders._replace(
+            floors=np.where(gaps < 1e-12 * (high - low), -np.inf, borders.floors)
+        )

@@ -88,7 +88,7 @@ class Pieces:
             value += coefficients.take(piece)
         return value, slope
 
-    def _piece_at(self, x: Array) -> Array:
+    def piece_at(self, x: Array) -> Array:
         return np.maximum(np.searchsorted(self.spans.low, x, "right") - 1, 0)
 
     def _tail_model_log_share(self, x: Array, piece: Array) -> Array:
@@ -108,7 +108,7 @@ class Pieces:
             return self.mass[piece] * np.where(toward_end, np.exp(log_share), -np.expm1(log_share))
 
         x = np.clip(x, self.spans.low[0], self.spans.high[-1])
-        piece = self._piece_at(x)
+        piece = self.piece_at(x)
         within = choose(self.exponent[piece] == 0, in_panel, in_tail_model, x, piece)
         return np.minimum((self.after if upper else self.before)[piece] + within, 1)
 
@@ -129,7 +129,7 @@ class Pieces:
             level = np.log(self.mass[piece] * np.abs(exponent)) - reach
             return np.where(level > -np.inf, level + power, -np.inf)
 
-        piece = self._piece_at(x)
+        piece = self.piece_at(x)
         return choose(self.exponent[piece] == 0, in_panel, in_tail_model, x, piece)
 
     def quantile(self, upper: Array, p: Array) -> Array:

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import AccuracyError, ModelError, quote
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.tree import Expression
+from exactbayes.formulas.structure import WAVES
+from exactbayes.formulas.support import Support
+from exactbayes.formulas.tree import Apply, Expression, walk
 from exactbayes.integration.densities.landmarks import Landmarks, find_landmarks
 from exactbayes.numerics.arrays import Array
 
 # A callable's values below this have begun to lose digits to underflow.
 LOG_UNDERFLOW = np.log(1e-300)
+# Peaks are sought this far below the highest, in the log: enough for tails of 1e-17.
+_SEARCHED_DEPTH = 55.0
 _SIGNS_OF_SCALAR_CODE = ("scalar", "ambiguous", "broadcast")
 _VECTORISE = (
     "It must be vectorised: use NumPy's functions and np.where, or wrap it in np.vectorize."
@@ -52,6 +56,10 @@ class Density(ABC):
         """Places that its structure points to."""
         return Landmarks(np.empty(0), np.empty(0))
 
+    def searched(self, lower: float, upper: float) -> Array:
+        """Points that follow each peak which a search by bounds has found."""
+        return np.empty(0)
+
     def left_float_range(self, x: float) -> bool:
         """Whether a value of 0 or NaN at x came from overflow, underflow or cancellation."""
         return False
@@ -82,6 +90,22 @@ class FormulaDensity(Density):
 
     def landmarks(self, lower: float, upper: float) -> Landmarks:
         return find_landmarks(self.formula, lower, upper)
+
+    def searched(self, lower: float, upper: float) -> Array:
+        """A wave has more extremes than `landmarks` keeps, so bounds must find those that count."""
+        if not any(isinstance(x, Apply) and x.operator in WAVES for x in walk(self.formula)):
+            return np.empty(0)
+        from exactbayes.integration.formula_kernel import formula_kernel
+        from exactbayes.integration.problem import Axis, Problem
+
+        kernel = formula_kernel(self.formula, (("x", Support(lower, upper, False)),))
+        regions = Problem({"x": Axis(lower, upper)}, [kernel], 1, _SEARCHED_DEPTH).regions
+        if regions is not None and regions.is_open[0]:
+            raise AccuracyError(
+                "the density oscillates without end, or has more peaks than can be searched. "
+                "Narrow the support."
+            )
+        return np.empty(0) if regions is None else regions.sides("x", {}, np.zeros(1, np.intp))[1]
 
     def rounding(self, x: Array) -> Array:
         return np.asarray(2e-16 + EPSILON * evaluate_in_logs(self.formula, {"x": x}).bulk, float)

@@ -41,8 +41,8 @@ def survey_points(support: Support, anchors: Array, hints: Array, fineness: int 
     return x[keep[:-1]]
 
 
-def take_survey(density: Density, support: Support, points: Array, extremes: Array) -> Survey:
-    anchors, hints = choose_anchors(support, points), around(extremes)
+def take_survey(density: Density, support: Support, points: Array, hints: Array) -> Survey:
+    anchors = choose_anchors(support, points)
     for fineness in FINENESSES:
         x = survey_points(support, anchors, hints, fineness)
         log = vetted_log(density, support, x)
