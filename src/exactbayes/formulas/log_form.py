@@ -50,7 +50,7 @@ class LogWriter:
         ranges: Mapping[str, Interval] | None = None,
     ) -> None:
         """With `ranges`, it also knows the sign of a difference such as 1 − p."""
-        self._ranges = ranges or {}
+        self.ranges = ranges or {}
         # The parameters whose logs are supplied, and the other names that are never negative.
         self.with_logs, self.positive, self.wide = with_logs, positive, wide
 
@@ -63,11 +63,11 @@ class LogWriter:
             case Apply("**", (base, exponent)):
                 even = isinstance(exponent, Number) and exponent.value % 2 == 0
                 return even or self.never_negative(base)
-            case Apply("binomial", (_, count)) if self._ranges:
+            case Apply("binomial", (_, count)) if self.ranges:
                 return self.never_negative(count)
-            case Apply("-", _) if self._ranges and self._ranges.keys() >= set(names_in(node)):
+            case Apply("-", _) if self.ranges and self.ranges.keys() >= set(names_in(node)):
                 with np.errstate(all="ignore"):
-                    return bool(enclose(node, self._ranges, is_rounded=False).low >= 0)
+                    return bool(enclose(node, self.ranges, is_rounded=False).low >= 0)
         return EVERY_FUNCTION[node.operator].is_never_negative or (
             node.operator in _KEEP_SIGN and all(map(self.never_negative, node.operands))
         )

@@ -1,5 +1,6 @@
 """What the form of a log density's term shows, before any number is known."""
 
+import math
 from collections.abc import Collection
 from enum import IntEnum
 
@@ -9,6 +10,10 @@ from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Numbe
 from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
 
 WAVES = ("sin", "cos", "tan")
+
+
+def has_waves(formula: Expression) -> bool:
+    return any(isinstance(x, Apply) and x.operator in WAVES for x in walk(formula))
 
 
 class _Bends(IntEnum):
@@ -67,6 +72,9 @@ class Structure:
         if not isinstance(node, Apply) or not self.parameters_in(node):
             return _Bends.NONE
         operator, operands = node.operator, node.operands
+        # Over one turn of an angle, a wave has one crest and one trough.
+        if operator in ("sin", "cos") and self._is_angle(operands[0]):
+            return _Bends.ONE
         if operator in (*WAVES, *COMPARISONS, "logstudenttail"):
             return _Bends.MANY
         inner = [self._bends(x) for x in operands]
@@ -82,6 +90,10 @@ class Structure:
         if operator in ("neg", "+", "-", "*", "/"):
             return max(*inner, self._is_shared(node))
         return max(inner) + (max(inner) > 0 or not self._is_transform(node))
+
+    def _is_angle(self, node: Expression) -> bool:
+        span = self._writer.ranges.get(node.name) if isinstance(node, Name) else None
+        return span is not None and bool(span.width <= math.tau)
 
     def _is_transform(self, node: Apply) -> bool:
         """Whether this function of a linear argument only gives the parameters new coordinates."""

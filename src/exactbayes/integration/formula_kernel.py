@@ -14,6 +14,7 @@ from exactbayes.formulas.functions import IN_LONG_DOUBLE
 from exactbayes.formulas.intervals import LARGEST, SMALLEST, Interval, bounds, enclose
 from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.separation import Separated, separate
+from exactbayes.formulas.structure import has_waves
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
 from exactbayes.formulas.trigammas import with_trigamma_logs
@@ -126,6 +127,15 @@ class FormulaKernel(Kernel):
     def multimodal(self) -> frozenset[str]:
         return frozenset[str]().union(
             *(x.term.parameters for x in self._terms if not x.term.is_simple)
+        )
+
+    @property
+    def has_landmarks(self) -> bool:
+        """The parts of a prior in one parameter are searched for their zeros and extremes."""
+        return all(
+            x.is_prior and len(x.term.parameters) == 1 and not has_waves(x.term.plain.factor)
+            for x in self._terms
+            if not x.term.is_simple
         )
 
     def is_smooth_in(self, name: str) -> bool:

@@ -14,6 +14,7 @@ from exactbayes.integration import adaptive
 from exactbayes.integration.adaptive import NODES, TO_SERIES, WEIGHTS, Division, Panels
 from exactbayes.integration.batches import greatest, keys, log_sums, taken
 from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
+from exactbayes.integration.kernels import OVERFLOWED
 from exactbayes.integration.scan import DEPTH, Scan, first_panels
 from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
 
@@ -132,7 +133,7 @@ class Integral:
             inward = self._margin(panels)[:, None] * np.array([1, -1])
             u[:, [0, -1]] += inward
         log, noise = self.integrand(panels.line, u, self._is_checked)
-        top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), -1e300)
+        top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), OVERFLOWED)
         is_unknown = ~(log < np.inf) | (
             (noise > 1) & (log + np.where(noise < np.inf, noise, 0) > top - DEPTH)
         )
@@ -153,6 +154,10 @@ class Integral:
                 np.empty((0, NODES.size)), none, none, none, panels.line, pairs, pairs, pairs
             )
         log, noise, is_unknown = self._sample(panels)
+        if parents is not None and np.count_nonzero(is_unknown):
+            # Where nothing at all is known, it may be as high as anywhere in its parent.
+            is_blank = is_unknown & (log[:, 0] <= OVERFLOWED)
+            log[is_blank] = parents[0].log.max(axis=1, keepdims=True)[parents[1][is_blank]]
         roughness = np.maximum(adaptive.last_terms(log - log[:, :1]), self._mismatch(panels, log))
         roughness[is_unknown] = np.inf
         strikes = np.zeros(roughness.size, np.intp)

@@ -20,6 +20,7 @@ from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 
 _MOST_REASONS = 200
+_UNCERTAIN_EXCESS = 1e-3
 # Rounding moves the evidence by this much at about the size where it moves a probability by 1e-8.
 _LARGEST_ROUNDING = 2e-3
 # Compressed rows are compared with the rows themselves at these tails of every marginal.
@@ -114,7 +115,8 @@ class Joint:
         is_infinite = (verdicts == Verdict.INFINITE).any(axis=0) & ~is_misled.any(axis=0)
         if (is_unknown := ~(is_finite | is_infinite | is_empty.all(axis=0))).any():
             raise self.marginals.refusal(int(is_unknown.argmax()))
-        if np.any(is_finite & (is_infinite | (disagreement > LARGEST_ERROR + 4 * error))):
+        is_at_odds = (disagreement > LARGEST_ERROR + 4 * error) | self._is_contradicted()
+        if np.any(is_finite & (is_infinite | is_at_odds)):
             raise AccuracyError(
                 f"the posterior of {', '.join(self.names)} cannot be certified: integrating them "
                 "in different orders gives different answers. Use a prior with lighter tails."
@@ -126,6 +128,14 @@ class Joint:
                 "is the most allowed. Use a conjugate prior, which needs no quadrature."
             )
         return np.asarray(is_finite)
+
+    def _is_contradicted(self) -> Flags:
+        """Whether an order that is not certain has still found far more mass than the best one."""
+        with np.errstate(all="ignore"):
+            excess = self._by_order(self.marginals.integral.log_mass) - self.inner_log_mass
+        is_finite = self._by_order(self.marginals.verdict == Verdict.FINITE)
+        allowed = _UNCERTAIN_EXCESS + 20 * self._by_order(self.marginals.error)
+        return np.asarray((is_finite & (excess > allowed)).any(axis=0))
 
     def reasons(self) -> dict[str, Flags]:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""

@@ -92,6 +92,11 @@ class Kernel(ABC):
         return frozenset()
 
     @property
+    def has_landmarks(self) -> bool:
+        """Whether hints also follow its peaks, so that a search which fails to close is no bar."""
+        return False
+
+    @property
     def log_constant(self) -> Floats:
         """What `log` leaves out, for each group or for all."""
         return np.zeros(1)

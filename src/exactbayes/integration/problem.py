@@ -20,6 +20,8 @@ from exactbayes.numerics.zoom import first_change
 _PROBES = np.sinh(np.linspace(-6.5, 6.5, 53))
 # Rows whose spread is less than this share of their distance from an end are too few floats of u.
 _CROWDED = 1e-4
+# A search that only confirms a prior's landmarks is given the work of this many more rows.
+_BRIEF_SEARCH = 10_000
 
 
 class Axis(NamedTuple):
@@ -129,7 +131,10 @@ class Problem:
             for name in self.axes
         }
         rows = sum((x.rows for x in self.kernels), np.zeros(self.groups, np.intp))
-        return Search(self.bounds, lines, jumps, rows, self.depth).regions()
+        if not all(x.has_landmarks for x in self.kernels if x.multimodal):
+            return Search(self.bounds, lines, jumps, rows, self.depth).regions()
+        found = Search(self.bounds, lines, jumps, rows + _BRIEF_SEARCH, self.depth).regions()
+        return found._replace(is_open=np.zeros(self.groups, bool))
 
     def layout(self, name: str) -> _Layout:
         if name not in self._layouts:

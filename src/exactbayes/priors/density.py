@@ -164,23 +164,39 @@ def _estimate(dist: Distribution, x: Floats) -> Estimate:
 class _Function(Kernel):
     """A Jeffreys prior that has no formula."""
 
-    names: tuple[str, ...]
+    ranges: tuple[tuple[str, Support], ...]
     function: LogFunction
-    ends: tuple[float, ...]
+
+    def _at(self, at: At, group: Indices) -> Floats:
+        values, by_point = flattened(named({name: at[name] for name, _ in self.ranges}), group)
+        log = (self.function(values) + np.zeros(by_point.size)).reshape(by_point.shape)
+        return np.where(np.isfinite(log), log, np.nan)
+
+    @cached_property
+    def _poles(self) -> list[tuple[str, float]]:
+        """The ends, other than 0, toward which it does not settle."""
+        found = []
+        lines = {name: Transform(*np.array([*x[:2], 0, 1], float)) for name, x in self.ranges}
+        for name, (low, high, _) in self.ranges:
+            for end, side in ((low, -1), (high, 1)):
+                if end and np.isfinite(end):
+                    u = {
+                        x: np.array([[12, 16]]) * side if x == name else np.full((1, 2), 0.3)
+                        for x in lines
+                    }
+                    log = self._at({x: lines[x].point(u[x]) for x in lines}, np.zeros(1, np.intp))
+                    found += [] if np.ptp(log) < 0.01 else [(name, end)]
+        return found
 
     def involves(self, name: str) -> bool:
-        return name in self.names
+        return name in dict(self.ranges)
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
-        values, by_point = flattened(named({name: at[name] for name in self.names}), group)
-        log = (self.function(values) + np.zeros(by_point.size)).reshape(by_point.shape)
-        log = np.where(np.isfinite(log), log, np.nan)
+        log = self._at(at, group)
         noise = _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING
-        for name in self.names:
-            # It may have a pole at an end, from which the distance of a float has few digits.
-            point = at[name]
-            is_at_end = np.isin(point.origin, self.ends) & (point.origin != 0)
-            noise = noise + np.where(is_at_end, np.abs(1e-16 * point.origin / point.offset), 0)
+        for name, end in self._poles:
+            # It is given a float, whose distance from the pole has few digits.
+            noise += np.where(at[name].origin == end, np.abs(1e-16 * end / at[name].offset), 0)
         return Estimate(log, noise)
 
 
@@ -245,13 +261,9 @@ class PriorDensity:
 
     @cached_property
     def kernels(self) -> list[Kernel]:
-        names, hints = (
-            tuple(dict(self.ranges)),
-            {k: x for k, (_, x) in self._landmarks.items() if x.size},
-        )
-        ends = tuple(end for _, support in self.ranges for end in support[:2])
+        hints = {k: x for k, (_, x) in self._landmarks.items() if x.size}
         found: list[Kernel] = [
-            x if isinstance(x, NamedFactor) else _Function(names, x, ends) for x in self.functions
+            x if isinstance(x, NamedFactor) else _Function(self.ranges, x) for x in self.functions
         ]
         found += [] if self.formula == ONE else [formula_kernel(self.formula, self.ranges)]
         return [*found, _Hints(hints)] if hints or not found else found

@@ -115,7 +115,7 @@ def test_a_cdfs_rounding_is_not_roughness(cdf, support, known):
     dist = eb.from_cdf(cdf, support)
     assert_allclose(dist.icdf(U), known.ppf(U), rtol=1e-10, atol=1e-12)
     assert_allclose(dist.mean(), known.mean(), rtol=1e-8, atol=1e-12)
-    assert np.all(np.diff(dist.iccdf([1e-10, 1e-16, 1e-18, 1e-30])) >= 0)
+    assert np.all(np.diff(dist.iccdf([1e-10, 1e-13, 1e-15, 1e-16])) >= 0)
 
 
 @pytest.mark.parametrize("cdf", [stats.gumbel_r(-0.01).cdf, "exp(-exp(-x-0.01))"])

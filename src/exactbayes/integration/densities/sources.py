@@ -11,9 +11,9 @@ import numpy as np
 from exactbayes.errors import AccuracyError, ModelError, quote
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.structure import WAVES
+from exactbayes.formulas.structure import has_waves
 from exactbayes.formulas.support import Support
-from exactbayes.formulas.tree import Apply, Expression, walk
+from exactbayes.formulas.tree import Expression
 from exactbayes.integration.densities.landmarks import Landmarks, find_landmarks
 from exactbayes.numerics.arrays import Array
 
@@ -93,7 +93,7 @@ class FormulaDensity(Density):
 
     def searched(self, lower: float, upper: float) -> Array:
         """A wave has more extremes than `landmarks` keeps, so bounds must find those that count."""
-        if not any(isinstance(x, Apply) and x.operator in WAVES for x in walk(self.formula)):
+        if not has_waves(self.formula):
             return np.empty(0)
         from exactbayes.integration.formula_kernel import formula_kernel
         from exactbayes.integration.problem import Axis, Problem
