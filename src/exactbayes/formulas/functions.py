@@ -172,6 +172,7 @@ _OF_LOGS: dict[str, tuple[Callable[..., Any], Graph | None]] = {
     "log1mpower": (log_functions.log_complement_of_power, Graph(trough=0.0)),
     "expm1": (np.expm1, _EXPONENTIAL),
     "lgamma": (special.gammaln, _GAMMA),
+    "logbeta": (special.betaln, _MONOTONE),
     "logrising": (log_functions.log_rising, _MONOTONE),
     "logbessel": (log_functions.log_bessel, Graph(trough=0.0)),
     # log I₀(u) − u, for u ≥ 0

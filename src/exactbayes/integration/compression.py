@@ -16,8 +16,10 @@ from exactbayes.integration.terms import Term
 from exactbayes.numerics.arrays import Floats, Indices
 
 # One rule of each of these sizes is tried on a term that has no peak in the row.
-_LONG_RULES = (12, 24, 48)
+_LONG_RULES = (15, 30, 60)
 _KEPT_AT_EACH_END = 2
+# The least root is e^(−1 / this) times the greatest.
+_ROOT = 0.6
 # Any term is tried with short rules, on this many runs for each doubling of the rank.
 _RUNS_PER_DOUBLING = (2, 8)
 _SHORT_RULE, _SHORTEST_RUN = 6, 24
@@ -80,12 +82,25 @@ def one_rule_each(
     if not inner.any():
         return group, x, weight
     in_logs &= bool(x[inner].min() > 0)
-    values = np.log(x[inner]) if in_logs else x[inner]
-    nodes, weights = _gauss_rules(values, weight[inner], lengths[long], size)
+    if in_logs:
+        nodes, weights = _rules_in_roots(np.log(x[inner]), weight[inner], lengths[long], size)
+    else:
+        nodes, weights = _gauss_rules(x[inner], weight[inner], lengths[long], size)
     group = np.append(group[~inner], np.flatnonzero(long).repeat(size))
-    x = np.append(x[~inner], np.exp(nodes) if in_logs else nodes)
+    x = np.append(x[~inner], nodes)
     order = np.lexsort((x, group))
     return group[order], x[order], np.append(weight[~inner], weights)[order]
+
+
+def _rules_in_roots(
+    log: Floats, weight: Floats, lengths: Indices, size: int
+) -> tuple[Floats, Floats]:
+    """In a root of x, of which both the powers and the logs of x are nearly polynomials."""
+    last = np.cumsum(lengths) - 1
+    top, degree = log[last], _ROOT * (log[last] - log[last - lengths + 1]) + 1e-300
+    roots = np.expm1((log - top.repeat(lengths)) / degree.repeat(lengths))
+    nodes, weights = _gauss_rules(roots, weight, lengths, size)
+    return np.exp(top[:, None] + degree[:, None] * np.log1p(nodes)), weights
 
 
 def _gauss_rules(x: Floats, weight: Floats, lengths: Indices, size: int) -> tuple[Floats, Floats]:

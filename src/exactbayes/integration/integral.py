@@ -35,6 +35,7 @@ _HOPELESS = 1e13
 # A node's value is held to this far below the panel's highest, so that a 0 cannot wreck the rest.
 _DEEPEST_NODE = 500.0
 PARTS = 8
+_LOG_RATIO = 1.5
 _MOST_ROUNDS, _MOST_PANELS = 32, 3000
 # Few enough that their parts' values stay in cache.
 _PANELS_AT_A_TIME = 256
@@ -68,6 +69,7 @@ class Integral:
         # Samples that the search by bounds asked for may have seen what the nodes do not.
         self._seen = taken(samples, is_heavy) if integrand.searched() else None
         panels = first_panels(samples, is_heavy)
+        panels = _cut_by_ratios(panels)
         if integrand.has_kinks:
             panels = panels.cut_at(self._kinks(panels, only_jumps=False)).parts
         self.panels, measured = adaptive.refine(
@@ -232,6 +234,17 @@ class Integral:
         return np.asarray(
             is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
         )
+
+
+def _cut_by_ratios(panels: Panels) -> Panels:
+    """Far out, a tail is a power of u, which one polynomial follows over a small ratio only."""
+    start, stop = np.arcsinh(panels.low / 3), np.arcsinh(panels.high / 3)
+    is_far = np.maximum(-panels.low, panels.high) > 30
+    count = np.where(is_far, np.ceil((stop - start) / _LOG_RATIO), 1)[:, None]
+    if (most := count.max(initial=1)) == 1:
+        return panels
+    shares = np.where((steps := np.arange(1, most)) < count, steps / count, np.nan)
+    return panels.cut_at(3 * np.sinh(start[:, None] + (stop - start)[:, None] * shares)).parts
 
 
 def _capped(log: Floats, roughness: Floats, interpolation: Floats) -> Floats:

@@ -140,10 +140,7 @@ class Joint:
     def reasons(self) -> dict[str, Flags]:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""
         reasons: dict[str, Flags] = {}
-        scan, verdicts = self.marginals.integral.scan, self._by_order(self.marginals.verdict)
-        is_inner = (
-            np.bincount(scan.lines.owner, ~np.isnan(scan.infinite_at), self.marginals.owners) > 0
-        )
+        verdicts = self._by_order(self.marginals.verdict)
         for count, group in enumerate(np.flatnonzero(~self.is_proper)):
             diverging = (
                 np.flatnonzero(verdicts[:, group] == Verdict.INFINITE) * self._every.size + group
@@ -153,9 +150,8 @@ class Joint:
             elif len(self.names) > 1 and count >= _MOST_REASONS:
                 reason = "its mass is infinite"
             else:
-                # A divergence of the outermost integral is the plainer one to describe.
-                owner = int(diverging[is_inner[diverging].argmin()])
-                reason = f"its mass is infinite, since its density {self.marginals.symptom(owner)}"
+                plainest = min(self.marginals.symptom(int(owner)) for owner in diverging)
+                reason = f"its mass is infinite, since its density {plainest.text}"
             reasons.setdefault(reason, np.zeros(self._every.size, bool))[group] = True
         return reasons
 

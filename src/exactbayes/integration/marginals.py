@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from exactbayes.display import progress
-from exactbayes.errors import AccuracyError, listed, show_number
+from exactbayes.errors import AccuracyError, listed
 from exactbayes.formulas.tree import Name
 from exactbayes.integration.batches import joined, taken
 from exactbayes.integration.integral import Integral
@@ -17,6 +17,7 @@ from exactbayes.integration.kernels import Estimate
 from exactbayes.integration.nested import Integrand, Work, integrate
 from exactbayes.integration.problem import Problem, Sections
 from exactbayes.integration.scan import Scan
+from exactbayes.integration.symptoms import Symptom, symptom
 from exactbayes.integration.table import Table, Tails
 from exactbayes.integration.tails import Verdict
 from exactbayes.integration.transforms import Point
@@ -305,45 +306,7 @@ class Marginals:
             sine, cosine = self.table.expectation(np.sin), self.table.expectation(np.cos)
         return np.where(np.hypot(sine, cosine) > LARGEST_ERROR, np.arctan2(sine, cosine), 0)
 
-    def symptom(self, owner: int) -> str:
+    def symptom(self, owner: int) -> Symptom:
         """Where and how the mass of an integral with the verdict INFINITE is infinite."""
         with np.errstate(all="ignore"):
-            return _symptom(self.problem, self.section(owner), self.integral.scan, owner)
-
-
-def _symptom(problem: Problem, section: Sections, scan: Scan, owner: int) -> str:
-    shown = Name(section.names[0])
-    diverging = np.flatnonzero(
-        (scan.lines.owner == owner) & (scan.line_verdict == Verdict.INFINITE)
-    )
-    if not diverging.size:
-        return f"has no finite integral over {shown}"
-    line, tail = diverging[0], taken(scan.ends.tail, 0)
-    if np.isnan(scan.infinite_at[line]):
-        side = int(tail.verdict[0, line] != Verdict.INFINITE)
-        place = (scan.lines.transform.high if side else scan.lines.transform.low)[line]
-        end = taken(tail, (side, line))
-        behaviour = _behaviour(
-            shown, place, float(end.slope), bool(end.is_straight), float(end.log_power)
-        )
-        return f"{behaviour} as {shown} → {_show(place)}"
-    transform = scan.lines.transform.take(np.array([[line]]))
-    point = transform.point(np.full((1, 1), scan.infinite_at[line]))
-    inner = section.inner(np.zeros(1, np.intp), point)
-    inner_scan = Scan(Integrand(problem, [inner], Work(1)), None, is_outer=False)
-    return f"{_symptom(problem, inner, inner_scan, 0)} when {shown} = {point.value.item():.3g}"
-
-
-def _show(place: float) -> str:
-    return {np.inf: "∞", -np.inf: "-∞"}.get(place) or show_number(float(f"{place:.12g}"))
-
-
-def _behaviour(name: Name, place: float, slope: float, is_straight: bool, log_power: float) -> str:
-    if abs(slope) > (1e4 if is_straight else 1e-2):
-        return "does not fall off" if np.isinf(place) else "grows too fast"
-    base = str(name) if np.isinf(place) or place == 0 else f"|{name} - {_show(place)}|"
-    if not is_straight and abs(log_power) > 0.01:
-        return f"behaves like |log({base})|**{round(-log_power, 1) + 0:g}/{base}"
-    power = round(slope - 1 if np.isinf(place) else -slope - 1, 4)
-    shape = {0.0: "a constant", -1.0: f"1/{base}"}.get(power, f"{base}**{power:g}")
-    return f"behaves like {shape}"
+            return symptom(self.problem, self.section(owner), self.integral.scan, owner)

@@ -333,10 +333,12 @@ def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Float
             is_waiting &= np.isnan(log)
     if np.count_nonzero(is_waiting):
         integral = Integral(scan, integrand, is_waiting)
-        # A peak too narrow for floats may hide any mass, unless the log is huge beside that.
-        is_known = (integral.error < 0.1) | (np.abs(integral.log_mass) > 1e9)
-        log[is_waiting] = np.where(is_known, integral.log_mass, np.nan)[is_waiting]
+        log[is_waiting] = integral.log_mass[is_waiting]
         noise[is_waiting] = (integral.noise + integral.error)[is_waiting]
-        if np.count_nonzero(is_blurred := is_waiting & is_known & (integral.error >= 0.1)):
-            noise[is_blurred] = scan.rough_estimate().noise[is_blurred]
+        if np.count_nonzero(is_blurred := is_waiting & ~(integral.error < 0.1)):
+            # A peak too narrow for floats may hide any mass, unless rounding is what blurs it.
+            is_known = (top_noise >= 0.1) | (np.abs(integral.log_mass) > 1e9)
+            rough = scan.rough_estimate()
+            log[is_blurred] = np.where(is_known, rough.log, np.nan)[is_blurred]
+            noise[is_blurred] = rough.noise[is_blurred]
     return Estimate(log, noise), peaks, top_noise

@@ -289,6 +289,9 @@ class Scan:
         depth, share = self.top[line] - log, (100 * self.top_noise).clip(1e-8, 1e-5)
         allowed = share[line] * np.maximum(np.abs(depth), 1) + 100 * least[line]
         allowed += _USABLE_SHARE * np.maximum(depth - 2 * self._growth - _NEGLIGIBLE / 4, 0)
+        # Where the tail is steep, more rounding leaves its slope as well known.
+        change = np.abs(np.diff(np.where(is_finite, log, np.nan), prepend=np.nan, append=np.nan))
+        allowed = np.fmax(allowed, 1e-6 * np.fmin(change[1:], change[:-1]))
         return np.flatnonzero(is_finite & (noise <= allowed))
 
     @cached_property
@@ -312,7 +315,7 @@ class Scan:
             is_closed |= (log[last] < _DROWNED) & self.integrand.is_bounded_at_ends()
             sinks = self._sinks_past(last) & (tail.verdict == Verdict.INFINITE)
             # A rise that bends, and is lost from sight so soon, shows nothing of the far tail.
-            is_early = (np.abs(u[last]) < ORDINARY) & ~tail.is_straight
+            is_early = (np.abs(u[last]) < ORDINARY) & (tail.bend > 0.05 * np.abs(tail.slope) + 1e-3)
             tail.verdict[sinks | (is_early & (tail.verdict == Verdict.INFINITE))] = (
                 Verdict.UNDECIDED
             )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.formulas.intervals import Interval
-from exactbayes.integration.batches import joined, keys, spans, taken
+from exactbayes.integration.batches import joined, keys, log_sums, spans, taken
 from exactbayes.integration.kernels import Bounds, Box, Kinks
 from exactbayes.integration.transforms import LAST_IN_FLOATS, Lines
 from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
@@ -89,7 +89,8 @@ class Search:
         depth: float,
     ) -> None:
         """Each parameter's lines are owned by the groups. `rows` is each group's cost of a box."""
-        self._bounds, self._lines, self._jumps, self._depth = bounds, lines, jumps, depth
+        self._bounds, self._lines, self._jumps = bounds, lines, jumps
+        self._depth = depth - _SHALLOWER * (len(lines) > 1)
         self._budget = np.minimum(_MOST_BOXES, _MOST_WORK / np.maximum(rows, 1))
         self._proven = np.full(rows.size, -np.inf)
 
@@ -103,7 +104,9 @@ class Search:
         for remaining in range(_MOST_ROUNDS, -1, -1):
             self._budget -= np.bincount(boxes.group, minlength=self._budget.size)
             low, ceiling, hidden = self._masses(boxes)
-            np.fmax.at(self._proven, boxes.group, low)
+            # The boxes are disjoint, so their masses add.
+            proven = log_sums(np.fmax(low, -np.inf), boxes.group, self._proven.size)
+            self._proven = np.fmax(self._proven, proven)
             k = np.flatnonzero(self._may_hide_mass(boxes.group, ceiling, hidden))
             is_divided = np.zeros(boxes.low.shape, bool)
             is_divided[k] = self._sides_to_divide(taken(boxes, k), hidden[k])
@@ -145,7 +148,7 @@ class Search:
         return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
-        floor = self._proven[group] - self._depth + _SHALLOWER * (len(self._lines) > 1)
+        floor = self._proven[group] - self._depth
         return np.asarray((hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor))
 
     def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:

@@ -41,6 +41,9 @@ class Tail(NamedTuple):
     is_straight: Flags
     # The q for which the integrand is like 1 / u^q.
     log_power: Floats
+    # How much the slope and q changed from the step before.
+    bend: Floats
+    log_bend: Floats
     # The mass beyond the last sample and its error, as multiples of the integrand there.
     length: Floats
     error: Floats
@@ -72,7 +75,7 @@ def judge(distance: Floats, level: Floats, noise: Floats) -> Tail:
     )
     length = np.where(is_exponential, -1 / slope, (distance[2] + 1) / (power - 1))
     length = np.where(falls, length, 0.0)
-    doubt = np.where(
-        is_exponential, (bend + blur) / -slope, np.abs(power - earlier_power) / (power - 1)
-    )
-    return Tail(verdict, slope, is_straight, power, length, length * np.fmin(np.abs(doubt), 1))
+    log_bend = np.abs(power - earlier_power)
+    doubt = np.abs(np.where(is_exponential, (bend + blur) / slope, log_bend / (power - 1)))
+    error = length * np.fmin(doubt, 1)
+    return Tail(verdict, slope, is_straight, power, bend, log_bend, length, error)

@@ -121,6 +121,7 @@ def terms_of(
                 collected.setdefault(tuple(sorted(factors, key=str)), []).append((number, position))
             else:
                 constant.append((number, position))
+    _join_beta(collected, form)
     statistic = {factors: Name(f"`sum {k}") for k, factors in enumerate(collected)}
     terms = [speller.term(*pair) for pair in _linear_factors(statistic, parameters)]
     terms += [speller.square(position, term) for position, term in enumerate(form.squares)]
@@ -129,6 +130,23 @@ def terms_of(
         weights.setdefault((term.parameter, term.mixed), []).append(term.row)
     terms += [speller.term(*pair, row=joined("+", rows)) for pair, rows in weights.items()]
     return Terms(terms, {statistic[k].name: x for k, x in collected.items()}, constant)
+
+
+def _join_beta(collected: dict[tuple[Expression, ...], Combination], form: Separated) -> None:
+    """lgamma(a) + lgamma(b) − lgamma(a + b) would cancel when one is far larger than the other."""
+
+    def weights(x: Expression, sign: float) -> list[tuple[float, Expression]]:
+        return [
+            (sign * c, form.sums[k].row) for c, k in collected.get((Apply("lgamma", (x,)),), [])
+        ]
+
+    for factors in list(collected):
+        match factors:
+            case (Apply("lgamma", (Apply("+", (a, b)) as total,)),) if a != b and (
+                weights(a, 1) == weights(b, 1) == weights(total, -1) != []
+            ):
+                first, *_ = (collected.pop((Apply("lgamma", (x,)),)) for x in (a, b, total))
+                collected[Apply("logbeta", (a, b)),] = first
 
 
 def _linear_factors(

@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import ON_FLOATS, Functions
 from exactbayes.formulas.separation import Separated
-from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
 from exactbayes.numerics.arrays import Array, where
 from exactbayes.statistics.base import Operations, Rows, Statistics, Term
 from exactbayes.statistics.moments import Moments
@@ -31,15 +31,23 @@ class Summaries(Statistics):
     squares: tuple[Moments, ...]
     highs: tuple[Term, ...]
     kept: tuple[KeptRows, ...]
+    # The greatest x and −x, where sums cannot tell close rows from equal ones. They are not saved.
+    extremes: tuple[Term, ...] = ()
 
     @classmethod
     def reduce(
-        cls, rows: Rows, form: Separated, row: Mapping[str, Term], also: tuple[str, ...] = ()
+        cls,
+        rows: Rows,
+        form: Separated,
+        row: Mapping[str, Term],
+        also: tuple[str, ...] = (),
+        extremes_of: str | None = None,
     ) -> Self:
         """`also` names values to keep besides those that the form needs."""
         functions = _functions(rows.operations)
 
         def term(node: Expression) -> Term:
+            node = _with_log1m(node)
             constant = all(isinstance(row.get(name, 0.0), float) for name in names_in(node))
             return float(evaluate(node, row)) if constant else evaluate(node, row, functions)
 
@@ -59,6 +67,7 @@ class Summaries(Statistics):
             for name in names_in(*(x for t in form.mixed for x in (t.row, t.mixed))) + also
             if name in row
         ]
+        signed = (Name(extremes_of), Apply("neg", (Name(extremes_of),))) if extremes_of else ()
         return cls(
             rows.sum(1.0),
             tuple(rows.sum(term(x.row)) for x in form.sums),
@@ -71,6 +80,7 @@ class Summaries(Statistics):
             (KeptRows(*rows.keep({name: row[name] for name in needed})),)
             if form.mixed or also
             else (),
+            tuple(map(greatest, signed)),
         )
 
     @property
@@ -78,16 +88,16 @@ class Summaries(Statistics):
         return not (self.highs or self.kept)
 
     def merge(self, other: Self) -> Self:
-        highs = (
-            where(self.n > 0, where(other.n > 0, np.maximum(a, b), a), b)
-            for a, b in zip(self.highs, other.highs, strict=True)
-        )
+        def greater(a: Term, b: Term) -> Term:
+            return where(self.n > 0, where(other.n > 0, np.maximum(a, b), a), b)
+
         return type(self)(
             self.n + other.n,
             tuple(a + b for a, b in zip(self.sums, other.sums, strict=True)),
             tuple(a.merge(b) for a, b in zip(self.squares, other.squares, strict=True)),
-            tuple(highs),
+            tuple(map(greater, self.highs, other.highs)),
             self.kept + other.kept,
+            tuple(map(greater, self.extremes, other.extremes)),
         )
 
     def scaled(self, factor: Term) -> Self:
@@ -117,7 +127,8 @@ class Summaries(Statistics):
         )
 
     def map(self, function: Callable[[Term], Term]) -> Self:
-        mapped = super().map(function)
+        extremes = tuple(function(x + 0.0 * self.n) for x in self.extremes)
+        mapped = replace(super().map(function), extremes=extremes)
         if not self.kept:
             return mapped
         # Where each group went shows in where its number went.
@@ -135,12 +146,29 @@ def _moved(rows: KeptRows, group: Array) -> KeptRows:
     )
 
 
+def _with_log1m(node: Expression) -> Expression:
+    """log |1 − x| must not round to 0 for a tiny x, or a beta's posterior would be improper."""
+    match node:
+        case Apply("logabs", (Apply("-", (Number(1), x)),)):
+            return Apply("log1m", (_with_log1m(x),))
+        case Apply(operator, operands):
+            return Apply(operator, tuple(map(_with_log1m, operands)))
+    return node
+
+
 def _functions(ops: Operations) -> Functions:
     def times(a: Term, b: Term) -> Term:
         """0 · log 0 is 0."""
         return a * b if isinstance(a, float) and a else ops.where(a == 0, 0.0, a * b)
 
+    def log1m(x: Term) -> Term:
+        """Kahan's correction for the rounding of 1 − x, since not every engine has log1p."""
+        rest = 1.0 - x
+        kept = ops.where(rest == 1, 1.0, 1.0 - rest)
+        return ops.where(rest == 1, -x, ops.log(ops.functions["abs"](rest)) * (x / kept))
+
     own: Functions = {
+        "log1m": log1m,
         "logabs": lambda x: ops.log(ops.functions["abs"](x)),
         "lgamma": ops.log_gamma,
         "*": times,

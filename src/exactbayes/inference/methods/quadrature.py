@@ -12,7 +12,7 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Shape
 from exactbayes.distributions.computed.direction import Direction
 from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.errors import ExactBayesError, ModelError
+from exactbayes.errors import AccuracyError, ExactBayesError, ModelError
 from exactbayes.families.base import Values, role_name
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.separation import Separated
@@ -33,6 +33,8 @@ from exactbayes.statistics import Rows, Statistics, Term
 from exactbayes.statistics.summaries import Summaries
 
 MOST_GROUPS = 20_000
+# Sums hold the square of the rows' relative spread, so they lose one below about this.
+_CLOSE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,16 @@ class FormulaReducer:
     formulas: Mapping[str, Expression]
     # The roles that only the prior needs of each row.
     also: tuple[str, ...] = ()
+    # The observation, where rows that are nearly equal could pass for equal.
+    extremes_of: str | None = None
 
     @property
     def keeps_rows(self) -> bool:
         return bool(self.form.mixed or self.also)
 
     def reduce(self, rows: Rows, values: Values) -> Summaries:
-        return Summaries.reduce(
-            rows, self.form, {role_name(role): x for role, x in values.items()}, self.also
-        )
+        row = {role_name(role): x for role, x in values.items()}
+        return Summaries.reduce(rows, self.form, row, self.also, self.extremes_of)
 
     def named(self, statistics: Summaries) -> dict[str, Term]:
         columns = {role_name(role): formula for role, formula in self.formulas.items()}
@@ -89,7 +92,10 @@ class Quadrature(Method):
         form = self.reading.form
         roles = self.prior.design.roles if isinstance(self.prior, DesignPrior) else ()
         kept = names_in(*(x for term in form.mixed for x in (term.row, term.mixed)))
-        return FormulaReducer(form, self.family.formulas, tuple(x for x in roles if x not in kept))
+        also, likelihood = tuple(x for x in roles if x not in kept), self.family.bound_likelihood
+        is_blind = likelihood.names[1:] and not (form.mixed or form.squares or likelihood.integers)
+        observation = likelihood.variable if is_blind else None
+        return FormulaReducer(form, self.family.formulas, also, observation)
 
     def solve(self, statistics: Summaries, evidence: Summaries | None = None) -> "_Integrated":
         if (groups := np.size(statistics.n)) > MOST_GROUPS:
@@ -138,7 +144,23 @@ class _Integrated(Solution):
         return by_group.reshape(np.shape(self.statistics.n))[()]
 
     def is_proper(self) -> Any:
+        if not self.joint.is_proper.all():
+            self._refuse_if_only_rounded_equal()
         return self._shaped(self.joint.is_proper)
+
+    def _refuse_if_only_rounded_equal(self) -> None:
+        """Equal rows make many a posterior improper, and sums of close rows round to theirs."""
+        if not self.statistics.extremes:
+            return
+        most, negated_least = map(np.ravel, self.statistics.extremes)
+        span, size = most + negated_least, np.maximum(np.abs(most), self.method.family.is_circular)
+        if (is_close := (span > 0) & (span < _CLOSE * size) & ~self.joint.is_proper).any():
+            k = is_close.argmax()
+            raise AccuracyError(
+                f"the rows differ by only {span[k]:.1g} around {most[k]:.6g}, which rounding in "
+                "this likelihood's sums cannot tell from no difference. For rows so close "
+                "together, use a Normal likelihood."
+            )
 
     def reasons(self) -> list[tuple[Array, str]]:
         return [(groups, reason) for reason, groups in self.joint.reasons().items()]

@@ -36,13 +36,20 @@ def integrate(
     """Survey and integrate, so that tails as small as `depth` are accurate."""
     zeros, extremes = density.landmarks(support.lower, support.upper)
     points = np.concatenate([points, zeros])
-    hints = np.concatenate([around(extremes), density.searched(support.lower, support.upper)])
+    searched = density.searched(support.lower, support.upper)
+    hints = np.append(around(extremes), () if searched is None else searched)
     for _ in range(_MOST_ATTEMPTS):
         survey = take_survey(density, support, points, hints)
         try:
-            return survey, _pieces(density, survey, depth)
+            pieces = _pieces(density, survey, depth)
         except _NewAnchorsError as found:
             points, last = np.concatenate([points, found.points]), found.points[0]
+            continue
+        if searched is None:  # Only now, since infinite mass is the plainer reason.
+            raise AccuracyError(
+                "the density has more peaks than can be searched. Narrow the support."
+            )
+        return survey, pieces
     raise AccuracyError(
         f"the density has poles or spikes that cannot be resolved, such as near x = {last:.10g}. "
         "List their places in points=."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.errors import AccuracyError, ModelError, quote
+from exactbayes.errors import ModelError, quote
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
 from exactbayes.formulas.structure import has_waves
@@ -56,8 +56,8 @@ class Density(ABC):
         """Places that its structure points to."""
         return Landmarks(np.empty(0), np.empty(0))
 
-    def searched(self, lower: float, upper: float) -> Array:
-        """Points that follow each peak which a search by bounds has found."""
+    def searched(self, lower: float, upper: float) -> Array | None:
+        """Points that follow each peak, from a search by bounds. None if there are too many."""
         return np.empty(0)
 
     def left_float_range(self, x: float) -> bool:
@@ -91,7 +91,7 @@ class FormulaDensity(Density):
     def landmarks(self, lower: float, upper: float) -> Landmarks:
         return find_landmarks(self.formula, lower, upper)
 
-    def searched(self, lower: float, upper: float) -> Array:
+    def searched(self, lower: float, upper: float) -> Array | None:
         """A wave has more extremes than `landmarks` keeps, so bounds must find those that count."""
         if not has_waves(self.formula):
             return np.empty(0)
@@ -101,10 +101,7 @@ class FormulaDensity(Density):
         kernel = formula_kernel(self.formula, (("x", Support(lower, upper, False)),))
         regions = Problem({"x": Axis(lower, upper)}, [kernel], 1, _SEARCHED_DEPTH).regions
         if regions is not None and regions.is_open[0]:
-            raise AccuracyError(
-                "the density oscillates without end, or has more peaks than can be searched. "
-                "Narrow the support."
-            )
+            return None
         return np.empty(0) if regions is None else regions.sides("x", {}, np.zeros(1, np.intp))[1]
 
     def rounding(self, x: Array) -> Array:
