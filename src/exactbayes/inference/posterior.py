@@ -192,6 +192,23 @@ class Posterior:
 
         return comparison_of(self._state, parameter, **options)
 
+    def chance_of_success(
+        self,
+        n: float | Mapping[Any, float],
+        baseline: Any = None,
+        *,
+        threshold: float = 0.975,
+        margin: float = 0.0,
+        better: Literal["higher", "lower"] = "higher",
+    ) -> Any:
+        """Midway, the predictive chance of success once each arm has the final size `n`.
+
+        The options are those of `plan`. With several arms beside the baseline, it is a mapping.
+        """
+        from exactbayes.decisions.plans.midway import chance_of_success
+
+        return chance_of_success(self._state, n, baseline, threshold, margin, better)
+
     def plot(
         self,
         parameter: str | None = None,

@@ -8,6 +8,7 @@ from exactbayes import __version__
 from exactbayes.frontend.cli.compare import compare
 from exactbayes.frontend.cli.derive import derive
 from exactbayes.frontend.cli.fit import fit
+from exactbayes.frontend.cli.plan import plan
 from exactbayes.frontend.cli.sample import sample
 from exactbayes.frontend.cli.show import show
 from exactbayes.frontend.cli.update import update
@@ -28,7 +29,7 @@ class _Subcommands(click.Group):
 
 @click.group(
     cls=_Subcommands,
-    commands=[fit, update, show, compare, sample, derive],
+    commands=[fit, update, show, compare, plan, sample, derive],
     context_settings={"show_default": True},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s", help="Show the version.")
