@@ -15,6 +15,7 @@ SUITES = (
     "derived",
     "gaussians",
     "comparisons",
+    "plans",
     "empirical",
     "features",
     "startup",
