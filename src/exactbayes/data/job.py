@@ -1,7 +1,7 @@
 """What to reduce, and the rules that each row must meet. Shared by every engine."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -41,6 +41,10 @@ class Job:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.numeric_columns, *self.by, *self.family.label_columns)))
+
+    def each(self) -> Iterator[tuple["Job", list[int]]]:
+        """Each model's own job, and where its numeric columns are among these."""
+        yield self, list(range(len(self.numeric_columns)))
 
     def filled(self, row: Mapping[str, Term]) -> dict[str, Term]:
         """The columns in which an empty cell is a missing value."""
@@ -105,6 +109,28 @@ class Job:
             shown[role] = f"{formula} = {value}" if names_in(formula) else value
         broken = next(check for check in checks if not np.all(check.holds))
         return RowError(position, f"{broken.complaint.format(**shown)}. Correct or remove the row.")
+
+
+@dataclass(frozen=True)
+class Jobs(Job):
+    """Several models that share one reading of the rows, and their keys. None reads labels."""
+
+    parts: tuple[Job, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[Job]) -> "Jobs":
+        # If any keeps its rows, the limit on rows applies in its name.
+        chief = max(parts, key=lambda job: job.reducer.keeps_rows)
+        return cls(chief.family, chief.by, None, chief.missing, chief.reducer, parts=tuple(parts))
+
+    @property
+    def numeric_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(x for part in self.parts for x in part.numeric_columns))
+
+    def each(self) -> Iterator[tuple[Job, list[int]]]:
+        for part in self.parts:
+            places = [*map(self.numeric_columns.index, part.numeric_columns)]
+            yield replace(part, by=self.by, expected_rows=self.expected_rows), places
 
 
 def require_column(name: str, available: Sequence[str]) -> None:

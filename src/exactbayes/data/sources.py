@@ -11,9 +11,9 @@ from exactbayes.data.columns import Column, as_column, as_numbers
 from exactbayes.data.engines.memory_engine import reduce_columns
 from exactbayes.data.files.options import File, are_paths
 from exactbayes.data.header import positions
-from exactbayes.data.job import Job, Missing
+from exactbayes.data.job import Job, Jobs, Missing
 from exactbayes.data.labels import count_labels, labels_in, with_labels
-from exactbayes.data.totals import Totals
+from exactbayes.data.totals import SeveralTotals, Totals
 from exactbayes.errors import DataError, quote
 from exactbayes.families.base import Family, Levels
 from exactbayes.families.catalogue.categorical import Categorical
@@ -53,6 +53,15 @@ class _AnyFamily:
         return (
             with_labels(job, self.table.reduce) if job.family.indicators else self.table.reduce(job)
         )
+
+    def reduce_each(self, jobs: Sequence[Job]) -> list[Totals]:
+        """Jobs with the same keys, in one pass. One that reads labels takes a pass of its own."""
+        shared = [x for x in jobs if not (isinstance(x.family, Categorical) or x.family.indicators)]
+        if len(shared) < 2:
+            return [*map(self.reduce, jobs)]
+        together = self.table.reduce(Jobs.of(shared))
+        assert isinstance(together, SeveralTotals)
+        return [together.parts[shared.index(x)] if x in shared else self.reduce(x) for x in jobs]
 
 
 def _open_table(data: Any) -> Source:

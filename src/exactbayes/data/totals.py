@@ -1,6 +1,6 @@
 """Statistics by group: all that is kept of the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
@@ -88,6 +88,9 @@ class Totals:
         """The same groups under new keys, which are distinct but in any order."""
         return self._placed(*distinct_rows(_as_labels(keys)))
 
+    def relabelled(self, change: "Callable[[pa.Table], pa.Table]") -> Self:
+        return self.sorted_by(change(self.keys))
+
     def _placed(self, keys: "pa.Table", slots: Array) -> Self:
         if isinstance(self.statistics, Counts):
             require_room(len(keys), len(self.statistics.labels))
@@ -101,6 +104,25 @@ class Totals:
                 "Rescale the values, their known spreads or their weights."
             )
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralTotals(Totals):
+    """Of `Jobs`. An engine only merges them, and sizes its work by the first one's groups."""
+
+    parts: tuple[Totals, ...]
+
+    @classmethod
+    def of(cls, parts: Iterable[Totals]) -> Self:
+        first, *others = parts
+        return cls(first.keys, first.statistics, first.scatter, first.dropped, (first, *others))
+
+    def merge(self, other: Totals) -> Self:
+        assert isinstance(other, SeveralTotals)
+        return self.of(map(Totals.merge, self.parts, other.parts))
+
+    def relabelled(self, change: "Callable[[pa.Table], pa.Table]") -> Self:
+        return self.of(part.relabelled(change) for part in self.parts)
 
 
 def distinct_rows(keys: "pa.Table") -> tuple["pa.Table", Array]:

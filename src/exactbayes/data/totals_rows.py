@@ -64,6 +64,13 @@ def search_table(
     job: Job, names: Sequence[str], numbers: list[Array], column: Callable[[str], Any], remedy: str
 ) -> None:
     """A table in memory, whose unused columns may hold anything."""
+    for part, places in job.each():
+        _search_table(part, names, [numbers[k] for k in places], column, remedy)
+
+
+def _search_table(
+    job: Job, names: Sequence[str], numbers: list[Array], column: Callable[[str], Any], remedy: str
+) -> None:
     if numbers and np.any((numbers[0] != 0) & (numbers[0] != 1)):
         used, labels = {fold(x) for x in job.numeric_columns}, {}
         for name in (x for x in names if fold(x) not in used):

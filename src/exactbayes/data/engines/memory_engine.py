@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.data.columns import Column, as_floats, as_numbers
+from exactbayes.data.columns import Column, Numbers, as_floats, as_numbers
 from exactbayes.data.engines.tracing import NotCompiled
-from exactbayes.data.job import Job
-from exactbayes.data.totals import Totals
+from exactbayes.data.job import Job, Jobs
+from exactbayes.data.totals import SeveralTotals, Totals
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 from exactbayes.statistics.array_rows import ON_ARRAYS, ArrayRows
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from exactbayes.data.groups.grouping import Grouping
 
 # NumPy's work arrays should stay in the cache. The compiled loop has none, but a fixed cost.
@@ -34,7 +36,6 @@ def reduce_columns(
     """Keys may also be in Arrow. `first_row` is where these rows are in a longer table."""
     length = len(next(iter({**numeric, **by}.values())))
     readers = {name: as_numbers(name, column, first_row) for name, column in numeric.items()}
-    is_large = max(job.expected_rows, first_row + length) >= _FEWEST_COMPILED_ROWS
     grouping: Grouping | None = None
     keys = {}
     if by:
@@ -47,6 +48,23 @@ def reduce_columns(
             from exactbayes.data.labels import indicator_readers
 
             readers |= indicator_readers(job.family.indicators, keys)
+    if not isinstance(job, Jobs):
+        return _reduce(job, readers, keys, grouping, length, first_row)
+    return SeveralTotals.of(
+        _reduce(x, {k: readers[k] for k in x.numeric_columns}, keys, grouping, length, first_row)
+        for x, _ in job.each()
+    )
+
+
+def _reduce(
+    job: Job,
+    readers: Mapping[str, Numbers],
+    keys: Mapping[str, "pa.ChunkedArray"],
+    grouping: "Grouping | None",
+    length: int,
+    first_row: int,
+) -> Totals:
+    is_large = max(job.expected_rows, first_row + length) >= _FEWEST_COMPILED_ROWS
     size = grouping.size if grouping else 1
 
     def in_numpy(block: slice) -> Totals:

@@ -141,10 +141,13 @@ class TextRows:
             a, b, c = (x.block.whole() for x in (first, last, peak))
             samples = {k: (a[k][:_END_ROWS], b[k][-_END_ROWS:], c[k].take(top)) for k in labels}
             labels = [k for k in labels if is_suspect(*samples[k])]
-        if labels:
+        for job, own in self._job.each() if labels else ():
             every = [first] if first is last else (x for _, x in self._with_numbers())
-            blocks = (Rows(x.numbers, [x.block.whole()[k] for k in labels]) for x in every)
-            search(self._job, [names[k] for k in labels], blocks, IF_DATA)
+            blocks = (
+                Rows([x.numbers[k] for k in own], [x.block.whole()[k] for k in labels])
+                for x in every
+            )
+            search(job, [names[k] for k in labels], blocks, IF_DATA)
 
     def refusal(self, position: int, complaint: str) -> DataError:
         """The file is read again to find the row, so that no row's place need be kept."""

@@ -1,7 +1,7 @@
 """One or more files as one table. Columns are matched by name, file by file."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -80,11 +80,13 @@ def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
     # The extra byte keeps the job open until the last rows are reduced.
     meter = Meter(sum(reader.file.size for reader in readers) + 1)
     totals = reduce_pieces(keyed_apart(job), [TextRows(job, x, meter) for x in readers])
-    if totals.keys is None:
-        return totals
-    # Keys become integers only where that loses nothing: 7 does, while 007 stays text.
+    return totals if totals.keys is None else totals.relabelled(partial(_typed_keys, job.by))
+
+
+def _typed_keys(names: tuple[str, ...], keys: pa.Table) -> pa.Table:
+    """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
     columns = []
-    for column in totals.keys.columns:
+    for column in keys.columns:
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
-    return totals.sorted_by(pa.table(columns, names=list(job.by)))
+    return pa.table(columns, names=list(names))
