@@ -13,6 +13,7 @@ from exactbayes.families.censored import Censored
 from exactbayes.formulas.support import read_support
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import recorded
+from exactbayes.inference.methods.base import Method
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
@@ -95,7 +96,12 @@ class Request:
 
     def fit(self, data: Any) -> FitState:
         """Without a record of the files that were read."""
-        source, keys = open_source(data), _key_columns(self.by)
+        job, method, unused = self.planned(source := open_source(data))
+        return FitState.of(job, method, source.reduce(job), source.library, unused)
+
+    def planned(self, source: Any) -> tuple[Job, Method, tuple[str, ...]]:
+        """What to reduce, how to solve it, and the columns that are not used."""
+        keys = _key_columns(self.by)
         family = self._family(source.names, keys, ())
         if isinstance(self.model, str) and family.for_new_rows.levels:
             levels = source.labels(family, self.weights, self.missing)
@@ -105,7 +111,7 @@ class Request:
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)
         method.require_groups(keys, list(unused))
-        return FitState.of(job, method, source.reduce(job), source.library, unused)
+        return job, method, unused
 
     def _family(self, columns: Sequence[str], keys: tuple[str, ...], levels: Levels) -> Family:
         if isinstance(family := self.model, str):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from exactbayes.decisions.comparison import Better, Comparison
+    from exactbayes.decisions.sample_ratio import Split
 
 _HINTS = {
     **dict.fromkeys(
@@ -153,7 +154,11 @@ class Posterior:
         baseline: Any = None,
         better: "Better" = None,
         level: float = 0.95,
-        margin: float = 0.0,
+        margin: float | str = 0.0,
+        split: "Split" = None,
+        looks: int = 1,
+        adjust: str | Sequence[str] | None = None,
+        data: Any = None,
         within: str | Sequence[str] | None = None,
         dispersion: Literal["check", "model"] = "check",
         sort: Sort = None,
@@ -167,7 +172,14 @@ class Posterior:
             baseline: the key of the group that the others are measured against.
             better: `"higher"` or `"lower"`. Without it, best is highest and advice conditional.
             level: the probability inside the intervals of the difference and the lift.
-            margin: how much better than the baseline a group must be to count as beating it.
+            margin: how much better than the baseline a group must be to count as beating it: a
+                number in the parameter's units, or a share of the baseline such as `"1%"`.
+            split: `"equal"`, or the intended share by key. If the groups' sizes do not match it,
+                no winner is named.
+            looks: how many times the experiment is looked at in all. A winner then needs the
+                higher chance that keeps false winners as rare as with one look.
+            adjust: columns that were measured before the experiment, to adjust the mean for.
+            data: the rows again, which only `adjust` reads.
             within: the `by` columns that name separate experiments.
             dispersion: `"check"` widens arms whose rows vary more than the model allows, beyond
                 chance. `"model"` takes the model at its word.
@@ -180,6 +192,10 @@ class Posterior:
             better=better,
             level=level,
             margin=margin,
+            split=split,
+            looks=looks,
+            adjust=adjust,
+            data=data,
             within=within,
             dispersion=dispersion,
             sort=sort,
