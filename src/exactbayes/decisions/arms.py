@@ -45,6 +45,15 @@ class Arms:
         member, which = np.divmod(np.arange(experiments * count), count)
         return cls(dists, which, member)
 
+    def where(self, keep: Array, others: "Arms") -> "Arms":
+        """These arms where `keep` holds, and the others elsewhere."""
+        dist = np.where(keep, self._dist, others._dist + len(self._dists))
+        arms = Arms(
+            [*self._dists, *others._dists], dist, np.where(keep, self._member, others._member)
+        )
+        arms.proper = np.where(keep, self.proper, others.proper)
+        return arms
+
     def all_improper(self) -> "Arms":
         arms = copy(self)
         arms.proper = np.zeros(self.count, bool)

@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from html import escape
@@ -22,6 +23,8 @@ from exactbayes.data.results import (
 from exactbayes.decisions import estimates, table, wording
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.design import Design
+from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.sample_ratio import SampleRatio, Split, sample_ratio
 from exactbayes.decisions.verdict import Verdict
 from exactbayes.display.table import WIDTH, TextTable, printable
 from exactbayes.distributions import Distribution
@@ -50,7 +53,10 @@ _COLUMNS = (
     *("diff_lower", "diff_upper", "lift_lower", "lift_upper"),
     *("size", "estimate", "diff", "lift", "note"),
 )
-_OPTIONS = ("baseline", "better", "level", "margin", "within", "dispersion", "sort", "top")
+_OPTIONS = (
+    *("baseline", "better", "level", "margin", "split", "looks", "adjust"),
+    *("within", "dispersion", "sort", "top"),
+)
 _HINTS = {
     **dict.fromkeys(_COLUMNS, "table(), which has that column"),
     **dict.fromkeys(("summary", "to_pandas", "to_polars"), "table()"),
@@ -58,7 +64,39 @@ _HINTS = {
 }
 
 
-class Comparison:
+class Printed(ABC):
+    """A table and a conclusion, as a terminal and a notebook show them."""
+
+    @abstractmethod
+    def text(self, most_rows: int | None = None, as_percentages: bool = False) -> TextTable: ...
+
+    @abstractmethod
+    def conclusion(self) -> list[str]: ...
+
+    def printed(self, most_rows: int | None = None) -> str:
+        """Internal: the table and then the conclusion, for a terminal."""
+        sentences = (textwrap.fill(printable(x), WIDTH) for x in self.conclusion())
+        return "\n".join([str(self.text(most_rows)), "", *sentences])
+
+    def __repr__(self) -> str:
+        return self.printed(LONG_TABLE)
+
+    def _repr_html_(self) -> str:
+        first, *others = (escape(printable(x)) for x in self.conclusion())
+        sentences = "".join(f"<p>{x}</p>" for x in (f"<strong>{first}</strong>", *others))
+        return sentences + self.text(LONG_TABLE).html()
+
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, _HINTS)
+
+        def __getitem__(self, name: object) -> NoReturn:
+            raise ModelError(f"a comparison is not a table. Write table()[{quote(name)}].")
+
+
+class Comparison(Printed):
     """Groups set against each other, with a row for each. `comparison` makes one."""
 
     def __init__(
@@ -68,7 +106,9 @@ class Comparison:
         *,
         better: Better = None,
         level: float = 0.95,
-        margin: float = 0.0,
+        margin: float | str = 0.0,
+        split: Split | SampleRatio = None,
+        looks: int = 1,
         sort: Sort = None,
         top: int | None = None,
         **unknown: object,
@@ -80,16 +120,29 @@ class Comparison:
             raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
         self.better, self.is_directed = better or "higher", better is not None
         self.level = LEVEL.require_one("level", level)
-        self.margin = REAL.require_one("margin", margin)
+        self._margin = Margin.read(margin, self.better == "higher")
+        self.margin, self.is_relative = self._margin
         if self.margin and design.baselines is None:
             raise ModelError(
                 f"margin = {quote(margin)} is a lead over a baseline. Name a baseline."
             )
+        if self.is_relative and not table.has_lifts(design, design.pairs()[:, 1]).any():
+            raise ModelError(
+                f"margin = {quote(margin)} is a share of the baseline, whose "
+                f"{design.quantity.words} may be 0 or negative. Give it as a number."
+            )
+        if isinstance(looks, bool) or not (isinstance(looks, int | np.integer) and looks >= 1):
+            raise ModelError(f"looks = {quote(looks)}; it must be a whole number, at least 1.")
+        self.looks = int(looks)
+        self._sample_ratio = (
+            split if isinstance(split, SampleRatio | None) else sample_ratio(design, split)
+        )
         require_top(top)
         self._design, self._sort, self._top = design, sort or top is not None, top
         # The model and the prior behind the arms, if they have one.
         self.describe = description
         self.parameter, self.baseline = design.quantity.words, design.baseline
+        self.is_in_logs = bool(design.quantity.exponential)
         # For each row, the number of its experiment, and the row of its baseline.
         self.experiments, self.baselines = design.experiments, design.baselines
 
@@ -114,17 +167,18 @@ class Comparison:
                 best[rows], loss[rows] = estimates.best_and_loss(arms, rows, higher)
             if self.baselines is not None:
                 against, pairs = np.full((len(_CONTRASTS), arms.count), np.nan), design.pairs()
-                tail, in_logs = (1 - self.level) / 2, bool(design.quantity.exponential)
                 against[:, pairs[:, 0]] = estimates.contrasts(
-                    arms, pairs, self.margin, higher, tail, in_logs
+                    arms, pairs, self._margin, higher, (1 - self.level) / 2, self.is_in_logs
                 ).T
+                if self.is_relative:
+                    against[0, pairs[~table.has_lifts(design, pairs[:, 1]), 0]] = np.nan
                 found |= zip(_CONTRASTS, against, strict=True)
         return {name: found[name] for name in _COLUMNS if name in found}
 
     @property
     def winner(self) -> Any:
         """The key that the conclusion names, or None. With several experiments, a list of them."""
-        design, verdict = self._design, self._verdict
+        design, verdict = self._design, self.verdict
         columns = design.keys.select(design.arm_columns).take(verdict.leaders).to_pydict().values()
         keys = [
             None if not wins else key if key[1:] else key[0]
@@ -135,11 +189,11 @@ class Comparison:
     @property
     def ranking(self) -> Array:
         """Internal: the rows that can be drawn, from the likeliest to be best, by experiment."""
-        return (rows := self._verdict.display_order)[self._design.is_compared[rows]]
+        return (rows := self.verdict.display_order)[self._design.is_compared[rows]]
 
     def caveats(self, rows: Sequence[int]) -> list[str]:
         """Internal: what a picture of these rows should say of them."""
-        return wording.caveats(self._verdict, np.array(rows))
+        return wording.caveats(self.verdict, np.array(rows))
 
     def table(self) -> Any:
         """The table, in the library that the data came in."""
@@ -162,11 +216,11 @@ class Comparison:
         keys = self._design.keys
         columns = dict(zip(key_names(keys.column_names, _COLUMNS), keys.columns, strict=True))
         columns |= {name: pa.array(x, from_pandas=True) for name, x in self.estimates.items()}
-        return columns | {"note": table.notes(self._verdict)}
+        return columns | {"note": table.notes(self.verdict)}
 
     def _sorted_rows(self) -> Array:
         if isinstance(self._sort, bool):
-            return self._verdict.display_order[: self._top]
+            return self.verdict.display_order[: self._top]
         columns = self._columns()
         falling = {"prob_best", "prob_beats_baseline", "size"}
         if self.better == "higher":
@@ -215,42 +269,24 @@ class Comparison:
 
     def text(self, most_rows: int | None = None, as_percentages: bool = False) -> TextTable:
         """The table with digits that suit it, and a key to its columns."""
+        return table.text_table(self.verdict, *self.shown_rows(most_rows), as_percentages)
+
+    def shown_rows(self, most_rows: int | None) -> tuple[Array, str]:
+        """Internal: the rows of `text`, and a sentence on how they were chosen."""
         count = self._arms.count
         is_ranked = self._sort or count > min(LONG_TABLE, most_rows or count)
         rows = (self._sorted_rows() if is_ranked else np.arange(count))[:most_rows]
         order = "The leaders come first. " * bool(is_ranked and isinstance(self._sort, bool))
         order += f"There are {count - len(rows):,} more rows." * (len(rows) < count)
-        return table.text_table(self._verdict, rows, order.strip(), as_percentages)
+        return rows, order.strip()
 
     def conclusion(self) -> list[str]:
         """What the comparison shows, in plain sentences."""
-        return wording.conclusion(self._verdict)
+        return wording.conclusion(self.verdict)
 
     @cached_property
-    def _verdict(self) -> Verdict:
+    def verdict(self) -> Verdict:
+        """Internal: the claims that the numbers support."""
         higher = self.better == "higher"
-        return Verdict(
-            self._design, self.estimates, higher, self.is_directed, self.level, self.margin
-        )
-
-    def printed(self, most_rows: int | None = None) -> str:
-        """Internal: the table and then the conclusion, for a terminal."""
-        sentences = (textwrap.fill(printable(x), WIDTH) for x in self.conclusion())
-        return "\n".join([str(self.text(most_rows)), "", *sentences])
-
-    def __repr__(self) -> str:
-        return self.printed(LONG_TABLE)
-
-    def _repr_html_(self) -> str:
-        first, *others = (escape(printable(x)) for x in self.conclusion())
-        sentences = "".join(f"<p>{x}</p>" for x in (f"<strong>{first}</strong>", *others))
-        return sentences + self.text(LONG_TABLE).html()
-
-    # Hidden from type checkers, which would otherwise accept any misspelt name.
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> NoReturn:
-            raise no_attribute(self, name, _HINTS)
-
-        def __getitem__(self, name: object) -> NoReturn:
-            raise ModelError(f"a comparison is not a table. Write table()[{quote(name)}].")
+        rules = self.is_directed, self.level, self._margin, self.looks, self._sample_ratio
+        return Verdict(self._design, self.estimates, higher, *rules)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from exactbayes.decisions.arms import Arms
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.others import log_of_others
 from exactbayes.distributions import Distribution
 from exactbayes.errors import AccuracyError
@@ -56,10 +57,18 @@ class CountPair:
         self._x_values, self._y = _values(arms, pair[:1]), _values(arms, pair[1:])
         self._mass = np.exp(self._y_dist.log_density(self._y))
 
-    def contrasts(self, margin: float, higher: bool, tail: float) -> list[float]:
+    def contrasts(self, margin: Margin, higher: bool, tail: float) -> list[float]:
         tails = tail, 1 - tail, 0.5
         ends = [self.quantile(p, ratio) - ratio for ratio in (False, True) for p in tails]
-        return [self._beats(margin, higher), *ends]
+        if margin.is_relative:
+            return [self._beats_by_factor(margin.threshold(higher), higher), *ends]
+        return [self._beats(margin.size, higher), *ends]
+
+    def _beats_by_factor(self, factor: float, higher: bool) -> float:
+        # A product that should be whole may be rounded to either side, and a tie is no lead.
+        goal = factor * self._y * (1 + _TIE if higher else 1 - _TIE)
+        beyond = self._x.ccdf(np.floor(goal)) if higher else self._x.cdf(np.ceil(goal) - 1)
+        return min(float(self._mass @ beyond), 1)
 
     def _beats(self, margin: float, higher: bool) -> float:
         shift = np.floor(margin) if higher else np.ceil(-margin) - 1

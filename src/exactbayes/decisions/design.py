@@ -29,6 +29,7 @@ class Evidence(NamedTuple):
 
     # Trials, exposure or rows.
     size: Array
+    rows: Array
     dispersion: Array
     # The factor on its variance, for rows that vary more than the model allows.
     widening: Array
@@ -36,10 +37,12 @@ class Evidence(NamedTuple):
     weak: Arms | None = None
     # Where medians of skewed rows are compared, the log of each arm's mean row.
     log_means: Array | None = None
+    # Where an adjustment was asked for, and could not be made.
+    is_unadjusted: Array = False
 
     @classmethod
     def unknown(cls, count: int) -> "Evidence":
-        return cls(np.full(count, np.nan), np.full(count, np.nan), np.ones(count))
+        return cls(unknown := np.full(count, np.nan), unknown, unknown, np.ones(count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ class Design:
     baseline: Any
     quantity: Quantity
     library: str
+    # Sentences on how the arms were made, for the conclusion.
+    remarks: tuple[str, ...] = ()
 
     @cached_property
     def baselines(self) -> Array | None:

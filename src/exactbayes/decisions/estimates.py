@@ -5,6 +5,7 @@ import numpy as np
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.counts import CountPair, count_prob_best
 from exactbayes.decisions.differences import contrast_quantile, contrast_tail
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.prob_best import prob_best
 from exactbayes.decisions.smooth_differences import smooth_contrasts
 from exactbayes.decisions.smooth_prob_best import smooth_prob_best
@@ -40,8 +41,12 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
 
 def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
     """For each pair of continuous arms, that the first is better by more than the margin."""
-    threshold, chance = margin if higher else -margin, np.full(len(pairs), np.nan)
-    for k in _parts(np.full(len(pairs), arms.are_analytic), 2):
+    return _chance_to_beat(arms, pairs, Margin(margin), higher)
+
+
+def _chance_to_beat(arms: Arms, pairs: Array, margin: Margin, higher: bool) -> Array:
+    threshold, chance = margin.threshold(higher), np.full(len(pairs), np.nan)
+    for k in _parts(np.full(len(pairs), arms.are_analytic and not margin.is_relative), 2):
         best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
         chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0])
     # Small counts need the general route, and many arms share them.
@@ -49,13 +54,13 @@ def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Arr
     if (waiting := np.isnan(chance)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
     for k in _parts(waiting & (source == np.arange(len(pairs))), 8):
-        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
+        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, margin.is_relative))
         chance[k] = contrast_tail(Profiles(arms, pairs[k]), pairs[k], upper, at, ratio)[0]
     return chance[source].clip(0, 1)
 
 
 def contrasts(
-    arms: Arms, pairs: Array, margin: float, higher: bool, tail: float, in_logs: bool
+    arms: Arms, pairs: Array, margin: Margin, higher: bool, tail: float, in_logs: bool
 ) -> Array:
     """For each pair, the chance that the first is better than the second by more than the margin,
     then the two ends and the median of the difference, and those of the lift.
@@ -64,15 +69,15 @@ def contrasts(
     """
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
-    threshold, found = margin if higher else -margin, np.full((len(pairs), 7), np.nan)
+    margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
     if arms.are_analytic:
-        found = smooth_contrasts(arms, pairs, tail, threshold)
+        found = smooth_contrasts(arms, pairs, tail, margin.threshold(higher), margin.is_relative)
     if in_logs:
         found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
     chance[:] = 1 - chance if higher else chance
     if (k := np.flatnonzero(np.isnan(chance))).size:
-        chance[k] = chance_to_beat(arms, pairs[k], margin, higher)
+        chance[k] = _chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))
     if (waiting := np.isnan(found).any(axis=1)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]

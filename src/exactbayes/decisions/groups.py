@@ -8,13 +8,16 @@ import numpy as np
 
 from exactbayes.data.results import rows_with
 from exactbayes.data.totals import pooled
+from exactbayes.decisions.adjusting import adjusted, refitted
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.design import Design, Evidence, experiments_of, require_ordered
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
-from exactbayes.families.regression import Regression
+from exactbayes.families.composed import Composed
+from exactbayes.families.regression import SPREAD, Regression
 from exactbayes.families.roles import Quantity
+from exactbayes.formulas.tree import Expression, columns_in, indicators_in
 from exactbayes.inference.description import describe
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Solution
@@ -56,20 +59,60 @@ def comparison_of(
     baseline: Any = None,
     within: str | Sequence[str] | None = None,
     dispersion: Check = "check",
+    adjust: str | Sequence[str] | None = None,
+    data: Any = None,
     **options: Any,
 ) -> Comparison:
+    design = design_of_groups(state, parameter, baseline, within, dispersion)
+    if adjust is not None:
+        design, state = adjusted(design, state, refitted(state, parameter, adjust, data))
+    elif data is not None:
+        raise ModelError("data is read only for adjust. Leave it out; to add rows, call update.")
+    return Comparison(design, description_of(state, dispersion), **options)
+
+
+def design_of_groups(
+    state: FitState,
+    parameter: str | None,
+    baseline: Any,
+    within: str | Sequence[str] | None,
+    dispersion: Check,
+) -> Design:
     if (keys := state.totals.keys) is None:
+        for column in state.family.label_columns[:1]:
+            raise _arms_in_model(state, column)
         raise ModelError(
             "the posterior has no groups to compare. Fit with by= (--by) naming the column of arms."
         )
     require_check(dispersion)
     names = tuple(_within(keys, within, baseline))
-    design = fitted_design(
-        state, parameter, baseline, names, experiments_of(keys, names), dispersion
-    )
+    if parameter is None and isinstance(family := state.family, Regression):
+        for column in _columns_of(*family.coefficients.values()) & set(state.by) - set(names):
+            raise _arms_in_model(state, column)
+    return fitted_design(state, parameter, baseline, names, experiments_of(keys, names), dispersion)
+
+
+def description_of(state: FitState, dispersion: Check) -> Callable[[], str]:
     # Where the comparison has dealt with the dispersion, the fit's caution no longer holds.
-    description = partial(describe, state, state.solution, with_dispersion=dispersion == "model")
-    return Comparison(design, description, **options)
+    return partial(describe, state, state.solution, with_dispersion=dispersion == "model")
+
+
+def _columns_of(*factors: Expression) -> set[str]:
+    return {*columns_in(*factors), *(x.column for x in indicators_in(*factors))}
+
+
+def _arms_in_model(state: FitState, column: str) -> ModelError:
+    family, model = state.family, "the model without those terms"
+    if isinstance(family, Regression):
+        *terms, offset, spread = family.arguments
+        kept = [str(x) for x in terms if column not in _columns_of(x.known)]
+        if kept and str(offset) == "0":
+            model = f"'{family.observation} ~ Normal({' + '.join(kept)}, {SPREAD.written(spread)})'"
+    return ModelError(
+        f"the model has terms in {quote(column)}, so the effect of an arm is a coefficient, which "
+        f"summary() gives. For a comparison with a lift, fit {model} with by={quote(column)} "
+        "(--by): each arm is then adjusted for the other columns."
+    )
 
 
 def require_check(dispersion: Check) -> None:
@@ -89,7 +132,7 @@ def fitted_design(
     keys = state.totals.keys
     assert keys is not None
     compared, statistics = _compared(state, parameter, experiments), state.statistics
-    evidence = Evidence.unknown(len(keys))._replace(size=state.sizes)
+    evidence = Evidence.unknown(len(keys))._replace(size=state.sizes, rows=statistics.n)
     solution, said = state.solution, statistics
     if dispersion == "check" and (measured := state.dispersion(compared.element)) is not None:
         widening, sceptics = measured.widening(experiments)
@@ -135,9 +178,15 @@ def _default_parameter(state: FitState) -> str:
         locations = [x for x in names if np.all(dists[x].support()[0] == -np.inf)]
         if len(locations) == 1:
             return locations[0]
+    to_adjust = (
+        " To compare the outcome adjusted for a column, leave that column out of the model, and "
+        "write eb.compare(model, data, by=..., adjust=column) (--adjust)."
+    )
     raise ModelError(
         "the model has several parameters, so name the one to compare, as in "
         f"compare({names[0]!r}) (--parameter). {suggest('', names, 'parameters')}"
+        + to_adjust
+        * (isinstance(state.family, Composed) and len(state.family.columns) > 1)
     )
 
 

@@ -12,16 +12,32 @@ from exactbayes.data.totals import Totals
 from exactbayes.decisions.comparison import Better, Comparison
 from exactbayes.decisions.design import Design, design_of_mapping
 from exactbayes.decisions.groups import Check, fitted_design, require_check
+from exactbayes.decisions.metrics import are_metrics, comparison_of_metrics
+from exactbayes.decisions.sample_ratio import Split
 from exactbayes.distributions.batch import Origin
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.fit_state import FitState
 from exactbayes.priors.by_group import ByGroup
 
 
-def comparison(
+def comparison(arms: Any, data: Any = None, **options: Any) -> Any:
+    """What `compare` tabulates, as an object that prints and plots. It takes the same options.
+
+    That is a `Comparison`, or for several metrics a `Scorecard`.
+    """
+    if are_metrics(arms):
+        return comparison_of_metrics(arms, data, **options)
+    if data is not None:
+        raise ModelError(
+            f"data is given, so the first argument must be a model or a list of models, and it is "
+            f"a {type(arms).__name__}. Write compare(model, data, by='arm')."
+        )
+    return _of_distributions(arms, **options)
+
+
+def _of_distributions(
     arms: Mapping[Any, Any], *, baseline: Any = None, dispersion: Check = "check", **options: Any
 ) -> Comparison:
-    """What `compare` tabulates, as an object that prints and plots. It takes the same options."""
     require_check(dispersion)
     design = design_of_mapping(arms, baseline)
     origins = {name: x for name, dist in arms.items() if (x := getattr(dist, "origin", None))}
@@ -36,19 +52,30 @@ def comparison(
 
 
 def compare(
-    arms: Mapping[Any, Any],
+    arms: Any,
+    data: Any = None,
     *,
     baseline: Any = None,
-    better: Better = None,
+    better: Better | Mapping[str, Better] = None,
     level: float = 0.95,
-    margin: float = 0.0,
+    margin: float | str | Mapping[str, float | str] = 0.0,
+    split: Split = None,
+    looks: int = 1,
     dispersion: Check = "check",
     sort: Sort = None,
     top: int | None = None,
+    **with_models: Any,
 ) -> Any:
-    """`Posterior.compare` for independent distributions by name, as a Polars table.
+    """`Posterior.compare` for a model and its rows, for several metrics, or for distributions.
 
-    Batched distributions hold an experiment in each element.
+    Args:
+        arms: a model; a list of models or of posteriors, or a mapping from names to them, which
+            makes a scorecard; or a mapping from names to independent distributions, of which
+            batched ones hold an experiment in each element.
+        data: the rows for the models, in any form that `fit` takes. They are read once.
+        with_models: `by`, `within`, `parameter`, the options of `fit`, and `adjust`, which names
+            columns that were measured before the experiment. In a scorecard `better`, `margin`,
+            `adjust`, `parameter` and `prior` may each be a mapping by metric.
 
     >>> from exactbayes import Beta
     >>> table = compare({"A": Beta(1, 1), "B": Beta(2, 1)})
@@ -57,13 +84,17 @@ def compare(
     """
     return comparison(
         arms,
+        data,
         baseline=baseline,
         better=better,
         level=level,
         margin=margin,
+        split=split,
+        looks=looks,
         dispersion=dispersion,
         sort=sort,
         top=top,
+        **with_models,
     ).table()
 
 
@@ -111,7 +142,7 @@ def _with_sizes(
     design: Design, names: list[Any], fitted: dict[Any, Origin], count: int, dispersion: Check
 ) -> Design:
     """Arms with different models or priors cannot be pooled, nor widened together."""
-    size = design.evidence.size.reshape(count, len(names)).copy()
+    size, rows = np.full((2, count, len(names)), np.nan)
     for name, origin in fitted.items():
         state, members = origin.whole, _members(origin, count)
         if dispersion == "check" and state.overdispersed[members].any():
@@ -121,7 +152,8 @@ def _with_sizes(
                 "can be widened, or pass dispersion='model' to take it at its word."
             )
         size[:, names.index(name)] = state.sizes[members]
-    return replace(design, evidence=design.evidence._replace(size=size.ravel()))
+        rows[:, names.index(name)] = np.atleast_1d(state.statistics.n)[members]
+    return replace(design, evidence=design.evidence._replace(size=size.ravel(), rows=rows.ravel()))
 
 
 def _require_independent(origins: Mapping[Any, Origin], count: int) -> None:

@@ -22,16 +22,20 @@ _MOST_STEPS = 6
 _SMALLEST_TAIL = 1e-4
 
 
-def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) -> Array:
+def smooth_contrasts(
+    arms: Arms, pairs: Array, tail: float, threshold: float, of_ratio: bool = False
+) -> Array:
     """For each pair X, Y: P(X − Y < threshold), and the quantiles of X − Y and of X / Y − 1.
 
-    The quantiles are those with `tail` below and above, and then the median.
+    The quantiles are those with `tail` below and above, and then the median. The threshold may be
+    one `of_ratio`.
     """
     mean, sd = arms.mean[pairs], arms.sd[pairs]
     gap, quotient = mean[:, :1] - mean[:, 1:], mean[:, :1] / mean[:, 1:]
     # A line for each difference, and then one for each ratio, which is a difference of logs.
     spread = np.hypot(*np.concatenate([sd, np.where(quotient > 0, sd / mean, np.nan)]).T)[:, None]
     found = np.full((len(spread), 4), np.nan)
+    at = np.concatenate([threshold - gap, np.log(threshold / quotient) if of_ratio else gap])
 
     def solve(job: tuple[Array, int, float]) -> None:
         lines, size, reach = job
@@ -42,16 +46,17 @@ def smooth_contrasts(arms: Arms, pairs: Array, tail: float, threshold: float) ->
         offset[ratio] = mean[k[ratio], :, None] * np.expm1(grid[ratio, None])
         masses = checked_masses(arms, pairs[k], offset, width[:, None])
         unit = window / np.pi
-        found[lines] = _inverted(*masses, (threshold - gap[k]) / unit, tail, np.pi / reach)
+        found[lines] = _inverted(*masses, at[lines] / unit, tail, np.pi / reach)
         found[lines, 1:] *= unit
 
     for size, reach in _ATTEMPTS if tail >= _SMALLEST_TAIL else ():
         if (waiting := np.flatnonzero(np.isfinite(spread[:, 0]) & np.isnan(found[:, 1]))).size:
             parts = blocks(len(waiting), VALUES_IN_CACHE // (2 * size))
             list(in_threads(solve, [(waiting[part], size, reach) for part in parts]))
-    difference, log_ratio = found[: len(pairs)], found[len(pairs) :, 1:]
-    lift = gap / mean[:, 1:] + quotient * np.expm1(log_ratio)
-    return np.concatenate([difference[:, :1], gap + difference[:, 1:], lift], axis=1)
+    difference, log_ratio = found[: len(pairs)], found[len(pairs) :]
+    lift = gap / mean[:, 1:] + quotient * np.expm1(log_ratio[:, 1:])
+    below = (log_ratio if of_ratio else difference)[:, :1]
+    return np.concatenate([below, gap + difference[:, 1:], lift], axis=1)
 
 
 def _inverted(mass: Array, trusted: Array, at: Array, tail: float, spread: float) -> Array:

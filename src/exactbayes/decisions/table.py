@@ -14,6 +14,8 @@ from exactbayes.numerics.arrays import Array
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Cells = dict[str, list[str]]
+
 # A lift is not shown if the baseline has more than this chance of being 0 or below.
 _NEGLIGIBLE = 1e-4
 
@@ -30,6 +32,8 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
         "another arm of its experiment is improper": proper & has_others & ~design.is_compared,
         "too little data: it rests on the prior or on a few rows": verdict.has_little_data,
         "widened: the rows vary more than the model allows": design.evidence.widening > 1,
+        "not adjusted: too few events or rows": proper & design.evidence.is_unadjusted,
+        "sample ratio mismatch: the split is not as intended": verdict.is_void[design.experiments],
     }
     codes = np.array([*causes.values()]).T @ (1 << np.arange(len(causes)))
     used = np.flatnonzero(np.bincount(codes)[1:]) + 1
@@ -40,10 +44,21 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
 
 def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) -> TextTable:
     """`order` is a sentence on how the rows were chosen."""
+    cells, footer = shown_cells(verdict, rows, as_percentages)
+    texts = notes(verdict).take(rows).to_pylist()
+    return with_marks(shown_keys(verdict.design, rows), cells, texts, footer, order)
+
+
+def shown_keys(design: Design, rows: Array) -> Cells:
+    keys = design.keys.take(rows)
+    return {name: [*map(str, keys[name].to_pylist())] for name in keys.column_names}
+
+
+def shown_cells(verdict: Verdict, rows: Array, as_percentages: bool) -> tuple[Cells, list[str]]:
+    """The numbers as text, and the sentences that explain them."""
     design, estimates = verdict.design, verdict.estimates
-    keys, show = design.keys.take(rows), chance if as_percentages else probability
-    columns = {name: [*map(str, keys[name].to_pylist())] for name in keys.column_names}
-    cells: dict[str, list[str]] = {}
+    show = chance if as_percentages else probability
+    cells: Cells = {}
     if not np.isnan(design.evidence.size).all():
         cells["size"] = [f"{x:,.0f}" if x >= 1e3 else f"{x:.4g}" for x in estimates["size"][rows]]
     cells["estimate"] = shown_estimates(verdict, rows)
@@ -74,8 +89,14 @@ def text_table(verdict: Verdict, rows: Array, order: str, as_percentages: bool) 
         )
         if not has_lift.all():
             footer.append("No lift is shown where the baseline may be 0 or negative.")
+    return cells, footer
+
+
+def with_marks(
+    columns: Cells, cells: Cells, texts: list[str | None], footer: list[str], order: str
+) -> TextTable:
+    """`columns` name the rows, and `texts` are their notes."""
     marks: dict[str, str] = {}
-    texts = notes(verdict).take(rows).to_pylist()
     marked = ["" if x is None else marks.setdefault(x, f"[{len(marks) + 1}]") for x in texts]
     footer += [f"{mark} {note}" for note, mark in marks.items()] + [order] * bool(order)
     # A mark stands beside the estimate that it qualifies, whichever block the last columns go to.
@@ -96,9 +117,11 @@ def has_lifts(design: Design, baselines: Array) -> Array:
 def lead(verdict: Verdict, baseline: str) -> str:
     """What it takes to beat the baseline, as it follows "is"."""
     better, worse = ("higher", "lower") if verdict.higher else ("lower", "higher")
-    if verdict.margin < 0:
-        return f"less than {-verdict.margin:g} {worse} than {baseline}, if {worse} at all"
-    return f"{better} than {baseline}" + f" by more than {verdict.margin:g}" * (verdict.margin > 0)
+    size, amount = verdict.margin.size, str(verdict.margin).lstrip("-")
+    if size < 0:
+        return f"less than {amount} {worse} than {baseline}, if {worse} at all"
+    relative = " (a relative change)" * verdict.margin.is_relative
+    return f"{better} than {baseline}" + f" by more than {amount}{relative}" * (size > 0)
 
 
 def shown_estimates(verdict: Verdict, rows: Array, exponential: bool = False) -> list[str]:

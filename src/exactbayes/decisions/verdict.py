@@ -7,6 +7,8 @@ import numpy as np
 
 from exactbayes.decisions.design import Design
 from exactbayes.decisions.estimates import best_and_loss
+from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.sample_ratio import SampleRatio
 from exactbayes.numerics.arrays import Array
 
 # However low the level, a winner has at least this chance.
@@ -29,12 +31,32 @@ class Verdict:
     # Whether the user said which way is better.
     is_directed: bool
     level: float
-    margin: float
+    margin: Margin
+    # How many times the experiment is looked at, in all.
+    looks: int = 1
+    sample_ratio: SampleRatio | None = None
 
     @property
-    def doubt(self) -> float:
-        """The most that a claim may have: one tail of the intervals, so that the two agree."""
+    def risk(self) -> float:
+        """Of one false claim: a tail of the intervals, so that with one look the two agree."""
         return min((1 - self.level) / 2, 1 - _LEAST_CHANCE)
+
+    @cached_property
+    def doubt(self) -> float:
+        """The most that a claim may have at any one look."""
+        return self.risk / self.looks
+
+    @cached_property
+    def mismatches(self) -> list[str]:
+        """By experiment, how its split differs from the intended one. Empty if none does."""
+        found = self.sample_ratio
+        return found.by_experiment(self.design) if found and found.mismatches else []
+
+    @cached_property
+    def is_void(self) -> Array:
+        """By experiment, whether its split is off, so that it supports no claim."""
+        none = np.zeros(self.design.experiments.max() + 1, bool)
+        return np.array([*map(bool, self.mismatches)]) if self.mismatches else none
 
     @property
     def may_advise(self) -> bool:
@@ -99,12 +121,33 @@ class Verdict:
         if self.design.baselines is None:
             return np.zeros(self.design.arms.count, bool)
         is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
+        is_clear &= ~self.is_void[self.design.experiments]
         return (self.sides > 0) & is_clear & self.side_survives
+
+    @cached_property
+    def trails_baseline(self) -> Array:
+        """Whether the baseline is as clearly ahead, by any amount."""
+        trails = (self.sides < 0) & self.side_survives & ~self.is_void[self.design.experiments]
+        pairs = self.design.pairs()
+        if self.doubt < (1 - self.level) / 2 and len(pairs := pairs[trails[pairs[:, 0]]]):
+            with np.errstate(all="ignore"):
+                best, _ = best_and_loss(self.design.arms, pairs, self.higher)
+            trails[pairs[:, 0]] = best[:, 0] <= self.doubt
+        return trails
+
+    @cached_property
+    def is_non_inferior(self) -> Array:
+        """Whether it is clearly no further behind the baseline than a negative margin allows."""
+        if (baselines := self.design.baselines) is None or self.margin.size >= 0:
+            return np.zeros(self.design.arms.count, bool)
+        is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
+        is_sound = ~(self.has_little_data | self.is_void[self.design.experiments])
+        return is_clear & is_sound & is_sound[baselines]
 
     @cached_property
     def is_clear(self) -> Array:
         """By experiment, whether its leader is all but surely the best, under the prior in use."""
-        clear = self.estimates["prob_best"][self.leaders] >= 1 - self.doubt
+        clear = (self.estimates["prob_best"][self.leaders] >= 1 - self.doubt) & ~self.is_void
         # Whole numbers that tie share the win, though their interval holds 0.
         row, base = self.design.pairs().T
         leader = self.leaders[experiment := self.design.experiments[row]]
@@ -125,7 +168,7 @@ class Verdict:
     def has_winner(self) -> Array:
         """By experiment. With a margin, another arm must also beat the baseline by that."""
         found = self.is_supported & self.may_advise
-        if (baselines := self.design.baselines) is None or self.margin <= 0:
+        if (baselines := self.design.baselines) is None or self.margin.size <= 0:
             return found
         leaders = self.leaders
         return found & ((baselines[leaders] == leaders) | self.beats_baseline[leaders])

@@ -1,6 +1,8 @@
 """A comparison's conclusion, in sentences."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,18 +18,86 @@ _MOST_NAMED = 5
 _VERY_PROBABLE = 0.95
 # As a share of the arm's interquartile range.
 _NEGLIGIBLE_LOSS = 1e-3
+# Two claims against a baseline risk no more than naming either of two arms the winner.
+_MANY_CHALLENGERS = 3
+_VOID = "No winner can be named, because of a sample ratio mismatch"
+_MISMATCH_ADVICE = (
+    "Whatever lost or added those units may have biased the estimates too. Check the assignment, "
+    "the logging and any filter on the rows before you read them."
+)
 
 
 def conclusion(verdict: Verdict) -> list[str]:
+    remarks = [*verdict.design.remarks, *on_dispersion(verdict.design), *on_rules(verdict)]
     if verdict.design.experiments.any():
-        return [*_of_many(verdict), *_on_direction(verdict), *_on_dispersion(verdict.design)]
+        return [*_of_many(verdict), *on_direction(verdict), *remarks]
+    if verdict.is_void[0]:
+        return [headline(verdict, verdict.ranking), _MISMATCH_ADVICE]
     return [
-        _headline(verdict, verdict.ranking),
+        headline(verdict, verdict.ranking),
         *_advice(verdict, verdict.ranking),
-        *_on_direction(verdict),
+        *on_direction(verdict),
         *(_against_baseline(verdict, row) for row in _challengers(verdict)[:_MOST_NAMED]),
-        *_on_dispersion(verdict.design),
+        *on_challengers([verdict]),
+        *remarks,
     ]
+
+
+def on_rules(verdict: Verdict) -> list[str]:
+    """What the split and the looks did to the conclusion."""
+    sentences = []
+    if verdict.looks > 1:
+        sentences.append(
+            f"With {verdict.looks:,} looks in all, a winner needs {needed(verdict)} at any one, in "
+            f"place of {percent(1 - verdict.risk)}, so that false winners stay as rare as with one "
+            "look. The intervals are not widened for the looks."
+        )
+    if (found := verdict.sample_ratio) is not None and not found.mismatches:
+        sentences.append(f"The split of the {found.unit} between the groups is as intended.")
+    return sentences
+
+
+def needed(verdict: Verdict) -> str:
+    """The chance that a winner must have."""
+    return percent(round(1 - verdict.doubt, 2 - math.floor(math.log10(verdict.doubt))))
+
+
+def by_chance(verdicts: Sequence[Verdict], noun: str) -> str:
+    """How many winners equal arms would give, in all of these comparisons' experiments.
+
+    Either of two equal arms wins with the risk of one claim. Among more, a winner is rarer.
+    """
+    judged = [x.design.is_compared & ~x.is_void[x.design.experiments] for x in verdicts]
+    count = sum(np.count_nonzero(x[y.leaders]) for x, y in zip(judged, verdicts, strict=True))
+    is_close = sum(map(np.count_nonzero, judged)) == 2 * count and all(
+        x.margin.size <= 0 for x in verdicts
+    )
+    return (
+        f"If the groups did not differ at all, chance alone would give a winner in "
+        f"{'about' if is_close else 'at most'} {_amount(2 * verdicts[0].risk * count)} of these "
+        f"{count:,} {noun}."
+    )
+
+
+def on_challengers(verdicts: Sequence[Verdict]) -> list[str]:
+    """The same for claims against a baseline, where an experiment has many of them."""
+    pairs = [x.design.pairs()[:, 0] for x in verdicts]
+    own = [x.design.experiments[rows] for x, rows in zip(verdicts, pairs, strict=True)]
+    own = [k[~x.is_void[k]] for x, k in zip(verdicts, own, strict=True)]
+    count = sum(map(len, own))
+    if count < _MANY_CHALLENGERS or all(np.bincount(k, minlength=1).max() < 2 for k in own):
+        return []
+    ahead = sum(np.count_nonzero(x.beats_baseline) for x in verdicts)
+    bound = "about" if all(x.margin.size <= 0 for x in verdicts) else "at most"
+    return [
+        f"In {ahead:,} of {count:,} comparisons with the baseline, the other group is clearly "
+        f"ahead. If the groups did not differ at all, chance alone would give {bound} "
+        f"{_amount(verdicts[0].risk * count)} such winners."
+    ]
+
+
+def _amount(count: float) -> str:
+    return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
 
 
 def caveats(verdict: Verdict, rows: Array) -> list[str]:
@@ -38,6 +108,8 @@ def caveats(verdict: Verdict, rows: Array) -> list[str]:
         else []
     )
     is_widened = bool((verdict.design.evidence.widening[rows] > 1).any())
+    is_void = bool(verdict.is_void[verdict.design.experiments[rows]].any())
+    sentences += ["The split is not as intended, so these may be biased."] * is_void
     return sentences + ["The arms are widened for overdispersion."] * is_widened
 
 
@@ -45,21 +117,40 @@ def _of_many(verdict: Verdict) -> list[str]:
     design, count = verdict.design, len(verdict.leaders)
     sentences = [
         f"In {verdict.is_supported.sum():,} of {count:,} experiments, one group has at least a "
-        f"{percent(1 - verdict.doubt)} chance of having the {_best(verdict)}."
+        f"{needed(verdict)} chance of having the {_best(verdict)}."
     ]
     ahead = np.bincount(design.experiments, verdict.beats_baseline) > 0
     if more := np.count_nonzero(ahead & ~verdict.is_supported):
         sentences.append(f"In {more:,} more, some group is as clearly ahead of the baseline.")
     if unfit := count - np.count_nonzero(design.is_compared[verdict.leaders]):
         sentences.append(f"{unfit:,} cannot be judged, for having one arm or an improper one.")
+    if np.count_nonzero(design.is_compared[verdict.leaders] & ~verdict.is_void) > 1:
+        sentences += [by_chance([verdict], "experiments"), *on_challengers([verdict])]
     ranked = design.experiments[verdict.ranking]
     order = ranked[np.append(True, np.diff(ranked) != 0)]
-    findings = order[(verdict.is_supported | ahead)[order]]
-    for experiment in range(count) if count <= _MOST_NAMED else findings[:_MOST_NAMED]:
+    findings = order[(verdict.is_supported | ahead)[order]][:_MOST_NAMED]
+    for experiment in np.flatnonzero(~verdict.is_void) if count <= _MOST_NAMED else findings:
         rows = verdict.ranking[ranked == experiment]
         (name,) = design.labels(design.within, rows[:1].tolist())
-        sentences.append(f"{name}: {_headline(verdict, rows)}")
-    return sentences
+        sentences.append(f"{name}: {headline(verdict, rows)}")
+    return sentences + on_mismatches(verdict)
+
+
+def on_mismatches(verdict: Verdict) -> list[str]:
+    """Where there are several experiments."""
+    if not (void := np.flatnonzero(verdict.is_void)).size:
+        return []
+    design, names = verdict.design, defaultdict(list)
+    for k, name in zip(
+        void, design.labels(design.within, verdict.leaders[void].tolist()), strict=True
+    ):
+        names[verdict.mismatches[k]].append(name)
+    details = [
+        f"{f'{own[0]}: {text}' if len(own) == 1 else text[0].upper() + text[1:]}."
+        for text, own in sorted(names.items(), key=lambda x: -len(x[1]))[:_MOST_NAMED]
+    ]
+    opening = f"{_VOID}, in {void.size:,} of the {len(verdict.leaders):,} experiments."
+    return [opening, *details, _MISMATCH_ADVICE]
 
 
 def _name(design: Design, row: int) -> str:
@@ -96,12 +187,14 @@ def _too_little(verdict: Verdict, rows: Array) -> str:
     return f"{_names(verdict.design, lacking)} {_have(lacking)} too little data"
 
 
-def _headline(verdict: Verdict, rows: Array) -> str:
+def headline(verdict: Verdict, rows: Array) -> str:
     """Of one experiment, whose rows run from the likeliest to be best."""
     design, leader = verdict.design, rows[0]
     name, experiment = _name(design, leader), design.experiments[leader]
     if len(rows) == 1:
         return f"{name} has nothing to be compared with, so there is no winner."
+    if verdict.is_void[experiment]:
+        return f"{_VOID}: {verdict.mismatches[experiment]}."
     if (improper := rows[~design.arms.proper[rows]]).size:
         subject = f"{_names(design, improper)} {_have(improper)}"
         return f"No winner can be named: {subject} too little data for a proper posterior."
@@ -110,7 +203,7 @@ def _headline(verdict: Verdict, rows: Array) -> str:
         fact = f"{name} {_probably(best)} has the {_best(verdict)}: the chance is {chance(best)}."
         if verdict.has_winner[experiment] or not verdict.may_advise:
             return fact
-        return f"There is no clear winner by the margin of {verdict.margin:g}, though {fact}"
+        return f"There is no clear winner by the margin of {verdict.margin}, though {fact}"
     if (ahead := rows[verdict.beats_baseline[rows]]).size:
         assert design.baselines is not None
         least = verdict.estimates["prob_beats_baseline"][ahead].min()
@@ -122,9 +215,12 @@ def _headline(verdict: Verdict, rows: Array) -> str:
         )
     if verdict.rests_on_prior(rows):
         return f"No winner can be named: {_too_little(verdict, rows)}."
+    # Rounding must not carry a near miss over the line.
+    is_near = best < 1 - verdict.doubt <= float(chance(best).split()[-1][:-1]) / 100 + 1e-12
+    shown = f"just under {needed(verdict)}" if is_near else chance(best)
     return (
         f"There is no clear winner. The chance that {name} has the {_best(verdict)} is "
-        f"{chance(best)}, the most of any group, and a winner needs {percent(1 - verdict.doubt)}."
+        f"{shown}, the most of any group, and a winner needs {needed(verdict)}."
     )
 
 
@@ -150,7 +246,7 @@ def _advice(verdict: Verdict, rows: Array) -> list[str]:
     ]
 
 
-def _on_direction(verdict: Verdict) -> list[str]:
+def on_direction(verdict: Verdict) -> list[str]:
     return [
         f"A higher {_words(verdict)} means smaller values in the rows, such as shorter times. To "
         "judge the groups, say which is better, with better='lower' or 'higher' (--better)."
@@ -180,13 +276,14 @@ def _against_baseline(verdict: Verdict, row: int) -> str:
     of_logs = f" in the {design.quantity.words}" * bool(design.quantity.exponential)
     return (
         f"From {base} to {name}, the {_words(verdict)} goes from {before} to {after}{point}. "
-        f"The chance that {name} is {table.lead(verdict, base)}{',' * (verdict.margin < 0)} is "
-        f"{chance(verdict.estimates['prob_beats_baseline'][row])}. With {percent(verdict.level)} "
-        f"probability the difference{of_logs} is {table.span(verdict, row, 'diff')}{relative}."
+        f"The chance that {name} is {table.lead(verdict, base)}{',' * (verdict.margin.size < 0)} "
+        f"is {chance(verdict.estimates['prob_beats_baseline'][row])}. "
+        f"With {percent(verdict.level)} probability the difference{of_logs} is "
+        f"{table.span(verdict, row, 'diff')}{relative}."
     )
 
 
-def _on_dispersion(design: Design) -> list[str]:
+def on_dispersion(design: Design) -> list[str]:
     evidence = design.evidence
     if not (widened := evidence.widening > 1).any():
         return []

@@ -49,3 +49,26 @@ def test_a_report_is_written_and_never_over_the_data(command, file, subcommand):
 def test_sort_and_top(command, file, subcommand, options, expected):
     result = command(subcommand, file, MODEL, "--by", "arm", *options, "--format", "json")
     assert [row["arm"] for row in json.loads(result.out)] == expected
+
+
+@pytest.fixture
+def metrics(tmp_path):
+    path = tmp_path / "a~b (1).csv"
+    path.write_text('arm,visitors,orders,errors\n"x,1",9000,450,90\ny,1000,90,30\n')
+    return path, MODEL, "errors ~ Poisson(r*visitors)", "--by", "arm", "--baseline", "x,1"
+
+
+@pytest.mark.parametrize(
+    "directions",
+    [["errors=lower", "orders=higher"], ["higher", "errors=lower"], ["higher", "lower"]],
+)
+def test_several_models_make_a_scorecard(command, metrics, directions):
+    better = [x for way in directions for x in ("--better", way)]
+    out = command("compare", *metrics, *better, "--split", "x,1=0.9,y=0.1", "--margin", "1%").out
+    assert "Against x,1, y is better on orders, and worse on errors." in out
+
+
+def test_a_scorecard_as_json_with_a_mismatch(command, metrics):
+    rows = json.loads(command("compare", *metrics, "--split", "equal", "--format", "json").out)
+    assert [row["metric"] for row in rows] == ["orders", "orders", "errors", "errors"]
+    assert all("sample ratio mismatch" in row["note"] for row in rows)

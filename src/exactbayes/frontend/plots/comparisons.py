@@ -66,6 +66,9 @@ class Compared(Protocol):
     def margin(self) -> float: ...
 
     @property
+    def is_relative(self) -> bool: ...
+
+    @property
     def labels(self) -> Sequence[str]: ...
 
     @property
@@ -76,6 +79,9 @@ class Compared(Protocol):
 
     @property
     def estimates(self) -> Mapping[str, Array]: ...
+
+    @property
+    def is_in_logs(self) -> bool: ...
 
     def caveats(self, rows: Sequence[int]) -> list[str]: ...
 
@@ -100,6 +106,10 @@ def plot_comparison(
         colours = {k: BLUE if k in others else GREY for k in shown}
     whole = isinstance(dists[0], Counting)
     goal = compared.margin if compared.better == "higher" else -compared.margin
+    if compared.is_relative and baselines is not None:
+        # A share of the baseline is no one difference, so it is drawn at the baseline's median.
+        medians = np.unique(compared.estimates["estimate"][baselines[shown]])
+        goal *= float(medians[0]) if medians.size == 1 and not compared.is_in_logs else 0
     rows = [] if baselines is None else [_difference(compared, k, whole) for k in others]
     is_smooth = is_few and not whole and ax is None
     differences = _curves(compared, others, rows, goal) if is_smooth and rows else []
@@ -152,7 +162,8 @@ def plot_comparison(
     side = "right" if compared.better == "higher" else "left"
     way = f", and to its {side} is better" * compared.is_directed
     notes.append(f"The black line is no difference{way}.")
-    notes.append("The dashed line is the margin." * bool(goal))
+    where = ", at the baseline's median" * compared.is_relative
+    notes.append(f"The dashed line is the margin{where}." * bool(goal))
     words += f" Difference from {base}. {listing(names[:8], rows[:8])}."
     return finished(figure, words, [*notes, cut])
 

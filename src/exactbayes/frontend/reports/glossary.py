@@ -23,5 +23,8 @@ def glossary(columns: Sequence[str], level: float) -> dict[str, str]:
         "than the margin if there is one.",
         "difference": f"This group minus the baseline is in this range with probability {chance}.",
         "lift": "The change as a percentage of the baseline: the middle estimate, then its range.",
+        "change": "The change from the baseline, as a percentage of it where that has a meaning: "
+        "the middle estimate, then its range.",
+        "verdict": "How this group stands against the baseline. It is empty until that is clear.",
     }
     return {names: text for names, text in meanings.items() if names.split(",")[0] in columns}

@@ -10,10 +10,12 @@ import numpy as np
 
 from exactbayes.data.results import LONG_TABLE, in_library
 from exactbayes.decisions.comparison import Comparison
+from exactbayes.decisions.scorecard import Scorecard, facts_in
 from exactbayes.display.table import TextTable
 from exactbayes.errors import ModelError, quote
 from exactbayes.frontend.plots.comparisons import plot_comparison
 from exactbayes.frontend.plots.posteriors import MOST_PANELS, plot_posterior
+from exactbayes.frontend.plots.scorecards import plot_scorecard
 from exactbayes.frontend.reports import document
 from exactbayes.frontend.reports.findings import MOST_PARAMETERS, findings
 from exactbayes.frontend.reports.glossary import glossary
@@ -54,6 +56,14 @@ def comparison_report(comparison: Comparison) -> str:
     title = f"Comparison of {comparison.parameter} by {' and '.join(table.header[: table.labels])}"
     conclusion = comparison.conclusion()
     return _page(comparison.describe(), title, conclusion, table, picture, comparison.level)
+
+
+def scorecard_report(scorecard: Scorecard) -> str:
+    """The same for several metrics."""
+    table = scorecard.text(max(_MOST_ROWS // len(scorecard.metrics), 4), as_percentages=True)
+    picture = document.image(plot_scorecard(scorecard))
+    title = f"Scorecard by {' and '.join(table.header[1 : table.labels])}"
+    return _page(scorecard.facts(), title, scorecard.conclusion(), table, picture, scorecard.level)
 
 
 def require_report_name(path: str | os.PathLike[str]) -> Path:
@@ -106,15 +116,14 @@ def _summary(state: FitState, level: float, interval: IntervalKind) -> TextTable
 
 
 def _page(
-    description: str,
+    description: str | dict[str, str],
     title: str,
     conclusion: list[str],
     table: TextTable,
     pictures: str,
     level: float,
 ) -> str:
-    lines = (line.partition(":") for line in description.splitlines())
-    model = {label: text.strip() for label, _, text in lines}
+    model = facts_in(description) if isinstance(description, str) else description
     if "Caution" in model:
         conclusion = [*conclusion, f"Caution: {model['Caution']}."]
     sections = {
