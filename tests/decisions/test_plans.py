@@ -11,6 +11,7 @@ from scipy import integrate, signal, special, stats
 import exactbayes as eb
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.estimates import chance_to_beat
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.plans.chances import chance_of
 from exactbayes.decisions.plans.looks import threshold_over_looks
 
@@ -34,6 +35,7 @@ def beats(own, base, margin=0.0, higher=True):
     z, w = special.roots_legendre(500)
     at = base.ppf(special.ndtr(7.5 * z)[:, None])
     w = 7.5 * w * stats.norm.pdf(7.5 * z)
+    margin = at[..., None] * float(margin[:-1]) / 100 if isinstance(margin, str) else margin
     tails = own.sf(at[..., None] + margin) if higher else own.cdf(at[..., None] - margin)
     return np.tensordot(w, tails, 1)
 
@@ -272,6 +274,28 @@ def test_under_a_negative_margin_a_false_winner_is_worse_by_the_margin():
     assert plan.threshold_for(100, 0.05) == close(0.95)
 
 
+@pytest.mark.parametrize(
+    ("model", "new", "better", "ratio"),
+    [
+        ("t ~ Exponential(scale=m)", 2, "higher", 2 / 1.2),
+        ("t ~ Exponential(scale=m)", 0.5, "lower", 0.8 / 0.5),
+        ("t ~ Exponential(rate)", 2, "higher", 2 / 1.2),
+        ("t ~ Exponential(rate)", 0.5, "lower", 0.8 / 0.5),
+    ],
+)
+def test_a_relative_margin_divides_the_ratio(model, new, better, ratio):
+    found = two_arms(1, new, None, model, better=better, margin="20%").at(30).success
+    assert found == close(stats.f.sf(stats.f.ppf(0.975, 60, 60) / ratio, 60, 60))
+
+
+def test_sample_size_is_past_the_dip_of_a_hopeful_prior():
+    plan = eb.plan("y ~ Normal(mu, 1)", 0.05, "Normal(0.25, 0.1)", baseline=0)
+    n = np.arange(1, 9000)
+    power = stats.norm.cdf((25 + 0.05 * n - special.ndtri(0.975) * np.sqrt(100 + n)) / np.sqrt(n))
+    assert power[0] > 0.8
+    assert plan.sample_size(0.8) == n[power < 0.8].max() + 1
+
+
 def test_midway_agrees_with_lee_and_liu():
     post = eb.fit(BERNOULLI, {"y": [1] * 16 + [0] * 7}, "Beta(0.6, 0.4)")
     assert post.chance_of_success(40, baseline=0.6, threshold=0.9) == close(0.565558897525)
@@ -284,7 +308,7 @@ def midway():
 
 
 @pytest.mark.parametrize("more", [(20, 22), (0, 9), (9, 0), (0, 0)])
-@pytest.mark.parametrize("margin", [0, 0.03])
+@pytest.mark.parametrize("margin", [0, 0.03, "15%"])
 def test_midway_for_two_arms(more, margin):
     now = [(7, 25), (12, 18)]
     (chance,) = binomial_chances([more], now, margin)
@@ -328,6 +352,7 @@ def test_midway_for_normal_outcomes():
         (lambda: eb.plan(BERNOULLI, {"a": 0.1, "b": 0.2}), "baseline='a'"),
         (lambda: eb.plan(BERNOULLI, 0.3, baseline="a"), "the number to beat"),
         (lambda: two_arms(1, 2, None, "t ~ Exponential(rate)", looks=2).at(2), "at least 3"),
+        (lambda: two_arms(0, 1, None, "y ~ Normal(mu, 1)", margin="1%"), "above 0"),
         (lambda: midway().chance_of_success(29, "old"), "has 30 already"),
     ],
 )
@@ -336,7 +361,7 @@ def test_refusals(call, words):
         call()
 
 
-@pytest.mark.parametrize("margin", [0, 0.001])
+@pytest.mark.parametrize("margin", [Margin(), Margin(0.001), Margin(0.002, is_relative=True)])
 def test_the_quick_chance_agrees_with_a_comparison_s(margin):
     rng = np.random.default_rng(1)
     shapes = np.exp(rng.uniform(-1, 14, (2, 150)))
@@ -357,5 +382,5 @@ def test_the_quick_chance_agrees_with_mpmath(shapes):
         lambda p: p ** (c - 1) * (1 - p) ** (d - 1) * mp.betainc(a, b, p, 1, regularized=True),
         [0, 1e-3, 4e-3, 0.02, 0.5, 1],
     ) / mp.beta(c, d)
-    found = chance_of(eb.Beta(*shapes[:2]), eb.Beta(*shapes[2:]), np.arange(1), 0, True)
+    found = chance_of(eb.Beta(*shapes[:2]), eb.Beta(*shapes[2:]), np.arange(1), Margin(), True)
     assert found[0] == pytest.approx(float(expected), abs=2e-11)

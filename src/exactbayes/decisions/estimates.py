@@ -39,12 +39,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
-def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
+def chance_to_beat(arms: Arms, pairs: Array, margin: float | Margin, higher: bool) -> Array:
     """For each pair of continuous arms, that the first is better by more than the margin."""
-    return _chance_to_beat(arms, pairs, Margin(margin), higher)
-
-
-def _chance_to_beat(arms: Arms, pairs: Array, margin: Margin, higher: bool) -> Array:
+    margin = margin if isinstance(margin, Margin) else Margin(margin)
     threshold, chance = margin.threshold(higher), np.full(len(pairs), np.nan)
     for k in _parts(np.full(len(pairs), arms.are_analytic and not margin.is_relative), 2):
         best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
@@ -77,7 +74,7 @@ def contrasts(
     chance, ends = found[:, 0], found[:, 1:]
     chance[:] = 1 - chance if higher else chance
     if (k := np.flatnonzero(np.isnan(chance))).size:
-        chance[k] = _chance_to_beat(arms, pairs[k], margin, higher)
+        chance[k] = chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))
     if (waiting := np.isnan(found).any(axis=1)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]

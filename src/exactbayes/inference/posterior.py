@@ -214,7 +214,7 @@ class Posterior:
         baseline: Any = None,
         *,
         threshold: float = 0.975,
-        margin: float = 0.0,
+        margin: float | str = 0.0,
         better: Literal["higher", "lower"] = "higher",
     ) -> Any:
         """Midway, the predictive chance of success once each arm has the final size `n`.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.plans.looks import require_looks
 from exactbayes.decisions.plans.outcomes import Outcome
 from exactbayes.decisions.plans.searches import LARGEST, SUREST
@@ -109,10 +110,16 @@ def futility_of(futility: Any, threshold: float) -> float | None:
     return found
 
 
-def is_higher(better: object) -> bool:
+def margin_of(margin: float | str, better: object, baseline: Truth) -> Margin:
     if better not in ("higher", "lower"):
         raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
-    return better == "higher"
+    found = Margin.read(margin, better == "higher")
+    if found.is_relative and baseline.above(np.zeros(())) < 1 - 1e-6:
+        raise ModelError(
+            f"margin = {quote(margin)} is a share of a baseline that may not be above 0. Give it "
+            "as a number, in the parameter's units."
+        )
+    return found
 
 
 def final_sizes(n: Any, arms: Sequence[Any], is_whole: bool = True) -> list[float]:

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import ndtri
 
-from exactbayes.decisions.plans.chances import chance_of
+from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.plans.chances import chance_of, factor_and_shift, normal_score
 from exactbayes.decisions.plans.outcomes import Outcome
 from exactbayes.distributions import Distribution, Normal
 from exactbayes.numerics.arrays import Array
@@ -49,7 +50,7 @@ class Criterion:
     outcome: Outcome
     prior: ConjugatePrior[Any]
     baseline: ConjugatePrior[Any] | float
-    margin: float
+    margin: Margin
     higher: bool
 
     @property
@@ -67,13 +68,6 @@ class Criterion:
         own, base = self.posterior(self.prior, total, n), self.baseline
         return [own, base if isinstance(base, float) else self.posterior(base, other, baseline_n)]
 
-    def _normal_score(self, own: Distribution, base: Distribution | float) -> Array:
-        mean, sd = (
-            (base, 0) if isinstance(base, float) else (base.mean(), base.standard_deviation())
-        )
-        lead = (own.mean() - mean) * (1 if self.higher else -1) - self.margin
-        return lead / np.hypot(own.standard_deviation(), sd)
-
     def chance_now(self) -> float:
         none = np.zeros(1)
         own, base = self._posteriors(none, none, none, none)
@@ -82,12 +76,14 @@ class Criterion:
     def reversed(self) -> "Criterion":
         """The chance of the opposite, with the baseline as the arm."""
         assert not isinstance(self.baseline, float)
-        return Criterion(self.outcome, self.baseline, self.prior, -self.margin, self.higher)
+        factor, _ = factor_and_shift(self.margin, self.higher)
+        margin = self.margin._replace(size=-self.margin.size / factor)
+        return Criterion(self.outcome, self.baseline, self.prior, margin, self.higher)
 
     def _excess(self, level: float, total: Array, *rest: Array) -> Array:
         """The chance's normal score less the level's, signed so that it rises with the total."""
         own, base = self._posteriors(total, *rest)
-        score, target = self._normal_score(own, base), ndtri(level)
+        score, target = normal_score(own, base, self.margin, self.higher), ndtri(level)
         if not (isinstance(own, Normal) and isinstance(base, Normal | float)):
             # Far from the cut only the sign matters, and Cantelli's inequality often proves it.
             doubt = np.where(score > 0, 1 - level, level)
@@ -105,7 +101,7 @@ class Criterion:
         base = self._posteriors(total, other, baseline_n, n)[1]
         for _ in range(3):
             own = self.posterior(self.prior, np.stack([total, total - nudge]), n)
-            score, before = self._normal_score(own, base) + np.zeros((2, 1))
+            score, before = normal_score(own, base, self.margin, self.higher) + np.zeros((2, 1))
             step = (ndtri(level) - score) * nudge / (score - before)
             total = (total + np.nan_to_num(step)).clip(low + nudge, high)
         return total

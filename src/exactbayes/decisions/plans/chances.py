@@ -10,12 +10,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, sici
+from scipy.special import betainc, ndtr, sici
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.estimates import chance_to_beat
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.smooth_prob_best import checked_masses
-from exactbayes.distributions import Beta, Distribution, Gamma, InverseGamma
+from exactbayes.distributions import Beta, Distribution, Gamma, InverseGamma, Normal
 from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.numerics.arrays import Array, blocks
 
@@ -28,13 +29,30 @@ _MOST_ALIASING = 1e-8
 _FAINTEST = 1e-14
 
 
+def factor_and_shift(margin: Margin, higher: bool) -> tuple[float, float]:
+    """An arm must pass factor · baseline + shift."""
+    threshold = margin.threshold(higher)
+    return (threshold, 0.0) if margin.is_relative else (1.0, threshold)
+
+
+def normal_score(
+    own: Distribution, base: Distribution | float, margin: Margin, higher: bool
+) -> Array:
+    """The arm's mean lead, in its standard deviations."""
+    factor, shift = factor_and_shift(margin, higher)
+    mean, sd = (base, 0) if isinstance(base, float) else (base.mean(), base.standard_deviation())
+    lead = own.mean() - factor * mean - shift
+    return (lead if higher else -lead) / np.hypot(own.standard_deviation(), factor * sd)
+
+
 def chance_of(
-    own: Distribution, base: Distribution | float, lines: Array, margin: float, higher: bool
+    own: Distribution, base: Distribution | float, lines: Array, margin: Margin, higher: bool
 ) -> Array:
     """At these places in the batches. Mixtures are taken a pair of components at a time."""
     own = _at(own, lines)
     if isinstance(base, float):
-        return own.ccdf(base + margin) if higher else own.cdf(base - margin)
+        factor, shift = factor_and_shift(margin, higher)
+        return (own.ccdf if higher else own.cdf)(factor * base + shift)
     found = np.zeros(len(lines))
     for first, log in zip(*flattened(own), strict=True):
         for second, other_log in zip(*flattened(_at(base, lines)), strict=True):
@@ -50,15 +68,20 @@ def _at(dist: Distribution, lines: Array) -> Distribution:
     return dist if dist.batch_shape in ((), lines.shape) else dist[lines]
 
 
-def _of_pairs(own: Any, base: Any, count: int, margin: float, higher: bool) -> Array:
-    if isinstance(own, Gamma | InverseGamma) and not margin:
+def _of_pairs(own: Any, base: Any, count: int, margin: Margin, higher: bool) -> Array:
+    factor, shift = factor_and_shift(margin, higher)
+    if isinstance(own, Normal):
+        return ndtr(normal_score(own, base, margin, higher))
+    if isinstance(own, Gamma | InverseGamma) and not shift:
         # The ratio of two gamma variables is a beta prime one.
-        if higher == isinstance(own, Gamma):
-            own, base = base, own
-        (shape, rate), (other_shape, other_rate) = own.parameters.values(), base.parameters.values()
-        return betainc(shape, other_shape, rate / (rate + other_rate))
+        (a, rate), (b, other_rate) = own.parameters.values(), base.parameters.values()
+        is_rate = isinstance(own, Gamma)
+        other_rate = other_rate / factor if is_rate else other_rate * factor
+        if higher == is_rate:
+            return betainc(b, a, other_rate / (rate + other_rate))
+        return betainc(a, b, rate / (rate + other_rate))
     found = np.full(count, np.nan)
-    if isinstance(own, Beta) and not margin:
+    if isinstance(own, Beta) and not margin.size:
         pair = (own, base) if higher else (base, own)
         shapes = (
             np.column_stack([np.broadcast_to(x.parameters[k], count) for x in pair]) for k in "ab"
@@ -67,7 +90,7 @@ def _of_pairs(own: Any, base: Any, count: int, margin: float, higher: bool) -> A
             return found
     arms, pairs = Arms.side_by_side([own, base], count), np.arange(2 * count).reshape(-1, 2)
     for k in _parts(np.isnan(found), _PLAIN_POINTS):
-        above = _of_densities(arms, pairs[k], margin if higher else -margin)
+        above = _of_densities(arms, pairs[k], factor, shift)
         found[k] = above if higher else 1 - above
     if (rough := np.isnan(found)).any():
         found[rough] = chance_to_beat(arms, pairs[rough], margin, higher)
@@ -113,13 +136,15 @@ def _of_log_odds(a: Array, b: Array) -> Array:
     return found
 
 
-def _of_densities(arms: Arms, pairs: Array, shift: float) -> Array:
-    """P(X > Y + shift). NaN unless the grid gives back both variances and follows both shapes."""
+def _of_densities(arms: Arms, pairs: Array, factor: float, shift: float) -> Array:
+    """P(X > factor · Y + shift). NaN unless the grid follows both shapes and their variances."""
     mean, reach, steps = arms.mean[pairs], _PLAIN_REACH * arms.sd[pairs], np.arange(_PLAIN_POINTS)
-    centre = mean - mean[:, :1] + np.array([0, shift])
-    low = (centre - np.fmin(reach, mean - arms.lower[pairs])).min(axis=1, keepdims=True)
-    high = (centre + np.fmin(reach, arms.upper[pairs] - mean)).max(axis=1, keepdims=True)
+    scale = np.array([1, factor])
+    centre = scale * mean - mean[:, :1] + np.array([0, shift])
+    low = (centre - scale * np.fmin(reach, mean - arms.lower[pairs])).min(axis=1, keepdims=True)
+    high = (centre + scale * np.fmin(reach, arms.upper[pairs] - mean)).max(axis=1, keepdims=True)
     grid = low + (high - low) * (steps + 0.5) / _PLAIN_POINTS
-    mass, trusted = checked_masses(arms, pairs, grid[:, None] - centre[..., None], 1.0)
+    offset = (grid[:, None] - centre[..., None]) / scale[:, None]
+    mass, trusted = checked_masses(arms, pairs, offset, 1.0)
     highest = np.abs(mass @ (1.0 - 2 * (steps % 2))).sum(axis=1)
     return np.where(trusted.all(axis=1) & (highest < _MOST_ALIASING), _first_above(mass), np.nan)

@@ -13,17 +13,15 @@ from exactbayes.decisions.plans.truths import Truth
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.fit_state import FitState
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import REAL
 from exactbayes.priors import ConjugatePrior
 
 
 @np.errstate(all="ignore")
 def chance_of_success(
-    state: FitState, n: Any, baseline: Any, threshold: float, margin: float, better: str
+    state: FitState, n: Any, baseline: Any, threshold: float, margin: float | str, better: str
 ) -> Any:
     outcome = outcome_of(state.family)
     threshold = arguments.THRESHOLD.require_one("threshold", threshold)
-    rule = REAL.require_one("margin", margin), arguments.is_higher(better)
     _require_plain(state)
     keys = state.groups or ["the arm"]
     arms = [state.group(x) for x in state.groups] or [state]
@@ -39,7 +37,8 @@ def chance_of_success(
     else:
         place = int(rows_with_key(state.totals.keys, baseline, "baseline").argmax())
         base = truths[place] if more[place] else None, more[place : place + 1]
-    found = {}
+    to_beat = Truth(rival, outcome) if place is None else truths[place]
+    found, rule = {}, (arguments.margin_of(margin, better, to_beat), better == "higher")
     for k in set(range(len(keys))) - {place}:
         criterion = Criterion(outcome, now[k], rival if place is None else now[place], *rule)
         if more[k]:

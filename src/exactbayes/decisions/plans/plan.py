@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from scipy.special import ndtri
 
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.plans import arguments, wording
 from exactbayes.decisions.plans.boundaries import Criterion
+from exactbayes.decisions.plans.chances import factor_and_shift
 from exactbayes.decisions.plans.looks import threshold_over_looks
 from exactbayes.decisions.plans.outcomes import Outcome, outcome_of, planned_family
 from exactbayes.decisions.plans.prospects import Prospects
@@ -21,7 +23,6 @@ from exactbayes.decisions.plans.truths import Truth
 from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import REAL
 from exactbayes.priors import ConjugatePrior
 from exactbayes.priors.parsing.specification import PriorLike
 
@@ -40,7 +41,7 @@ def plan(
     *,
     baseline: Any = None,
     threshold: float = 0.975,
-    margin: float = 0.0,
+    margin: float | str = 0.0,
     better: Literal["higher", "lower"] = "higher",
     futility: float | None = None,
     looks: int | Sequence[float] = 1,
@@ -57,7 +58,8 @@ def plan(
         prior: what the analysis will use: a conjugate prior, a mixture of them, or a `ByGroup`.
         baseline: the arm to beat. With one arm, the number to beat.
         threshold: the chance of beating the baseline above which an arm succeeds.
-        margin: the lead that counts as beating it. A negative one tests non-inferiority.
+        margin: the lead that counts as beating it. It may be a share of the baseline, as `"1%"`.
+            A negative one tests non-inferiority.
         better: `"higher"` or `"lower"`.
         futility: an arm stops at a look before the last if its chance is below this.
         looks: how many equally spaced looks, or their fractions of the final size.
@@ -80,7 +82,7 @@ def plan(
         baseline = arms[arguments.place_of(baseline, arms, "baseline")]
     if correction not in ("bonferroni", "none"):
         raise ModelError(f"correction = {quote(correction)}; it must be 'bonferroni' or 'none'.")
-    arguments.is_higher(better)
+    to_beat = truths[baseline] if arms[1:] else Truth(baseline, outcome)
     threshold = arguments.THRESHOLD.require_one("threshold", threshold)
     fractions = arguments.fractions_of(looks)
     return Plan(
@@ -90,7 +92,7 @@ def plan(
         dict(zip(arms, arguments.priors_of(prior, family, arms), strict=True)),
         baseline,
         threshold,
-        REAL.require_one("margin", margin),
+        arguments.margin_of(margin, better, to_beat),
         better,
         arguments.futility_of(futility, threshold),
         fractions,
@@ -108,7 +110,7 @@ class Plan:
     priors: dict[Any, ConjugatePrior[Any]]
     baseline: Any
     threshold: float
-    margin: float
+    margin: Margin
     better: str
     futility: float | None
     fractions: Array
@@ -207,8 +209,13 @@ class Plan:
         return least, int(LARGEST / max(shares.values()))
 
     def _lead(self, arm: Any) -> float:
-        gap = self.truths[arm].middle - self._base.middle
-        return (gap if self.better == "higher" else -gap) - self.margin
+        gap = self.truths[arm].middle - self._bar(self._base.middle)
+        return float(gap if self.better == "higher" else -gap)
+
+    def _bar(self, baseline: Array) -> Array:
+        """What an arm must pass."""
+        factor, shift = factor_and_shift(self.margin, self.better == "higher")
+        return factor * baseline + shift
 
     def _rough_size(self, power: float, shares: dict[Any, float], threshold: float) -> float:
         """By the normal approximation, for one look at the arm with the greatest lead."""
@@ -226,10 +233,11 @@ class Plan:
         """With endless rows, an arm succeeds just if it is truly better by the margin."""
         sign = 1 if self.better == "higher" else -1
         own = [self.truths[x] for x in self.challengers]
-        cuts = np.concatenate([x.nodes()[0][::4] - sign * self.margin for x in own])
+        factor, shift = factor_and_shift(self.margin, sign > 0)
+        cuts = np.concatenate([(x.nodes()[0][::4] - shift) / factor for x in own])
         theta, weights = self._base.nodes(cuts)
         # A lead that is only the rounding in 0.12 − 0.1 − 0.02 is none.
-        needed = theta + sign * (self.margin + 1e-13 * np.abs(theta))
+        needed = self._bar(theta) + sign * 1e-13 * np.abs(theta)
         wins = np.array([x.above(needed) if sign > 0 else 1 - x.above(needed) for x in own])
         is_exact = len(self.fractions) == 1
         limit = (1 - np.prod(1 - wins, axis=0)) @ weights if is_exact else (wins @ weights).max()
@@ -243,7 +251,7 @@ class Plan:
         distribution is taken at its median.
         """
         value = self._base.middle
-        edge = value + min(self.margin, 0) * (1 if self.better == "higher" else -1)
+        edge = self._bar(value) if self.margin.size < 0 else value
         null = Truth.read("the baseline less the margin", edge, self.outcome)
         truths = {x: null if x in self.challengers else self._known(value) for x in self.truths}
         return replace(self, truths=truths)

@@ -18,6 +18,8 @@ from exactbayes.numerics.arrays import Array
 LARGEST = 10**9
 # Thresholds nearer to 0 or 1 than this would be lost in the chances' own error.
 SUREST = 1e-7
+# A size below this share of the normal approximation's may be one that the prior brought.
+_EARLY = 0.7
 # How many sizes, times looks, are simply all tried.
 _FEW = 60
 # How many steps of one row are measured, and how much steeper an unmeasured one may be.
@@ -45,6 +47,10 @@ def least_size(
     """
     power_at = cache(power_at)
     size = _crossing(power_at, power, int(np.clip(guess, *limits)), *limits)
+    # A hopeful prior may give few rows the power, and lose it again before the rows take over.
+    later = np.geomspace(min(2 * guess, limits[1]), size, 30) if size < _EARLY * guess else ()
+    if dip := next((int(n) for n in later if power_at(int(n)) < power), 0):
+        size = _crossing(power_at, power, dip + 1, dip + 1, limits[1])
     if spread is None:
         return size
 

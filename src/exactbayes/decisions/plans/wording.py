@@ -29,9 +29,9 @@ def _claim(plan: "Plan") -> str:
     """What an arm must be shown to be."""
     name = plan.family.quantity(plan.family.parameters[0]).words
     own = f"the {name} is {plan.better} than {'in ' * (len(plan.truths) > 1)}{_baseline(plan)}"
-    if plan.margin < 0:
-        return f"{own}, or worse by less than {-plan.margin:g}"
-    return own + f" by more than {plan.margin:g}" * (plan.margin > 0)
+    if plan.margin.size < 0:
+        return f"{own}, or worse by less than {str(plan.margin).removeprefix('-')}"
+    return own + f" by more than {plan.margin}" * (plan.margin.size > 0)
 
 
 def _by_arm(each: dict[object, str]) -> str:
@@ -121,7 +121,7 @@ def risk_sentences(found: "Prospects") -> list[str]:
     if (null := found.null) is None:
         return []
     plan, (least, most) = found.plan, null.bounds
-    case = "there is no difference" if plan.margin >= 0 else "the loss is just the margin"
+    case = "there is no difference" if plan.margin.size >= 0 else "the loss is just the margin"
     if len(plan.truths) > 1 and not plan.truths[plan.baseline].is_number:
         case += f" from {plan.truths[plan.baseline].middle:.4g}"
     sentence = f"If {case}, the chance of a false winner is {'at most ' * (least != most)}"

@@ -63,7 +63,12 @@ _MOST_ROUNDS = 20
     "--false-wins", metavar="CHANCE", help="Or find the threshold that allows only this many."
 )
 @click.option("--futility", metavar="CHANCE", help="Give up early if the chance is below this.")
-@click.option("--margin", default="0", metavar="LEAD", help="The lead needed to beat the baseline.")
+@click.option(
+    "--margin",
+    default="0",
+    metavar="LEAD",
+    help="The lead needed: a number, or a share such as 1%.",
+)
 @options.choice("--better", among=("higher", "lower"), help="Which way is better.")
 @options.choice("--correction", among=("bonferroni", "none"), help="For several arms.")
 @click.option(
@@ -184,7 +189,7 @@ def _design(given: dict[str, Any]) -> "Plan":
         ByGroup(prior) if isinstance(prior, dict) else prior,
         baseline=baseline,
         threshold=_number("--threshold", given["threshold"]),
-        margin=given["margin"] if "%" in given["margin"] else _number("--margin", given["margin"]),
+        margin=given["margin"],
         better=given["better"],
         futility=_optional("--futility", given["futility"]),
         looks=int(looks[0]) if len(looks) == 1 and looks[0].is_integer() else looks,
