@@ -192,6 +192,21 @@ def test_one_arm_of_waiting_times_over_two_looks(n):
     assert plan.at(n).by_look["success"].to_numpy() == close([half.sf(cuts[0]), late])
 
 
+@pytest.mark.parametrize(
+    ("truth", "density", "kinks"),
+    [
+        (stats.triang(0.3), stats.triang(0.3).pdf, [0.3]),
+        (None, lambda x: (abs(x - 0.4) > 0.2) / 0.6, [0.2, 0.6]),
+    ],
+)
+def test_a_truth_with_a_kink_or_a_gap(truth, density, kinks):
+    truth = truth or eb.from_density(lambda x: 1.0 * (abs(x - 0.4) > 0.2), (0, 1))
+    expected, _ = integrate.quad(
+        lambda x: density(x) * stats.norm.cdf(3 * x - special.ndtri(0.975)), 0, 1, points=kinks
+    )
+    assert eb.plan("y ~ Normal(mu, 1)", truth, baseline=0).at(9).success == close(expected)
+
+
 def test_trials_and_exposure_may_be_constant_or_a_column():
     expected = two_arms(0.1, 0.13).at(600).success
     assert two_arms(0.1, 0.13, model="k ~ Binomial(users, p)").at(600).success == close(expected)

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from exactbayes.data.results import in_library
 from exactbayes.decisions.plans import wording
 from exactbayes.decisions.plans.stopping import Stops
-from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.errors import AccuracyError, ModelError, no_attribute
 from exactbayes.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from exactbayes.decisions.plans.plan import Plan
+
+_HINTS = {"power": "success", "assurance": "success", "false_wins": "plan.under_null().at(n)"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +101,12 @@ class Prospects:
 
         columns = {name: pa.array(x) for name, x in self.columns().items()}
         return in_library(columns, "polars")
+
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, _HINTS)
 
     def __repr__(self) -> str:
         return wording.printed(self, wording.prospects_sentences(self))

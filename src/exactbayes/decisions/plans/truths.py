@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from exactbayes.decisions.plans.grids import NODES, WEIGHTS, Grid
+from exactbayes.decisions.plans.grids import NODES, TO_SERIES, WEIGHTS, Grid
 from exactbayes.decisions.plans.outcomes import TAIL, Outcome
 from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ModelError, quote, show_number
-from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.numerics.arrays import Array, blocks, choose
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
 
@@ -27,6 +27,8 @@ _PANEL = 5.0
 # A truth such as Normal(0.1, 0.02) for a probability has less than this outside 0 to 1.
 _MAY_STRAY = 3e-7
 _NEAREST_END = 1e-15
+# The relative error of a quantile.
+_NOISE = 1e-11
 _TOTALS_AT_A_TIME = 64
 
 
@@ -109,10 +111,21 @@ def _quadrature(dist: Any, cuts: Array) -> tuple[Array, Array]:
     if not isinstance(dist, Continuous):
         return _atoms(dist)
     scores = np.unique(np.r_[_SCORES, ndtri(dist.cdf(cuts))].clip(*_SCORES[[0, -1]]))
-    half = np.diff(scores)[:, None] / 2
-    z = (scores[:-1, None] + half * (NODES + 1)).ravel()
-    theta = np.r_[dist.icdf(ndtr(z[z < 0])), dist.iccdf(ndtr(-z[z >= 0]))]
-    return theta, (half * WEIGHTS).ravel() * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    left, right, found = scores[:-1], scores[1:], []
+    while left.size:
+        half = (right - left)[:, None] / 2
+        z = left[:, None] + half * (NODES + 1)
+        theta = choose(z < 0, dist.icdf, dist.iccdf, ndtr(-np.abs(z)))
+        weights = half * WEIGHTS * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        # A kink or a gap in the density shows in the last terms of the quantiles' series.
+        last_terms = np.abs(theta @ TO_SERIES[-2:].T).sum(axis=1)
+        last_terms -= _NOISE * np.abs(theta).max(axis=1)
+        rough = last_terms * weights.sum(axis=1) > TAIL * np.ptp(theta, axis=1)
+        found.append(np.array([theta[~rough].ravel(), weights[~rough].ravel()]))
+        middle = (left + right)[rough] / 2
+        left, right = np.r_[left[rough], middle], np.r_[middle, right[rough]]
+    theta, weights = np.concatenate(found, axis=1)
+    return theta, weights
 
 
 def _atoms(dist: Any) -> tuple[Array, Array]:

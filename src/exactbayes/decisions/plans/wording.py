@@ -29,9 +29,10 @@ def _claim(plan: "Plan") -> str:
     """What an arm must be shown to be."""
     name = plan.family.quantity(plan.family.parameters[0]).words
     own = f"the {name} is {plan.better} than {'in ' * (len(plan.truths) > 1)}{_baseline(plan)}"
+    lead = str(plan.margin).removeprefix("-") + " of that" * plan.margin.is_relative
     if plan.margin.size < 0:
-        return f"{own}, or worse by less than {str(plan.margin).removeprefix('-')}"
-    return own + f" by more than {plan.margin}" * (plan.margin.size > 0)
+        return f"{own}, or worse by less than {lead}"
+    return own + f", by more than {lead}" * (plan.margin.size > 0)
 
 
 def _by_arm(each: dict[object, str]) -> str:
