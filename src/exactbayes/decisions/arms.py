@@ -59,6 +59,12 @@ class Arms:
         arms.proper = np.zeros(self.count, bool)
         return arms
 
+    @property
+    def batch(self) -> Distribution | None:
+        """The arms as one batched distribution, if that is what they are."""
+        is_one = len(self._dists) == 1 and self._dists[0].batch_shape == (self.count,)
+        return self._dists[0] if is_one else None
+
     def one(self, arm: int) -> Distribution:
         dist = self._dists[int(self._dist[arm])]
         return dist[self._member[arm]] if dist.batch_shape else dist

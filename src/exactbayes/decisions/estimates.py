@@ -7,6 +7,7 @@ from exactbayes.decisions.counts import CountPair, count_prob_best
 from exactbayes.decisions.differences import contrast_quantile, contrast_tail
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.prob_best import prob_best
+from exactbayes.decisions.skewed_differences import have_few_events, skewed_contrasts
 from exactbayes.decisions.smooth_differences import smooth_contrasts
 from exactbayes.decisions.smooth_prob_best import smooth_prob_best
 from exactbayes.decisions.tails import Profiles
@@ -70,12 +71,15 @@ def contrasts(
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
     margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
-    if arms.are_analytic:
-        found = smooth_contrasts(arms, pairs, tail, margin.threshold(higher), margin.is_relative)
+    if (k := np.flatnonzero(have_few_events(arms, pairs))).size:
+        found[k] = skewed_contrasts(arms, pairs[k], tail, margin, higher)
+    if arms.are_analytic and (k := np.flatnonzero(np.isnan(found[:, 1:]).any(axis=1))).size:
+        smooth = smooth_contrasts(arms, pairs[k], tail, margin.threshold(higher), margin.is_relative)
+        smooth[:, 0] = 1 - smooth[:, 0] if higher else smooth[:, 0]
+        found[k] = np.where(np.isnan(smooth), found[k], smooth)
     if in_logs:
         found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
-    chance[:] = 1 - chance if higher else chance
     if (k := np.flatnonzero(np.isnan(chance))).size:
         chance[k] = _chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))

@@ -13,14 +13,14 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.others import log_of_others
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
-_ORDER = 16
-_NODES, _WEIGHTS = legendre.leggauss(_ORDER)
-_TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, _ORDER - 1)).T
-_BASIS = legendre.legvander(_NODES, _ORDER).T
+ORDER = 16
+NODES, WEIGHTS = legendre.leggauss(ORDER)
+_TO_SERIES = np.linalg.inv(legendre.legvander(NODES, ORDER - 1)).T
+_BASIS = legendre.legvander(NODES, ORDER).T
 # From the masses at a panel's nodes to the mass on each node's left.
-_TO_LEFT = _TO_SERIES @ legendre.legint(np.eye(_ORDER), lbnd=-1).T @ _BASIS / _WEIGHTS[:, None]
-_TO_RIGHT = _TO_LEFT[::-1, ::-1].copy()
-_TO_LAST_TERMS = _TO_SERIES[:, -2:] / _WEIGHTS[:, None] / _ORDER
+TO_LEFT = _TO_SERIES @ legendre.legint(np.eye(ORDER), lbnd=-1).T @ _BASIS / WEIGHTS[:, None]
+TO_RIGHT = TO_LEFT[::-1, ::-1].copy()
+_TO_LAST_TERMS = _TO_SERIES[:, -2:] / WEIGHTS[:, None] / ORDER
 
 # How far a grid reaches, and the width of a panel, in standard deviations.
 _ATTEMPTS = ((9.0, 2.6), (18.0, 1.0))
@@ -61,14 +61,14 @@ def smooth_prob_best(
         low, high = np.maximum(low, least), np.minimum(high, most)
         needed = (high - low) / (panel_width * sd.min(axis=1))
         panels = np.ceil(2 ** (np.ceil(2 * np.log2(needed)) / 2))
-        affordable = min(_MOST_PANELS, _MOST_VALUES / _ORDER / rows.shape[1])
+        affordable = min(_MOST_PANELS, _MOST_VALUES / ORDER / rows.shape[1])
         waiting = np.isnan(loss) & (panels <= affordable)
 
         jobs = [
             (k, count, low[k], high[k], ends[k])
             for count in map(int, set(panels[waiting].tolist()))
             for alike in [np.flatnonzero(waiting & (panels == count))]
-            for block in blocks(len(alike), VALUES_IN_CACHE // (count * rows.shape[1] * _ORDER) + 1)
+            for block in blocks(len(alike), VALUES_IN_CACHE // (count * rows.shape[1] * ORDER) + 1)
             for k in [alike[block]]
         ]
         if jobs:
@@ -88,25 +88,25 @@ def _grid(panels: int, low: Array, high: Array, ends: Array) -> tuple[Array, Arr
 @cache
 def _unit_grids(panels: int) -> tuple[Array, Array]:
     """Near an end of the support x goes as u², which makes √x a polynomial."""
-    u = ((np.arange(panels)[:, None] + (_NODES + 1) / 2) / panels).ravel()
+    u = ((np.arange(panels)[:, None] + (NODES + 1) / 2) / panels).ravel()
     nodes = np.array([u, u * u, u * (2 - u), u * u * (3 - 2 * u)])
     slopes = np.array([u**0, 2 * u, 2 - 2 * u, 6 * u * (1 - u)])
-    return nodes, slopes * np.tile(_WEIGHTS, panels) / (2 * panels)
+    return nodes, slopes * np.tile(WEIGHTS, panels) / (2 * panels)
 
 
 def _on_grid(
     arms: Arms, rows: Array, top: Array, higher: bool, offset: Array, width: Array, ends: Array
 ) -> tuple[Array, Array]:
     mass, trusted = checked_masses(arms, rows, offset, width[:, None])
-    by_panel = mass.reshape(*rows.shape, -1, _ORDER)
-    in_panel = by_panel @ np.ones(_ORDER)
-    left, right = by_panel @ _TO_LEFT, by_panel @ _TO_RIGHT
+    by_panel = mass.reshape(*rows.shape, -1, ORDER)
+    in_panel = by_panel @ np.ones(ORDER)
+    left, right = by_panel @ TO_LEFT, by_panel @ TO_RIGHT
     left[:, :, 1:] += np.cumsum(in_panel[..., :-1], axis=-1)[..., None]
     right[:, :, :-1] += np.cumsum(in_panel[..., :0:-1], axis=-1)[..., ::-1, None]
     worse, better = (np.maximum(x, 1e-305) for x in ((left, right) if higher else (right, left)))
     log_others = log_of_others(worse, better)
     winning = by_panel * np.exp(log_others)
-    won = winning @ np.ones(_ORDER)
+    won = winning @ np.ones(ORDER)
     best = won.sum(axis=-1)
     leader = np.arange(len(rows)), top
     regret = worse[leader] * np.expm1(log_others[leader])
