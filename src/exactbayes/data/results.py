@@ -9,7 +9,8 @@ import numpy as np
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array
 
-# Arrow arrays by name. Text that repeats from row to row is dictionary-encoded.
+# Arrow arrays by name, or NumPy's floats with NaN for a null. Text that repeats from row to row is
+# dictionary-encoded.
 Columns: TypeAlias = dict[str, Any]
 # True for the leaders first, a column's name, or None for the keys' order.
 Sort: TypeAlias = str | bool | None
@@ -30,14 +31,25 @@ def in_library(columns: Columns, library: str) -> Any:
     if library == "polars":
         import polars as pl
 
-        return pl.DataFrame({name: _in_polars(columns.pop(name)) for name in list(columns)})
-    return pa.table(columns)
+        return pl.DataFrame([_in_polars(name, columns.pop(name)) for name in list(columns)])
+    return pa.table(in_arrow(columns))
+
+
+def in_arrow(columns: Columns) -> Columns:
+    import pyarrow as pa
+
+    return {
+        name: pa.array(x, from_pandas=True) if isinstance(x, np.ndarray) else x
+        for name, x in columns.items()
+    }
 
 
 def _in_pandas(column: Any) -> Any:
     import pandas as pd
     import pyarrow as pa
 
+    if isinstance(column, np.ndarray):
+        return column.copy()
     if not isinstance(column, pa.DictionaryArray):
         return column.to_pandas().copy()  # a view of Arrow's memory would be read-only
     texts = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)]).to_pandas()
@@ -48,13 +60,22 @@ def _in_pandas(column: Any) -> Any:
     return pd.Series(rows, dtype=texts.dtype, copy=False)
 
 
-def _in_polars(column: Any) -> Any:
+def _in_polars(name: str, column: Any) -> Any:
     import polars as pl
     import pyarrow as pa
 
-    if isinstance(column, pa.DictionaryArray):
-        return pl.Series(column.dictionary).gather(pl.Series(column.indices))
-    return pl.Series(column)
+    if isinstance(column, np.ndarray):
+        return pl.Series(name, column.copy(), nan_to_null=True)
+    is_coded, kind = isinstance(column, pa.DictionaryArray), column.type
+    # A few plain values go quicker through Python than through Arrow's interface.
+    if len(column) <= LONG_TABLE:
+        if (kind.value_type if is_coded else kind) == pa.large_string():
+            return pl.Series(name, column.to_pylist(), pl.String)
+        if kind == pa.int64():
+            return pl.Series(name, column.to_pylist(), pl.Int64)
+    if is_coded:
+        return pl.Series(name, column.dictionary).gather(pl.Series(column.indices))
+    return pl.Series(name, column)
 
 
 def key_names(names: list[str], reserved: tuple[str, ...]) -> list[str]:

@@ -15,6 +15,7 @@ from exactbayes.data.results import (
     LONG_TABLE,
     Columns,
     Sort,
+    in_arrow,
     in_library,
     key_names,
     order_by,
@@ -211,17 +212,14 @@ class Comparison(Printed):
         return in_library(columns, library)
 
     def _columns(self) -> Columns:
-        import pyarrow as pa
-
         keys = self._design.keys
         columns = dict(zip(key_names(keys.column_names, _COLUMNS), keys.columns, strict=True))
-        columns |= {name: pa.array(x, from_pandas=True) for name, x in self.estimates.items()}
-        return columns | {"note": table.notes(self.verdict)}
+        return columns | self.estimates | {"note": table.notes(self.verdict)}
 
     def _sorted_rows(self) -> Array:
         if isinstance(self._sort, bool):
             return self.verdict.display_order[: self._top]
-        columns = self._columns()
+        columns = in_arrow(self._columns())
         falling = {"prob_best", "prob_beats_baseline", "size"}
         if self.better == "higher":
             falling |= set(self.estimates) - {"expected_loss"}

@@ -7,7 +7,9 @@ from exactbayes.decisions.counts import CountPair, count_prob_best
 from exactbayes.decisions.differences import contrast_quantile, contrast_tail
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.prob_best import prob_best
-from exactbayes.decisions.skewed_differences import have_few_events, skewed_contrasts
+from exactbayes.decisions.shapes import have_few_events
+from exactbayes.decisions.skewed_differences import skewed_contrasts
+from exactbayes.decisions.skewed_prob_best import skewed_prob_best
 from exactbayes.decisions.smooth_differences import smooth_contrasts
 from exactbayes.decisions.smooth_prob_best import smooth_prob_best
 from exactbayes.decisions.tails import Profiles
@@ -15,6 +17,8 @@ from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
 _ARMS_AT_A_TIME = 1 << 11
+# From this many, one grid that is fine enough for all costs more than adapting it.
+_MANY_ARMS = 20
 # In standard deviations of the wider arm.
 _DENSITY_STEP = 2e-4
 
@@ -27,7 +31,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     merit = arms.mean[rows] if higher else -arms.mean[rows]
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
-    if arms.are_analytic:
+    if rows.shape[1] >= _MANY_ARMS and have_few_events(arms, rows).all():
+        best, loss = skewed_prob_best(arms, rows, top, higher)
+    elif arms.are_analytic:
         best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
     else:
         best, loss = np.empty(rows.shape), np.full(len(rows), np.nan)
@@ -74,7 +80,9 @@ def contrasts(
     if (k := np.flatnonzero(have_few_events(arms, pairs))).size:
         found[k] = skewed_contrasts(arms, pairs[k], tail, margin, higher)
     if arms.are_analytic and (k := np.flatnonzero(np.isnan(found[:, 1:]).any(axis=1))).size:
-        smooth = smooth_contrasts(arms, pairs[k], tail, margin.threshold(higher), margin.is_relative)
+        smooth = smooth_contrasts(
+            arms, pairs[k], tail, margin.threshold(higher), margin.is_relative
+        )
         smooth[:, 0] = 1 - smooth[:, 0] if higher else smooth[:, 0]
         found[k] = np.where(np.isnan(smooth), found[k], smooth)
     if in_logs:

@@ -134,7 +134,8 @@ def fitted_design(
     compared, statistics = _compared(state, parameter, experiments), state.statistics
     evidence = Evidence.unknown(len(keys))._replace(size=state.sizes, rows=statistics.n)
     solution, said = state.solution, statistics
-    if dispersion == "check" and (measured := state.dispersion(compared.element)) is not None:
+    can_vary = dispersion == "check" and (statistics.n != 1).any()
+    if can_vary and (measured := state.dispersion(compared.element)) is not None:
         widening, sceptics = measured.widening(experiments)
         evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
         if (sceptics > 1).any():
@@ -204,11 +205,9 @@ def _under_weak_prior(
         weak = compared.arms(method.solve(statistics, said)) or arms.all_improper()
     # A beta's or a gamma's shapes, from its mean and variance. Infinite without that end.
     above, below, width = weak.mean - weak.lower, weak.upper - weak.mean, weak.upper - weak.lower
-    events = [
-        np.where(np.isfinite(near), (near / weak.sd) ** 2 * np.fmin(far / width, 1), np.inf)
-        for near, far in ((above, below), (below, above))
-    ]
-    events = [np.nan_to_num(np.where(weak.proper, x, 0), posinf=np.inf) for x in events]
+    near = np.array([above, below])
+    events = np.where(near < np.inf, (near / weak.sd) ** 2 * np.fmin(near[::-1] / width, 1), np.inf)
+    events = np.fmax(np.where(weak.proper, events, 0), 0)
     is_few = weak.proper & (np.minimum(*events) < _ENOUGH_EVENTS)
     # The defaults of the other families have no centre to mislead with.
     if is_few.any() and said.are_sums and not method.pools_groups:

@@ -9,20 +9,15 @@ log y, so Gauss panels in log y hold about 1e-11, and a Newton step costs one de
 A pair is left as NaN unless the panels give back the known masses of both arms.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.shapes import Shapes
 from exactbayes.decisions.smooth_prob_best import NODES, ORDER, TO_RIGHT, VALUES_IN_CACHE, WEIGHTS
-from exactbayes.distributions import Beta, Gamma
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
-# With more events than the first in both arms, the Fourier series is quicker. Beyond the second, or
-# below the third, a density written in powers loses digits, or has mass that floats cannot reach.
-_FEW_EVENTS, _MOST_EVENTS, _FEWEST_EVENTS = 30.0, 2e4, 0.1
 # What is left out at each end of an arm.
 _NEGLIGIBLE = 1e-12
 # Even panels have this width in standard deviations, and those of an exponential tail the second.
@@ -37,59 +32,12 @@ _MOST_STEPS = 12
 _LAST_STEP = 3e-6
 
 
-class _Shapes(NamedTuple):
-    """Densities ∝ x^(a − 1)·(1 − x)^(b − 1), or for gammas x^(a − 1)·exp(−bx). Each is a column."""
-
-    a: Array
-    b: Array
-    log_constant: Array
-    low: Array
-    high: Array
-    # The width of a panel that follows the density.
-    panel: Array
-    is_beta: bool
-
-    @classmethod
-    def of(cls, dist: Beta | Gamma) -> "_Shapes":
-        a, b = (x[:, None] for x in np.broadcast_arrays(*dist.parameters.values()))
-        mean, sd = dist.mean()[:, None], dist.standard_deviation()[:, None]
-        low, high = dist.icdf(_NEGLIGIBLE)[:, None], dist.iccdf(_NEGLIGIBLE)[:, None]
-        panel = np.maximum(_PANEL * sd, _TAIL_PANEL * sd * sd / mean)
-        bare = cls(a, b, 0 * a, low, high, panel, isinstance(dist, Beta))
-        at_mean = dist.log_density(mean[:, 0])[:, None]
-        return bare._replace(log_constant=at_mean - bare.log_density(mean, np.log(mean)))
-
-    def take(self, k: Array) -> "_Shapes":
-        return self._make([*(x[k] for x in self[:-1]), self.is_beta])
-
-    def log_density(self, x: Array, log_x: Array) -> Array:
-        log = np.log1p(np.maximum(-x, -1)) * (self.b - 1) if self.is_beta else x * -self.b
-        log += (self.a - 1) * log_x
-        log += self.log_constant
-        return log
-
-    def cdf(self, x: Array) -> Array:
-        if self.is_beta:
-            return special.betainc(self.a, self.b, np.minimum(x, 1))
-        return special.gammainc(self.a, self.b * x)
-
-
-def have_few_events(arms: Arms, pairs: Array) -> Array:
-    """Whether each pair is for this route."""
-    if type(dist := arms.batch) not in (Beta, Gamma) or dist is None:
-        return np.zeros(len(pairs), bool)
-    events = np.broadcast_to(next(iter(dist.parameters.values())), arms.count)[pairs]
-    least = events.min(axis=1)
-    return (least < _FEW_EVENTS) & (least >= _FEWEST_EVENTS) & (events.max(axis=1) < _MOST_EVENTS)
-
-
 def skewed_contrasts(arms: Arms, pairs: Array, tail: float, margin: Margin, higher: bool) -> Array:
     """As `estimates.contrasts`."""
     used, places = np.unique(pairs, return_inverse=True)
     assert arms.batch is not None
     dist, pairs = arms.batch[used], places.reshape(-1, 2)
-    assert isinstance(dist, Beta | Gamma)
-    shapes, found = _Shapes.of(dist), np.full((len(pairs), 7), np.nan)
+    shapes, found = Shapes.of(dist, _NEGLIGIBLE), np.full((len(pairs), 7), np.nan)
     levels = np.array([tail, 1 - tail, 0.5])
     ends = np.column_stack([dist.icdf(tail), dist.iccdf(tail), dist.median()])[pairs]
 
@@ -112,7 +60,9 @@ def skewed_contrasts(arms: Arms, pairs: Array, tail: float, margin: Margin, high
     found[:, 0] = np.where(chance < _SMALLEST_TAIL, np.nan, np.minimum(chance, 1))
     if tail >= _SMALLEST_TAIL:
         swap = swap.repeat(3, axis=1)
-        ratios = solved(swap, np.exp(np.where(swap, -1, 1) * _recovered(np.log(ends))), True, levels)
+        ratios = solved(
+            swap, np.exp(np.where(swap, -1, 1) * _recovered(np.log(ends))), True, levels
+        )
         found[:, 4:] = np.where(swap, 1 / ratios, ratios) - 1
         guess, swap = _recovered(ends), at_zero > levels
         start = np.maximum(np.where(swap, -guess, guess), 1e-3 * (guess[:, 1:2] - guess[:, :1]))
@@ -129,11 +79,12 @@ def _recovered(ends: Array) -> Array:
     return ends[:, 0, 2:] - ends[:, 1, 2:] + reach
 
 
-def _solved(x: _Shapes, y: _Shapes, at: Array, is_ratio: bool, target: Array | None) -> Array:
+def _solved(x: Shapes, y: Shapes, at: Array, is_ratio: bool, target: Array | None) -> Array:
     """P(X / Y ≤ at) or P(X − Y ≤ at); or, starting from `at`, where that equals `target`."""
     # A shift only brings X nearer to 0, so nothing of it lies beyond its own top.
     top = y.high if is_ratio else np.maximum(np.minimum(x.high, y.high), y.low)
-    needed = ((top - y.low) / (y.panel if is_ratio else np.minimum(x.panel, y.panel)))[:, 0]
+    x_panel, y_panel = (v.sd * np.maximum(_PANEL, _TAIL_PANEL / np.sqrt(v.a)) for v in (x, y))
+    needed = ((top - y.low) / (y_panel if is_ratio else np.minimum(x_panel, y_panel)))[:, 0]
     found = np.full(len(at), np.nan)
 
     def solve(job: tuple[Array, int]) -> None:
@@ -156,7 +107,7 @@ def _solved(x: _Shapes, y: _Shapes, at: Array, is_ratio: bool, target: Array | N
 
 
 def _on_panels(
-    x: _Shapes, y: _Shapes, top: Array, count: int, at: Array, is_ratio: bool, target: Array | None
+    x: Shapes, y: Shapes, top: Array, count: int, at: Array, is_ratio: bool, target: Array | None
 ) -> Array:
     even = np.log(y.low + (top - y.low) * (np.arange(1, count + 1) / count))
     graded = np.maximum(even[:, :1] - _DEPTHS, np.log(y.low))
@@ -196,6 +147,8 @@ def _on_panels(
         if is_done.all():
             break
         if is_done.any():
-            k, at, ends, nodes, log_y, weights = (v[~is_done] for v in (k, at, ends, nodes, log_y, weights))
+            k, at, ends, nodes, log_y, weights = (
+                v[~is_done] for v in (k, at, ends, nodes, log_y, weights)
+            )
             x = x.take(~is_done)
     return found

@@ -35,7 +35,9 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
         "not adjusted: too few events or rows": proper & design.evidence.is_unadjusted,
         "sample ratio mismatch: the split is not as intended": verdict.is_void[design.experiments],
     }
-    codes = np.array([*causes.values()]).T @ (1 << np.arange(len(causes)))
+    if not (holds := np.array([*causes.values()])).any():
+        return pa.nulls(len(proper), pa.dictionary(pa.int32(), pa.large_string()))
+    codes = holds.T @ (1 << np.arange(len(causes)))
     used = np.flatnonzero(np.bincount(codes)[1:]) + 1
     texts = ["; ".join(x for k, x in enumerate(causes) if code >> k & 1) for code in used.tolist()]
     index = pa.array(np.searchsorted(used, codes).astype(np.int32), mask=codes == 0)
