@@ -102,6 +102,7 @@ def test_a_hazard_is_not_taken_for_its_times(users):
         ({"better": {"latency": "less"}}, "for the metric 'latency', better"),
         ({"margin": 0.01}, "by metric"),
         ({"observed": "bought"}, "by metric"),
+        ({"adjust": {"bought": "latency"}}, "one of the metrics"),
         ({"by": None}, "by="),
         ({"basline": "A"}, "Did you mean 'baseline'"),
     ],

@@ -63,6 +63,7 @@ def regression_for(
             "and no other parameter. Leave those out, or write the regression as the model, as in "
             "'y ~ Normal(a + c*before, sigma)'."
         )
+    columns = [*dict.fromkeys(columns)]
     in_use = {x.casefold() for x in job.columns}
     for column in (x for x in map(str, columns) if x.casefold() in in_use):
         raise ModelError(

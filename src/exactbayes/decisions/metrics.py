@@ -51,7 +51,10 @@ def comparison_of_metrics(
     given = {key: x for key in BY_METRIC if (x := options.pop(key, None)) is not None}
     is_single = isinstance(metrics, str | Family)
     named = {"": metrics} if is_single else _named(metrics)
-    own = {"": given} if is_single else _by_metric(given, [*named])
+    if is_single:  # its prior may be a mapping too, but by parameter
+        keyed = {k: x for k, x in given.items() if isinstance(x, Mapping) and k not in _OF_MODEL}
+        (resolved,) = _by_metric(keyed, [*_named([metrics])]).values() if keyed else [{}]
+    own = {"": given | resolved} if is_single else _by_metric(given, [*named])
     of_table = {key: options.pop(key) for key in _OF_TABLE if key in options}
     regressions: dict[str, FitState] = {}
     if all(isinstance(x, Posterior) for x in named.values()):
@@ -179,6 +182,14 @@ def _fitted(
             job, method, _ = plans[name, False]
             regression = regression_for(job, method, own[name].get("parameter"), adjust)
             plans[name, True] = regression.planned(source)
+    outcomes = {x.casefold() for job, *_ in plans.values() for x in job.family.observation_columns}
+    for job in (job for (_, is_adjusted), (job, *_) in plans.items() if is_adjusted):
+        for column in {*job.family.columns} - {*job.family.observation_columns}:
+            if column.casefold() in outcomes:
+                raise ModelError(
+                    f"adjust = {quote(column)} is one of the metrics, which the experiment may "
+                    "have changed. Give a column that was measured before it."
+                )
     totals = source.reduce_each([job for job, *_ in plans.values()])
     states: tuple[dict[str, FitState], dict[str, FitState]] = {}, {}
     for ((name, is_adjusted), (job, method, unused)), x in zip(plans.items(), totals, strict=True):

@@ -25,6 +25,8 @@ _FALSE_ALARMS = 1e-3
 # Users are many, with a few trials each, and days are few, with many. Rows are taken for the units
 # that were assigned if an arm has this many times more rows than a row has trials.
 _ROWS_TO_TRIALS = 5.0
+# From this many rows an arm, a mismatch of trials says that it took them for totals.
+_MANY_ROWS = 20
 _MOST_LISTED = 4
 
 
@@ -87,6 +89,9 @@ def sample_ratio(design: Design, split: Split) -> SampleRatio:
         sums = (np.array([np.bincount(arm, x * passed) for x in y]) for y in (counts, expected))
         for text in test(first, next(sums), next(sums), 0 * first).values():
             found = dict.fromkeys(names, f"over the experiments together, {text}") | found
+    if not by_rows and rows.mean() >= _MANY_ROWS:
+        doubt = ". Each row was taken as a total over users; if it is one user, leave split out"
+        found = {name: text + doubt for name, text in found.items()}
     return SampleRatio(found, unit)
 
 

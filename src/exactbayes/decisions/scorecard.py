@@ -173,7 +173,7 @@ def facts_in(description: str) -> dict[str, str]:
 def standings(verdict: Verdict) -> Array:
     """For each row, a word on how it stands against the baseline. Empty if that is not clear."""
     ahead, behind = ("better", "worse") if verdict.is_directed else ("higher", "lower")
-    claims = [verdict.beats_baseline, verdict.is_non_inferior, verdict.trails_baseline]
+    claims = [verdict.beats_baseline, verdict.is_non_inferior, verdict.clear_sides < 0]
     return np.select(claims, [ahead, "within margin", behind], "")
 
 

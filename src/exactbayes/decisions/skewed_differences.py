@@ -21,7 +21,7 @@ from exactbayes.numerics.arrays import Array, blocks, in_threads
 # What is left out at each end of an arm.
 _NEGLIGIBLE = 1e-12
 # Even panels have this width in standard deviations, and those of an exponential tail the second.
-_PANEL, _TAIL_PANEL, _MOST_PANELS = 4.5, 9.0, 256
+_PANEL, _TAIL_PANEL, _MOST_PANELS = 3.5, 9.0, 256
 # The first of them is cut at these depths in log y.
 _DEPTHS = np.array([np.inf, 32.0, 20.0, 14.0, 10.0, 6.5, 3.5, 1.5])
 _CHECKSUM_TOLERANCE = 1e-10

@@ -117,23 +117,21 @@ class Verdict:
         return survives
 
     @cached_property
+    def clear_sides(self) -> Array:
+        """The sides that may be claimed, and 0 for the others."""
+        sides = self.sides * (self.side_survives & ~self.is_void[self.design.experiments])
+        pairs = self.design.pairs()
+        if self.doubt < (1 - self.level) / 2 and len(pairs := pairs[sides[pairs[:, 0]] != 0]):
+            with np.errstate(all="ignore"):
+                best, _ = best_and_loss(self.design.arms, pairs, self.higher)
+            sides[pairs[:, 0]] *= best.min(axis=1) <= self.doubt
+        return sides
+
+    @cached_property
     def beats_baseline(self) -> Array:
         if self.design.baselines is None:
             return np.zeros(self.design.arms.count, bool)
-        is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
-        is_clear &= ~self.is_void[self.design.experiments]
-        return (self.sides > 0) & is_clear & self.side_survives
-
-    @cached_property
-    def trails_baseline(self) -> Array:
-        """Whether the baseline is as clearly ahead, by any amount."""
-        trails = (self.sides < 0) & self.side_survives & ~self.is_void[self.design.experiments]
-        pairs = self.design.pairs()
-        if self.doubt < (1 - self.level) / 2 and len(pairs := pairs[trails[pairs[:, 0]]]):
-            with np.errstate(all="ignore"):
-                best, _ = best_and_loss(self.design.arms, pairs, self.higher)
-            trails[pairs[:, 0]] = best[:, 0] <= self.doubt
-        return trails
+        return (self.clear_sides > 0) & (self.estimates["prob_beats_baseline"] >= 1 - self.doubt)
 
     @cached_property
     def is_non_inferior(self) -> Array:

@@ -60,7 +60,7 @@ def metrics(tmp_path):
 
 @pytest.mark.parametrize(
     "directions",
-    [["errors=lower", "orders=higher"], ["higher", "errors=lower"], ["higher", "lower"]],
+    [["errors=lower,orders=higher"], ["higher", "errors=lower"], ["higher", "lower"]],
 )
 def test_several_models_make_a_scorecard(command, metrics, directions):
     better = [x for way in directions for x in ("--better", way)]

@@ -144,8 +144,8 @@ def _files_and_models(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 def _each(option: str, given: Sequence[str], metrics: int) -> Any:
     """One value for all metrics, one for each in turn, or a mapping in which ... is the rest."""
     found: dict[Any, list[str]] = {}
-    for text in given:
-        name, _, value = text.rpartition("=") if metrics > 1 else ("", "", text)
+    for text in _entries(given) if option in ("better", "margin") else given:
+        name, _, value = text.rpartition("=")
         found.setdefault(name.strip() or ..., []).append(value.strip())
     if option in ("better", "margin") and len(found.get(..., ())) == len(given) == metrics > 1:
         return found[...]
@@ -156,12 +156,15 @@ def _each(option: str, given: Sequence[str], metrics: int) -> Any:
     return values if values.keys() - {...} else values.get(...)
 
 
+def _entries(given: Sequence[str]) -> list[str]:
+    """A comma parts them only after a value, since a name may hold one."""
+    return [x for text in given for x in re.findall(r"(.*?=[^,=]*(?=,|$)|.+),?", text)]
+
+
 def _split(given: Sequence[str]) -> Any:
     if len(given) < 2 and "=" not in "".join(given):
         return given[0] if given else None
-    # A comma parts the entries only after a share, since a key may hold one.
-    entries = [x for text in given for x in re.findall(r"[^=]*=[^,=]*,?|.+", text)]
-    pairs = [x.removesuffix(",").partition("=") for x in entries]
+    pairs = [x.rpartition("=") for x in _entries(given)]
     shares = {key.strip(): share for key, _, share in pairs}
     if len(shares) < len(pairs):
         raise ModelError("--split gives a key twice. Keep one of them.")
