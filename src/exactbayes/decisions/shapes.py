@@ -18,7 +18,7 @@ _FEWEST_FAILURES = 5.0
 
 def have_few_events(arms: Arms, rows: Array) -> Array:
     """For each line of arms, whether it is for the routes that use `Shapes`."""
-    if (dist := arms.batch) is None or type(dist) not in (Beta, Gamma):
+    if not arms.are_analytic or (dist := arms.batch) is None or type(dist) not in (Beta, Gamma):
         return np.zeros(len(rows), bool)
     a, b = (x[rows] for x in np.broadcast_arrays(*dist.parameters.values()))
     suits = (a >= _FEWEST_EVENTS) & (a < _MOST_EVENTS)
@@ -56,7 +56,7 @@ class Shapes(NamedTuple):
         return own._replace(log_constant=own.log_constant - bare)
 
     def take(self, k: Array) -> "Shapes":
-        return self._make([*(x[k] for x in self[:-1]), self.is_beta])
+        return Shapes._make([*(x[k] for x in self[:-1]), self.is_beta])
 
     def log_density(self, x: Array, log_x: Array) -> Array:
         log = np.log1p(np.maximum(-x, -1)) * (self.b - 1) if self.is_beta else x * -self.b

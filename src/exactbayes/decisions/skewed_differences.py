@@ -43,7 +43,7 @@ def skewed_contrasts(arms: Arms, pairs: Array, tail: float, margin: Margin, high
 
     def solved(swap: Array, start: Array, is_ratio: bool, target: Array | None = None) -> Array:
         """With a column for each problem. Where `swap` holds, Y and X change places."""
-        x, y = (np.where(swap, *pairs.T[::k, :, None]).ravel() for k in (-1, 1))
+        x, y = (np.where(swap, pairs[:, [1 - k]], pairs[:, [k]]).ravel() for k in (0, 1))
         goal = None if target is None else np.where(swap, 1 - target, target).ravel()
         value = _solved(shapes.take(x), shapes.take(y), start.ravel(), is_ratio, goal)
         value = value.reshape(swap.shape)
