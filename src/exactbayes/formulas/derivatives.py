@@ -43,22 +43,6 @@ def _times(a: Expression, b: Expression) -> Expression:
     return ZERO if ZERO in (a, b) else b if a == ONE else a if b == ONE else _call("*", a, b)
 
 
-def log_tree(node: Expression) -> Expression:
-    """log |node| as a sum over factors, which floats can hold. It may call `lgamma` or `lbeta`."""
-    match node:
-        case Apply("*" | "/" as operator, (a, b)):
-            return _combine("+" if operator == "*" else "-", log_tree(a), log_tree(b))
-        case Apply("**", (base, exponent)):
-            return _times(exponent, log_tree(base))
-        case Apply("exp", (exponent,)):
-            return exponent
-        case Apply("gamma" | "beta" as operator, operands):
-            return _call("l" + operator, *operands)
-        case Apply(operator, operands) if product := _as_product(operator):
-            return log_tree(filled(product, operands))
-    return _call("log", _call("abs", node))
-
-
 def log_derivative(node: Expression, name: str) -> Expression:
     """The derivative of log |node|. For a density, that is the score."""
     if name not in names_in(node):

@@ -21,6 +21,8 @@ class Likelihood:
     constants: tuple[tuple[str, Support], ...] = ()
     # A parameter that is an angle, in which the likelihood of any rows is symmetric about one peak.
     direction: str | None = None
+    # Each end of a constant's interval that it may equal, as in "[0, inf)".
+    closed_ends: tuple[tuple[str, float], ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -30,6 +32,10 @@ class Likelihood:
     @property
     def support_depends_on(self) -> tuple[str, ...]:
         return tuple(name for name in names_in(self.lower, self.upper) if name in self.names)
+
+    def closed_sides(self, name: str) -> tuple[bool, bool]:
+        lower, upper, _ = dict(self.parameters + self.constants)[name]
+        return (name, lower) in self.closed_ends, (name, upper) in self.closed_ends
 
     def replacing(self, replacements: Mapping[str, Expression]) -> "Likelihood":
         """Rename the variable or a constant with a `Name`, or fix a constant with a number."""
@@ -44,4 +50,5 @@ class Likelihood:
             self.parameters,
             tuple((renamed.get(name, name), support) for name, support in kept),
             self.direction,
+            tuple((renamed.get(x, x), end) for x, end in self.closed_ends if x in dict(kept)),
         )

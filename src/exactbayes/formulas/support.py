@@ -24,8 +24,26 @@ class Support(NamedTuple):
     integers: bool = False
 
     def __str__(self) -> str:
+        return self.shown((False, False))
+
+    def shown(self, closed: tuple[bool, bool]) -> str:
         lower, upper = show_number(self.lower), show_number(self.upper)
-        return f"{lower}..{upper}" if self.integers else f"({lower}, {upper})"
+        if self.integers:
+            return f"{lower}..{upper}"
+        return f"{'[' if closed[0] else '('}{lower}, {upper}{']' if closed[1] else ')'}"
+
+    def holds(self, value: float, closed: tuple[bool, bool]) -> bool:
+        if self.integers:
+            return self.lower <= value <= self.upper and value == math.floor(value)
+        on_closed_end = (closed[0] and value == self.lower) or (closed[1] and value == self.upper)
+        return on_closed_end or self.lower < value < self.upper
+
+
+def closed_ends(given: Any, support: Support) -> list[float]:
+    """The finite ends that an interval's text includes, with a square bracket."""
+    text = given.strip() if isinstance(given, str) else ""
+    sides = (support.lower, text.startswith("[")), (support.upper, text.endswith("]"))
+    return [end for end, is_closed in sides if is_closed and math.isfinite(end)]
 
 
 def parse_ends(text: str) -> tuple[Expression, Expression, bool]:

@@ -3,9 +3,9 @@
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
-# A function of one name: θ, exp θ, log θ, log(1 − θ), log(1 + θ) or log(1 + exp θ).
+# A function of one name: θ, exp θ, log θ, log(1 − θ), log(1 + θ), log(1 + exp θ), cos θ or sin θ.
 Kind: TypeAlias = Literal[
-    "value", "exp", "log", "log complement", "log one plus", "log one plus exp"
+    "value", "exp", "log", "log complement", "log one plus", "log one plus exp", "cos", "sin"
 ]
 Factor: TypeAlias = tuple[Kind, str]
 Term: TypeAlias = frozenset[tuple[Factor, Fraction]]
@@ -46,6 +46,10 @@ def add(*sums: Terms) -> Terms:
 
 def constant(value: float | Fraction) -> Terms:
     return add({CONSTANT: Fraction(value)})
+
+
+def scaled(terms: Terms, factor: Fraction | int) -> Terms:
+    return {term: coefficient * factor for term, coefficient in terms.items() if factor}
 
 
 def product(left: Terms, right: Terms) -> Terms:

@@ -1,1 +1,1 @@
-"""Closed forms found with SymPy: bounded in time, and checked numerically before they are shown."""
+"""What follows from a formula. SymPy only displays it, and `fit` never loads SymPy."""

@@ -1,47 +1,37 @@
 """Everything that follows from a likelihood's formula, worked out when it is first asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import sympy as sp
 
-from exactbayes.errors import ModelError, NotRegularError, quote
+from exactbayes.errors import AccuracyError, ModelError, NotRegularError, quote
 from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.terms import NoSuchFormError
+from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conjugacy.exponential_family import (
-    ExponentialFamily,
-    Obstruction,
-    Separation,
-    separate,
-)
-from exactbayes.symbolic.conjugacy.prior import ConjugatePrior, conjugate_prior
-from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.budget import GAVE_UP
+from exactbayes.symbolic.expressions.searches import expectation, symbols_of
 from exactbayes.symbolic.jeffreys.information import Information
-from exactbayes.symbolic.jeffreys.prior import JeffreysPrior, independence_prior, joint_prior
-from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood
-from exactbayes.symbolic.likelihood.location_scale import LocationScale, find_location_scale
-from exactbayes.symbolic.likelihood.normalisation import require_density
+from exactbayes.symbolic.jeffreys.prior import Namer, ObjectivePrior
+from exactbayes.symbolic.jeffreys.propriety import from_finite_support
+from exactbayes.symbolic.jeffreys.rules import (
+    INDEPENDENCE,
+    JOINT,
+    NotFactorisedError,
+    Rule,
+    kernel_of,
+    reference_rule,
+)
+from exactbayes.symbolic.likelihood.algebra import FAILURES, TooLongError
+from exactbayes.symbolic.likelihood.exponential_family import Obstruction, separate
 from exactbayes.symbolic.likelihood.probes import checked_point
-from exactbayes.symbolic.likelihood.regularity import irregularity, moving_support
 from exactbayes.symbolic.steps import conjugate_steps, jeffreys_steps
+from exactbayes.symbolic.steps.forms import ConjugatePrior, ExponentialFamily, Forms, forms_of
 from exactbayes.symbolic.steps.rendering import Step, as_latex, as_markdown, as_text
 
-__all__ = [
-    "ConjugatePrior",
-    "Derivation",
-    "ExponentialFamily",
-    "JeffreysPrior",
-    "derive_likelihood",
-]
-
-_SEPARATION_SECONDS = 4.0
 _NARROWEST = 20
-
-
-def derive_likelihood(likelihood: Likelihood) -> "Derivation":
-    """The derivation, or a `ModelError` if the formula is not a probability density."""
-    require_density(likelihood)
-    return Derivation(likelihood)
 
 
 @dataclass(frozen=True)
@@ -49,91 +39,110 @@ class Derivation:
     """SymPy results are in plain symbols, such as `sympy.Symbol("p")`."""
 
     likelihood: Likelihood
+    name_of: Namer
 
-    def __reduce__(self) -> tuple[type["Derivation"], tuple[Likelihood]]:
-        return Derivation, (self.likelihood,)
-
-    @cached_property
-    def model(self) -> SymbolicLikelihood:
-        return SymbolicLikelihood(self.likelihood)
+    def __reduce__(self) -> tuple[type["Derivation"], tuple[Likelihood, Namer]]:
+        return Derivation, (self.likelihood, self.name_of)
 
     @property
     def symbols(self) -> dict[str, sp.Symbol]:
         """Every name, with the assumptions that its range gives."""
-        return dict(self.model.symbols)
+        return symbols_of(self.likelihood)
 
     @cached_property
-    def _separation(self) -> Separation | Obstruction:
-        if reason := moving_support(self.likelihood):
-            return Obstruction(reason)
-        found = within(_SEPARATION_SECONDS, lambda: separate(self.model))
-        return found or Obstruction("no separation of the log density was found in time")
-
-    @property
-    def _form(self) -> Separation | None:
-        return None if isinstance(self._separation, Obstruction) else self._separation
+    def _forms(self) -> Forms | Obstruction:
+        if isinstance(form := separate(self.likelihood), Obstruction):
+            return form
+        try:
+            return forms_of(self.likelihood, form, self.name_of)
+        except FAILURES:
+            return Obstruction("the form that it found is too long to write out", gave_up=True)
 
     @property
     def obstruction(self) -> str | None:
         """What prevents the exponential-family form."""
-        return None if self._form else str(self._separation)
+        return str(self._forms) if isinstance(self._forms, Obstruction) else None
 
-    @cached_property
+    @property
+    def gave_up(self) -> bool:
+        """Whether the search for that form stopped short, so that there may still be one."""
+        return isinstance(self._forms, Obstruction) and self._forms.gave_up
+
+    @property
     def exponential_family(self) -> ExponentialFamily | None:
-        return self._form.public(len(self.likelihood.names)) if self._form else None
+        return self._forms.family if isinstance(self._forms, Forms) else None
 
-    @cached_property
+    @property
     def conjugate_prior(self) -> ConjugatePrior | None:
-        return conjugate_prior(self.model, self._form) if self._form else None
-
-    @cached_property
-    def _structure(self) -> LocationScale | None:
-        return find_location_scale(self.model)
+        return self._forms.prior if isinstance(self._forms, Forms) else None
 
     @cached_property
     def information(self) -> Information:
-        if reason := irregularity(self.likelihood):
-            raise NotRegularError(
-                f"there is no Fisher information, and so no Jeffreys prior: {reason}. "
-                "Use another prior."
-            )
-        return Information(self.model, self._form, self._structure)
+        return Information(self.likelihood, _mean_by_sympy)
 
     def fisher_information(self, /, **at: float) -> Array:
         """The variance of one observation's score, with rows in the order of the parameters."""
         information = self.information
-        return information.at(checked_point(at, self.model.ranges, information.needed))
+        return information.at(checked_point(at, self.likelihood, information.needed))
 
     @cached_property
-    def jeffreys(self) -> JeffreysPrior:
+    def _priors(self) -> dict[Rule, ObjectivePrior]:
+        return {}
+
+    def _prior(self, rule: Rule) -> ObjectivePrior:
+        if rule not in self._priors:
+            likelihood, information = self.likelihood, self.information
+            is_joint = rule == JOINT or information.size == 1
+            settled = from_finite_support(likelihood) if is_joint else None
+            kernel = kernel_of(information, rule)
+            self._priors[rule] = ObjectivePrior(
+                rule, kernel, likelihood, self.name_of, information.gave_up, settled
+            )
+        return self._priors[rule]
+
+    @property
+    def jeffreys(self) -> ObjectivePrior:
         """√det I."""
-        return joint_prior(self.information)
+        return self._prior(JOINT)
 
-    @cached_property
-    def independence_jeffreys(self) -> JeffreysPrior:
+    @property
+    def independence_jeffreys(self) -> ObjectivePrior:
         """The product of each √I_jj, taken as a function of its own parameter."""
-        joint = self.jeffreys
-        return joint if len(self.likelihood.names) == 1 else independence_prior(self.information)
+        return self._prior(INDEPENDENCE if self.likelihood.names[1:] else JOINT)
+
+    def reference(self, of: str | None = None) -> ObjectivePrior:
+        """The reference prior for one parameter of interest, by default the first."""
+        return self._prior(reference_rule(self.likelihood.names, of))
 
     @cached_property
     def _steps(self) -> list[Step]:
-        model = self.model
-        worked = [conjugate_steps.likelihood_step(model)]
-        if isinstance(self._separation, Obstruction):
-            worked.append(conjugate_steps.obstruction_step(self._separation))
-        if self.exponential_family and self.conjugate_prior:
-            worked.append(conjugate_steps.form_step(model, self.exponential_family))
-            worked.append(conjugate_steps.conjugate_step(model, self.conjugate_prior))
+        likelihood, forms = self.likelihood, self._forms
+        worked = [conjugate_steps.likelihood_step(likelihood)]
+        if isinstance(forms, Obstruction):
+            worked.append(conjugate_steps.obstruction_step(forms))
+        else:
+            worked.append(conjugate_steps.form_step(likelihood, forms))
+            worked.append(conjugate_steps.conjugate_step(likelihood, forms.prior))
         try:
             worked.append(jeffreys_steps.information_step(self.information))
-            worked.append(jeffreys_steps.jeffreys_step(model, self.jeffreys))
+            worked.append(jeffreys_steps.jeffreys_step(likelihood, self.jeffreys))
         except NotRegularError as error:
-            message = str(error)
-            return [*worked, Step("Jeffreys prior", [[message[0].upper() + message[1:]]])]
-        if len(model.parameters) > 1:
-            priors = self.jeffreys, self.independence_jeffreys
-            worked.append(jeffreys_steps.independence_step(model, *priors))
-        return worked
+            return [*worked, jeffreys_steps.refusal_step("Jeffreys prior", error)]
+        return [*worked, *self._steps_for_several()] if likelihood.names[1:] else worked
+
+    def _steps_for_several(self) -> Iterator[Step]:
+        for rule in [INDEPENDENCE, *(Rule("reference", name) for name in self.likelihood.names)]:
+            title = f"Reference prior for {rule.of}" if rule.of else "Independence Jeffreys prior"
+            try:
+                prior = self._prior(rule)
+            except (NotFactorisedError, AccuracyError) as error:
+                yield jeffreys_steps.refusal_step(title, error)
+                continue
+            if rule.of:
+                yield Step(title, jeffreys_steps.reference_lines(self.information, prior))
+            else:
+                lines = jeffreys_steps.independence_lines(self.likelihood, self.jeffreys, prior)
+                yield Step(title, lines)
 
     def text(self, width: int = 80) -> str:
         """The worked steps, for a terminal of this many columns."""
@@ -150,3 +159,10 @@ class Derivation:
     def markdown(self) -> str:
         """The worked steps, for a notebook."""
         return as_markdown(self._steps)
+
+
+def _mean_by_sympy(likelihood: Likelihood, function: Expression) -> Expression:
+    found = expectation(likelihood, function)
+    if found is None or found is GAVE_UP:
+        raise NoSuchFormError if found is None else TooLongError
+    return found

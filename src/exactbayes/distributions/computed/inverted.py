@@ -40,8 +40,13 @@ class Inverted(Numerical):
 
     @property
     def icdf_formula(self) -> Any:
-        """The inverse CDF as a SymPy expression in `u`, or None if none was found in time."""
+        """The inverse CDF as a SymPy expression in `u`, or None if none was found."""
         return self._steps.icdf if self._steps else None
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether `icdf_formula` is None because SymPy's search ran out of steps."""
+        return self._steps.gave_up if self._steps else False
 
     def __str__(self) -> str:
         constant = f"{self.normalising_constant:.12g}"

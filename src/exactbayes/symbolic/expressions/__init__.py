@@ -1,1 +1,1 @@
-"""SymPy made safe: conversion, huge numbers, precise values and a time limit."""
+"""SymPy made safe: conversion, huge numbers, precise values and a budget of work."""

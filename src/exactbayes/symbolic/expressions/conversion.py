@@ -1,7 +1,6 @@
 """Formula trees to SymPy and back, node by node, so that no text is ever run as code."""
 
 import math
-import sys
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import reduce
@@ -11,7 +10,8 @@ import sympy as sp
 from exactbayes.formulas.functions import ARITHMETIC, FUNCTIONS
 from exactbayes.formulas.parser import filled
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number
-from exactbayes.symbolic.expressions.held_numbers import MAX_HEIGHT, HeldNumber, hold, power
+from exactbayes.symbolic.expressions.held_numbers import HeldNumber, hold, power
+from exactbayes.symbolic.jeffreys.recognition import recognised_end
 
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
 # These never calculate at length, whatever their arguments.
@@ -20,8 +20,7 @@ _CHEAP_FUNCTIONS = {"log": sp.log, "abs": sp.Abs, "min": sp.Min, "max": sp.Max}
 _FUNCTIONS = _CHEAP_FUNCTIONS | {
     name: getattr(sp, name) for name in FUNCTIONS if name != "sqrt" and hasattr(sp, name)
 }
-_OPERATOR_OF = {function: name for name, function in (_FUNCTIONS | _RELATIONS).items()}
-_ROUNDING = 2 * sys.float_info.epsilon
+OPERATOR_OF = {function: name for name, function in (_FUNCTIONS | _RELATIONS).items()}
 
 
 def to_sympy(expression: Expression, symbols: Mapping[str, sp.Expr] | None = None) -> sp.Expr:
@@ -30,7 +29,7 @@ def to_sympy(expression: Expression, symbols: Mapping[str, sp.Expr] | None = Non
     Unwieldy exponents and arguments become `HeldNumber`s.
     """
     if isinstance(expression, Number):
-        return _decimal(expression.value)
+        return sp.pi if expression.value == math.pi else _decimal(expression.value)
     if isinstance(expression, Name):
         if symbols and expression.name in symbols:
             return symbols[expression.name]
@@ -57,14 +56,7 @@ def to_sympy(expression: Expression, symbols: Mapping[str, sp.Expr] | None = Non
 
 def exact_number(value: float) -> sp.Expr:
     """What a float stands for: a simple fraction, such a multiple of pi, or its own decimal."""
-    if math.isinf(value):
-        return sp.oo if value > 0 else -sp.oo
-    for unit in (sp.S.One, sp.pi):
-        multiple = Fraction(value / float(unit)).limit_denominator(MAX_HEIGHT)
-        close = math.isclose(multiple * float(unit), value, rel_tol=_ROUNDING)
-        if close and abs(multiple.numerator) <= MAX_HEIGHT:
-            return sp.Rational(multiple.numerator, multiple.denominator) * unit
-    return _decimal(value)
+    return to_sympy(recognised_end(value), {"inf": sp.oo})
 
 
 def _decimal(value: float) -> sp.Rational:
@@ -101,8 +93,8 @@ def _tree(node: sp.Basic) -> Expression:
         return _cases(node.args)
     if isinstance(node, sp.And | sp.Or):
         return Apply("min" if isinstance(node, sp.And) else "max", tuple(map(_tree, node.args)))
-    if node.func in _OPERATOR_OF:
-        return Apply(_OPERATOR_OF[node.func], tuple(map(_tree, node.args)))
+    if node.func in OPERATOR_OF:
+        return Apply(OPERATOR_OF[node.func], tuple(map(_tree, node.args)))
     if isinstance(node, sp.NumberSymbol):
         return Number(float(node))
     raise _NoFormulaError

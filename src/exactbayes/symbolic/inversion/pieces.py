@@ -5,7 +5,8 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
-from exactbayes.symbolic.expressions.precise import Real, value_of
+from exactbayes.symbolic.inversion.values import value_of
+from exactbayes.symbolic.precise import Real
 
 _SWITCHES = (sp.Abs, sp.Min, sp.Max, sp.Piecewise)
 

@@ -13,18 +13,18 @@ from exactbayes.display.table import WIDTH
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
-from exactbayes.symbolic.expressions.deadline import within
+from exactbayes.symbolic.expressions.budget import GAVE_UP, attempt
 from exactbayes.symbolic.expressions.held_numbers import height, hold, release
-from exactbayes.symbolic.expressions.precise import Real, value_of
+from exactbayes.symbolic.inversion.values import value_of
+from exactbayes.symbolic.precise import Real
 from exactbayes.symbolic.inversion.integration import METHODS, Method, limit_at
 from exactbayes.symbolic.inversion.pieces import Piece, smooth_pieces
 from exactbayes.symbolic.inversion.solving import candidate_solutions
 
 Kind = Literal["density", "log density", "cdf"]
 
-_CDF_SECONDS = 1.7
-_METHOD_SECONDS = 1.0
-_INVERSE_SECONDS = 1.1
+# For each method of integration, and for the inverse: a few times the dearest case in the tests.
+_CALLS = 1_500_000
 # Some tens of times the error of the trusted CDF.
 _CDF_TOLERANCE = 5e-11
 # An inverse is compared with the exact CDF, so only rounding in the last digits is allowed.
@@ -55,6 +55,8 @@ class InversionSteps:
     constant: sp.Expr | None = None
     cdf: sp.Expr | None = None
     icdf: sp.Expr | None = None
+    # Whether what is missing was still being looked for when SymPy's calls ran out.
+    gave_up: bool = False
 
     def lines(self) -> list[str]:
         """The steps as plain text."""
@@ -72,13 +74,14 @@ class InversionSteps:
             yield self.kind.capitalize(), name, given
             constant = "Z = integral of f over the interval = "
             cdf = "F(x) = (integral of f up to x)/Z = "
+        lack = "SymPy gave up looking for a closed form" if self.gave_up else "no closed form was found"
         if self.cdf is None:
-            yield "CDF", "", "no closed form was found, so it is inverted numerically"
+            yield "CDF", "", f"{lack}, so it is inverted numerically"
             return
         yield "Normalise", constant, self.constant
         yield "CDF", cdf, self.cdf
         if self.icdf is None:
-            yield "Invert", "", "no closed form was found, so F(x) = u is solved numerically"
+            yield "Invert", "", f"{lack}, so F(x) = u is solved numerically"
         else:
             yield "Invert", "F(x) = u gives x = ", self.icdf
             yield "Sample", "", "draw u uniformly from (0, 1) and return that x"
@@ -114,45 +117,45 @@ def invert_symbolically(
     cdf: Callable[[Array], Array],
     icdf: Callable[[Array], Array],
 ) -> InversionSteps:
-    """The closed forms that agree with the trusted `cdf` and `icdf`, found within three seconds."""
+    """The closed forms that agree with the trusted `cdf` and `icdf`."""
     steps = InversionSteps(kind, str(formula), exact_number(lower), exact_number(upper))
-    # The trusted functions are called here, where a time limit cannot interrupt them.
     points = np.asarray(icdf(_CDF_LEVELS))
     points = np.unique(points[(lower < points) & (points < upper)])
     trusted = dict(zip(points.tolist(), np.asarray(cdf(points)).tolist(), strict=True))
-    found = within(_CDF_SECONDS, lambda: _find_cdf(formula, steps, trusted)) if trusted else None
-    if found is None:
-        return steps
-    steps, stretches = found
-    return replace(steps, icdf=within(_INVERSE_SECONDS, lambda: _find_inverse(stretches)))
+    methods = () if not trusted else (None,) if kind == "cdf" else METHODS
+    for method in methods:
+        found = attempt(_CALLS, _find_cdf, formula, steps, trusted, method)
+        if found is GAVE_UP:
+            steps = replace(steps, gave_up=True)
+        elif found is not None:
+            steps, stretches = found
+            inverse = attempt(_CALLS, _find_inverse, stretches)
+            gave_up = inverse is GAVE_UP
+            return replace(steps, icdf=None if gave_up else inverse, gave_up=gave_up)
+    return steps
 
 
 def _find_cdf(
-    formula: Expression, steps: InversionSteps, trusted: dict[float, float]
+    formula: Expression, steps: InversionSteps, trusted: dict[float, float], method: Method | None
 ) -> tuple[InversionSteps, list[_Stretch]] | None:
+    """With no method of integration, the formula is a CDF already."""
     whole = Piece(to_sympy(formula, {"x": _REAL_X}), hold(steps.lower), hold(steps.upper))
     pieces = smooth_pieces(whole, _REAL_X)
     if steps.kind == "log density":
         pieces = [replace(piece, expression=_exponential(piece.expression)) for piece in pieces]
-
-    def attempt(integrate: Method) -> tuple[InversionSteps, list[_Stretch]] | None:
-        integrals = [replace(p, expression=integrate(p.expression, _REAL_X)) for p in pieces]
-        if any(p.expression is None or _is_unreadable(p.expression) for p in integrals):
-            return None
-        constant, stretches = _normalise([_with_real_logs(piece) for piece in integrals])
-        cdf = _joined([(s.piece.expression, sp.Lt(_X, s.piece.upper)) for s in stretches])
-        constant = _tidy(release(constant))
-        if _is_unreadable(constant) or _is_unreadable(cdf):
-            return None
-        errors = (abs(value_of(cdf, {_X: x}) - u) for x, u in trusted.items())
-        if not all(error <= _CDF_TOLERANCE for error in errors):
-            return None
-        return replace(steps, constant=constant, cdf=cdf), stretches
-
-    if steps.kind == "cdf":
-        return attempt(lambda given, _: given)
-    attempts = (within(_METHOD_SECONDS, partial(attempt, method)) for method in METHODS)
-    return next(filter(None, attempts), None)
+    if method is not None:
+        pieces = [replace(piece, expression=method(piece.expression, _REAL_X)) for piece in pieces]
+    if any(piece.expression is None or _is_unreadable(piece.expression) for piece in pieces):
+        return None
+    constant, stretches = _normalise([_with_real_logs(piece) for piece in pieces])
+    cdf = _joined([(s.piece.expression, sp.Lt(_X, s.piece.upper)) for s in stretches])
+    constant = _tidy(release(constant))
+    if _is_unreadable(constant) or _is_unreadable(cdf):
+        return None
+    errors = (abs(value_of(cdf, {_X: x}) - u) for x, u in trusted.items())
+    if not all(error <= _CDF_TOLERANCE for error in errors):
+        return None
+    return replace(steps, constant=constant, cdf=cdf), stretches
 
 
 def _exponential(log_density: sp.Expr) -> sp.Expr:

@@ -1,47 +1,74 @@
 """The Fisher information: in closed form where one is found and checks out, else by quadrature."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
-import sympy as sp
 
-from exactbayes.errors import AccuracyError
-from exactbayes.formulas.tree import Number
+from exactbayes.errors import AccuracyError, NotRegularError
+from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.terms import NoSuchFormError
+from exactbayes.formulas.tree import ONE, Expression, Number, names_in
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.conjugacy.exponential_family import Separation, separate
-from exactbayes.symbolic.expressions.deadline import within
-from exactbayes.symbolic.expressions.precise import settled_value
 from exactbayes.symbolic.jeffreys import closed_information as closed
-from exactbayes.symbolic.jeffreys.closed_information import ClosedForm
+from exactbayes.symbolic.jeffreys.closed_information import ClosedForm, Expectation, Matrix
 from exactbayes.symbolic.jeffreys.recognition import recognised_number, recognised_ratio
-from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, values_at
+from exactbayes.symbolic.likelihood.algebra import FAILURES, TooLongError, multiplied
+from exactbayes.symbolic.likelihood.exponential_family import Separation, algebra_of, separate
 from exactbayes.symbolic.likelihood.integrand import Integrand
-from exactbayes.symbolic.likelihood.location_scale import LocationScale
-from exactbayes.symbolic.likelihood.probes import Point, Points, point, probes, show_point
+from exactbayes.symbolic.likelihood.location_scale import find_location_scale
+from exactbayes.symbolic.likelihood.probes import (
+    Point,
+    Points,
+    point,
+    probes,
+    ranges_of,
+    show_point,
+    values_at,
+)
+from exactbayes.symbolic.likelihood.regularity import irregularity
 from exactbayes.symbolic.likelihood.score_moments import TOLERANCE, score_moments
+from exactbayes.symbolic.precise import settled_value
 
-_CHECKS, _SHAPE_VALUES = 4, 16
-_IDENTITY_SECONDS, _INTEGRATION_SECONDS = 4.0, 1.5
+_CHECKS = 4
+# Twice as many as a ratio of cubics has coefficients.
+_SHAPE_VALUES = 16
+# Thirty times the error of quadrature.
+_AGREEMENT = 1e-8
+
+
+def _no_expectation(likelihood: Likelihood, function: Expression) -> Expression:
+    raise NoSuchFormError
 
 
 class Information:
+    """Only what is displayed has a `mean_of`, which is SymPy's integration."""
+
     def __init__(
-        self, model: SymbolicLikelihood, form: Separation | None, structure: LocationScale | None
+        self,
+        likelihood: Likelihood,
+        mean_of: Expectation = _no_expectation,
+        seeks_formula: bool = True,
     ) -> None:
-        self.model, self.form, self.structure = model, form, structure
-        self.size = len(model.parameters)
-        self._integrand = Integrand(model.likelihood, model.likelihood.names)
-        self.factors = [structure.factor(p) if structure else sp.S.One for p in model.parameters]
+        if reason := irregularity(likelihood):
+            raise NotRegularError(
+                f"there is no Fisher information, and so no Jeffreys or reference prior: {reason}. "
+                "Use another prior."
+            )
+        self.likelihood, self._mean_of, self._seeks_formula = likelihood, mean_of, seeks_formula
+        self.size = len(likelihood.names)
+        self._integrand = Integrand(likelihood, likelihood.names)
+        self.structure = structure = find_location_scale(likelihood)
+        self.factors = [structure.factor(name) if structure else ONE for name in likelihood.names]
         self.standard = structure.standard if structure else {}
         # The names that quadrature has to be repeated for.
-        self.shapes = [name for name in model.ranges if name not in self.standard]
-        self.check_points = probes(model.likelihood, _CHECKS)
+        self.shapes = [name for name in ranges_of(likelihood) if name not in self.standard]
+        self.check_points = probes(likelihood, _CHECKS)
 
-    def numerical(self, at: Points, tolerance: float = TOLERANCE) -> Array:
-        """A matrix for each element of the arrays, of NaN where none can be certified."""
+    def of_standard_member(self, at: Points, tolerance: float = TOLERANCE) -> Array:
+        """A matrix for each element of the shapes' arrays, of NaN where none can be certified."""
         shape = np.broadcast_shapes(*map(np.shape, at.values()))
         columns = [np.broadcast_to(at[name], shape).ravel() for name in self.shapes]
         if not (count := math.prod(shape)):
@@ -53,9 +80,11 @@ class Information:
             _, first, position = np.unique(keys, return_index=True, return_inverse=True)
         values = {name: np.full(first.size, value) for name, value in self.standard.items()}
         values |= {name: x[first] for name, x in zip(self.shapes, columns, strict=True)}
-        matrices = self._by_quadrature(values, tolerance)[position.reshape(shape)]
+        return self._by_quadrature(values, tolerance)[position.reshape(shape)]
+
+    def numerical(self, at: Points) -> Array:
         factors = np.stack([values_at(factor, at) for factor in self.factors], axis=-1)
-        return matrices * factors[..., :, None] * factors[..., None, :]
+        return self.of_standard_member(at) * factors[..., :, None] * factors[..., None, :]
 
     def _by_quadrature(self, at: Points, tolerance: float = TOLERANCE) -> Array:
         found = score_moments(self._integrand, at)
@@ -65,88 +94,89 @@ class Information:
     def at_check_points(self) -> Array:
         return self._by_quadrature(self.check_points)
 
-    @cached_property
+    @property
     def closed_form(self) -> ClosedForm | None:
-        model, form = self.model, self.form
-        attempts: list[tuple[float, Callable[[], ClosedForm | None]]] = []
-        if form:
-            attempts.append((_IDENTITY_SECONDS, partial(closed.from_identities, model, form)))
+        return self._search[0]
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether there is no closed form only because a search for one ran out of steps."""
+        return self._search[1]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _search(self) -> tuple[ClosedForm | None, bool]:
+        gave_up = False
+        for candidate in self._candidates() if self._seeks_formula else ():
+            try:
+                if self._agrees((found := candidate()).matrix):
+                    return found, False
+            except FAILURES as failure:
+                gave_up |= isinstance(failure, TooLongError)
+        return None, gave_up
+
+    def _candidates(self) -> Iterator[Callable[[], ClosedForm]]:
+        """Quickest first."""
+        likelihood, form = self.likelihood, separate(self.likelihood)
+        if isinstance(form, Separation):
+            yield partial(closed.from_identities, likelihood, form)
         if self.structure and len(self.shapes) <= 1:
-            attempts.append((_IDENTITY_SECONDS, self._from_structure))
-        if form and len(form.t) > self.size:
-            attempts.append(
-                (_INTEGRATION_SECONDS, partial(closed.from_integrated_means, model, form))
-            )
-        attempts.append((_INTEGRATION_SECONDS, partial(closed.from_definition, model)))
-        candidates = (within(seconds, attempt) for seconds, attempt in attempts)
-        return next((found for found in candidates if found and self._agrees(found.matrix)), None)
+            yield self._from_structure
+        yield partial(closed.from_definition, likelihood, self._mean_of)
+        if isinstance(form, Separation) and len(form.t) > self.size:
+            yield partial(closed.from_averages, likelihood, form, self._mean_of)
 
-    def _from_structure(self) -> ClosedForm | None:
+    def _from_structure(self) -> ClosedForm:
         """The standard member's information, as numbers or as ratios in its one shape."""
-        at = probes(self.model.likelihood, _SHAPE_VALUES if self.shapes else 1)
-        base = self._by_quadrature(
-            at | {k: np.full_like(at[k], x) for k, x in self.standard.items()}
-        )
-        if np.isnan(base).any():
-            return None
+        at = probes(self.likelihood, _SHAPE_VALUES if self.shapes else 1)
+        if np.isnan(base := self.of_standard_member(at)).any():
+            raise NoSuchFormError
 
-        def entry(i: int, j: int) -> sp.Expr:
+        def entry(i: int, j: int) -> Expression:
             values, size = base[:, i, j], np.sqrt(base[:, i, i] * base[:, j, j])
-            if self.shapes:
-                (name,) = self.shapes
-                found = recognised_ratio(self.model.symbols[name], at[name], values, size)
+            if not self.shapes:
+                found: Expression | None = recognised_number(values[0], size[0])
             else:
-                found = recognised_number(values[0], size[0])
-            return sp.nan if found is None else found * self.factors[i] * self.factors[j]
+                found = recognised_ratio(self.shapes[0], at[self.shapes[0]], values, size)
+            if found is None:
+                raise NoSuchFormError
+            return multiplied([found, self.factors[i], self.factors[j]])
 
-        matrix = sp.ImmutableMatrix(self.size, self.size, entry)
-        return None if matrix.has(sp.nan) else ClosedForm(matrix, "structure")
+        matrix = closed.symmetric(algebra_of(self.likelihood), self.size, entry)
+        return ClosedForm(matrix, "structure")
 
-    def own_diagonal(self) -> list[sp.Expr] | None:
-        """Each I_jj up to a factor that is free of its own parameter, if all have formulas."""
-        if self.closed_form:
-            return list(self.closed_form.matrix.diagonal())
-        diagonal = [factor**2 for factor in self.factors]
-        shapes = [name for name in self.model.likelihood.names if name in self.shapes]
-        if not shapes:
-            return diagonal
-        if len(shapes) > 1 or not (closed := self._of_standard_member().closed_form):
-            return None
-        diagonal[self.model.likelihood.names.index(shapes[0])] = closed.matrix[0]
-        return diagonal
-
-    def _of_standard_member(self) -> "Information":
-        """The information about the shapes alone, which no location or scale changes."""
-        whole = self.model.likelihood
+    def about_alone(self, shape: str) -> "Information":
+        """About the only parameter that is no location or scale, which those do not change."""
+        whole = self.likelihood
         standard = whole.replacing({name: Number(x) for name, x in self.standard.items()})
-        shapes = tuple(pair for pair in whole.parameters if pair[0] in self.shapes)
-        model = SymbolicLikelihood(replace(standard, parameters=shapes))
-        form = within(_IDENTITY_SECONDS, lambda: separate(model))
-        return Information(model, form if isinstance(form, Separation) else None, None)
+        alone = replace(standard, parameters=((shape, dict(whole.parameters)[shape]),))
+        return Information(alone, self._mean_of, self._seeks_formula)
 
-    def _agrees(self, matrix: sp.Matrix) -> bool:
+    def _agrees(self, matrix: Matrix) -> bool:
         """Whether quadrature confirms it wherever quadrature succeeds, which must be somewhere."""
         verdicts = []
         for row, expected in enumerate(self.at_check_points):
             if not np.isnan(expected).any():
                 error = _evaluated(matrix, point(self.check_points, row)) - expected
                 spread = np.sqrt(np.abs(np.diag(expected)))
-                verdicts.append((np.abs(error) <= 1e-8 * np.outer(spread, spread) + 1e-30).all())
+                allowed = _AGREEMENT * np.outer(spread, spread) + np.finfo(float).eps ** 2
+                verdicts.append((np.abs(error) <= allowed).all())
         return bool(verdicts) and all(verdicts)
 
     @property
     def needed(self) -> tuple[str, ...]:
         """The names that must have values."""
         if self.closed_form is None:
-            return tuple(self.model.ranges)
-        used = {symbol.name for symbol in self.closed_form.matrix.free_symbols}
-        return tuple(name for name in self.model.ranges if name in used)
+            used = (*self.shapes, *names_in(*self.factors))
+        else:
+            used = names_in(*(entry for row in self.closed_form.matrix for entry in row))
+        return tuple(name for name in ranges_of(self.likelihood) if name in used)
 
     def at(self, values: Point) -> Array:
         if self.closed_form:
             matrix = _evaluated(self.closed_form.matrix, values)
         else:
-            matrix = self.numerical({name: np.array([x]) for name, x in values.items()})[0]
+            matrix = self.numerical({name: np.array(x) for name, x in values.items()})
         if np.isnan(matrix).any():
             raise uncertified(values)
         return matrix.astype(float)
@@ -159,5 +189,5 @@ def uncertified(at: Point) -> AccuracyError:
     )
 
 
-def _evaluated(matrix: sp.Matrix, at: Point) -> Array:
-    return np.array([float(settled_value(entry, at)) for entry in matrix]).reshape(matrix.shape)
+def _evaluated(matrix: Matrix, at: Point) -> Array:
+    return np.array([[float(settled_value(entry, at)) for entry in row] for row in matrix])

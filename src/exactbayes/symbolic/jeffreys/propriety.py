@@ -11,10 +11,10 @@ from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, names_in, walk
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.expressions.conversion import exact_number
-from exactbayes.symbolic.expressions.precise import value_at, value_of
-from exactbayes.symbolic.jeffreys.kernels import FormulaKernel, Kernel, real_log
+from exactbayes.symbolic.jeffreys.kernels import Kernel
+from exactbayes.symbolic.jeffreys.recognition import recognised_end
 from exactbayes.symbolic.likelihood.probes import Point, Points, point, spread_over
+from exactbayes.symbolic.precise import real_log, value_at
 
 # Powers of ten by which an end is approached. A formula is followed much further than quadrature,
 # and the second set serves where the first cannot be evaluated.
@@ -78,7 +78,7 @@ def _line(at: Point, name: str, values: Array) -> Points:
 
 
 def _converges_at(upper: bool, kernel: Kernel, name: str, span: Support, at: Point) -> bool | None:
-    exact = isinstance(kernel, FormulaKernel)
+    exact = not kernel.numerical
     for decades in map(np.array, _FORMULA_DECADES if exact else _NUMERICAL_DECADES):
         if np.isfinite(levels := _levels(upper, kernel, name, span, at, decades)).all():
             return _converges(levels, decades)
@@ -98,9 +98,9 @@ def _levels(
         origin, steps = end, inwards * min(1, abs(other - end)) * 10.0**-decades
     else:
         origin, steps = other if np.isfinite(other) else 0, -inwards * 10.0**decades
-    if isinstance(kernel, FormulaKernel):
+    if not kernel.numerical:
         # An end such as 0.1 or pi needs all the digits that approaching it takes.
-        start = value_of(exact_number(origin), digits=_DIGITS)
+        start = value_at(recognised_end(origin), {}, _DIGITS)
         values = (mpmath.fadd(start, step, exact=True) for step in steps)
         log = np.array(
             [real_log(value_at(kernel.formula, {**at, name: x}, _DIGITS)) for x in values]

@@ -4,17 +4,18 @@ The anchors are the ends of the support and the zeros of the parts that are line
 part is evaluated from its own zero, so x − mu keeps its digits however close x is to mu.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from exactbayes.formulas.derivatives import ZERO, derivative, log_derivative, log_tree
-from exactbayes.formulas.evaluation import CONSTANTS, evaluate
+from exactbayes.formulas.derivatives import ZERO, derivative, log_derivative
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import ON_FLOATS
 from exactbayes.formulas.likelihood import Likelihood
+from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
+from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood.probes import Points, ends_at
@@ -24,16 +25,7 @@ def _polygamma(order: Any, x: Any) -> Any:
     return special.psi(x) if np.all(order == 0) else special.polygamma(order, x)
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **ON_FLOATS,
-    "lgamma": special.gammaln,
-    "lbeta": special.betaln,
-    "polygamma": _polygamma,
-}
-
-
-def _in_floats(node: Expression, values: Points) -> Any:
-    return evaluate(node, {**CONSTANTS, **values}, _FUNCTIONS)
+_FUNCTIONS = {**ON_FLOATS, "polygamma": _polygamma}
 
 
 class HalfLines(NamedTuple):
@@ -45,13 +37,7 @@ class HalfLines(NamedTuple):
 
 
 def _is_linear(node: Expression, x: str) -> bool:
-    if not isinstance(node, Apply) or x not in names_in(node):
-        return True
-    varying = [x in names_in(operand) for operand in node.operands]
-    scaled = node.operator in ("*", "/") and sum(varying) == 1
-    scaled &= node.operator == "*" or varying[0]
-    keeps = scaled or node.operator in ("+", "-", "neg")
-    return keeps and all(_is_linear(operand, x) for operand in node.operands)
+    return linear_terms(node, set(names_in(node)) - {x}) is not None
 
 
 class Integrand:
@@ -60,7 +46,7 @@ class Integrand:
         self._lines: list[Expression] = []
         self._parts = set(walk(likelihood.density))
         self._density = self._anchored(likelihood.density)
-        self._log_density = log_tree(self._density)
+        self._log_density = LogWriter((), (), wide=False).log(self._density)
         self._lines_in_density = len(self._lines)
         self.scores = [self._anchored(log_derivative(likelihood.density, x)) for x in scored]
         self._slopes = [derivative(line, likelihood.variable) for line in self._lines]
@@ -110,8 +96,8 @@ class Integrand:
             log = np.where((sign > 0) & (EPSILON * bulk < 1e-3 * (1 + np.abs(log))), log, np.nan)
             scores = [evaluate_in_logs(score, values).value for score in formulas]
         else:
-            log = _in_floats(self._log_density, values)
-            scores = [_in_floats(score, values) for score in formulas]
+            log = evaluate(self._log_density, values, _FUNCTIONS)
+            scores = [evaluate(score, values, _FUNCTIONS) for score in formulas]
         return np.broadcast_to(np.where(log < np.inf, log, -np.inf), step.shape), scores
 
     def negative(self, at: Points, anchor: Array, step: Array) -> Array:

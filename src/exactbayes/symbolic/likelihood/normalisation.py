@@ -1,4 +1,8 @@
-"""The check that a formula is a probability density."""
+"""The check that a formula is a probability density.
+
+Its total is found by `score_moments`, for many values at once. That can miss mass that lies far
+from its anchors, so a total other than 1 is found again by the slower method of `from_density`.
+"""
 
 import numpy as np
 
@@ -13,53 +17,95 @@ from exactbayes.symbolic.likelihood.integrand import Integrand, half_lines_betwe
 from exactbayes.symbolic.likelihood.probes import (
     Point,
     Points,
+    across_scales,
+    at_special_values,
+    count_of,
     ends_at,
+    joined,
     point,
     probes,
     show_point,
     taken,
+    with_support,
 )
 from exactbayes.symbolic.likelihood.score_moments import score_moments
 
 _PROBES = 6
+# The powers of ten by which each name is moved. A fit checks wherever else its posterior lies.
+_DECADES = (1, 2, 4, 6, 9)
 _TOLERANCE = 1e-7
 # Where rounding defeats both integrators, an estimate this close to 1 is given the benefit.
 _ROUGH_TOLERANCE = 1e-3
+# The slower method takes up to a tenth of a second.
+_MOST_SURVEYS = 4
+# Points on each half-line at which the sign is looked at.
+_SIGN_CHECKS = 120
+_REMEDY = "Include its normalising constant, and check the support and the parameters' ranges."
 
 
 def require_density(likelihood: Likelihood) -> None:
-    """Refuse a formula that is negative, or whose total is not 1, at any of several values."""
+    """Refuse a formula that is negative, or whose total is not 1, at values of any size."""
     at, integrand = probes(likelihood, _PROBES), Integrand(likelihood, ())
     _require_non_negative(integrand, at)
-    verb = "sums" if likelihood.integers else "integrates"
     for row, estimate in enumerate(score_moments(integrand, at).mass):
         if abs(estimate - 1) < _TOLERANCE:
             continue
-        here = point(at, row)
         try:
-            mass = _surveyed_mass(likelihood, here)
+            mass = _surveyed_mass(likelihood, here := point(at, row))
         except (InvalidDensityError, AccuracyError) as error:
             if abs(estimate - 1) < _ROUGH_TOLERANCE:
                 continue
-            # Its advice is about arguments that only `from_density` has.
-            finding = str(error).partition(". ")[0].removesuffix(".")
+            finding = "could not be found" if isinstance(error, AccuracyError) else "does not exist"
             raise ModelError(
-                f"at {show_point(here)}, the formula is no density that {verb} to 1: {finding}. "
-                "Check the formula, the support and the parameters' ranges."
+                f"at {show_point(here)}, the formula is no density that {_verb(likelihood)} to 1: "
+                f"its total {finding}. Check the formula, the support and the parameters' ranges."
             ) from error
         if not abs(mass - 1) < _TOLERANCE:
-            raise ModelError(
-                f"the density {verb} to {mass:.9g} over {likelihood.variable} at "
-                f"{show_point(here)}; a likelihood's total must be 1. Include its normalising "
-                "constant, and check the support and the parameters' ranges."
+            raise _wrong_total(likelihood, here, mass, _REMEDY)
+    further = joined([at_special_values(likelihood), across_scales(likelihood, _DECADES)])
+    require_density_at(likelihood, further)
+
+
+def require_density_at(likelihood: Likelihood, at: Points, place: str = "") -> None:
+    """The same at values that may be extreme, where rounding can defeat either integrator.
+
+    So it refuses only a total on which both agree. `place` says why these values matter.
+    """
+    at, integrand = with_support(likelihood, at), Integrand(likelihood, ())
+    if not count_of(at):
+        return
+    _require_non_negative(integrand, at)
+    found = score_moments(integrand, at, retries=False)
+    gap = np.abs(found.mass - 1)
+    for row in np.flatnonzero((gap >= _TOLERANCE) & (found.mass_error < gap / 100))[:_MOST_SURVEYS]:
+        try:
+            mass = _surveyed_mass(likelihood, here := point(at, int(row)))
+        except (InvalidDensityError, AccuracyError, ModelError):
+            continue
+        if abs(mass - found.mass[row]) < gap[row] / 100:
+            remedy = (
+                f"{place}Include its normalising constant, widen the support, or narrow the "
+                "ranges to where the total is 1."
             )
+            raise _wrong_total(likelihood, here, mass, remedy)
+
+
+def _verb(likelihood: Likelihood) -> str:
+    return "sums" if likelihood.integers else "integrates"
+
+
+def _wrong_total(likelihood: Likelihood, at: Point, mass: float, remedy: str) -> ModelError:
+    return ModelError(
+        f"the density {_verb(likelihood)} to {mass:.9g} over {likelihood.variable} at "
+        f"{show_point(at)}; a likelihood's total must be 1. {remedy}"
+    )
 
 
 def _require_non_negative(integrand: Integrand, at: Points) -> None:
     likelihood = integrand.likelihood
     with np.errstate(all="ignore"):
-        half_lines = half_lines_between(integrand.anchors(at, _PROBES))
-        distance = np.minimum(half_lines.length, 1e4)[:, None] * np.geomspace(1e-6, 1, 120)
+        half_lines = half_lines_between(integrand.anchors(at, count_of(at)))
+        distance = np.minimum(half_lines.length, 1e4)[:, None] * np.geomspace(1e-6, 1, _SIGN_CHECKS)
         step = half_lines.direction[:, None] * (
             np.floor(distance) if likelihood.integers else distance
         )

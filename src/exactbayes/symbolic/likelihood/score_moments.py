@@ -38,9 +38,11 @@ class ScoreMoments(NamedTuple):
     covariance: Array
     # Relative to the mass and to the scores' sizes. It is infinite where nothing is known.
     error: Array
+    # The same for the mass alone, not counting how far it is from 1.
+    mass_error: Array
 
 
-def score_moments(integrand: Integrand, at: Points) -> ScoreMoments:
+def score_moments(integrand: Integrand, at: Points, retries: bool = True) -> ScoreMoments:
     """At one-dimensional arrays of values: in floats, and where that fails in long doubles."""
     count = len(next(iter(at.values())))
     batches = []
@@ -49,7 +51,7 @@ def score_moments(integrand: Integrand, at: Points) -> ScoreMoments:
         with np.errstate(all="ignore"):
             found = _Quadrature(integrand, batch, precise=False).moments()
             # Floats earn less trust: their rounding is not part of the estimate.
-            if (rows := np.flatnonzero(found.error > TOLERANCE / 3)).size:
+            if retries and (rows := np.flatnonzero(found.error > TOLERANCE / 3)).size:
                 again = _Quadrature(integrand, taken(batch, rows), precise=True).moments()
                 better = again.error <= found.error[rows]
                 for column, mended in zip(found, again, strict=True):
@@ -92,7 +94,8 @@ class _Quadrature:
         relative = np.where(error == 0, 0, error / self._scale(total)).max(axis=1)
         worst = np.maximum(relative, np.abs(mass - 1))
         known = np.isfinite(total).all(axis=1) & ~np.isnan(worst)
-        return ScoreMoments(mass, mean, covariance, np.where(known, worst, np.inf))
+        errors = (np.where(known, x, np.inf) for x in (worst, error[:, 0] / mass))
+        return ScoreMoments(mass, mean, covariance, *errors)
 
     def _scale(self, total: Array) -> Array:
         root = np.sqrt(total[:, self.rows == self.columns])

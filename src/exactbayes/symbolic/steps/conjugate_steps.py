@@ -2,27 +2,29 @@
 
 import sympy as sp
 
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.support import Support
-from exactbayes.symbolic.conjugacy.exponential_family import ExponentialFamily, Obstruction
-from exactbayes.symbolic.conjugacy.prior import ConjugatePrior
-from exactbayes.symbolic.expressions.conversion import exact_number
-from exactbayes.symbolic.likelihood.algebra import SymbolicLikelihood, plain
+from exactbayes.formulas.tree import Apply, Expression, Name
+from exactbayes.symbolic.jeffreys.recognition import recognised_end
+from exactbayes.symbolic.likelihood.exponential_family import Obstruction
+from exactbayes.symbolic.steps.forms import ConjugatePrior, Forms
 from exactbayes.symbolic.steps.rendering import Equation, Line, Math, Step, filled, listed, shown
 
 
-def prior_equation(model: SymbolicLikelihood, kernel: Math) -> Equation:
+def prior_equation(likelihood: Likelihood, kernel: Math) -> Equation:
     text = "constant*" + kernel.text if kernel.text != "1" else "constant"
     right = Math(text.replace("constant*1/", "constant/", 1), kernel.latex)
-    return Equation(function_of("prior", parameters_of(model)), right, Math("=", r"\propto"))
+    return Equation(function_of("prior", parameters_of(likelihood)), right, Math("=", r"\propto"))
 
 
-def kernel_of(expression: sp.Expr) -> Math:
-    """In brackets if it is a sum, since it follows a factor."""
-    return filled("(@)", "@", shown(expression)) if expression.is_Add else shown(expression)
+def as_factor(formula: Expression | sp.Expr) -> Math:
+    """In brackets if it is a sum."""
+    is_sum = formula.operator in "+-" if isinstance(formula, Apply) else isinstance(formula, sp.Add)
+    return filled("(@)", "@", shown(formula)) if is_sum else shown(formula)
 
 
-def parameters_of(model: SymbolicLikelihood) -> Math:
-    return listed([shown(parameter) for parameter in model.parameters])
+def parameters_of(likelihood: Likelihood) -> Math:
+    return listed([shown(Name(name)) for name in likelihood.names])
 
 
 def function_of(name: str, arguments: Math, index: int | str = "") -> Math:
@@ -30,46 +32,47 @@ def function_of(name: str, arguments: Math, index: int | str = "") -> Math:
     return filled(f"{name}{index}(@)", f"{latex}(@)", arguments)
 
 
-def numbered(parts: tuple[sp.Expr, ...]) -> list[tuple[int | str, Math]]:
+def numbered(parts: tuple[Expression | sp.Expr, ...]) -> list[tuple[int | str, Math]]:
     """Each with its subscript, which a lone one does without."""
     return [(k if len(parts) > 1 else "", shown(part)) for k, part in enumerate(parts, 1)]
 
 
-def _within(symbol: sp.Symbol, lower: sp.Expr, upper: sp.Expr, integers: bool) -> Math:
-    forms = (
-        ("@ in @..@", r"@ \in \{@, \dots, @\}") if integers else ("@ in (@, @)", r"@ \in (@, @)")
-    )
-    return filled(*forms, shown(symbol), shown(lower), shown(upper))
+def _within(
+    name: str, ends: list[Expression], integers: bool, closed: tuple[bool, bool] = (False, False)
+) -> Math:
+    left, right = "(["[closed[0]], ")]"[closed[1]]
+    forms = f"@ in {left}@, @{right}", rf"@ \in {left}@, @{right}"
+    forms = ("@ in @..@", r"@ \in \{@, \dots, @\}") if integers else forms
+    return filled(*forms, shown(Name(name)), *map(shown, ends))
 
 
-def _ranges(ranges: tuple[tuple[str, Support], ...]) -> list[str | Math]:
+def _ranges(likelihood: Likelihood, ranges: tuple[tuple[str, Support], ...]) -> list[str | Math]:
     parts: list[str | Math] = []
-    for name, (lower, upper, integers) in ranges:
-        parts += [
-            ", ",
-            _within(sp.Symbol(name), exact_number(lower), exact_number(upper), integers),
-        ]
+    for name, span in ranges:
+        ends = [recognised_end(span.lower), recognised_end(span.upper)]
+        parts += [", ", _within(name, ends, span.integers, likelihood.closed_sides(name))]
     return parts[1:]
 
 
-def likelihood_step(model: SymbolicLikelihood) -> Step:
-    likelihood = model.likelihood
-    support = _within(model.x, model.lower, model.upper, likelihood.integers)
+def likelihood_step(likelihood: Likelihood) -> Step:
+    x, constants = likelihood.variable, _ranges(likelihood, likelihood.constants)
+    support = _within(x, [likelihood.lower, likelihood.upper], likelihood.integers)
     kind, verb = ("probability", "sums") if likelihood.integers else ("density", "integrates")
     # As it was typed, since SymPy rearranges.
-    density = Math(str(likelihood.density), shown(model.density).latex)
-    known = [" Known: ", *_ranges(likelihood.constants), "."] if likelihood.constants else []
+    density = Math(str(likelihood.density), shown(likelihood.density).latex)
+    known = [" Known: ", *constants, "."] if constants else []
     lines: list[Line] = [
         ["One observation ", support, f" has the {kind}"],
-        Equation(filled("f(@ | @)", r"f(@ \mid @)", shown(model.x), parameters_of(model)), density),
-        ["Unknown: ", *_ranges(likelihood.parameters), ".", *known],
-        [f"It {verb} to 1 at each of several values that were tried."],
+        Equation(filled("f(@ | @)", r"f(@ \mid @)", shown(Name(x)), parameters_of(likelihood)), density),
+        ["Unknown: ", *_ranges(likelihood, likelihood.parameters), ".", *known],
+        [f"It {verb} to 1 at values of many sizes that were tried."],
     ]
     return Step("The likelihood", lines)
 
 
-def form_step(model: SymbolicLikelihood, form: ExponentialFamily) -> Step:
-    x, theta = shown(model.x), parameters_of(model)
+def form_step(likelihood: Likelihood, forms: Forms) -> Step:
+    form = forms.family
+    x, theta = shown(Name(likelihood.variable)), parameters_of(likelihood)
     t, c = numbered(form.t), numbered(form.c)
     products = [
         filled("@*@", r"@\,@", function_of("t", x, k), function_of("c", theta, k)) for k, _ in t
@@ -78,7 +81,7 @@ def form_step(model: SymbolicLikelihood, form: ExponentialFamily) -> Step:
     parts = function_of("h", x), function_of("g", theta), exponent
     lines: list[Line] = [
         ["Take the logarithm."],
-        Equation(Math("log f", r"\log f"), shown(plain(model.log_density))),
+        Equation(Math("log f", r"\log f"), shown(forms.log_density)),
         [
             "Sort its terms into those in ",
             x,
@@ -111,19 +114,22 @@ def form_step(model: SymbolicLikelihood, form: ExponentialFamily) -> Step:
 
 
 def obstruction_step(obstruction: Obstruction) -> Step:
+    finding = "The search gave up" if obstruction.gave_up else "There is none"
     lines: list[Line] = [
-        [f"There is none, because {obstruction.reason}", ":" if obstruction.term else "."]
+        [f"{finding}, because {obstruction.reason}", ":" if obstruction.term else "."]
     ]
     if obstruction.term:
         lines.append(Equation(Math("term", r"\text{term}"), shown(obstruction.term)))
-    lines.append(
-        ["So the usual recipe for sufficient statistics and a conjugate prior does not apply."]
-    )
+    if obstruction.gave_up:
+        lines.append(["So there may still be one. Writing the density more simply may show it."])
+    else:
+        recipe = "the usual recipe for sufficient statistics and a conjugate prior"
+        lines.append([f"So {recipe} does not apply."])
     return Step("Exponential-family form", lines)
 
 
-def conjugate_step(model: SymbolicLikelihood, prior: ConjugatePrior) -> Step:
-    theta, d = parameters_of(model), shown(prior.d)
+def conjugate_step(likelihood: Likelihood, prior: ConjugatePrior) -> Step:
+    theta, d = parameters_of(likelihood), shown(prior.d)
     weights = numbered(prior.b)
     terms = [filled("@*@", r"@\,@", b, function_of("c", theta, k)) for k, b in weights]
     exponent = listed(terms, " + ")
@@ -131,8 +137,8 @@ def conjugate_step(model: SymbolicLikelihood, prior: ConjugatePrior) -> Step:
     count = shown(prior.update[prior.d] - prior.d)
     lines: list[Line] = [
         ["Give the prior the shape that the likelihood has in ", theta, "."],
-        prior_equation(model, recipe),
-        prior_equation(model, kernel_of(prior.formula)),
+        prior_equation(likelihood, recipe),
+        prior_equation(likelihood, as_factor(prior.formula)),
         ["Multiplying by the likelihood of ", count, " observations keeps that shape, with"],
     ]
     for old, new in prior.update.items():

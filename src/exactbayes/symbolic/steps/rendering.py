@@ -10,6 +10,9 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter, greek_letters_set
 from sympy.printing.str import StrPrinter
 
+from exactbayes.formulas.tree import Expression
+from exactbayes.symbolic.expressions.searches import in_sympy
+
 _INDENT = "   "
 _TEX_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -101,7 +104,11 @@ def _escaped(text: str) -> str:
     return "".join(_TEX_ESCAPES.get(character, character) for character in text)
 
 
-def shown(expression: sp.Basic) -> Math:
+def shown(formula: Expression | sp.Basic) -> Math:
+    """A tree that SymPy gives up on is shown as it stands."""
+    expression = formula if isinstance(formula, sp.Basic) else in_sympy(formula)
+    if expression is None:
+        return Math(str(formula), rf"\texttt{{{_escaped(str(formula))}}}")
     return Math(_Text({"full_prec": False}).doprint(expression), _Latex().doprint(expression))
 
 

@@ -1,1 +1,0 @@
-"""From the exponential-family form to the conjugate prior and its name."""
