@@ -5,7 +5,7 @@ from typing import NamedTuple
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.support import parse_ends, read_support
-from exactbayes.symbolic.derivation import Derivation, derive_likelihood
+from exactbayes.symbolic.derivation import Derivation, derivation_of
 
 R, P, U = "(-inf, inf)", "(0, inf)", "(0, 1)"
 
@@ -15,7 +15,7 @@ def derived(density, x, parameters, constants=None) -> Derivation:
         tuple((name, read_support(span)) for name, span in names.items())
         for names in (parameters, constants or {})
     )
-    return derive_likelihood(Likelihood("x", parse_formula(density), *parse_ends(x), *ranges))
+    return derivation_of(Likelihood("x", parse_formula(density), *parse_ends(x), *ranges))
 
 
 class Case(NamedTuple):

@@ -17,7 +17,7 @@ from exactbayes.errors import AccuracyError, ModelError, NotRegularError
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.symbolic.expressions.conversion import to_sympy
-from exactbayes.symbolic.expressions.precise import value_of
+from exactbayes.symbolic.inversion.values import value_of
 from exactbayes.symbolic.likelihood.probes import ends_at, observations, point, probes
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "likelihoods.json").read_text())

@@ -41,4 +41,4 @@ def test_a_table_follows_a_kink_and_a_pole_and_keeps_what_is_unknown():
 def test_noise_is_not_recognised_as_a_ratio_with_huge_coefficients():
     x = np.linspace(0.6, 4.6, 16)
     values = 1 / (x**2 + 1e-9 * (x**3 + 1))
-    assert recognised_ratio(sp.Symbol("x"), x, values, values) is None
+    assert recognised_ratio("x", x, values, values) is None

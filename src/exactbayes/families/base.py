@@ -245,6 +245,22 @@ class Family(ABC):
             )
         return self._in_unknowns(formula)
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """For this parameter of interest. With one parameter, it is Jeffreys's."""
+        if len(self.parameters) == 1:
+            return self.jeffreys_prior(True)
+        if self.catalogued.density() is None:
+            raise self._no_reference("it has only its closed form")
+        from exactbayes.families.derived.objective import catalogued_reference
+
+        return catalogued_reference(self, of)
+
+    def _no_reference(self, reason: str) -> ModelError:
+        return ModelError(
+            f"the reference prior of {self} is not derived, since {reason}. Use "
+            "'independence-jeffreys', or give a prior."
+        )
+
     def jeffreys_formula(self, joint: bool) -> str | None:
         """The same in the arguments' keywords, each known argument being taken as 1."""
         return None
@@ -436,6 +452,9 @@ class Wrapper(Family):
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         return self.whole.jeffreys_prior(joint)
+
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        return self.whole.reference_prior(of)
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         return self.whole.default_prior()

@@ -366,6 +366,9 @@ class Censored(Wrapper):
         """That of uncensored rows. The censored one depends on a design that the rows omit."""
         return self._usable(self.whole.jeffreys_prior(joint))
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        return self._usable(self.whole.reference_prior(of))
+
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         default = self.whole.default_prior()
         return default and (self._usable(default[0]), default[1])

@@ -162,6 +162,11 @@ class Composed(Matched):
 
         return jeffreys_prior(self, dict(self.inner), joint)
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        if self.parameters[1:] and self.slots[len(self.base.slots) :]:
+            raise self._no_reference("its information depends on the design")
+        return super().reference_prior(of)
+
     def quantity(self, name: str) -> Quantity:
         for own, formula in self.inner:
             if formula == Name(name):

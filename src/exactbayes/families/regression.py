@@ -14,6 +14,7 @@ from exactbayes.families.base import (
     ConjugateFamily,
     Entry,
     Family,
+    JeffreysPrior,
     Slot,
     Values,
     role_name,
@@ -208,6 +209,10 @@ class Regression(ConjugateFamily):
         # 1/σ^(p + 1) by the joint rule, and 1/σ by the separate ones
         shape = 0.0 if joint else -len(linear.names) / 2
         return GaussianGammaPrior(linear, GammaPrior(spread.unknown, spread.power, shape, 0.0))
+
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """The information is a constant matrix over σ², so every order gives 1/σ."""
+        return self.jeffreys_prior(False)
 
     def predictive(self, posterior: _Rule, values: Values) -> distributions.Distribution:
         design = np.stack(np.broadcast_arrays(*self._design(values)), -1)

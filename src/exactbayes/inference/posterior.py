@@ -70,7 +70,7 @@ class Posterior:
     def prior(self) -> PriorLike:
         """The prior in use, in a form that `fit` accepts: a distribution wherever it is one."""
         method = self._state.method
-        return method.prior.as_argument(method.choice.rule.lower().replace(" ", "-"))  # type: ignore[no-any-return]
+        return method.prior.as_argument(method.choice.name)  # type: ignore[no-any-return]
 
     @property
     def route(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
 
@@ -14,7 +14,7 @@ from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.expressions.budget import GAVE_UP
 from exactbayes.symbolic.expressions.searches import expectation, symbols_of
 from exactbayes.symbolic.jeffreys.information import Information
-from exactbayes.symbolic.jeffreys.prior import Namer, ObjectivePrior
+from exactbayes.symbolic.jeffreys.prior import ObjectivePrior
 from exactbayes.symbolic.jeffreys.propriety import from_finite_support
 from exactbayes.symbolic.jeffreys.rules import (
     INDEPENDENCE,
@@ -26,6 +26,7 @@ from exactbayes.symbolic.jeffreys.rules import (
 )
 from exactbayes.symbolic.likelihood.algebra import FAILURES, TooLongError
 from exactbayes.symbolic.likelihood.exponential_family import Obstruction, separate
+from exactbayes.symbolic.likelihood.normalisation import require_density
 from exactbayes.symbolic.likelihood.probes import checked_point
 from exactbayes.symbolic.steps import conjugate_steps, jeffreys_steps
 from exactbayes.symbolic.steps.forms import ConjugatePrior, ExponentialFamily, Forms, forms_of
@@ -34,15 +35,21 @@ from exactbayes.symbolic.steps.rendering import Step, as_latex, as_markdown, as_
 _NARROWEST = 20
 
 
+@lru_cache(maxsize=128)
+def derivation_of(likelihood: Likelihood) -> "Derivation":
+    """Or a `ModelError` if the formula is not a probability density."""
+    require_density(likelihood)
+    return Derivation(likelihood)
+
+
 @dataclass(frozen=True)
 class Derivation:
     """SymPy results are in plain symbols, such as `sympy.Symbol("p")`."""
 
     likelihood: Likelihood
-    name_of: Namer
 
-    def __reduce__(self) -> tuple[type["Derivation"], tuple[Likelihood, Namer]]:
-        return Derivation, (self.likelihood, self.name_of)
+    def __reduce__(self) -> tuple[type["Derivation"], tuple[Likelihood]]:
+        return Derivation, (self.likelihood,)
 
     @property
     def symbols(self) -> dict[str, sp.Symbol]:
@@ -54,7 +61,7 @@ class Derivation:
         if isinstance(form := separate(self.likelihood), Obstruction):
             return form
         try:
-            return forms_of(self.likelihood, form, self.name_of)
+            return forms_of(self.likelihood, form)
         except FAILURES:
             return Obstruction("the form that it found is too long to write out", gave_up=True)
 
@@ -96,7 +103,7 @@ class Derivation:
             settled = from_finite_support(likelihood) if is_joint else None
             kernel = kernel_of(information, rule)
             self._priors[rule] = ObjectivePrior(
-                rule, kernel, likelihood, self.name_of, information.gave_up, settled
+                rule, kernel, likelihood, information.gave_up, settled
             )
         return self._priors[rule]
 

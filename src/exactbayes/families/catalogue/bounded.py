@@ -69,6 +69,10 @@ class Uniform(ConjugateFamily):
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         raise _not_regular(self, self.parameters[0])
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """That of any scale, whether or not it has an information."""
+        return self.conjugate
+
     def predictive(self, posterior: ParetoPrior, values: Values) -> DoublePareto:
         return DoublePareto(1.0, posterior.shape, scale=posterior.bound)
 
@@ -155,6 +159,11 @@ class Pareto(GammaRule):
         if not self._end:
             return None
         return self.conjugate or self._in_unknowns("1 / shape / minimum"), _RULE
+
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        if self.parameters == (self._end,):
+            return ParetoPrior.scale_invariant(of, side=-1)
+        return super().reference_prior(of)
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         if self._end:

@@ -59,6 +59,10 @@ class Hypergeometric(TrialCounts):
     def default_prior(self) -> tuple[JeffreysPrior, str]:
         return self.conjugate, "arcsine"
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """Berger, Bernardo and Sun (2012)."""
+        return self.conjugate
+
     def jeffreys_prior(self, joint: bool) -> NoReturn:
         raise NotRegularError(
             f"{Name(self.parameters[0])} in {self} is a whole number, so there is no Fisher "

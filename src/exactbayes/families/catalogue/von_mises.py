@@ -65,6 +65,10 @@ class VonMises(ConjugateFamily):
 
         return log_density
 
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """The information is diagonal and free of the direction, so the separate rules give it."""
+        return self.jeffreys_prior(False)
+
     def named(self, statistics: Resultant) -> dict[str, Term]:
         return {"sum_of_cosines": statistics.cosines, "sum_of_sines": statistics.sines}
 

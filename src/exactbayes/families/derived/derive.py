@@ -35,7 +35,7 @@ def derive(
     # Loaded here, so that `import exactbayes` does not pay for them.
     from exactbayes.families.derived.arguments import read_likelihood, readable_likelihood
     from exactbayes.families.derived.family import DerivedFamily
-    from exactbayes.families.derived.working import derivation
+    from exactbayes.symbolic.likelihood.normalisation import require_density
 
     if isinstance(density, Family):
         if any(given is not None for given in (x, params, constants)):
@@ -51,6 +51,5 @@ def derive(
             "For a catalogued model, fit it and pass the posterior's family."
         )
     likelihood = read_likelihood(density, x, params, constants)
-    # This refuses a density that does not integrate to 1.
-    derivation(likelihood)
+    require_density(likelihood)
     return DerivedFamily.of(likelihood, {})

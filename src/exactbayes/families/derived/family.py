@@ -6,35 +6,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.base import (
     Argument,
     Check,
-    ConjugateFamily,
     JeffreysPrior,
     Slot,
     Values,
     role_name,
 )
-from exactbayes.families.derived import working
 from exactbayes.families.derived.arguments import require_support
-from exactbayes.families.derived.closed_form import OBSERVATION, ClosedForm
-from exactbayes.families.derived.matching import closed_form
+from exactbayes.families.derived.closed_form import OBSERVATION
 from exactbayes.families.derived.row_checks import RowRules, domain_of
 from exactbayes.families.derived.units import quantity_of
+from exactbayes.families.matched import Matched
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
-from exactbayes.priors import ConjugatePrior
+from exactbayes.priors.parsing.specification import reference_title
 from exactbayes.priors.shapes import LogFunction
-from exactbayes.statistics import Rows, Statistics, Term
-from exactbayes.statistics.scatter import Scatter
 
 if TYPE_CHECKING:
     from exactbayes.symbolic.derivation import Derivation
@@ -48,7 +41,7 @@ def _role(name: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class DerivedFamily(ConjugateFamily):
+class DerivedFamily(Matched):
     """A likelihood given as a formula. `print` shows its derivation, and `fit` accepts it."""
 
     # In the user's names. `arguments` has its constants and then its parameters.
@@ -116,59 +109,38 @@ class DerivedFamily(ConjugateFamily):
     def joint_checks(self, values: Values) -> list[Check]:
         return self._rules.joint_checks(values)
 
-    @cached_property
-    def _form(self) -> ClosedForm | None:
-        return closed_form(self.bound_likelihood)
-
-    @property
-    def _required_form(self) -> ClosedForm:
-        if self._form is None:
-            raise ModelError(
-                f"{self!r} has no conjugate update rule, so it is fitted by quadrature."
-            )
-        return self._form
-
-    @property
-    def conjugate(self) -> ConjugatePrior[Any] | None:
-        return None if self._form is None else self._form.member
-
-    def reduce(self, rows: Rows, values: Values) -> Statistics:
-        return self._required_form.reduce(rows, values)
-
-    def scatter(self, rows: Rows, values: Values) -> Scatter | None:
-        return None if self._form is None else self._form.scatter(rows, values)
-
-    def size(self, statistics: Any, scatter: Scatter | None) -> Term:
-        if self._form is None or self._form.terms is not None:
-            return statistics.n
-        return self._form.relative.size(statistics, scatter)
-
     def quantity(self, name: str) -> Quantity:
         return quantity_of(self.bound_likelihood, self.conjugate, name)
-
-    def named(self, statistics: Any) -> dict[str, Term]:
-        return self._required_form.relative.named(statistics)
-
-    def shortfalls(self, hyperparameter: str, statistics: Any) -> dict[str, Term]:
-        return self._required_form.relative.shortfalls(hyperparameter, statistics)
-
-    def predictive(self, posterior: Any, values: Values) -> Distribution | None:
-        # A new row may have other numbers than the rows that were fitted.
-        same = all(
-            np.all(values[_role(k)] == x.value) and not np.ndim(values[_role(k)])
-            for k, x in self._numbers.items()
-        )
-        form = self._form if same else closed_form(self.likelihood)
-        return None if form is None else form.predictive(posterior, values)
 
     def jeffreys_prior(self, joint: bool) -> JeffreysPrior:
         if self._form is not None and self._form.is_jeffreys:
             return self._form.jeffreys_prior(joint)
-        return working.jeffreys_prior(self._shown, joint, self.conjugate)
+        return self._by_rule("jeffreys" if joint else "independence-jeffreys")
 
-    def numerical_jeffreys(self, joint: bool) -> LogFunction:
-        """Its log density as a function, whether or not it also has a formula."""
-        return working.numerical_jeffreys(self._shown, joint)
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        if len(self.parameters) == 1:
+            return self.jeffreys_prior(True)
+        return self._by_rule(reference_title(of, self.parameters))
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        if len(self.parameters) != 2 or (self._form is not None and self._form.is_jeffreys):
+            return None
+        from exactbayes.families.derived.objective import default_interest
+
+        if (of := default_interest(self._shown)) is None:
+            return None
+        return self.reference_prior(of), reference_title(of, self.parameters)
+
+    def _by_rule(self, title: str) -> JeffreysPrior:
+        from exactbayes.families.derived.objective import objective_prior, rule_called
+
+        return objective_prior(self._shown, rule_called(title, self.parameters), self.conjugate)
+
+    def numerical_prior(self, title: str) -> LogFunction:
+        """A rule's log density as a function, whether or not it also has a formula."""
+        from exactbayes.families.derived.objective import as_function, rule_called
+
+        return as_function(self._shown, rule_called(title, self.parameters))
 
     @cached_property
     def _shown(self) -> Likelihood:
@@ -178,7 +150,9 @@ class DerivedFamily(ConjugateFamily):
     @property
     def derivation(self) -> "Derivation":
         """The symbolic working, with any constants that are bound to numbers in place."""
-        return working.derivation(self._shown)
+        from exactbayes.symbolic.derivation import derivation_of
+
+        return derivation_of(self._shown)
 
     @property
     def symbols(self) -> Any:
@@ -194,6 +168,11 @@ class DerivedFamily(ConjugateFamily):
     def obstruction(self) -> Any:
         """What prevents an exponential-family form."""
         return self.derivation.obstruction
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the search for that form stopped short, so that there may still be one."""
+        return self.derivation.gave_up
 
     @property
     def conjugate_prior(self) -> Any:
@@ -213,6 +192,14 @@ class DerivedFamily(ConjugateFamily):
     def independence_jeffreys(self) -> Any:
         """The product of each parameter's own Jeffreys prior."""
         return self.derivation.independence_jeffreys
+
+    def reference(self, of: str | None = None) -> Any:
+        """The reference prior for one parameter of interest, by default the first.
+
+        It has the members of `jeffreys`, and raises `ModelError` if the information does not
+        factorise.
+        """
+        return self.derivation.reference(of)
 
     def latex(self) -> str:
         """The steps as LaTeX."""

@@ -43,7 +43,7 @@ from exactbayes.priors.parsing.specification import (
     rule_in,
 )
 
-_RULES = ("default", "jeffreys", "independence-jeffreys", "flat", "haldane", EMPIRICAL)
+_RULES = ("default", "haldane")
 # Above the error of an information that is found by quadrature.
 _SAME_LOG_DENSITY = 1e-6
 
@@ -52,7 +52,8 @@ class _Rule(Tagged, Given, tag="rule"):
     name: str
 
     def restored(self) -> str | None:
-        require(self.name in _RULES, f"there is no rule {quote(self.name)}")
+        is_known = self.name in _RULES or rule_in(self.name) == self.name
+        require(is_known, f"there is no rule {quote(self.name)}")
         return None if self.name == "default" else self.name
 
 
@@ -129,8 +130,7 @@ class SavedPrior(Record):
             require(is_known, "the prior's density has a name that is no parameter")
             return from_factors([ONE if _is_constant(density, family) else density], family), choice
         if outcome.at and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
-            joint = given == "jeffreys" or len(family.parameters) == 1
-            prior = from_factors([family.numerical_jeffreys(joint)], family)
+            prior = from_factors([family.numerical_prior(self.title)], family)
         else:
             prior, now = resolve_prior(given, family)
             if given is None and now.rule != choice.rule and (former := rule_in(choice.rule)):

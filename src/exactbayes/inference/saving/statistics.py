@@ -12,8 +12,7 @@ from msgspec.structs import fields
 
 from exactbayes.data.job import Job
 from exactbayes.families.base import role_name
-from exactbayes.families.composed import Composed
-from exactbayes.families.derived.family import DerivedFamily
+from exactbayes.families.matched import Matched
 from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Apply, Expression, Name, substitute
@@ -303,9 +302,9 @@ def _tree(job: Job, formula: Expression) -> Tree:
 
 def _meaning(job: Job) -> dict[str, Any]:
     family = job.family.for_new_rows
-    if not isinstance(family, DerivedFamily | Composed):
+    if not isinstance(family, Matched):
         return {}
-    form = family._required_form if isinstance(family, DerivedFamily) else family.required_form
+    form = family.required_form
     terms = form.terms or form.relative.formulas.values()
     return {"row_terms": [_tree(job, x) for x in terms], "base_prior": form.member.formula()}
 

@@ -47,6 +47,8 @@ class Model(Hashable, Protocol):
 
     def jeffreys_prior(self, joint: bool) -> ConjugatePrior[Any] | Density: ...
 
+    def reference_prior(self, of: str) -> ConjugatePrior[Any] | Density: ...
+
 
 def conjugate_member(
     factors: list[Factor], family: ConjugatePrior[Any] | None

@@ -1,5 +1,6 @@
 """From a prior as the user gave it, by name, formula, distribution or mapping, to its factors."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -18,13 +19,19 @@ from exactbayes.priors.conjugate.dirichlet import DirichletPrior
 from exactbayes.priors.conjugate.normal_gamma import NormalGammaPrior
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
-from exactbayes.priors.parsing.factors import Factor, Model, conjugate_member, numerical_prior
+from exactbayes.priors.parsing.factors import (
+    Density,
+    Factor,
+    Model,
+    conjugate_member,
+    numerical_prior,
+)
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
 PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | None
 
-EMPIRICAL = "empirical"
-_NAMED = ("jeffreys", "independence-jeffreys", "flat", EMPIRICAL)
+EMPIRICAL, REFERENCE = "empirical", "reference"
+_NAMED = ("jeffreys", "independence-jeffreys", REFERENCE, "flat", EMPIRICAL)
 
 
 class Choice(NamedTuple):
@@ -33,6 +40,11 @@ class Choice(NamedTuple):
     # The name of the rule that chose it, or "".
     rule: str
     given: PriorLike
+
+    @property
+    def name(self) -> str:
+        """The rule as `fit` takes it."""
+        return rule_in(self.rule) or self.rule.lower().replace(" ", "-")
 
     @property
     def is_empirical(self) -> bool:
@@ -65,12 +77,8 @@ def _resolve(given: Any, model: Model) -> tuple[Prior, str]:
     entries = given if isinstance(given, Mapping) and given.keys() <= set(names) else {}
     if EMPIRICAL in (rule, *map(rule_in, entries.values())):
         return _to_be_fitted(model), EMPIRICAL
-    if rule.endswith("jeffreys"):
-        joint = rule == "jeffreys" or len(names) == 1
-        chosen, rule = (given is None and model.default_prior()) or (
-            model.jeffreys_prior(joint),
-            "Jeffreys" if joint else "independence Jeffreys",
-        )
+    if is_objective(rule):
+        chosen, rule = (given is None and model.default_prior()) or _by_rule(rule, model)
         if isinstance(chosen, ConjugatePrior):
             return chosen, rule
         factors = [chosen]
@@ -85,6 +93,35 @@ def _resolve(given: Any, model: Model) -> tuple[Prior, str]:
         raise ModelError(
             f"the prior {quote(given)} has a coefficient outside 1e-308 to 1e308. Change the units."
         ) from None
+
+
+def is_objective(rule: str) -> bool:
+    """Whether the rule makes a prior of the Fisher information."""
+    return rule.endswith("jeffreys") or rule.startswith(REFERENCE)
+
+
+def _by_rule(rule: str, model: Model) -> tuple[ConjugatePrior[Any] | Density, str]:
+    names = model.parameters
+    if rule.startswith(REFERENCE):
+        of = interest_in(rule, names)
+        return model.reference_prior(of), reference_title(of, names)
+    joint = rule == "jeffreys" or len(names) == 1
+    return model.jeffreys_prior(joint), "Jeffreys" if joint else "independence Jeffreys"
+
+
+def interest_in(rule: str, names: tuple[str, ...]) -> str:
+    """The parameter of interest of "reference" or "reference(k)"."""
+    of = rule.removeprefix(REFERENCE)[1:-1] or names[0]
+    if of not in names:
+        raise ModelError(
+            f"the prior {quote(rule)} names {quote(of)}; its parameter of interest must be one of "
+            f"the unknowns. {suggest(of, names, 'parameters')}"
+        )
+    return of
+
+
+def reference_title(of: str, names: tuple[str, ...]) -> str:
+    return REFERENCE if of == names[0] else f"{REFERENCE}({of})"
 
 
 def from_factors(factors: list[Factor], model: Model) -> Prior:
@@ -103,9 +140,11 @@ def _to_be_fitted(model: Model) -> ConjugatePrior[Any]:
 
 
 def rule_in(given: object) -> str | None:
-    name = (
-        given.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(given, str) else ""
-    )
+    if not isinstance(given, str):
+        return None
+    if named := re.fullmatch(r"(?i)\s*reference\s*\(\s*(?:of\s*=)?([^()]*)\)\s*", given):
+        return f"{REFERENCE}({of})" if (of := named[1].strip(" `'\"")) else REFERENCE
+    name = given.strip().lower().replace("_", "-").replace(" ", "-")
     return name if name in _NAMED else None
 
 
@@ -122,7 +161,13 @@ def _from_mapping(given: Mapping[str, SinglePrior], model: Model) -> list[Factor
                 f"the prior has no entry for {quote(name)}; it needs one for each parameter. "
                 f"Add one, such as {{{name!r}: 'jeffreys'}}."
             )
-        if (rule_in(given[name]) or "").endswith("jeffreys"):
+        rule = rule_in(given[name]) or ""
+        if rule.startswith(REFERENCE) and (names[1:] or interest_in(rule, names) != name):
+            raise ModelError(
+                f"the prior of {quote(name)} is {quote(rule)}, but a reference prior is for all of "
+                f"the parameters together. Write prior='{REFERENCE}({name})'."
+            )
+        if is_objective(rule):
             factors += _own_jeffreys(name, model)
         else:
             density = read_single(_with_haldane(given[name], model), names)

@@ -20,7 +20,8 @@ import traceback
 import warnings
 from collections.abc import Callable
 from enum import Enum
-from typing import IO, Any, Literal, NoReturn, TypeAlias, TypeVar
+from io import BufferedReader
+from typing import IO, Any, Literal, NoReturn, TypeAlias, TypeVar, cast
 
 Result = TypeVar("Result")
 
@@ -38,7 +39,9 @@ _READY = b"exactbayes is ready\n"
 _SETTINGS = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def attempt(calls: int, work: Callable[..., Result], *arguments: Any) -> Result | GaveUp | None:
+def attempt(
+    calls: int, work: Callable[..., Result | None], *arguments: Any
+) -> Result | GaveUp | None:
     """`work(*arguments)`, None if SymPy has no method for it, or `GAVE_UP` after so many calls.
 
     SymPy makes one to two million calls a second. The function, its arguments and its result must
@@ -62,20 +65,24 @@ class _Helper:
         with self._lock:
             is_reusable = False
             try:
-                if (self._process is None or self._process.poll() is not None) and not self._start():
+                if (
+                    self._process is None or self._process.poll() is not None
+                ) and not self._start():
                     warnings.warn(
                         f"SymPy's searches are skipped, since {sys.executable!r} could not be run "
                         "as Python. Set sys.executable to an interpreter. No fit is affected.",
                         stacklevel=1,
                     )
                     return None
-                assert self._process and self._process.stdin and self._process.stdout
-                _send(job, self._process.stdin)
-                reply: bytes = pickle.load(self._process.stdout)
+                process = cast(Any, self._process)
+                _send(job, process.stdin)
+                reply: bytes = pickle.load(process.stdout)
                 is_reusable = _CAN_FORK
                 return reply
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                raise ChildProcessError("the process that runs SymPy was ended. Try again.") from None
+                raise ChildProcessError(
+                    "the process that runs SymPy was ended. Try again."
+                ) from None
             finally:
                 # After an interruption, the next reply would be to this job.
                 if not is_reusable:
@@ -140,8 +147,9 @@ def serve() -> None:
     gc.disable()
     replies.write(_READY)
     replies.flush()
-    while sys.stdin.buffer.peek(1):
-        job = pickle.load(sys.stdin.buffer)
+    jobs = cast(BufferedReader, sys.stdin.buffer)
+    while jobs.peek(1):
+        job = pickle.load(jobs)
         if not (_CAN_FORK and (fork := os.fork())):
             _run(job, replies)
         if os.waitpid(fork, 0)[1]:
@@ -174,6 +182,9 @@ def _run(job: bytes, replies: IO[bytes]) -> NoReturn:
 def _is_sympy_failure(error: Exception) -> bool:
     """SymPy declines with exceptions of every type, so they are told by where they arose."""
     frames = traceback.walk_tb(error.__traceback__)
-    modules = [type(error).__module__, *(str(frame.f_globals.get("__name__")) for frame, _ in frames)]
+    modules = [
+        type(error).__module__,
+        *(str(frame.f_globals.get("__name__")) for frame, _ in frames),
+    ]
     is_inside = any(name.partition(".")[0] in ("sympy", "mpmath") for name in modules)
     return is_inside or isinstance(error, NotImplementedError)

@@ -12,14 +12,14 @@ import sympy as sp
 from exactbayes.display.table import WIDTH
 from exactbayes.formulas.tree import Expression
 from exactbayes.numerics.arrays import Array
-from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
 from exactbayes.symbolic.expressions.budget import GAVE_UP, attempt
+from exactbayes.symbolic.expressions.conversion import exact_number, to_sympy
 from exactbayes.symbolic.expressions.held_numbers import height, hold, release
-from exactbayes.symbolic.inversion.values import value_of
-from exactbayes.symbolic.precise import Real
 from exactbayes.symbolic.inversion.integration import METHODS, Method, limit_at
 from exactbayes.symbolic.inversion.pieces import Piece, smooth_pieces
 from exactbayes.symbolic.inversion.solving import candidate_solutions
+from exactbayes.symbolic.inversion.values import value_of
+from exactbayes.symbolic.precise import Real
 
 Kind = Literal["density", "log density", "cdf"]
 
@@ -74,7 +74,11 @@ class InversionSteps:
             yield self.kind.capitalize(), name, given
             constant = "Z = integral of f over the interval = "
             cdf = "F(x) = (integral of f up to x)/Z = "
-        lack = "SymPy gave up looking for a closed form" if self.gave_up else "no closed form was found"
+        lack = (
+            "SymPy gave up looking for a closed form"
+            if self.gave_up
+            else "no closed form was found"
+        )
         if self.cdf is None:
             yield "CDF", "", f"{lack}, so it is inverted numerically"
             return

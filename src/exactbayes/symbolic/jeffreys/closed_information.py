@@ -79,7 +79,11 @@ def from_averages(likelihood: Likelihood, form: Separation, mean_of: Expectation
 
 
 def _from_means(
-    likelihood: Likelihood, form: Separation, algebra: Algebra, means: list[Expression], method: str
+    likelihood: Likelihood,
+    form: Separation,
+    algebra: Algebra,
+    means: Sequence[Expression],
+    method: str,
 ) -> ClosedForm:
     means, names = list(map(algebra.simplified, means)), likelihood.names
 
@@ -118,7 +122,9 @@ def from_definition(likelihood: Likelihood, mean_of: Expectation) -> ClosedForm:
 def _is_rational(node: Expression, x: str) -> bool:
     match node:
         case Apply("**", (base, exponent)) if not names_in(exponent):
-            return _is_rational(base, x) and (str(exponent).lstrip("-").isdigit() or x not in names_in(base))
+            return _is_rational(base, x) and (
+                str(exponent).lstrip("-").isdigit() or x not in names_in(base)
+            )
         case Apply("+" | "-" | "*" | "/" | "neg", operands):
             return all(_is_rational(operand, x) for operand in operands)
     return not isinstance(node, Apply) or x not in names_in(node)

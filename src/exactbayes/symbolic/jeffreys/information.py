@@ -50,14 +50,13 @@ class Information:
         self,
         likelihood: Likelihood,
         mean_of: Expectation = _no_expectation,
-        seeks_formula: bool = True,
     ) -> None:
         if reason := irregularity(likelihood):
             raise NotRegularError(
                 f"there is no Fisher information, and so no Jeffreys or reference prior: {reason}. "
                 "Use another prior."
             )
-        self.likelihood, self._mean_of, self._seeks_formula = likelihood, mean_of, seeks_formula
+        self.likelihood, self._mean_of = likelihood, mean_of
         self.size = len(likelihood.names)
         self._integrand = Integrand(likelihood, likelihood.names)
         self.structure = structure = find_location_scale(likelihood)
@@ -107,7 +106,7 @@ class Information:
     @np.errstate(all="ignore")
     def _search(self) -> tuple[ClosedForm | None, bool]:
         gave_up = False
-        for candidate in self._candidates() if self._seeks_formula else ():
+        for candidate in self._candidates():
             try:
                 if self._agrees((found := candidate()).matrix):
                     return found, False
@@ -150,7 +149,7 @@ class Information:
         whole = self.likelihood
         standard = whole.replacing({name: Number(x) for name, x in self.standard.items()})
         alone = replace(standard, parameters=((shape, dict(whole.parameters)[shape]),))
-        return Information(alone, self._mean_of, self._seeks_formula)
+        return Information(alone, self._mean_of)
 
     def _agrees(self, matrix: Matrix) -> bool:
         """Whether quadrature confirms it wherever quadrature succeeds, which must be somewhere."""

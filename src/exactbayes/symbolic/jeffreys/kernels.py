@@ -1,16 +1,18 @@
 """A prior's density up to a constant: a formula, times any factors that are known numerically."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Protocol
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import CONSTANTS
+from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
 from exactbayes.formulas.tree import Apply, Expression, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.jeffreys.information import Information
+from exactbayes.symbolic.jeffreys.lazy_table import LazyTable
 from exactbayes.symbolic.likelihood.probes import Point, Points, count_of, log_of, point
 from exactbayes.symbolic.likelihood.score_moments import TOLERANCE
 from exactbayes.symbolic.precise import real_log, settled_value
@@ -54,6 +56,18 @@ class Kernel:
         """At arrays of one dimension and equal length; NaN where it cannot be computed."""
         logs = (factor.log(at, _TAIL_TOLERANCE) for factor in self.numerical)
         return sum(logs, _formula_log(self.formula, at))
+
+    def log_within(self, likelihood: Likelihood, at: Points) -> Array:
+        """The same at arrays that broadcast, with NaN outside the ranges."""
+        ranges = dict(likelihood.parameters + likelihood.constants)
+        names = [name for name in ranges if name in at]
+        columns = np.broadcast_arrays(*(np.asarray(at[name], float) for name in names), 0.0)
+        inside = np.ones(columns[0].shape, bool)
+        for name, x in zip(names, columns, strict=False):
+            inside &= np.isfinite(x) & (x >= ranges[name].lower) & (x <= ranges[name].upper)
+        log = np.full(inside.shape, np.nan)
+        log[inside] = self.log({k: x[inside] for k, x in zip(names or [""], columns, strict=False)})
+        return log
 
 
 def _formula_log(formula: Expression, at: Points) -> Array:
@@ -110,6 +124,22 @@ class MinorRatio:
         return tuple(name for name in self.information.shapes if name not in dict(self.held))
 
     def log(self, at: Points, tolerance: float) -> Array:
+        if tolerance == _TAIL_TOLERANCE and self._table is not None:
+            return self._table(at[self.needed[0]])
+        return self._by_quadrature(at, tolerance)
+
+    @cached_property
+    def _table(self) -> LazyTable | None:
+        """A fit asks at thousands of points, so a function of one parameter is interpolated."""
+        ranges = dict(self.information.likelihood.parameters)
+        if len(self.needed) != 1 or (name := self.needed[0]) not in ranges:
+            return None
+        return LazyTable(partial(self._along, name), ranges[name])
+
+    def _along(self, name: str, values: Array) -> Array:
+        return self._by_quadrature({name: values}, _TAIL_TOLERANCE)
+
+    def _by_quadrature(self, at: Points, tolerance: float) -> Array:
         matrices = self.information.of_standard_member({**at, **dict(self.held)}, tolerance)
         above, below = (
             log_root_determinant(matrices[..., rows, :][..., rows])

@@ -1,9 +1,8 @@
 """A Jeffreys or reference prior, and what can be asked of one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -19,27 +18,11 @@ from exactbayes.symbolic.jeffreys.propriety import Verdict, from_ends
 from exactbayes.symbolic.jeffreys.reparametrisation import change_of_variables
 from exactbayes.symbolic.jeffreys.rules import Rule, having, only
 from exactbayes.symbolic.likelihood.algebra import multiplied
-from exactbayes.symbolic.likelihood.probes import checked_point, probes
+from exactbayes.symbolic.likelihood.probes import checked_point, log_of, probes
+from exactbayes.symbolic.naming import name_of
 
-
-class Named(NamedTuple):
-    """A standard distribution."""
-
-    distribution: str
-    # What has that distribution: the parameters, or functions of them.
-    variables: tuple[sp.Expr, ...]
-    arguments: dict[str, sp.Expr]
-
-    @property
-    def of(self) -> str:
-        """Nothing, or the change of variable."""
-        direct = all(variable.is_Symbol for variable in self.variables)
-        shown = ", ".join(map(str, self.variables))
-        return "" if direct else f" in {shown}" if len(self.variables) == 1 else f" in ({shown})"
-
-
-# Names a density in a likelihood's parameters. The update rules do that, in a layer above.
-Namer: TypeAlias = Callable[[Expression, Likelihood], Named | None]
+# The algebra misses some identities, such as cos u = √(1 − sin² u), so values are compared too.
+_FLAT_CHECKS, _ROUNDING = 12, 1e-14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +30,6 @@ class ObjectivePrior:
     rule: Rule
     _kernel: Kernel
     _likelihood: Likelihood
-    _name_of: Namer
     # Whether the search for the information's formula ran out of steps.
     _search_gave_up: bool
     # What settles its propriety in advance: a theorem, or the prior that it was moved from.
@@ -99,17 +81,7 @@ class ObjectivePrior:
     def log_kernel(self, at: Mapping[str, Array]) -> Array:
         """log `kernel` at arrays that broadcast; NaN where it cannot be computed even to 1e-6."""
         checked_point({}, self._likelihood, (x for x in self._kernel.needed if x not in at))
-        ranges = self.parameters | self.constants
-        names = [name for name in ranges if name in at]
-        columns = np.broadcast_arrays(*(np.asarray(at[name], float) for name in names), 0.0)
-        inside = np.ones(columns[0].shape, bool)
-        for name, x in zip(names, columns, strict=False):
-            inside &= np.isfinite(x) & (x >= ranges[name].lower) & (x <= ranges[name].upper)
-        log = np.full(inside.shape, np.nan)
-        log[inside] = self._kernel.log(
-            {name: x[inside] for name, x in zip(names or [""], columns, strict=False)}
-        )
-        return log
+        return self._kernel.log_within(self._likelihood, at)
 
     @property
     def is_proper(self) -> bool | None:
@@ -130,13 +102,14 @@ class ObjectivePrior:
         if (shape := self.tree) is None:
             return None
         names = self._likelihood.names
-        if not (used := [name for name in names if name in names_in(shape)]):
+        used = [name for name in names if name in names_in(shape)]
+        if not used or np.ptp(log_of(shape, probes(self._likelihood, _FLAT_CHECKS))) < _ROUNDING:
             return "flat"
         in_logs = Apply("*", (shape, multiplied(list(map(Name, used)))))
         if not names_in(only(in_logs, names, self._likelihood)):
             scales = (f"log({name})" if name in used else name for name in names)
             return f"flat in ({', '.join(scales)})" if names[1:] else "log-uniform"
-        if names[1:] or (known := self._name_of(shape, self._likelihood)) is None:
+        if names[1:] or (known := name_of(Apply("log", (shape,)), self._likelihood)) is None:
             return None
         return f"{known.distribution}({', '.join(map(str, known.arguments.values()))}){known.of}"
 

@@ -150,8 +150,9 @@ def _image(function: Expression, known: Mapping[str, Support], name: str) -> Sup
     lower, upper = np.min(ends), np.max(ends)
     values, slack = values_at(function, wide), 1e-12 * min(upper - lower, 1)
     if not (lower < upper and ((values >= lower - slack) & (values <= upper + slack)).all()):
+        why = " before SymPy gave up" * (found is GAVE_UP)
         raise ModelError(
-            f"the range of {name} = {function} could not be worked out{' before SymPy gave up' * (found is GAVE_UP)}. "
-            f"If the change is one-to-one, give the range first, as in reparametrise({{'{name}': '(0, inf)'}}, ...)."
+            f"the range of {name} = {function} could not be worked out{why}. If the change is "
+            f"one-to-one, give the range first, as in reparametrise({{'{name}': '(0, inf)'}}, ...)."
         )
     return Support(float(lower), float(upper))

@@ -95,7 +95,9 @@ def _require_invertible(information: Information, rule: Rule) -> None:
         )
 
 
-def minor_ratio(information: Information, above: Sequence[int], below: Sequence[int]) -> Expression | None:
+def minor_ratio(
+    information: Information, above: Sequence[int], below: Sequence[int]
+) -> Expression | None:
     """det I[above] / det I[below], if the information has a closed form."""
     if (closed := information.closed_form) is None:
         return None
@@ -128,7 +130,7 @@ def _reference_factor(information: Information, rows: tuple[int, ...], rule: Rul
 
 
 def _own_factor(information: Information, rows: tuple[int, ...]) -> tuple[Kernel, list[str]]:
-    """√h of the first row's parameter, less what is free of it, and the others that it still has."""
+    """√h of the first row's parameter, less what is free of it, and the others that it has."""
     likelihood = information.likelihood
     name = likelihood.names[rows[0]]
     shapes = [x for x in likelihood.names if x in information.shapes]
@@ -184,18 +186,17 @@ def holding(kernel: Kernel, values: dict[str, float]) -> Kernel:
     return Kernel(formula, tuple(numerical))
 
 
-def default_rule(information: Information) -> Rule:
-    """The reference prior for the shape, if one of two parameters sets their scores' correlation.
+def shape_of_interest(information: Information) -> str | None:
+    """The one of two parameters that sets the correlation of their scores, if just one does.
 
-    The independence rule then overstates what the rows say of that shape; docs/defaults.md has the
-    coverage. If neither sets it, the two rules agree.
+    The independence rule overstates what the rows say of such a shape, and its reference prior
+    does not; docs/defaults.md has the coverage. If neither sets it, the two rules agree.
     """
-    likelihood = information.likelihood
     if information.size != 2:
-        return INDEPENDENCE
+        return None
     at, shapes = information.check_points, []
-    for name in likelihood.names:
+    for name in information.likelihood.names:
         matrices = information.numerical({**point(at, 0), name: at[name]})
         squares = matrices[:, 0, 1] ** 2 / (matrices[:, 0, 0] * matrices[:, 1, 1])
         shapes += [name] * (not np.ptp(squares) < _ADDITIVE)
-    return Rule("reference", shapes[0]) if len(shapes) == 1 else INDEPENDENCE
+    return shapes[0] if len(shapes) == 1 else None

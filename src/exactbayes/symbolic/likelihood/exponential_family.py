@@ -21,6 +21,7 @@ from exactbayes.formulas.tree import (
     substitute,
     walk,
 )
+from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood import probes
 from exactbayes.symbolic.likelihood.algebra import FAILURES, Algebra, TooLongError
 from exactbayes.symbolic.likelihood.probes import Points, log_of, taken, values_at
@@ -232,7 +233,8 @@ class _Splitter:
 
     def _independent(self, pairs: list[_Pair]) -> tuple[list[_Pair], Terms]:
         """Pairs whose first members are independent of each other and of 1, and what 1 has."""
-        firsts, values, seconds = [], [], [constant(0)]
+        values: list[Array] = []
+        firsts, seconds = [], [constant(0)]
         for first, second in pairs:
             own = values_at(self.algebra.tree(first), self.rows)
             if (weights := probes.combination(own, values)) is None:

@@ -4,6 +4,8 @@ Its total is found by `score_moments`, for many values at once. That can miss ma
 from its anchors, so a total other than 1 is found again by the slower method of `from_density`.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from exactbayes.errors import AccuracyError, InvalidDensityError, ModelError
@@ -43,6 +45,7 @@ _SIGN_CHECKS = 120
 _REMEDY = "Include its normalising constant, and check the support and the parameters' ranges."
 
 
+@lru_cache(maxsize=128)
 def require_density(likelihood: Likelihood) -> None:
     """Refuse a formula that is negative, or whose total is not 1, at values of any size."""
     at, integrand = probes(likelihood, _PROBES), Integrand(likelihood, ())

@@ -85,7 +85,9 @@ def ranges_of(likelihood: Likelihood) -> dict[str, Support]:
     """Of each parameter and constant. One that ends a run of integers is taken to be whole."""
     counts = names_in(likelihood.lower, likelihood.upper) if likelihood.integers else ()
     return {
-        name: span._replace(integers=True) if name in counts and span.upper - span.lower > 2 else span
+        name: span._replace(integers=True)
+        if name in counts and span.upper - span.lower > 2
+        else span
         for name, span in likelihood.parameters + likelihood.constants
     }
 

@@ -63,7 +63,9 @@ def likelihood_step(likelihood: Likelihood) -> Step:
     known = [" Known: ", *constants, "."] if constants else []
     lines: list[Line] = [
         ["One observation ", support, f" has the {kind}"],
-        Equation(filled("f(@ | @)", r"f(@ \mid @)", shown(Name(x)), parameters_of(likelihood)), density),
+        Equation(
+            filled("f(@ | @)", r"f(@ \mid @)", shown(Name(x)), parameters_of(likelihood)), density
+        ),
         ["Unknown: ", *_ranges(likelihood, likelihood.parameters), ".", *known],
         [f"It {verb} to 1 at values of many sizes that were tried."],
     ]

@@ -9,10 +9,9 @@ import sympy as sp
 
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.tree import Apply, Expression, Name, walk
-from exactbayes.symbolic.expressions.searches import in_sympy
-from exactbayes.symbolic.jeffreys.prior import Named, Namer
-from exactbayes.symbolic.likelihood.algebra import FAILURES, TooLongError
+from exactbayes.symbolic.likelihood.algebra import FAILURES
 from exactbayes.symbolic.likelihood.exponential_family import Separation, algebra_of
+from exactbayes.symbolic.naming import Named, name_of, written
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Forms(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def forms_of(likelihood: Likelihood, form: Separation, name_of: Namer) -> Forms:
+def forms_of(likelihood: Likelihood, form: Separation) -> Forms:
     """It raises one of the algebra's failures if a part is too long to write."""
     algebra, x = algebra_of(likelihood), likelihood.variable
     taken = {x, *dict(likelihood.parameters + likelihood.constants)}
@@ -69,11 +68,11 @@ def forms_of(likelihood: Likelihood, form: Separation, name_of: Namer) -> Forms:
             return shortest([Apply("log", (exponential(c),)), c, algebra.simplified(c)])
         return c
 
-    t, c = tuple(map(_written, form.t)), tuple(_written(natural(c)) for c in form.c)
-    h, g = (_written(exponential(log)) for log in (form.log_h, form.log_g))
+    t, c = tuple(map(written, form.t)), tuple(written(natural(c)) for c in form.c)
+    h, g = (written(exponential(log)) for log in (form.log_h, form.log_g))
     d, i, n = unused("d"), unused("i"), unused("N" if "n" in taken else "n")
     b = [unused(f"b{k + 1}" if len(t) > 1 else "b") for k in range(len(t))]
-    kernel = exponential(_dot([Name(d), *map(Name, b)], [form.log_g, *form.c]))
+    log_kernel = _dot([Name(d), *map(Name, b)], [form.log_g, *form.c])
     d, i, n, *b = map(sp.Symbol, [d, i, n, *b])
     row = {sp.Symbol(x): sp.IndexedBase(x)[i]}
     update = {d: d + n} | {
@@ -82,15 +81,11 @@ def forms_of(likelihood: Likelihood, form: Separation, name_of: Namer) -> Forms:
     }
     return Forms(
         ExponentialFamily(h, g, t, c, len(t) > len(likelihood.names)),
-        ConjugatePrior(_written(kernel), d, tuple(b), update, name_of(kernel, likelihood)),
+        ConjugatePrior(
+            written(exponential(log_kernel)), d, tuple(b), update, name_of(log_kernel, likelihood)
+        ),
         Apply("+", (Apply("+", (form.log_h, form.log_g)), _dot(list(form.t), list(form.c)))),
     )
-
-
-def _written(formula: Expression) -> sp.Expr:
-    if (expression := in_sympy(formula)) is None:
-        raise TooLongError
-    return expression
 
 
 def _dot(left: list[Expression], right: list[Expression]) -> Expression:
