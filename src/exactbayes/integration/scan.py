@@ -99,6 +99,9 @@ class Scan:
     ) -> None:
         self.integrand, self.lines, self.is_outer = integrand, integrand.lines, is_outer
         self._depth_below, self._count = depth_below, integrand.lines.owner.size
+        self._is_whole = (self.lines.transform.low == -np.inf) & (
+            self.lines.transform.high == np.inf
+        )
         # The most ordinary u at which each line's integrand is infinite, if there is one.
         self.infinite_at = np.full(self._count, np.nan)
         # Where an inner integrand was still rising when floats gave out.
@@ -155,7 +158,8 @@ class Scan:
         allowed = (1e-3 + 100 * self.top_noise)[line] + _USABLE_SHARE * np.abs(self.top[line] - log)
         is_low = (log <= OVERFLOWED) | (noise == np.inf)
         self._height = np.where((noise <= allowed) | is_low, log, np.nan)
-        self._slack = np.zeros(self.integrand.owners)
+        # How far each owner's peak lies below those of the integrals that matter.
+        self._slack, self.depth = np.zeros((2, self.integrand.owners))
         if self._depth_below is not None:
             # A top at the end of what is known may be a divergence that overflow has made.
             beside = self.best + _SIDES
@@ -163,7 +167,7 @@ class Scan:
             is_peak = (is_peak & ~np.isnan(log.take(beside, mode="clip"))).all(axis=0)
             assured = np.where(is_peak, assured[self.best], -np.inf)
             assured = greatest(assured, self.lines.owner, self.integrand.owners)
-            depth = self._depth_below(assured) - (self.owner_top - assured)
+            self.depth = depth = self._depth_below(assured) - (self.owner_top - assured)
             is_rough = (depth > _NEGLIGIBLE + self.integrand.depth) & (depth < np.inf)
             self._slack = np.where(is_rough, _ROUGH_SHARE * depth, 0)
 
@@ -184,10 +188,13 @@ class Scan:
         start = np.where(self._height > OVERFLOWED, self._height, np.nan)
         chord = slope.copy()
         chord[1:-1] = (start[1:] - start[:-1]) / width
-        self._envelope = np.fmin(
-            start[:-1] + np.maximum(chord[:-2], 0) * width,
-            start[1:] - np.minimum(chord[2:], 0) * width,
-        )
+        rises = np.maximum(chord[:-2], 0) * width, -np.minimum(chord[2:], 0) * width
+        if np.count_nonzero(self._is_whole):
+            # What is straight in a location is exponential in u, and outgrows its chord.
+            spans = np.concatenate([[0], np.fmax(width, 0) * self._is_whole[line[1:]], [0]])
+            growth = np.exp(np.minimum((spans[1:] + spans[:-1]) / 2, 3))
+            rises = rises[0] * growth[:-1], rises[1] * growth[1:]
+        self._envelope = np.fmin(start[:-1] + rises[0], start[1:] + rises[1])
         rounding = 20 * np.minimum(noise[1:], noise[:-1])
         rounding[rounding == np.inf] = 0
         may_peak = self._envelope > higher + _UNSEEN_RISE + rounding
@@ -229,9 +236,7 @@ class Scan:
 
     def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""
-        transform = self.lines.transform
-        has_an_end = (transform.low > -np.inf) | (transform.high < np.inf)
-        return np.asarray(2e-16 * (np.abs(u) + has_an_end[line]))
+        return np.asarray(2e-16 * (np.abs(u) + ~self._is_whole[line]))
 
     def _divide(self, k: Indices) -> None:
         parts = 8 if k.size < 200 else 5
@@ -354,6 +359,8 @@ class Scan:
         line, u, log, noise = self.samples
         beyond = _SIDES * (u - u[last][:, line]) > 0
         is_lower = (log > OVERFLOWED) & (log + 2 * noise < (log[last] - DEPTH)[:, line])
+        # Only far out may a square overflow where the integrand itself would not.
+        is_lower |= (log <= OVERFLOWED) & (log > -np.inf) & (np.abs(u) < 100)
         is_lower &= beyond & (np.abs(u) < LAST_IN_FLOATS)
         sinks: Flags = np.logical_or.reduceat(is_lower, self._starts[:-1], axis=1)
         return sinks

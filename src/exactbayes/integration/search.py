@@ -28,6 +28,7 @@ _MARGIN = 2
 # With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
 _SHALLOWER = 12.0
 _LOG_EXTREME = 100.0
+_LOOSE = 20.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
 _MOST_BOXES, _MOST_WORK = 400_000, 1e8
@@ -139,13 +140,17 @@ class Search:
 
     def _masses(self, boxes: Boxes) -> Bounds:
         """Bounds on the log of each box's mass."""
+        least, most, hidden = self._densities(boxes)
+        log_volume = np.log(boxes.high - boxes.low).sum(axis=1)
+        return Bounds(least + log_volume, most + log_volume, hidden)
+
+    def _densities(self, boxes: Boxes) -> Bounds:
         margin = _MARGIN * np.spacing(np.abs([boxes.low, boxes.high]))
         margin = np.minimum(margin, (boxes.high - boxes.low) / 2)
         low, high = boxes.low + margin[0], boxes.high - margin[1]
         box = {name: Interval(low[:, [k]], high[:, [k]]) for k, name in enumerate(self._lines)}
         least, most, hidden = self._bounds(box, boxes.group)
-        log_volume = np.log(boxes.high - boxes.low).sum(axis=1)
-        return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
+        return Bounds(*np.broadcast_arrays(least, most, hidden, boxes.group)[:3])
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
         floor = self._proven[group] - self._depth
@@ -160,13 +165,12 @@ class Search:
         if not count:
             return np.zeros((0, sides), bool)
         middle = np.column_stack([self._edges(boxes, k, 2)[:, 1] for k in range(sides)])
-        shares = np.vstack([np.full(sides, _CORE), np.eye(sides)])[: 1 + sides * (sides > 1), None]
-        low, high = (np.where(shares == 1, x, middle + shares * (x - middle)) for x in boxes[2:])
-        group = np.tile(boxes.group, len(shares))
-        found = self._masses(
-            Boxes(group, boxes.line, low.reshape(-1, sides), high.reshape(-1, sides))
-        )
-        np.fmax.at(self._proven, boxes.group, found.low[:count])
+        reach = _CORE * np.minimum(middle - boxes.low, boxes.high - middle)
+        is_whole = np.vstack([np.zeros(sides), np.eye(sides)])[: 1 + sides * (sides > 1), None] > 0
+        low = np.where(is_whole, boxes.low, middle - reach).reshape(-1, sides)
+        high = np.where(is_whole, boxes.high, middle + reach).reshape(-1, sides)
+        found = self._densities(Boxes(np.tile(boxes.group, len(is_whole)), boxes.line, low, high))
+        np.fmax.at(self._proven, boxes.group, found.low[:count] + np.log(2 * reach).sum(axis=1))
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
         # Where the formula overflows even across the core, the test of the tails takes over.
         sizes = np.log(np.abs([boxes.low, boxes.high]))
@@ -177,6 +181,13 @@ class Search:
             return has_room
         alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)
         is_culprit = has_room & (alone > 1e-3 * np.minimum(hidden, 1)[:, None])
+        # A box whose core is negligible is rather divided where its bound is loosest.
+        core = found.high[:count]
+        slack = np.where(has_room, found.high[count:].reshape(sides, count).T - core[:, None], 0)
+        core = core + np.log(boxes.high - boxes.low).sum(axis=1)
+        is_loose = (slack >= slack.max(axis=1, keepdims=True) / 2) & (slack > _LOOSE)
+        is_low = (core < self._proven[boxes.group] - self._depth) & is_loose.any(axis=1)
+        is_culprit = np.where(is_low[:, None], is_loose, is_culprit)
         return np.where(is_culprit.any(axis=1, keepdims=True), is_culprit, has_room)
 
     def _edges(self, boxes: Boxes, side: int, parts: int) -> Floats:
