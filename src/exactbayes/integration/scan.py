@@ -188,7 +188,10 @@ class Scan:
         start = np.where(self._height > OVERFLOWED, self._height, np.nan)
         chord = slope.copy()
         chord[1:-1] = (start[1:] - start[:-1]) / width
-        rises = np.maximum(chord[:-2], 0) * width, -np.minimum(chord[2:], 0) * width
+        # Between samples that are close together, a chord's slope is mostly rounding.
+        blur = np.zeros(chord.size)
+        blur[1:-1] = (noise[1:] + noise[:-1]) / width
+        rises = np.maximum(chord + blur, 0)[:-2] * width, np.maximum(blur - chord, 0)[2:] * width
         if np.count_nonzero(self._is_whole):
             # What is straight in a location is exponential in u, and outgrows its chord.
             spans = np.concatenate([[0], np.fmax(width, 0) * self._is_whole[line[1:]], [0]])
@@ -254,7 +257,7 @@ class Scan:
             near, far = np.where(is_rising, stop, start), np.where(is_rising, start, stop)
             is_cliff &= np.abs(near) < np.abs(far) / 100
             is_cliff &= (near * far >= 0) & (self.spacing(self.samples.line[k], 0.0) == 0)[:, None]
-            ratio = np.where(near == 0, 1 / change, near / far)
+            ratio = np.where(near == 0, np.maximum(1 / change, 1e-40), near / far)
             between = np.where(is_cliff, np.sort(far * ratio**fractions, axis=1), between)
         both = joined([self.samples, self._evaluated(self.samples.line[k], between)])
         place = np.concatenate([np.arange(self.samples.u.size), k.repeat(parts - 1)])
