@@ -43,7 +43,7 @@ nav:
   - Start: index.md
   - The ideas: ideas.md
   - Guides:
-      - An A/B/C test with revenue: guides/ab-test.md
+      - An A/B test, from plan to decision: guides/ab-test.md
       - Rates for 10,000 segments: guides/segments.md
       - Censored lifetimes: guides/lifetimes.md
       - From a formula to draws: guides/formula.md
@@ -68,6 +68,7 @@ nav:
   - Results:
       - Posteriors: posteriors.md
       - Comparing groups: comparing.md
+      - Planning an experiment: plans.md
       - Plots and reports: plots.md
       - Distributions: distributions.md
       - Sampling from a density: sampling.md

@@ -43,6 +43,11 @@ def ab_test():
     return post.comparison(baseline="control").plot()
 
 
+def plan():
+    rule = {"baseline": "control", "threshold": 0.995568, "looks": 14}
+    return eb.plan("converted ~ Bernoulli(p)", {"control": 0.1, "new": 0.12}, **rule).plot(5600)
+
+
 def segments():
     table = pl.read_csv(EXAMPLES / "segments.csv").sort("segment")
     post = eb.fit("clicks ~ Binomial(views, p)", table, "empirical", by="segment")
@@ -95,7 +100,7 @@ def sensors():
 
 PICTURES = {
     draw.__name__.replace("_", "-") + ".png": draw
-    for draw in (posterior, forest, inversion, ab_test, segments, lifetimes, formula, sensors)
+    for draw in (posterior, forest, inversion, ab_test, plan, segments, lifetimes, formula, sensors)
 }
 
 if __name__ == "__main__":

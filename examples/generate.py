@@ -31,6 +31,17 @@ def shop():
         yield variant, amount if rng.random() < rate else 0
 
 
+def checkout():
+    """The short form raises conversion from 10% to 12%, and leaves the size of an order alone."""
+    rates = {"control": 0.10, "new": 0.12}
+    rng = np.random.default_rng(1)
+    yield "day", "variant", "converted", "revenue"
+    for day in range(1, 15):
+        for variant in rng.choice(list(rates), 800):
+            converted = int(rng.random() < rates[variant])
+            yield day, variant, converted, converted and round(rng.lognormal(3.7, 0.6), 2)
+
+
 def segments():
     """The true rates are Beta(4, 76), and most segments are small."""
     rng = np.random.default_rng(1)
@@ -66,7 +77,7 @@ def sensors():
                 yield tank, sensor, round(reading, 2), error
 
 
-TABLES = [experiment, shop, segments, pumps, speeds, sensors]
+TABLES = [experiment, shop, checkout, segments, pumps, speeds, sensors]
 
 if __name__ == "__main__":
     for table in TABLES:

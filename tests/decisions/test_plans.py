@@ -116,6 +116,7 @@ def test_random_binomial_designs_agree_with_enumeration(seed):
     assert found.expected_n == pytest.approx(stops @ sizes.sum(axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rate", "better"), [(0.01, "higher"), (1.5, "higher"), (1.5, "lower")])
 def test_counts_agree_with_enumeration_where_grids_are_coarse(rate, better):
     sizes = np.array([[150, 100], [450, 300], [600, 400]])
