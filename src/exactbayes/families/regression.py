@@ -145,7 +145,8 @@ class Regression(ConjugateFamily):
         mean = Argument("mu", placeholder("mu"), ONE)
         return CATALOGUE["Normal"](self.response, (mean, self.arguments[-1]))
 
-    def _with_mean(self, formula: Expression) -> Expression:
+    def in_unknowns(self, formula: Expression) -> Expression:
+        """A formula in the catalogued family's names, with the mean written out."""
         *factors, offset = (Name(role_name(slot.role)) for slot in self.slots[:-1])
         terms = (Apply("*", (Name(x), y)) for x, y in zip(self.coefficients, factors, strict=True))
         return substitute(formula, {placeholder("mu"): joined("+", [*terms, offset])})
@@ -155,14 +156,14 @@ class Regression(ConjugateFamily):
         normal = self.catalogued.likelihood
         return replace(
             normal,
-            density=self._with_mean(normal.density),
+            density=self.in_unknowns(normal.density),
             parameters=(*((name, LINE) for name in self.coefficients), *normal.parameters[1:]),
             constants=(*((role_name(x.role), LINE) for x in self.slots[:-1]), *normal.constants),
         )
 
     def survival(self) -> Expression | None:
         tail = self.catalogued.survival()
-        return tail and self._with_mean(tail)
+        return tail and self.in_unknowns(tail)
 
     def reduce(self, rows: Rows, values: Values) -> VectorMoments:
         precision = self.arguments[-1].as_rate(values["spread"])

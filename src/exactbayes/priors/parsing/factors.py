@@ -77,6 +77,7 @@ def numerical_prior(factors: list[Factor], model: Model) -> DensityPrior:
     # These load the integrator, which a conjugate fit has no use for.
     from exactbayes.integration.likelihood_kernel import read_likelihood
     from exactbayes.priors.density import NamedFactor, PriorDensity
+    from exactbayes.priors.product import ProductPrior, checked_by_parts
 
     if isinstance(design := factors[0], DesignJeffreys):
         rest = numerical_prior([design.rest], model)
@@ -98,14 +99,16 @@ def numerical_prior(factors: list[Factor], model: Model) -> DensityPrior:
         wrapped = around_circle(dist, names[0], support) if is_whole_turn else None
         parts.append(wrapped or NamedFactor(names[0], dist))
         shown.append(f"{Name(names[0])} ~ {dist!r}")
-    reading = read_likelihood(likelihood)  # refuses too many parameters before any rows are read
-    density = PriorDensity.of(likelihood.parameters, parts)
+    is_product = len(likelihood.parameters) > 2
+    density = (checked_by_parts if is_product else PriorDensity.of)(likelihood.parameters, parts)
     text = (
         "; ".join(x for x in shown if x != "1")
         if density.functions
         else str(without_ones(density.formula))
     )
-    return DensityPrior(density, text, reading.innermost)
+    if is_product:
+        return ProductPrior(density, text)
+    return DensityPrior(density, text, read_likelihood(likelihood).innermost)
 
 
 def _joint_formula(dist: Batch, names: tuple[str, ...], model: Model) -> Expression:

@@ -1,0 +1,1 @@
+"""Integrals in three or more dimensions, by weighted quasi-random points."""
