@@ -20,6 +20,9 @@ from exactbayes.priors.parsing.specification import Choice
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.base import Reducer
 
+# The error allowed in any probability, where three or more unknowns are integrated.
+TOLERANCE = 1e-3
+
 
 class Solution(ABC):
     """The posterior of each group. Arrays and batches have the groups' shape, which may be ()."""
@@ -117,6 +120,10 @@ class Method(ABC):
     def conjugate_prior(self) -> ConjugatePrior[Any] | None:
         """For checks that need its prior predictive in closed form."""
         return None
+
+    def with_tolerance(self, tolerance: float) -> Self:
+        """For a method whose error is the user's to choose."""
+        return self
 
     def by_quadrature(self) -> "Method":
         """The same model and prior, without the closed form."""

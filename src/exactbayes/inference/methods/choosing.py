@@ -19,6 +19,10 @@ from exactbayes.priors.parsing.specification import Choice, PriorLike, resolve_p
 def method_for(family: Family, given: PriorLike) -> Method:
     if (by_group := ByGroup.read(given)) is not None:
         return each_group(family, by_group, [method_for(family, x) for _, x in by_group])
+    if len(family.parameters) > 3 and family.conjugate is None:
+        from exactbayes.inference.methods.regression.models import require_reach
+
+        require_reach(family)
     if isinstance(given, Mapping):
         given = _by_element(given, family.parameters)
     return method_under(family, *resolve_prior(without_scipy(given), family))
@@ -51,4 +55,10 @@ def method_under(family: Family, prior: Prior, choice: Choice) -> Method:
     from exactbayes.inference.methods.quadrature import Quadrature
 
     assert isinstance(prior, DensityPrior)
+    if len(family.parameters) > 2:
+        from exactbayes.inference.methods.regression.method import WeightedPoints
+        from exactbayes.inference.methods.regression.models import model_for
+
+        if (model := model_for(family, prior)) is not None:
+            return WeightedPoints(family, prior, choice, model)
     return Quadrature(family, prior, choice)

@@ -23,7 +23,7 @@ _HEAVY = 12.0
 _GRID = 513
 
 
-class _Scale(NamedTuple):
+class Scale(NamedTuple):
     """From the support to the whole line."""
 
     low: float
@@ -57,7 +57,7 @@ class _Scale(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    scale: _Scale
+    scale: Scale
     # The score as a function of the position, and both along a fine grid.
     spline: Any
     positions: Array
@@ -65,7 +65,7 @@ class Curve:
 
     @classmethod
     def through(cls, cdf: Cdf, support: tuple[float, float], tolerance: float) -> Self:
-        scale, level, noise = _Scale(*support), cdf.estimate.value, cdf.estimate.standard_error
+        scale, level, noise = Scale(*support), cdf.estimate.value, cdf.estimate.standard_error
         v, tail = scale.opened(cdf.edges), np.minimum(level, 1 - level)
         k = _rising(v, level, np.isfinite(v) & (tail > 2 * noise + tolerance / 1000))
         v, t, tail, noise = v[k], ndtri(level[k]), tail[k], noise[k]

@@ -22,7 +22,7 @@ import numpy as np
 from exactbayes.errors import AccuracyError
 from exactbayes.integration.importance.normals import Normals
 from exactbayes.integration.importance.sobol import REPLICATES, scores
-from exactbayes.integration.progress import reporting, tick
+from exactbayes.display.progress import reporting, tick
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # The largest of many standard errors is itself above the true one, so this covers the largest

@@ -193,3 +193,27 @@ class Priors:
             found += part.log_density({k: np.exp(x) if k in self.logged else x for k, x in own.items()})
             found += sum(x for name, x in own.items() if name in self.logged)
         return found
+
+    def are_tied_normally(self, width: int) -> bool:
+        """Whether the parts that tie unknowns together are normal in the first `width` of them."""
+        tied = {self.names.index(x) for part in self.tied for x in part.names}
+        own = [k for k in range(width) if k in tied]
+        if any(not self.axes()[k].is_plain or self.names[k] in self.logged for k in own):
+            return False
+        alone = Priors(self.tied, self.names, self.logged)
+        directions = np.zeros((len(self.names), 3 * len(own) ** 2))
+        directions[own] = np.random.default_rng(0).standard_normal((len(own), directions.shape[1]))
+        base = np.array([0.0 if k in own else x.inside(0.0) for k, x in enumerate(self.axes())])
+        steps = np.array([-1e3, -30, -1, -0.1, 0, 0.3, 2, 100, 1e4])
+        logs = np.array([alone.log(base[:, None] + x * directions) for x in steps])
+        if not np.isfinite(logs).all():
+            return False
+        # Along every line the log density is a parabola, and together they give its curvature.
+        bends = np.diff(np.diff(logs, axis=0) / np.diff(steps)[:, None], axis=0)
+        bends /= (steps[2:] - steps[:-2])[:, None]
+        if not np.allclose(bends, bends[-1], rtol=1e-4, atol=0):
+            return False
+        products = (directions[own, None] * directions[own]).reshape(len(own) ** 2, -1)
+        curvature = np.linalg.lstsq(products.T, -bends[-1])[0].reshape(len(own), -1)
+        sizes = np.linalg.eigvalsh(curvature)
+        return bool(sizes[0] > 1e-10 * sizes[-1] > 0)

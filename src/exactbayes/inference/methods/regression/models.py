@@ -1,0 +1,159 @@
+"""Which models weighted points can be trusted with, and how their rows become targets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from exactbayes.errors import ModelError, listed
+from exactbayes.families import Family
+from exactbayes.families.base import role_name
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.separation import Separated
+from exactbayes.formulas.tree import ONE, Apply, Expression, Indicator, Name, Number, joined, names_in, substitute, walk, without_ones
+from exactbayes.inference.methods.quadrature import FormulaReducer
+from exactbayes.inference.methods.regression.forms import Form, form_of
+from exactbayes.inference.methods.regression.likelihood import Likelihood
+from exactbayes.inference.methods.regression.linear import LinearTarget
+from exactbayes.inference.methods.regression.priors import Priors
+from exactbayes.inference.methods.regression.rows import Table
+from exactbayes.inference.methods.regression.target import Target
+from exactbayes.numerics.arrays import Array
+from exactbayes.priors.density import PriorDensity
+from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.design import DesignPrior
+from exactbayes.priors.product import parts_of
+from exactbayes.statistics.summaries import KeptRows, Summaries
+
+MOST_COEFFICIENTS = 30
+_MCMC = "use MCMC, as in PyMC, NumPyro or Stan"
+# The roles, besides those in the formulas, that a regression reads of each row.
+_ROW_ROLES = ("x", "n", "observed", "entry", "row end", "row above", "row below", "row between")
+
+
+class Model(Protocol):
+    @property
+    def reducer(self) -> FormulaReducer: ...
+
+    @property
+    def remedy(self) -> str:
+        """For an improper posterior."""
+
+    def targets(self, statistics: Summaries) -> list[Target]: ...
+
+
+def require_reach(family: Family) -> None:
+    """Refuse what no prior would let be integrated."""
+    count, form = len(family.parameters), form_of(family)
+    if form is None and count > 3:
+        raise ModelError(
+            f"the model has {count} unknowns, {listed([str(Name(x)) for x in family.parameters])}, and is not a "
+            "regression that has one mode by its form, such as a logistic, probit, Poisson, "
+            "negative-binomial, Weibull, log-normal or normal one with a linear predictor. Any "
+            f"other model may have three. Fix some at known values, or {_MCMC}."
+        )
+    if form is not None and len(form.coefficients) > MOST_COEFFICIENTS:
+        raise ModelError(
+            f"the model has {len(form.coefficients)} coefficients, and without a closed form it "
+            f"may have {MOST_COEFFICIENTS}. Leave terms out, merge rare labels, or {_MCMC}."
+        )
+
+
+def model_for(family: Family, prior: DensityPrior) -> Model | None:
+    """None where quadrature serves."""
+    require_reach(family)
+    if (form := form_of(family)) is not None:
+        linear = LinearModel(family, form, prior)
+        if (fault := linear.fault()) is None:
+            return linear
+        if len(family.parameters) > 3:
+            raise ModelError(
+                f"{fault}, so the posterior may have modes that cannot all be found. Give each "
+                f"coefficient a distribution of its own or 'flat', or {_MCMC}."
+            )
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    family: Family
+    form: Form
+    prior: DensityPrior
+
+    @cached_property
+    def reducer(self) -> FormulaReducer:
+        formulas = self.family.formulas
+        used = names_in(*self.form.predictor.values(), *self.form.spread.values())
+        roles = (role for role in formulas if role in _ROW_ROLES or role_name(role) in used)
+        kept = tuple(role_name(role) for role in roles if names_in(formulas[role]))
+        return FormulaReducer(Separated((), (), (), (), ()), formulas, kept)
+
+    @property
+    def _has_jeffreys(self) -> bool:
+        """Whether the prior moves with the predictor. That of a location does not."""
+        return isinstance(self.prior, DesignPrior) and self.form.kind != "location-scale"
+
+    @cached_property
+    def priors(self) -> Priors:
+        form, density = self.form, self.prior.density
+        if isinstance(self.prior, DesignPrior):
+            # Jeffreys's prior is the same in any coordinates, so it is written anew in the form's.
+            factors: list[Expression] = [Apply("/", (ONE, Name(x))) for x in form.names if x in form.logged]
+            if form.extra and any(form.extra in x.names and x.names[1:] for x in self.prior.design.blocks):
+                power, extra = Number(-form.power * len(form.coefficients)), Name(form.extra)
+                is_logged = form.extra in form.logged
+                factors.append(Apply("**", (extra, power)) if is_logged else Apply("exp", (Apply("*", (power, extra)),)))
+            density = PriorDensity(density.ranges, joined("*", factors), ())
+        return Priors(parts_of(density), form.names, form.logged)
+
+    @np.errstate(all="ignore")
+    def fault(self) -> str | None:
+        """What about the prior leaves the form's promise of one mode void."""
+        width = len(self.form.coefficients)
+        for k, single in self.priors.singles.items():
+            if k < width and single.bulge and not single.infinite_end is not None and not single.part.is_proper():
+                return f"the prior of {Name(self.form.names[k])} is improper and not log-concave"
+        if self.priors.tied and not self.priors.are_tied_normally(width):
+            return "the prior ties coefficients together, and not as a normal does"
+        return None
+
+    @property
+    def remedy(self) -> str:
+        proper = "Give each unknown a proper prior, or leave out the terms that the rows cannot tell"
+        has_default = self.form.kind in ("binomial", "Poisson") and not self._has_jeffreys
+        return f"{proper}." + " Jeffreys's prior, the default, survives separation." * has_default
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        roles = {role_name(role): x for role, x in self.family.formulas.items()}
+
+        def shown(factor: Expression) -> str:
+            parts = [substitute(Name(x), roles) for x in names_in(factor)]
+            return " * ".join(map(str, parts)) or "the intercept"
+
+        return {name: shown(self.form.predictor[name]) for name in self.form.coefficients}
+
+    def targets(self, statistics: Summaries) -> list[Target]:
+        form, formulas = self.form, self.family.formulas.items()
+        numbers = {role_name(role): evaluate(x, {}) for role, x in formulas if not names_in(x)}
+        found: list[Target] = []
+        for weight, columns in _by_group(statistics):
+            rows = Table(form, {**numbers, **columns}, weight).rows()
+            likelihood = Likelihood(rows, len(form.coefficients), form.power, self._has_jeffreys)
+            found.append(LinearTarget(form, likelihood, self.priors, self._columns, np.zeros(len(form.names))))
+        return found
+
+
+def _by_group(statistics: Summaries) -> Iterator[tuple[Array, dict[str, Array]]]:
+    chunks: tuple[KeptRows, ...] = statistics.kept
+    group, weight = (np.concatenate(x) for x in zip(*(chunk[:2] for chunk in chunks), strict=True))
+    columns = {name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns}
+    if np.size(statistics.n) == 1:
+        yield weight, columns
+        return
+    order = np.argsort(group, kind="stable")
+    ends = np.searchsorted(group[order], np.arange(np.size(statistics.n) + 1))
+    for own in map(order.__getitem__, map(slice, ends[:-1], ends[1:])):
+        yield weight[own], {name: x[own] for name, x in columns.items()}

@@ -1,0 +1,246 @@
+"""One group's weighted points, and the distribution of any formula at them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from exactbayes.display.progress import reporting
+from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, walk
+from exactbayes.inference.methods.regression.growth import Growth
+from exactbayes.inference.methods.regression.reduced import Reduced
+from exactbayes.inference.methods.regression.target import Target
+from exactbayes.integration.importance import cdfs
+from exactbayes.integration.importance.adapting import adapted
+from exactbayes.integration.importance.cdfs import Cdf
+from exactbayes.integration.importance.curve import Curve
+from exactbayes.integration.importance.sample import Estimate, Sample
+from exactbayes.numerics.arrays import Array
+
+# A CDF is a sum of rounded numbers, so a tail below this is noise.
+_LEAST_TAIL = 1e-13
+# If the outer 1e-4 of the mass gives more than this share of a moment, few points decide it.
+_OUTER_MASS, _OUTER_SHARE = 1e-4, 0.03
+# The most that a moment's error may be, as a share of the standard deviation or of the variance.
+_MOMENT_ERROR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    target: Target
+    tolerance: float
+    _quantities: dict[Expression, "Quantity"] = field(default_factory=dict)
+
+    @cached_property
+    def sample(self) -> Sample:
+        with np.errstate(all="ignore"), reporting("finding the posterior's shape"):
+            density = self.target.density
+            return Sample(density, adapted(density, self.target.normals(), self.tolerance))
+
+    @cached_property
+    def root(self) -> Array:
+        """Of the largest normal."""
+        return self.sample.normals.root[self.sample.normals.share.argmax()]
+
+    @cached_property
+    def typical(self) -> tuple[Array, Array]:
+        """Each coefficient's centre and spread, roughly."""
+        around = self.sample.normals.centre + np.outer([-1, 0, 1], np.linalg.norm(self.root, axis=1))
+        low, centre, high = np.transpose([x.coefficient(u) for x, u in zip(self.target.axes, around.T, strict=True)])
+        return centre, (high - low) / 2
+
+    @cached_property
+    def marginals(self) -> list[Cdf]:
+        rows = np.eye(len(self.target.axes))
+        return cdfs.of_linear(self.sample, rows, self.tolerance, "the posterior")
+
+    @cached_property
+    def log_mass(self) -> float:
+        return self.sample.log_mass(self.tolerance) + self.target.log_constant
+
+    def of(self, formula: Expression) -> "Quantity":
+        return self._quantities.setdefault(formula, Quantity(self, formula))
+
+    def draws(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        pairs = zip(self.target.axes, self.sample.draws(size, rng, self.tolerance), strict=True)
+        return {axis.name: axis.value(u) for axis, u in pairs}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    points: Points
+    formula: Expression
+
+    @cached_property
+    def _reduced(self) -> Reduced:
+        reduced = Reduced([self.formula], self.points.target.axes, self.points.root)
+        if not reduced.rows.size:
+            raise ModelError(f"{self.formula} is the same for every value of the parameters.")
+        return reduced
+
+    @cached_property
+    def _pilot(self) -> Array:
+        with np.errstate(all="ignore"):
+            return cdfs.pilot_values(self.points.sample, self._reduced.rows, self._reduced)
+
+    @property
+    def has_density(self) -> bool:
+        """A step, or a maximum with a number, puts mass on one value."""
+        steps = (*COMPARISONS, "min", "max")
+        if not any(isinstance(x, Apply) and x.operator in steps for x in walk(self.formula)):
+            return True
+        return bool(np.unique(self._pilot).size > 0.9995 * self._pilot.size)
+
+    @property
+    def is_event(self) -> bool:
+        return bool(np.isin(self._pilot, (0, 1)).all())
+
+    @cached_property
+    def chance(self) -> float:
+        """Of an event."""
+        return float(np.clip(1 - self._of_function(np.array([0.5])).estimate.value[0], 0, 1))
+
+    def _of_function(self, edges: Array) -> Cdf:
+        points, reduced = self.points, self._reduced
+        cdf = cdfs.of_function(points.sample, reduced.rows, reduced, np.r_[edges, np.inf], points.tolerance, str(self.formula))
+        if (undefined := 1 - cdf.estimate.value[-1]) > points.tolerance / 10:
+            raise ModelError(
+                f"{self.formula} is not a number with probability {undefined:.2g}, as the log or "
+                "the root of a negative number is not. Write a formula that always is."
+            )
+        return Cdf(edges, Estimate(cdf.estimate.value[:-1], cdf.estimate.departures[:, :-1]))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _table(self) -> tuple[Cdf, Array, tuple[float, float]]:
+        """The CDF, the formula inside each bin as (place in the bin, bin), and the support."""
+        if len(self._reduced.rows) == 1 and (found := self._monotone()) is not None:
+            return found
+        if not np.isfinite(self._pilot).any():
+            raise ModelError(f"{self.formula} is never a finite number. Write a formula that is.")
+        cdf = self._of_function(cdfs.edges_among(self._pilot))
+        return cdf, (cdf.edges[1:] + cdf.edges[:-1])[None] / 2, self._support_of_several()
+
+    def _monotone(self) -> tuple[Cdf, Array, tuple[float, float]] | None:
+        """A function that only rises or only falls has the CDF of its one combination."""
+        points, (row,) = self.points, self._reduced.rows
+        if np.count_nonzero(row) == 1:
+            edges, (level, departures) = points.marginals[int(row.argmax())]
+        else:
+            subject = str(self.formula)
+            ((edges, (level, departures)),) = cdfs.of_linear(points.sample, row[None], points.tolerance, subject)
+        middles = (edges[1:] + edges[:-1]) / 2
+        x, inner = self._reduced(edges[None]), self._reduced(middles[None])
+        every = np.insert(x, np.arange(1, x.size), inner)
+        is_held = np.minimum(level, 1 - level).repeat(2)[:-1] > _LEAST_TAIL
+        held = np.flatnonzero(is_held)
+        steps = np.diff(every[max(held[0] - 2, 0) : held[-1] + 3])
+        if not ((steps >= 0).all() or (steps <= 0).all()) or not steps.any():
+            return None
+        ends = self._reduced(np.array([[-np.inf, np.inf]]))
+        ends = np.where(np.isnan(ends), self._reduced(np.array([[-700.0, 700.0]])), ends)
+        inside = np.array([inner, x[:-1], x[1:]])
+        if steps.sum() < 0:
+            x, level, departures, inside, ends = x[::-1], 1 - level[::-1], -departures[:, ::-1], inside[:, ::-1], ends[::-1]
+        is_monotone = not np.any(np.diff(x) < 0) and not np.isnan(ends).any()
+        low, high = ends if is_monotone and not np.any((x < ends[0]) | (x > ends[1])) else self._support_of_several()
+        return Cdf(x, Estimate(level, departures)), inside, (float(low), float(high))
+
+    def _support_of_several(self) -> tuple[float, float]:
+        from exactbayes.formulas.log_form import LogWriter
+
+        positive = [x.name for x in self.points.target.axes if x.support[0] >= 0]
+        return (0.0 if LogWriter(positive, (), False).never_negative(self.formula) else -np.inf), np.inf
+
+    @cached_property
+    def curve(self) -> Curve:
+        cdf, _, support = self._table
+        with np.errstate(all="ignore"):
+            return Curve.through(cdf, support, self.points.tolerance)
+
+    @cached_property
+    def _growth(self) -> Growth:
+        return Growth(self.formula, self.points.target, *self.points.typical)
+
+    def moment(self, order: int) -> float:
+        """The mean or the variance: infinite or NaN where it does not exist."""
+        return self._mean if order == 1 else self._variance
+
+    def _infinite_sides(self, order: int) -> set[int]:
+        if np.isfinite(self._table[2]).all():
+            return set()
+        if (sides := self._growth.infinite_sides(order)) is None:
+            raise self._unsure(order, "may not exist")
+        return sides
+
+    def _unsure(self, order: int, why: str) -> AccuracyError:
+        name = "mean" if order == 1 else "variance"
+        return AccuracyError(f"the {name} of {self.formula} {why}. Use its median and an interval.")
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _mean(self) -> float:
+        if sides := self._infinite_sides(1):
+            return np.nan if len(sides) > 1 else np.inf * sides.pop()
+        centre = float(self.curve.at_score(np.zeros(())))
+        return centre + self._about(centre, 1)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _variance(self) -> float:
+        if not np.isfinite(self._mean):
+            return abs(self._mean)
+        return np.inf if self._infinite_sides(2) else self._about(self._mean, 2)
+
+    def _about(self, centre: float, order: int) -> float:
+        """E (formula − centre)^order, as a sum over the bins."""
+        (_, (level, departures)), inside, _ = self._table
+        tail = np.minimum(level[1:], 1 - level[:-1])
+        k = np.flatnonzero((np.abs(tail) > _LEAST_TAIL) & np.isfinite(inside).all(axis=0))
+        mass, gaps = np.diff(level)[k], inside[:, k] - centre
+        values = gaps**order
+        # A bin's mass lies toward the bulk. By parts, that takes a 24th of the second difference off.
+        own = values[0] - (values[1] + values[2] - 2 * values[0]) / 6 if len(values) > 1 else values[0]
+        own = np.where(np.abs(own - values[0]) < np.abs(values[0]) / 2 + np.abs(values).min(), own, values[0])
+        found, size = float(mass @ own), float(np.abs(mass) @ np.abs(own))
+        outer = np.abs(mass * own)[tail[k] < _OUTER_MASS].sum()
+        is_in_tail = not outer < _OUTER_SHARE * size or not np.isfinite(inside[:, tail > _LEAST_TAIL]).all()
+        if is_in_tail and (tilted := self._by_tilting(centre, order)) is not None:
+            return tilted
+        error = Estimate(found, np.diff(departures)[:, k] @ own).error
+        if not error < _MOMENT_ERROR * size or (outer > size / 2 and self._growth.has_tilt):
+            raise self._unsure(order, "rests on a far tail that could not be pinned down")
+        return found
+
+    def _by_tilting(self, centre: float, order: int) -> float | None:
+        """E exp(c·ξ) is a ratio of two masses, and each gets points where it needs them."""
+        if (form := self._growth.as_exponential()) is None:
+            return None
+        (factor, tilt, constant), points = form, self.points
+        means = [1.0]
+        for power in range(1, order + 1):
+            if (target := points.target.tilted(power * tilt)) is None:
+                return None
+            log = Points(target, 3 * points.tolerance).log_mass - points.log_mass
+            means.append(factor**power * np.exp(log - power * tilt @ points.typical[0]))
+        gap = constant - centre
+        return float(means[1] + gap if order == 1 else means[2] + 2 * gap * means[1] + gap * gap)
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """1 where a formula holds and 0 elsewhere, as a member of `WeightedCounts`."""
+
+    quantity: Quantity
+    support = 0.0, 1.0
+
+    def log_mass(self, k: Array) -> Array:
+        return np.log(np.where(k > 0, self.quantity.chance, 1 - self.quantity.chance))
+
+    def tail(self, upper: bool, k: Array) -> Array:
+        return np.full(np.shape(k), self.quantity.chance if upper else 1 - self.quantity.chance)
+
+    def moment(self, order: int) -> float:
+        chance = self.quantity.chance
+        return chance if order == 1 else chance * (1 - chance)
