@@ -12,6 +12,7 @@ SUITES = (
     "catalogue",
     "sampling",
     "quadrature",
+    "regression",
     "derived",
     "gaussians",
     "comparisons",

@@ -62,8 +62,12 @@ def _plain(label: Any) -> Any:
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
+def label_text(label: Any) -> str:
+    return str(_plain(label))
+
+
 def _texts(labels: "pa.Array") -> list[str]:
-    return [str(_plain(label)) for label in labels.to_pylist()]
+    return list(map(label_text, labels.to_pylist()))
 
 
 def indicator_readers(

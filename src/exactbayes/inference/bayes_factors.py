@@ -24,6 +24,7 @@ from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.summary import leading_columns
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
+from exactbayes.priors.product import ProductPrior
 from exactbayes.priors.parsing.specification import read_single, rule_in
 
 _COLUMNS = ("n", "bayes_factor", "log_bayes_factor")
@@ -113,7 +114,7 @@ def _against_point(state: FitState, point: Mapping[str, float], data: Any) -> Ar
     for name in point:
         state.require_parameter(name)
     (name, value), *others = ((k, REAL.require_one(k, x)) for k, x in point.items())
-    if state.method.prior.is_proper():
+    if state.method.prior.is_proper() and not isinstance(state.method.prior, ProductPrior):
         prior = state.with_totals(state.totals.scaled(0.0)).marginal(name)
     elif (found := _split(state).dists.get(name)) is not None:
         prior = found
@@ -125,7 +126,8 @@ def _against_point(state: FitState, point: Mapping[str, float], data: Any) -> Ar
     before = prior.log_density(value)
     if others or not np.all(np.isfinite(before)):
         return _against_fixed(state, point, data)
-    return before - state.marginal(name).log_density(value)
+    after = state.proper_solution.log_density_at(name, value)
+    return before - (state.marginal(name).log_density(value) if after is None else after)
 
 
 def _against_fixed(state: FitState, point: Mapping[str, float], data: Any) -> Array:

@@ -50,7 +50,7 @@ class FitState:
         return self.of(self.job, self.method, totals, *rest)
 
     def with_prior(self, prior: PriorLike, data: Any) -> Self:
-        method = method_for(self.family, prior)
+        method = method_for(self.family, prior).with_tolerance(self.method.tolerance)
         method.require_groups(self.by, list(self.unused_columns))
         job = replace(self.job, reducer=method.reducer)
         changed, totals = replace(self, job=job, method=method), self.totals

@@ -13,6 +13,7 @@ from exactbayes.families.censored import Censored
 from exactbayes.formulas.support import read_support
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import recorded
+from exactbayes.inference.methods.base import TOLERANCE, require_tolerance
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
@@ -32,6 +33,7 @@ def fit(
     ranges: Mapping[str, Any] | None = None,
     truncated: str | None = None,
     aggregates: Mapping[str, str] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
 
@@ -55,13 +57,15 @@ def fit(
         aggregates: the columns of rows that each summarise `n` observations, such as
             `{"n": "users", "mean": "avg", "sd": "std"}`. `sum` may stand for `mean`, and
             `variance` or `sum_squares` for `sd`. A spread has the divisor n − 1.
+        tolerance: the error allowed in any probability, where three or more unknowns are
+            integrated.
 
     >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
     >>> post["p"]
     Beta(5, 4)
     """
     request = Request(
-        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates
+        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates, tolerance
     )
     return Posterior(recorded(data, request.fit))
 
@@ -80,6 +84,7 @@ class Request:
     ranges: Mapping[str, Any] | None = None
     truncated: str | None = None
     aggregates: Mapping[str, str] | None = None
+    tolerance: float = TOLERANCE
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | Family):
@@ -89,6 +94,7 @@ class Request:
             )
         if self.missing not in ("error", "drop"):
             raise ModelError(f"missing = {quote(self.missing)}; it must be 'error' or 'drop'.")
+        require_tolerance(self.tolerance)
         if not isinstance(self.weights, str | None):
             kind = type(self.weights).__name__
             raise ModelError(f"weights is a {kind}; it must be a column's name.")
@@ -100,7 +106,7 @@ class Request:
         if isinstance(self.model, str) and family.for_new_rows.levels:
             levels = source.labels(family, self.weights, self.missing)
             family = self._family(source.names, keys, levels)
-        method = method_for(family, self.prior)
+        method = method_for(family, self.prior).with_tolerance(float(self.tolerance))
         job = Job(family, keys, self.weights, self.missing, method.reducer)
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)

@@ -1,16 +1,17 @@
 """A new row: its known values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exactbayes.data.labels import label_text
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.families.base import Values
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import names_in
+from exactbayes.formulas.tree import Indicator, indicators_in, names_in
 from exactbayes.numerics.domains import REAL
 
 
@@ -21,7 +22,8 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
         for slot, argument in zip(family.slots, family.arguments, strict=True)
         if argument.unknown is None or slot.unknown == "scaled"
     ]
-    columns = names_in(*(family.formulas[slot.role] for slot in slots))
+    formulas = [family.formulas[slot.role] for slot in slots]
+    columns, known = names_in(*formulas), _with_indicators(family, indicators_in(*formulas), known)
     accepted = list(dict.fromkeys([*columns, *(slot.role for slot in slots)]))
     for name in known:
         if name not in accepted:
@@ -47,3 +49,28 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
         else:
             values[slot.role] = slot.domain.require(str(formula), evaluate(formula, given))
     return values
+
+
+def _with_indicators(
+    family: Family, indicators: Sequence[Indicator], known: Mapping[str, ArrayLike]
+) -> dict[str, ArrayLike]:
+    """Each column of labels becomes the indicators that the formulas hold."""
+    found, levels = dict(known), dict(family.levels)
+    for column in dict.fromkeys(x.column for x in indicators if x.name not in known):
+        own = [x for x in indicators if x.column == column]
+        if column not in known:
+            raise ModelError(
+                f"a new row of {family} needs its {quote(column)}. Pass it, as in "
+                f"predictive({column}={own[0].label!r})."
+            )
+        given = np.asarray(known[column], object)
+        labels = np.array([label_text(x) for x in given.flat], object).reshape(given.shape)
+        named = levels.get(column, [x.label for x in own])
+        for label in set(labels.flat).difference(named):
+            if column in levels or label.lower() in map(str.lower, named):
+                advice = suggest(label, named, "labels")
+                raise ModelError(f"the model has no label {quote(label)} in {column}. {advice}")
+        found |= {x.name: 1.0 * (labels == x.label) for x in own}
+        if column not in family.columns:
+            del found[column]
+    return found

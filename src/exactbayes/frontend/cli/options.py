@@ -106,6 +106,13 @@ fitting = _together(
         help="Rows summarise observations: n=, mean= or sum=, and sd=, variance= or sum_squares=.",
     ),
     pairs("--ranges", metavar="NAME=RANGE", help="Of an unknown in a formula, as in 's=(0, inf)'."),
+    click.option(
+        "--tolerance",
+        type=float,
+        default=1e-3,
+        metavar="ERROR",
+        help="Allowed in any probability, where three or more unknowns are integrated.",
+    ),
     choice("--missing", among=("error", "drop"), help="What to do with incomplete rows."),
     click.option("--x", metavar="SUPPORT", help="If MODEL is a density in x, its support."),
     pairs("--param", metavar="NAME=RANGE", help="An unknown of that density."),

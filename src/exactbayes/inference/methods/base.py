@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from exactbayes.data.totals import Totals
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Shape
-from exactbayes.errors import ModelError
+from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
 from exactbayes.families.base import Values
 from exactbayes.formulas.tree import Expression
@@ -22,6 +22,16 @@ from exactbayes.statistics.base import Reducer
 
 # The error allowed in any probability, where three or more unknowns are integrated.
 TOLERANCE = 1e-3
+_TOLERANCES = 1e-6, 0.05
+
+
+def require_tolerance(given: object) -> None:
+    least, most = _TOLERANCES
+    if not (isinstance(given, float | np.floating) and least <= given <= most):
+        raise ModelError(
+            f"tolerance = {quote(given)}; it must be a number from {least:g} to {most:g}. It is "
+            f"the error allowed in any probability, and {TOLERANCE:g} by default."
+        )
 
 
 class Solution(ABC):
@@ -68,6 +78,10 @@ class Solution(ABC):
         """The distribution of a formula of the components, if this method has a way of its own."""
         return None
 
+    def log_density_at(self, name: str, value: float) -> Array | None:
+        """A marginal's, if the marginal itself cannot be trusted for it far out in a tail."""
+        return None
+
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         """A point, and the log ratio there. Times the prior, it is the evidence (Chib, 1995)."""
         raise ModelError("this model has a Bayes factor only under proper priors. Give it those.")
@@ -84,6 +98,7 @@ class Method(ABC):
     family: Family
     prior: Prior
     choice: Choice
+    tolerance: float = field(default=TOLERANCE, kw_only=True)
 
     @property
     @abstractmethod
@@ -122,8 +137,7 @@ class Method(ABC):
         return None
 
     def with_tolerance(self, tolerance: float) -> Self:
-        """For a method whose error is the user's to choose."""
-        return self
+        return self if tolerance == self.tolerance else replace(self, tolerance=tolerance)
 
     def by_quadrature(self) -> "Method":
         """The same model and prior, without the closed form."""

@@ -105,6 +105,10 @@ class EachGroup(Method):
         )
         return replace(self, methods=tuple(methods), which=which)
 
+    def with_tolerance(self, tolerance: float) -> Self:
+        methods = tuple(x.with_tolerance(tolerance) for x in self.methods)
+        return replace(self, methods=methods, tolerance=tolerance)
+
     def for_groups(self, groups: Array) -> Method:
         return replace(self, which=self.which[groups])
 

@@ -23,7 +23,7 @@ from exactbayes.inference import sightings
 from exactbayes.inference.fingerprints import Content
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home, Ledger
-from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.base import TOLERANCE, Method, require_tolerance
 from exactbayes.inference.methods.choosing import each_group, method_for, method_under
 from exactbayes.inference.saving import scipy_priors, text  # noqa: F401  (it adds kinds of prior)
 from exactbayes.inference.saving.distributions import SavedDistribution
@@ -79,6 +79,7 @@ class _Definition(Record, kw_only=True):
     prior: SavedPrior | list[_GroupPrior]
     truncated: str | UnsetType = UNSET
     aggregates: dict[str, str] | UnsetType = UNSET
+    tolerance: float | UnsetType = UNSET
 
     @classmethod
     def of(cls, state: FitState) -> "_Definition":
@@ -89,6 +90,8 @@ class _Definition(Record, kw_only=True):
             rows = {"observed": family.observed, "truncated": str(family.window or "") or UNSET}
         elif isinstance(family, Aggregated):
             rows["aggregates"] = dict(family.aggregates)
+        if state.method.tolerance != TOLERANCE:
+            rows["tolerance"] = state.method.tolerance
         return _Definition(model=saved_model(whole), prior=_prior_of(state), **rows)
 
     def family(self) -> Family:
@@ -153,7 +156,8 @@ class Document(_Definition, kw_only=True):
 
     def restored(self, home: Home | None = None) -> FitState:
         family, by = self.family(), tuple(x.by for x in self.groups)
-        method = self.method(family)
+        require_tolerance(tolerance := TOLERANCE if self.tolerance is UNSET else self.tolerance)
+        method = self.method(family).with_tolerance(tolerance)
         job = Job(family, by, self.weights, self.missing, method.reducer)
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from exactbayes.integration.importance.normals import Normals
 from exactbayes.integration.importance.sample import (
@@ -29,6 +29,8 @@ _EDGES_PER_UNIT, _EDGES_A_SIDE = 16, 160
 _SCORES = np.sinh(np.arange(-_EDGES_A_SIDE, _EDGES_A_SIDE + 1) / _EDGES_PER_UNIT)
 # A bin with more of the mass than this is too wide to interpolate in.
 _LARGEST_BIN = 0.04
+# Where a straight line through the scores errs by less than this, a cubic errs by a hundredth of it.
+_LEAST_BEND, _MOST_HALVINGS = 2e-5, 50
 _LEVELS = ndtr(np.linspace(-4, 4, 257))
 _MOST_CHEAP_POINTS = 1 << 26
 # The errors of the two parts are independent, and their squares add.
@@ -46,16 +48,20 @@ class _Grid(NamedTuple):
     edges: Array
 
     @classmethod
-    def around(cls, normals: Normals) -> "_Grid":
+    def around(cls, normals: Normals, tolerance: float) -> "_Grid":
         centre = float(normals.centre[0])
         gaps, sds = np.abs(normals.mean[:, 0] - centre), np.abs(normals.root[:, 0, 0])
         unit = float(np.exp(normals.share @ np.log(np.hypot(gaps, sds))))
         edges = centre + unit * _SCORES
-        while normals.share.size > 1:
-            if not (k := np.flatnonzero(np.diff(normals.cdf(edges)) > _LARGEST_BIN)).size:
+        for _ in range(_MOST_HALVINGS * (normals.share.size > 1)):
+            level, middles = normals.cdf(edges), (edges[1:] + edges[:-1]) / 2
+            scores = ndtri(level.clip(1e-15, 1 - 1e-15))
+            bend = np.abs(ndtr((scores[1:] + scores[:-1]) / 2) - normals.cdf(middles))
+            is_coarse = (np.diff(level) > _LARGEST_BIN) | (bend > max(tolerance / 4, _LEAST_BEND))
+            if not (k := np.flatnonzero(is_coarse)).size:
                 break
             k = np.unique(np.clip([k - 1, k, k + 1], 0, edges.size - 2))
-            edges = np.insert(edges, k + 1, (edges[k] + edges[k + 1]) / 2)
+            edges = np.insert(edges, k + 1, middles[k])
         return cls(centre, unit, edges)
 
     def bins(self, x: Array) -> Array:
@@ -68,7 +74,7 @@ class _Grid(NamedTuple):
 def of_linear(sample: Sample, rows: Array, tolerance: float, subject: str) -> list[Cdf]:
     """Of each of `rows` @ point."""
     alone = [sample.normals.projected(row[None]) for row in rows]
-    grids = [_Grid.around(x) for x in alone]
+    grids = [_Grid.around(x, tolerance) for x in alone]
     size = max(x.edges.size for x in grids) + 1
 
     def sums(block: Block) -> Array:

@@ -130,3 +130,11 @@ class Normals:
 
 def _squares(z: Array) -> Array:
     return np.einsum("kdn,kdn->kn", z, z)
+
+
+def joined(parts: list[Normals]) -> Normals:
+    """The shares of the parts are masses in one unit."""
+    share, mean, root = (
+        np.concatenate([getattr(x, name) for x in parts]) for name in ("share", "mean", "root")
+    )
+    return Normals(np.maximum(share / share.sum(), 1e-200), mean, root)

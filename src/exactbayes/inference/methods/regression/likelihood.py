@@ -162,7 +162,7 @@ class Likelihood:
         at, size = self._at(coefficients[:, None], np.array([s])), self.width
         gradient, curvature = np.zeros(size), np.zeros((size, size))
         third, moving = np.zeros((2, size * (spread is not None), size, size))
-        whitening = self._whitening(at, np.array([s])) if self.has_jeffreys else None
+        whitening = self.whitening(coefficients) if self.has_jeffreys else None
         for piece, rows, (z, *rest) in self._each_block(at, np.array([s])):
             step = _SMALL_STEP * np.maximum(np.abs(z), 1)
             if spread is not None:
@@ -190,9 +190,10 @@ class Likelihood:
         flat = moving.reshape(size, -1)
         return Slopes(gradient, curvature + flat @ flat.T / 2, third)
 
-    def _whitening(self, at: Array, s: Array) -> Array:
-        information = np.zeros((self.width, self.width))
-        for piece, rows, (z, *_) in self._each_block(at, s):
+    def whitening(self, coefficients: Array) -> Array:
+        """A root of the inverse of Fisher's information."""
+        information, s = np.zeros((self.width, self.width)), np.zeros(1)
+        for piece, rows, (z, *_) in self._each_block(self._at(coefficients[:, None], s), s):
             if piece.information is not None:
                 information += rows.T @ (rows * (piece.weight * piece.information(z))[:, None])
         sizes, vectors = np.linalg.eigh(np.nan_to_num(information))

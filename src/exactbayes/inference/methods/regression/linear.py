@@ -16,9 +16,10 @@ from exactbayes.inference.methods.regression.likelihood import Likelihood
 from exactbayes.inference.methods.regression.peaks import Peak, Surface
 from exactbayes.inference.methods.regression.priors import Priors
 from exactbayes.inference.methods.regression.profile import Profile
+from exactbayes.inference.methods.regression.ridges import ridges
 from exactbayes.inference.methods.regression.separation import Cone, cone, null_space
-from exactbayes.inference.methods.regression.target import Target, joined
-from exactbayes.integration.importance.normals import Normals
+from exactbayes.inference.methods.regression.target import Target
+from exactbayes.integration.importance.normals import Normals, joined
 from exactbayes.numerics.arrays import Array
 
 # A mean that only just diverges, as whole counts often make it, shows under a slightly larger tilt.
@@ -339,6 +340,17 @@ class LinearTarget(Target):
         first = scanned(self._start)
         return [first, *(scanned(x) for x in self._other_modes(first.best) if x is not first.best)]
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def anchors(self) -> Normals | None:
+        if self.form.extra:
+            return None
+        top = self._modes[0].log_mass
+        parts = [Normals(np.exp([x.log_mass - top]), x.point[None], x.root[None]) for x in self._modes]
+        if self.likelihood.has_jeffreys and all(x.is_plain for x in self.axes):
+            parts += ridges(self.density, self._modes[0])
+        return joined(parts) if parts[1:] else None
+
     @np.errstate(all="ignore")
     def normals(self) -> list[Normals]:
         rounds = 0 if self._width**3 < _ALREADY_NORMAL * self.likelihood.cost / 3 else 4
@@ -352,11 +364,8 @@ class LinearTarget(Target):
                 for part in x.normals(0 if is_quadratic else min(rounds, 2))
             ]
             return [joined(parts)]
-        top = self._modes[0].log_mass
-        plain = joined(
-            [Normals(np.exp([x.log_mass - top]), x.point[None], x.root[None]) for x in self._modes]
-        )
-        if self._modes[1:] or (fit := self.density.averaged(self._modes[0], rounds)).skew is None:
+        plain = self.anchors or Normals.single(self._modes[0].point, self._modes[0].root)
+        if self.anchors or (fit := self.density.averaged(self._modes[0], rounds)).skew is None:
             return [plain]
         skew = fit.skew if np.sum(fit.skew**2) / 6 < _LARGEST_SKEW else None
         return [Normals.single(fit.point, fit.root, skew), plain]

@@ -16,9 +16,9 @@ from exactbayes.families.base import Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import Expression, Name, Number, names_in
-from exactbayes.inference.methods.base import TOLERANCE, Method, Solution
+from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.quadrature import FormulaReducer
-from exactbayes.inference.methods.regression.forms import Form
+from exactbayes.inference.methods.regression import held
 from exactbayes.inference.methods.regression.models import LinearModel, Model
 from exactbayes.inference.methods.regression.predictive import NewRow
 from exactbayes.inference.methods.regression.quantities import Event, Points
@@ -34,7 +34,6 @@ MOST_GROUPS = 1000
 class WeightedPoints(Method):
     prior: DensityPrior
     model: Model
-    tolerance: float = TOLERANCE
 
     @property
     def route(self) -> str:
@@ -46,9 +45,6 @@ class WeightedPoints(Method):
     @property
     def reducer(self) -> FormulaReducer:
         return self.model.reducer
-
-    def with_tolerance(self, tolerance: float) -> Self:
-        return replace(self, tolerance=tolerance)
 
     def solve(self, statistics: Summaries, evidence: Summaries | None = None) -> "_Weighted":
         if (groups := np.size(statistics.n)) > MOST_GROUPS:
@@ -146,6 +142,9 @@ class _Weighted(Solution):
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         point = {name: x.median() for name, x in self._marginals.items()}
         return point, self._each(lambda x: x.log_mass, np.inf) - self.method.prior.log_density(point)
+
+    def log_density_at(self, name: str, value: float) -> Array | None:
+        return self._each(lambda x: held.log_density(x, name, value), np.nan)
 
     def predictive(self, values: Values) -> Distribution:
         family = self.method.family.for_new_rows

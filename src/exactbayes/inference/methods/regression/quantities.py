@@ -7,7 +7,7 @@ import numpy as np
 
 from exactbayes.display.progress import reporting
 from exactbayes.errors import AccuracyError, ModelError
-from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, walk
+from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, walk
 from exactbayes.inference.methods.regression.growth import Growth
 from exactbayes.inference.methods.regression.reduced import Reduced
 from exactbayes.inference.methods.regression.target import Target
@@ -35,8 +35,8 @@ class Points:
     @cached_property
     def sample(self) -> Sample:
         with np.errstate(all="ignore"), reporting("finding the posterior's shape"):
-            density = self.target.density
-            return Sample(density, adapted(density, self.target.normals(), self.tolerance))
+            density, guesses = self.target.density, self.target.normals()
+            return Sample(density, adapted(density, guesses, self.tolerance, self.target.anchors))
 
     @cached_property
     def root(self) -> Array:
@@ -61,6 +61,9 @@ class Points:
 
     def of(self, formula: Expression) -> "Quantity":
         return self._quantities.setdefault(formula, Quantity(self, formula))
+
+    def of_name(self, name: str) -> "Quantity":
+        return self.of(Name(name))
 
     def draws(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
         pairs = zip(self.target.axes, self.sample.draws(size, rng, self.tolerance), strict=True)
@@ -120,7 +123,7 @@ class Quantity:
         if not np.isfinite(self._pilot).any():
             raise ModelError(f"{self.formula} is never a finite number. Write a formula that is.")
         cdf = self._of_function(cdfs.edges_among(self._pilot))
-        return cdf, (cdf.edges[1:] + cdf.edges[:-1])[None] / 2, self._support_of_several()
+        return cdf, np.array([_middles(cdf.edges), cdf.edges[:-1], cdf.edges[1:]]), self._support_of_several()
 
     def _monotone(self) -> tuple[Cdf, Array, tuple[float, float]] | None:
         """A function that only rises or only falls has the CDF of its one combination."""
@@ -130,8 +133,7 @@ class Quantity:
         else:
             subject = str(self.formula)
             ((edges, (level, departures)),) = cdfs.of_linear(points.sample, row[None], points.tolerance, subject)
-        middles = (edges[1:] + edges[:-1]) / 2
-        x, inner = self._reduced(edges[None]), self._reduced(middles[None])
+        x, inner = self._reduced(edges[None]), self._reduced(_middles(edges)[None])
         every = np.insert(x, np.arange(1, x.size), inner)
         is_held = np.minimum(level, 1 - level).repeat(2)[:-1] > _LEAST_TAIL
         held = np.flatnonzero(is_held)
@@ -200,9 +202,9 @@ class Quantity:
         k = np.flatnonzero((np.abs(tail) > _LEAST_TAIL) & np.isfinite(inside).all(axis=0))
         mass, gaps = np.diff(level)[k], inside[:, k] - centre
         values = gaps**order
-        # A bin's mass lies toward the bulk. By parts, that takes a 24th of the second difference off.
-        own = values[0] - (values[1] + values[2] - 2 * values[0]) / 6 if len(values) > 1 else values[0]
-        own = np.where(np.abs(own - values[0]) < np.abs(values[0]) / 2 + np.abs(values).min(), own, values[0])
+        # Sheppard's correction, for a bin's mass lying toward the bulk.
+        own = values[0] - (values[1] + values[2] - 2 * values[0]) / 6
+        own = np.clip(own, values.min(axis=0) - np.ptp(gaps, axis=0) ** order / 4, values.max(axis=0))
         found, size = float(mass @ own), float(np.abs(mass) @ np.abs(own))
         outer = np.abs(mass * own)[tail[k] < _OUTER_MASS].sum()
         is_in_tail = not outer < _OUTER_SHARE * size or not np.isfinite(inside[:, tail > _LEAST_TAIL]).all()
@@ -226,6 +228,13 @@ class Quantity:
             means.append(factor**power * np.exp(log - power * tilt @ points.typical[0]))
         gap = constant - centre
         return float(means[1] + gap if order == 1 else means[2] + 2 * gap * means[1] + gap * gap)
+
+
+def _middles(edges: Array) -> Array:
+    """On the scale where the edges are even, which is the one where Sheppard's correction holds."""
+    widths = np.diff(edges)
+    before, after = np.r_[widths[0], widths[:-1]], np.r_[widths[1:], widths[-1]]
+    return edges[:-1] + widths / 2 + np.clip((before - after) / 16, -widths / 4, widths / 4)
 
 
 @dataclass(frozen=True, eq=False)

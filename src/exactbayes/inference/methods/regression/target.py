@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-
 from exactbayes.inference.methods.regression.axes import Axis
 from exactbayes.integration.importance.normals import Normals
 from exactbayes.integration.importance.sample import Density
@@ -43,14 +41,11 @@ class Target(ABC):
     def has_exponential(self, tilt: Array) -> bool | None:
         """Whether exp(tilt @ ξ) has a finite mean."""
 
+    @property
+    def anchors(self) -> Normals | None:
+        """Places with mass that points drawn elsewhere would not lead to."""
+        return None
+
     def tilted(self, tilt: Array) -> "Target | None":
         """The density times exp(tilt @ ξ), if its modes can be found too."""
         return None
-
-
-def joined(parts: list[Normals]) -> Normals:
-    """The shares of the parts are masses in one unit."""
-    share, mean, root = (
-        np.concatenate([getattr(x, name) for x in parts]) for name in ("share", "mean", "root")
-    )
-    return Normals(np.maximum(share / share.sum(), 1e-200), mean, root)
