@@ -78,7 +78,9 @@ def separated(rng, rows, gap):
         centre = (w @ x / w.sum(axis=-1))[..., None]
         root = np.sqrt(w.sum(axis=-1) * (w * (x - centre) ** 2).sum(axis=-1)) * np.exp(top[..., 0])
         mass = root * np.exp(-np.logaddexp(0, np.where(y, -eta, eta)).sum(axis=-1))
-        area = CubicSpline(steps, np.hypot(1, a.ravel()) @ mass * np.cosh(steps)).antiderivative()(steps)
+        area = CubicSpline(steps, np.hypot(1, a.ravel()) @ mass * np.cosh(steps)).antiderivative()(
+            steps
+        )
         return np.abs(post["b"].cdf(np.sinh(steps)) - area / area[-1]).max()
 
     return post, error

@@ -8,10 +8,9 @@ p / (1 − p) is one product for every way of writing a logistic p.
 from collections.abc import Collection
 from typing import TypeAlias
 
-import numpy as np
-
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import filled
+from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import ONE, Apply, Expression, Number, joined, names_in
 
 # Atoms with their powers, in a fixed order.
@@ -31,14 +30,23 @@ _IN_EXPONENTIALS = {
 
 def log_of(formula: Expression, unknowns: Collection[str]) -> Expression | None:
     """A sum over its atoms, or None if it is no single product."""
-    if (single := _single(_ratio(formula, unknowns))) is None or single[1] <= 0:
+    if (single := _single(_ratio(formula, unknowns))) is None:
         return None
-    terms: list[Expression] = [Number(float(np.log(single[1])))] * (single[1] != 1)
+    # Known factors go under one log, since only their product has to be positive.
+    known: list[Expression] = [Number(single[1])] * (single[1] != 1)
+    terms: list[Expression] = []
     for atom, power in single[0]:
-        is_exp = isinstance(atom, Apply) and atom.operator == "exp"
-        log = atom.operands[0] if isinstance(atom, Apply) and is_exp else Apply("log", (atom,))
+        if isinstance(atom, Apply) and atom.operator == "exp":
+            log = atom.operands[0]
+        elif set(unknowns).isdisjoint(names_in(atom)):
+            known.append(atom if power == 1 else Apply("**", (atom, Number(power))))
+            continue
+        else:
+            log = Apply("log", (atom,))
         terms.append(log if power == 1 else Apply("*", (Number(power), log)))
-    return joined("+", terms)
+    if single[1] <= 0 and not names_in(*known):
+        return None
+    return joined("+", terms + [Apply("log", (joined("*", known),))] * bool(known))
 
 
 def _single(ratio: _Ratio) -> tuple[_Product, float] | None:
@@ -79,7 +87,9 @@ def _ratio(node: Expression, unknowns: Collection[str]) -> _Ratio:
         case "neg":
             found = c, d
         case "+" | "-":
-            found = (_plus(a, c), b) if b == d else (_plus(_times(a, d), _times(c, b)), _times(b, d))
+            found = (
+                (_plus(a, c), b) if b == d else (_plus(_times(a, d), _times(c, b)), _times(b, d))
+            )
         case "*":
             found = _times(a, c), _times(b, d)
         case _:
@@ -97,6 +107,7 @@ def _exponential(exponent: Expression, power: float, unknowns: Collection[str]) 
             return _exponential(inner, -power, unknowns)
         case Apply("*", (Number(factor), inner)) | Apply("*", (inner, Number(factor))):
             return _exponential(inner, power * factor, unknowns)
+    exponent = joined("*", sorted(factors_of(exponent), key=str))
     return {((Apply("exp", (exponent,)), power),) if power else (): 1.0}, _UNIT
 
 

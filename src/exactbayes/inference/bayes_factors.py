@@ -24,8 +24,8 @@ from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.summary import leading_columns
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
-from exactbayes.priors.product import ProductPrior
 from exactbayes.priors.parsing.specification import read_single, rule_in
+from exactbayes.priors.product import ProductPrior
 
 _COLUMNS = ("n", "bayes_factor", "log_bayes_factor")
 # Roles that mean the same for an invariant prior. A name with no role may be any.

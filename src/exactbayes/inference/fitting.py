@@ -65,7 +65,17 @@ def fit(
     Beta(5, 4)
     """
     request = Request(
-        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates, tolerance
+        model,
+        prior,
+        by,
+        weights,
+        observed,
+        missing,
+        known,
+        ranges,
+        truncated,
+        aggregates,
+        tolerance,
     )
     return Posterior(recorded(data, request.fit))
 

@@ -125,14 +125,19 @@ def _profile(one: CurveMember) -> tuple[Array, Array]:
 def _region(one: CurveMember, level: float) -> list[Interval]:
     log = _profile(one)[1]
     order = np.argsort(-log, kind="stable")
-    is_inside = log >= log[order[np.searchsorted(np.cumsum(_MASSES[order]), level).clip(0, log.size - 1)]]
-    cuts = np.r_[0, np.cumsum(_MASSES)][np.flatnonzero(np.diff(is_inside, prepend=False, append=False))]
+    is_inside = (
+        log >= log[order[np.searchsorted(np.cumsum(_MASSES[order]), level).clip(0, log.size - 1)]]
+    )
+    cuts = np.r_[0, np.cumsum(_MASSES)][
+        np.flatnonzero(np.diff(is_inside, prepend=False, append=False))
+    ]
     while cuts.size > 2 and np.diff(cuts).min() < _LEAST_PIECE * min(1, 20 * (1 - level)):
         k = np.diff(cuts).argmin()
         cuts = np.delete(cuts, [k, k + 1])
-    # The far tails say little of the density, so a region that all but reaches an end does so.
+    # The far tails say little of the density, so a region that all but reaches a high end does so.
     slack = (1 - level) * _LEAST_PIECE
-    is_bounded = np.isfinite(one.curve.support)
+    outer, inner = (log[np.searchsorted(_SCORES, [-x, x])] for x in (3.2, 2.2))
+    is_bounded = np.isfinite(one.curve.support) & (outer > inner - 0.5)
     cuts[0], cuts[-1] = (
         0.0 if is_bounded[0] and cuts[0] < slack else cuts[0],
         1.0 if is_bounded[1] and cuts[-1] > 1 - slack else cuts[-1],

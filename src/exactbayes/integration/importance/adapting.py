@@ -130,7 +130,7 @@ def _claims(normals: Normals, points: Array, weight: Array) -> tuple[Array, Arra
 
 
 def _step(normals: Normals, points: Array, weight: Array) -> Normals:
-    """Each component also counts as a few points of its own, so one that has none stays as it is."""
+    """Each component also counts as a few points of its own, so one that has none stays put."""
     z, claim = _claims(normals, points, weight)
     count, own = claim.sum(axis=1), 2.0 * normals.dimensions
     total, weighted = (count + own)[:, None, None], z * claim[:, None]

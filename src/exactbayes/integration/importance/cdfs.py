@@ -29,7 +29,7 @@ _EDGES_PER_UNIT, _EDGES_A_SIDE = 16, 160
 _SCORES = np.sinh(np.arange(-_EDGES_A_SIDE, _EDGES_A_SIDE + 1) / _EDGES_PER_UNIT)
 # A bin with more of the mass than this is too wide to interpolate in.
 _LARGEST_BIN = 0.04
-# Where a straight line through the scores errs by less than this, a cubic errs by a hundredth of it.
+# Where a straight line through the scores errs by less than this, a cubic errs by far less.
 _LEAST_BEND, _MOST_HALVINGS = 2e-5, 50
 _LEVELS = ndtr(np.linspace(-4, 4, 257))
 _MOST_CHEAP_POINTS = 1 << 26

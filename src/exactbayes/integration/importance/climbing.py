@@ -57,6 +57,9 @@ def _peak(
         tried = point[:, None] + np.outer(root @ gradient, _LENGTHS)
         best = int(np.fmax(heights := density.log(tried), -np.inf).argmax())
         point = tried[:, best]
-        if heights[best] - height < _SETTLED and 0.5 < np.abs(sizes).min() < np.abs(sizes).max() < 2:
+        if (
+            heights[best] - height < _SETTLED
+            and 0.5 < np.abs(sizes).min() < np.abs(sizes).max() < 2
+        ):
             break
     return float(height + np.linalg.slogdet(root).logabsdet), point, root

@@ -7,6 +7,7 @@ but its digits mean little.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from exactbayes.integration.importance.cdfs import Cdf
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.special import LOG_TWO_PI
 
-_PIECES = (2, 4, 7, 12, 20)
+_PIECES = (3, 6, 12, 20)
 # Where the edges span more than this many central widths, the tails are like powers of x.
 _HEAVY = 12.0
-_GRID = 513
+# The grid's steps to each edge, and a Newton step from it that leaves an error below 1e-9.
+_STEPS, _LAST_STEP = 8, 5e-5
 
 
 class Scale(NamedTuple):
@@ -73,13 +75,17 @@ class Curve:
         unit = right - left if np.ptp(v) > _HEAVY * (right - left) > 0 else np.inf
         scale = scale._replace(centre=centre, unit=unit)
         x = scale.position(cdf.edges[k])
-        positions = np.interp(np.linspace(0, x.size - 1, _GRID), np.arange(x.size), x)
+        positions = np.interp(np.arange(_STEPS * (x.size - 1) + 1) / _STEPS, np.arange(x.size), x)
         allowed = np.minimum(0.6 * noise.max(), 1.5 * noise + 0.01 * tail) + tolerance / 1000
         allowed += np.minimum(tolerance / 50, tail / 50)
         for pieces in (p for p in _PIECES if 3 * p <= x.size):
             inner = x[np.searchsorted(t, np.linspace(t[0], t[-1], pieces + 1)[1:-1])]
-            knots = np.r_[[x[0]] * 4, np.unique(inner[(inner > x[1]) & (inner < x[-2])]), [x[-1]] * 4]
-            spline = make_lsq_spline(x, t, knots, w=np.exp(-t * t / 2) / allowed, check_finite=False)
+            knots = np.r_[
+                [x[0]] * 4, np.unique(inner[(inner > x[1]) & (inner < x[-2])]), [x[-1]] * 4
+            ]
+            spline = make_lsq_spline(
+                x, t, knots, w=np.exp(-t * t / 2) / allowed, check_finite=False
+            )
             is_close = np.all(np.abs(ndtr(spline(x)) - level[k]) <= allowed)
             if is_close and np.all(spline(positions, 1) > 0):
                 return cls(scale, spline, positions, spline(positions))
@@ -90,11 +96,19 @@ class Curve:
     def support(self) -> tuple[float, float]:
         return self.scale.low, self.scale.high
 
+    @cached_property
+    def _end_slopes(self) -> Array:
+        k = [0, 2 * _STEPS, -2 * _STEPS - 1, -1]
+        return (np.diff(self.scores[k]) / np.diff(self.positions[k]))[::2]
+
+    @cached_property
+    def _fences(self) -> Array:
+        return np.concatenate([[-np.inf], self.positions, [np.inf]])
+
     def _score(self, position: Array) -> tuple[Array, Array]:
         """And its slope."""
-        inside = np.clip(position, self.positions[0], self.positions[-1])
-        ends = np.diff(self.scores[[0, 8, -9, -1]]) / np.diff(self.positions[[0, 8, -9, -1]])
-        beyond = np.where(position < inside, ends[0], ends[2])
+        inside = np.minimum(np.maximum(position, self.positions[0]), self.positions[-1])
+        beyond = np.where(position < inside, *self._end_slopes)
         slope = np.where(position == inside, self.spline(inside, 1), beyond)
         return self.spline(inside) + beyond * (position - inside), slope
 
@@ -110,12 +124,13 @@ class Curve:
     def at_score(self, score: Array) -> Array:
         """The quantile at Φ(score), by Newton's method from the grid."""
         position = np.interp(score, self.scores, self.positions)
-        k = np.searchsorted(self.scores, score)
-        fences = np.r_[-np.inf, self.positions, np.inf]
+        k = self.scores.searchsorted(score)
         for _ in range(4):
             reached, slope = self._score(position)
-            step = np.nan_to_num((score - reached) / slope)
-            position = np.clip(position + step, fences[k], fences[k + 1])
+            position = position + (score - reached) / slope
+            position = np.fmin(np.fmax(position, self._fences[k]), self._fences[k + 1])
+            if not (np.abs(score - reached) > _LAST_STEP).any():
+                break
         return self.scale.value(np.where(np.isinf(score), score, position))
 
 

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from exactbayes.display.progress import reporting, tick
 from exactbayes.errors import AccuracyError
 from exactbayes.integration.importance.normals import Normals
 from exactbayes.integration.importance.sobol import REPLICATES, scores
-from exactbayes.display.progress import reporting, tick
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # The largest of many standard errors is itself above the true one, so this covers the largest
@@ -109,7 +109,8 @@ def settled(
     subject: str,
 ) -> Estimate:
     """Add up (points so far, sums) until the estimate is within the tolerance, or cannot be."""
-    total, due = 0.0, 0.0
+    total: Array = 0.0
+    due = 0.0
     while True:
         points, sums = next(parts)
         total = total + sums
@@ -153,7 +154,9 @@ class Sample:
             points = self.normals.points(*scores(self.normals.dimensions, start, stop))
             if k == len(self._weights):
                 log, own = weighed(self.density, self.normals, points)
-                self._log_unit = self._log_unit if k else float(np.quantile(log, 0.9, method="higher"))
+                self._log_unit = (
+                    self._log_unit if k else float(np.quantile(log, 0.9, method="higher"))
+                )
                 weights = np.array([np.exp(log - self._log_unit), own])
                 self._weights.append(weights.reshape(2, REPLICATES, -1))
             if stop * REPLICATES <= _KEPT_POINTS:
@@ -187,21 +190,34 @@ class Sample:
         found = self.settle(lambda x: x.weights.sum(axis=2), estimate, tolerance, "the evidence")
         return float(found.value) + self._log_unit
 
-    def first(self, points: int) -> Block:
-        """The blocks that it takes to have this many points."""
+    def means(self, function: Callable[[Array], Array], tolerance: float, subject: str) -> Array:
+        """Of smooth functions, which need no control variate."""
+
+        def sums(block: Block) -> Array:
+            values = np.vstack([function(block.points), np.ones(block.points.shape[1])])
+            return (values.reshape(len(values), REPLICATES, -1) * block.weights[0]).sum(axis=2).T
+
+        def estimate(sums: Array) -> Estimate:
+            value = sums[:, :-1].sum(axis=0) / sums[:, -1].sum()
+            return Estimate(value, (sums[:, :-1] - value * sums[:, -1:]) / sums[:, -1].mean())
+
+        return self.settle(sums, estimate, tolerance, subject).value
+
+    def first(self, points: int, rows: Array) -> tuple[Array, Array]:
+        """`rows` @ point and w, in the blocks that it takes to have this many points."""
         found = []
         with np.errstate(all="ignore"):
             for so_far, block in self.blocks():
-                found.append(block)
+                found.append((rows @ block.points, block.weights[0].ravel()))
                 if so_far >= points:
                     break
-        shape = self.normals.dimensions, REPLICATES, -1
-        joined = np.concatenate([x.points.reshape(shape) for x in found], 2)
-        return Block(joined.reshape(shape[0], -1), np.concatenate([x.weights for x in found], 2))
+        projected, weights = zip(*found, strict=True)
+        return np.hstack(projected), np.hstack(weights)
 
     @cached_property
     def _pilot_weights(self) -> Array:
-        return np.sort(self.first(min(1 << 15, (1 << 27) // int(self.density.cost))).weights[0], None)
+        size = min(1 << 15, (1 << 27) // int(self.density.cost))
+        return np.sort(self.first(size, np.empty((0, self.normals.dimensions)))[1])
 
     @np.errstate(all="ignore")
     def draws(self, size: int, rng: np.random.Generator, tolerance: float) -> Array:

@@ -13,7 +13,7 @@ from exactbayes.numerics.arrays import Array
 
 REPLICATES = 16
 _BITS = 30
-# The inverse of the normal CDF is a large part of the cost of a small fit, so the first few are kept.
+# The inverse of the normal CDF is a large part of the cost of a small fit, so some are kept.
 _MOST_KEPT = 1 << 12
 
 

@@ -50,7 +50,9 @@ class Axis(NamedTuple):
             return low + unit * _softplus((u - low) / unit)
         above, below = (u - low) / unit, (high - u) / unit
         from_low = low + unit * (_softplus(above) - _softplus(-below))
-        return np.where(above < below, from_low, high - unit * (_softplus(below) - _softplus(-above)))
+        return np.where(
+            above < below, from_low, high - unit * (_softplus(below) - _softplus(-above))
+        )
 
     def value(self, u: Array) -> Array:
         return np.exp(self.coefficient(u)) if self.is_logged else self.coefficient(u)
@@ -68,7 +70,9 @@ class Axis(NamedTuple):
     def position(self, coefficient: Array) -> Array:
         """The inverse of `coefficient`."""
         (low, high), unit = self.ends, self.unit
-        above, below = (np.log(-np.expm1(-x / unit)) for x in (coefficient - low, high - coefficient))
+        above, below = (
+            np.log(-np.expm1(-x / unit)) for x in (coefficient - low, high - coefficient)
+        )
         u = coefficient + unit * (above - below)
         if (origin := self.stretched_from) is None:
             return u

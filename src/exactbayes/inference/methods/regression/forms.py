@@ -16,8 +16,8 @@ from exactbayes.families.base import role_name
 from exactbayes.families.censored import Censored
 from exactbayes.families.composed import Composed
 from exactbayes.families.regression import Regression
-from exactbayes.formulas.exponentials import complement, log_of
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.exponentials import complement, log_of
 from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, substitute, walk
 
@@ -177,7 +177,11 @@ class _Reader:
         if formula is None:
             return None
         logs = {Apply("log", (Name(x),)): x for x in self._positive}
-        logged = {logs[x] for x in walk(formula) if isinstance(x, Apply) and x.operator == "log" and x in logs}
+        logged = {
+            logs[x]
+            for x in walk(formula)
+            if isinstance(x, Apply) and x.operator == "log" and x in logs
+        }
         plain = set(names_in(_without_logs(formula, logged, _ZERO))) & set(self._unknowns)
         known = set(names_in(formula)) - set(self._unknowns)
         if (terms := linear_terms(_without_logs(formula, logged, None), known)) is not None:

@@ -49,27 +49,8 @@ class Growth:
         self._divisors: list[tuple[Array, float]] = []
         self._zero = np.zeros(len(self._names))
 
-    @property
-    def has_tilt(self) -> bool:
-        return any(isinstance(x, Apply) and x.operator == "exp" for x in walk(self._formula))
-
-    def as_exponential(self) -> tuple[float, Array, float] | None:
-        """(a, c, b), if the formula is a·exp(c·(ξ − centre)) + b."""
-        try:
-            terms = self._terms(self._formula)
-        except _Undecided:
-            return None
-        tilts = [x.tilt for x in terms if x.tilt.any()]
-        if len(tilts) != 1 or not all(x.is_ceiling and x.is_floor and not x.powers.any() for x in terms):
-            return None
-        points = self._centre[:, None] + self._spread[:, None] * np.cos(np.outer(self._zero + 1 + np.arange(self._zero.size), np.arange(1, 5)))
-        x, y = np.exp(tilts[0] @ (points - self._centre[:, None])), self._at(points)
-        slope, constant = np.polyfit(x, y, 1)
-        is_it = np.allclose(slope * x + constant, y, rtol=0, atol=1e-8 * np.ptp(y))
-        return (slope, tilts[0], constant) if is_it else None
-
     def infinite_sides(self, order: int) -> set[int] | None:
-        """The signs with which the moment diverges: none if it exists. None if it cannot be told."""
+        """The signs with which the moment diverges, if any. None if it cannot be told."""
         self._divisors = []
         try:
             terms = self._terms(self._formula)
@@ -150,7 +131,11 @@ class Growth:
             case "abs":
                 return [x._replace(sign=0) for x in self._terms(first)]
             case "min" | "max":
-                return [x._replace(sign=0, is_floor=False) for y in node.operands for x in self._terms(y)]
+                return [
+                    x._replace(sign=0, is_floor=False)
+                    for y in node.operands
+                    for x in self._terms(y)
+                ]
             case "sqrt":
                 return self._power(first, 0.5)
             case "**" if not names_in(last):
@@ -167,7 +152,9 @@ class Growth:
         terms = self._terms(base)
         signs = [1 if power % 2 == 0 else x.sign for x in terms]
         pairs = zip(terms, signs, strict=True)
-        return [x._replace(sign=sign, tilt=x.tilt * power, powers=x.powers * power) for x, sign in pairs]
+        return [
+            x._replace(sign=sign, tilt=x.tilt * power, powers=x.powers * power) for x, sign in pairs
+        ]
 
     def _is_positive(self, term: Term) -> bool:
         lows = np.array([x.ends[0] for x in self._target.axes])
@@ -178,8 +165,12 @@ class Growth:
             case Apply("*", (a, b)):
                 return self._quotient(Apply("/", (top, a)), b)
             case Apply("logistic", (inner,)):
-                return self._terms(Apply("*", (top, Apply("+", (ONE, Apply("exp", (Apply("neg", (inner,)),)))))))
-            case Apply("**" | "sqrt" | "abs", (base, *power)) if not names_in(*power) and as_linear(base, self._names):
+                return self._terms(
+                    Apply("*", (top, Apply("+", (ONE, Apply("exp", (Apply("neg", (inner,)),))))))
+                )
+            case Apply("**" | "sqrt" | "abs", (base, *power)) if not names_in(*power) and as_linear(
+                base, self._names
+            ):
                 bottom = base
         if names_in(bottom) and (linear := as_linear(bottom, self._names)) is not None:
             self._divisors.append(linear)
@@ -191,21 +182,33 @@ class Growth:
             raise _Undecided
         found = []
         for term in self._terms(top):
-            by = min(floors, key=lambda x: float(np.abs((term.tilt - x.tilt) * self._spread).sum()))  # noqa: B023
-            found.append(term._replace(sign=term.sign * by.sign, tilt=term.tilt - by.tilt, is_floor=term.is_floor and is_single))
+            by = min(floors, key=lambda x: float(np.abs((term.tilt - x.tilt) * self._spread).sum()))
+            found.append(
+                term._replace(
+                    sign=term.sign * by.sign,
+                    tilt=term.tilt - by.tilt,
+                    is_floor=term.is_floor and is_single,
+                )
+            )
         return found
 
     def _logarithm(self, inner: Expression) -> list[Term]:
         """It grows no faster than the exponents inside it, or the square of a probit's."""
         if any(isinstance(x, Apply) and x.operator == "gamma" for x in walk(inner)):
             raise _Undecided
-        degree = 1 + any(isinstance(x, Apply) and x.operator in ("normal_cdf", "erf") for x in walk(inner))
-        exponents = (x.operands[0] for x in walk(inner) if isinstance(x, Apply) and x.operator in ("exp", "logistic", "normal_cdf", "erf"))
+        degree = 1 + any(
+            isinstance(x, Apply) and x.operator in ("normal_cdf", "erf") for x in walk(inner)
+        )
+        exponents = (
+            x.operands[0]
+            for x in walk(inner)
+            if isinstance(x, Apply) and x.operator in ("exp", "logistic", "normal_cdf", "erf")
+        )
         terms = [x for y in exponents for x in self._power(y, degree)]
         return [x._replace(sign=0, is_floor=False) for x in (*terms, *self._constant(0))]
 
     def _faster(self, exponent: Expression) -> list[Term]:
-        """Of an exponent that is not linear: bounded above, or beyond every power of a term in it."""
+        """Of an exponent that is not linear: bounded, or beyond every power of a term in it."""
         terms = self._terms(exponent)
         rising = [x for x in terms if x.tilt.any() or x.powers.any()]
         rising = [x for x in rising if not self._is_positive(x._replace(sign=-x.sign))]
@@ -219,7 +222,13 @@ class Growth:
 
 def _product(one: list[Term], other: list[Term]) -> list[Term]:
     return [
-        Term(a.sign * b.sign, a.tilt + b.tilt, a.powers + b.powers, a.is_ceiling and b.is_ceiling, a.is_floor and b.is_floor)
+        Term(
+            a.sign * b.sign,
+            a.tilt + b.tilt,
+            a.powers + b.powers,
+            a.is_ceiling and b.is_ceiling,
+            a.is_floor and b.is_floor,
+        )
         for a in one
         for b in other
     ]

@@ -41,14 +41,20 @@ def log_density(points: Points, name: str, value: float) -> float:
     held, normals = _Held(points.target.density, k, place), points.sample.normals
     # With the held axis first in a triangular root, the rest of the root is the conditional's.
     order = np.r_[k, np.delete(np.arange(normals.dimensions), k)]
-    lower = np.linalg.qr(normals.root[:, order].swapaxes(1, 2), "r").swapaxes(1, 2)
+    lower = np.linalg.qr(normals.root[:, order].swapaxes(1, 2), mode="r").swapaxes(1, 2)
     score = (place - normals.mean[:, k]) / lower[:, 0, 0]
     mean = normals.mean[:, order[1:]] + lower[:, 1:, 0] * score[:, None]
     log = np.log(normals.share / np.abs(lower[:, 0, 0])) - score**2 / 2
     given = Normals(np.exp(log - log.max()), mean, lower[:, 1:, 1:])
-    starts = np.unique([log.argmax(), *np.argsort(-normals.share)[: _MOST_STARTS * (held.cost < 1e4)]])
+    starts = np.unique(
+        [log.argmax(), *np.argsort(-normals.share)[: _MOST_STARTS * (held.cost < 1e4)]]
+    )
     peaks = climbed(held, mean[starts], given.root[starts])
-    guesses = [joined([peaks]), joined([peaks, given])] if abs(score[log.argmax()]) > 3 else [joined([given])]
+    guesses = (
+        [joined([peaks]), joined([peaks, given])]
+        if abs(score[log.argmax()]) > 3
+        else [joined([given])]
+    )
     mass = Sample(held, adapted(held, guesses, points.tolerance)).log_mass(points.tolerance)
     log_slope = axis.log_slope(np.float64(place)) + (np.log(value) if axis.is_logged else 0)
     return float(mass + points.target.log_constant - points.log_mass - log_slope)

@@ -135,13 +135,15 @@ class Likelihood:
                         information[:, 0] += square[self._pairs]
                     else:
                         kept = self._kept_products
-                        information += (kept[place][:, k] if kept else self._products(piece, k)) @ weights
+                        information += (
+                            kept[place][:, k] if kept else self._products(piece, k)
+                        ) @ weights
                 own += piece.weight[k] @ piece.cell(*arguments)
             total += own * np.exp(piece.growth * s) if piece.growth else own
         return total
 
     def _half_log_determinant(self, packed: Array) -> Array:
-        """By Cholesky's method, for all the points at once. Where rounding ends it, there is no mass."""
+        """By Cholesky's method, for all points at once. It fails only where there is no mass."""
         lower = np.empty((self.width, self.width, packed.shape[1]))
         lower[self._pairs] = packed
         for j in range(self.width):
@@ -182,7 +184,9 @@ class Likelihood:
                 values = piece.cell(around, *rest)
             first, second, last = derivatives(values, step) * piece.weight
             gradient += first @ rows
-            curvature -= rows.T @ (rows * (second if spread is not None else np.minimum(second, 0))[:, None])
+            curvature -= rows.T @ (
+                rows * (second if spread is not None else np.minimum(second, 0))[:, None]
+            )
             if spread is not None:
                 third += _outer(rows, rows, last)
         if spread is None:

@@ -56,7 +56,9 @@ class LinearTarget(Target):
     def _tails(self) -> Array:
         """Each coefficient's ν on each side. Priors that are tied together are normal."""
         singles = self.priors.singles
-        return np.array([singles[k].tails if k in singles else (np.inf,) * 2 for k in range(self._width)])
+        return np.array(
+            [singles[k].tails if k in singles else (np.inf,) * 2 for k in range(self._width)]
+        )
 
     # Propriety.
 
@@ -82,7 +84,10 @@ class LinearTarget(Target):
     def _cone(self, free: Array, *extra: Array) -> Cone:
         """Among the coefficients that are `free`, on the sides where their priors let them be."""
         equalities, inequalities = self._plain_constraints
-        closed = [sign * np.eye(self._width)[np.isinf(side)] for sign, side in zip((-1, 1), self._tails.T, strict=True)]
+        closed = [
+            sign * np.eye(self._width)[np.isinf(side)]
+            for sign, side in zip((-1, 1), self._tails.T, strict=True)
+        ]
         rows = np.vstack([inequalities, *closed, *extra])
         found = cone(equalities[:, free], rows if free.all() else rows[:, free])
         span = np.zeros((self._width, found.dimensions))
@@ -121,11 +126,15 @@ class LinearTarget(Target):
                 if (tried := tried + 1) > _MOST_CONES:
                     raise AccuracyError(
                         "the rows are separated, and under so many heavy-tailed priors the "
-                        "posterior's tails cannot be told. Use normal priors, or leave the prior out."
+                        "posterior's tails cannot be told. Use normal priors."
                     )
                 free = flat | np.isin(np.arange(self._width), chosen)
                 found = self._cone(free) if free.any() else None
-                if found and found.dimensions and (index[found.moves] + 1).sum() - found.dimensions <= order:
+                if (
+                    found
+                    and found.dimensions
+                    and (index[found.moves] + 1).sum() - found.dimensions <= order
+                ):
                     yield free, found
 
     @cached_property
@@ -195,13 +204,18 @@ class LinearTarget(Target):
     def _reason_in_extra(self) -> str | None:
         name, own = Name(str(self.form.extra)), self.likelihood
         ends = self.axes[-1].support
-        if (equations := self._exact_fit) is not None and np.isinf(self.axes[-1].ends[own.stretch < 0]):
+        if (equations := self._exact_fit) is not None and np.isinf(
+            self.axes[-1].ends[own.stretch < 0]
+        ):
             far = np.tile(self._start.point[:, None], 2)
             far[-1] -= np.array([30.0, 31.0]) / own.stretch
             prior = np.diff(self.priors.log(self.density.coefficients(far)) + self.tilt @ far)[0]
             if prior + own.rows.exact - equations > -1e-6:
                 end = ends[own.stretch < 0]
-                return f"the model can fit every row exactly, so the mass is infinite as {name} goes to {end:g}"
+                return (
+                    "the model can fit every row exactly, so the mass is infinite as "
+                    f"{name} goes to {end:g}"
+                )
         for profile in self._profiles:
             if (side := profile.open_side()) is not None:
                 return (
@@ -213,13 +227,13 @@ class LinearTarget(Target):
         return None
 
     def _require_counts(self, order: float) -> None:
-        """As r → 0, a flat coefficient spreads as 1 / r, which Laplace's method takes for its root."""
+        """As r → 0, a flat coefficient spreads as 1/r, where Laplace's method has 1/√r."""
         flat, own = np.count_nonzero(self._tails.min(axis=1) < _HIGHEST_MOMENT), self.likelihood
         profile = self._profiles[0]
         lacking = np.maximum(-own.power * profile.coefficients[-1], 0) * (flat + order) / 2
         if flat and profile.open_side(lacking) is not None:
             raise AccuracyError(
-                f"too few counts are above 0 to tell the posterior's tail as {Name(str(self.form.extra))} "
+                f"too few counts are above 0 to tell the posterior's tail as {self.form.extra} "
                 "goes to 0. Give the coefficients normal priors, or use a Poisson model."
             )
 
@@ -235,19 +249,24 @@ class LinearTarget(Target):
         """A guess at each coefficient's."""
         guess = 2 * self._scale * np.linalg.norm(np.linalg.inv(self.likelihood.root), axis=1)
         singles = self.priors.singles
-        return np.minimum(guess, [singles[k].width if k in singles else np.inf for k in range(self._width)])
+        return np.minimum(
+            guess, [singles[k].width if k in singles else np.inf for k in range(self._width)]
+        )
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
         if self.untilted is not None:
             return self.untilted.axes
         axes, units = self.priors.axes(), [*self._spread, 0.5]
-        for k in np.flatnonzero(self._whole_cone.moves & (self._tails.min(axis=1) > 0)):
+        for k in np.flatnonzero(self._whole_cone.moves & (self._tails.min(axis=1) > 0)).tolist():
             single = self.priors.singles[k]
             if np.isfinite(single.tails).any() and single.peaks.size:
                 units[k] = min(single.width, 10 * units[k])
                 axes[k] = axes[k]._replace(stretched_from=float(single.peaks[0]))
-        return tuple(x._replace(unit=min(unit, np.ptp(x.ends) / 2)) for x, unit in zip(axes, units, strict=False))
+        return tuple(
+            x._replace(unit=min(unit, np.ptp(x.ends) / 2))
+            for x, unit in zip(axes, units, strict=False)
+        )
 
     @cached_property
     def density(self) -> Surface:
@@ -264,7 +283,9 @@ class LinearTarget(Target):
             return self.density.peak(best.point, best.root)
         own, singles = self.likelihood, self.priors.singles
         extra = [np.log(self._scale) / own.power] if own.power else []
-        at_priors = [singles[k].peaks[:1].sum() if k in singles else 0.0 for k in range(self._width)]
+        at_priors = [
+            singles[k].peaks[:1].sum() if k in singles else 0.0 for k in range(self._width)
+        ]
         guesses = own.least_squares, at_priors, np.zeros(self._width)
         points = [self._point(np.r_[x, extra]) for x in guesses]
         if np.isnan(points).any():
@@ -293,7 +314,11 @@ class LinearTarget(Target):
             return modes
         alone = replace(self.density, without=self._bulging).peak(first.point, first.root, 12)
         bulges = np.sqrt([singles[k].bulge for k in self._bulging])
-        upward = np.linalg.norm(alone.root[self._bulging] * bulges[:, None], 2) if np.isfinite(bulges).all() else np.inf
+        upward = (
+            np.linalg.norm(alone.root[self._bulging] * bulges[:, None], 2)
+            if np.isfinite(bulges).all()
+            else np.inf
+        )
         if alone.is_found and upward < 0.5:
             return modes
         guide = alone.root if alone.is_found else first.root
@@ -316,7 +341,7 @@ class LinearTarget(Target):
                 if len(modes) > _MOST_MODES:
                     raise AccuracyError(
                         f"under priors that are not log-concave, the posterior has more than "
-                        f"{_MOST_MODES} modes. Use normal priors, or MCMC, as in PyMC, NumPyro or Stan."
+                        f"{_MOST_MODES} modes. Use normal priors, or MCMC."
                     )
         return sorted(modes, key=lambda x: -x.log_mass)
 
@@ -326,14 +351,16 @@ class LinearTarget(Target):
 
     @property
     def _is_unimodal(self) -> bool:
-        """Under flat priors the likelihood is concave in the coefficients over the scale, and 1 / scale."""
+        """The likelihood is concave in coefficients / scale and 1 / scale. A prior may not be."""
         is_late = any(x.cell is cells.late_density for x in self.likelihood.rows.pieces)
         return bool((self._tails == -1).all() and self.likelihood.stretch) and not is_late
 
     @cached_property
     def _profiles(self) -> list[Profile]:
         def scanned(start: Peak) -> Profile:
-            return Profile.scanned(self.density, start, self._is_unimodal, self._exact_fit is not None)
+            return Profile.scanned(
+                self.density, start, self._is_unimodal, self._exact_fit is not None
+            )
 
         if not self._start.is_found:
             raise _no_peak()
@@ -346,7 +373,9 @@ class LinearTarget(Target):
         if self.form.extra:
             return None
         top = self._modes[0].log_mass
-        parts = [Normals(np.exp([x.log_mass - top]), x.point[None], x.root[None]) for x in self._modes]
+        parts = [
+            Normals(np.exp([x.log_mass - top]), x.point[None], x.root[None]) for x in self._modes
+        ]
         if self.likelihood.has_jeffreys and all(x.is_plain for x in self.axes):
             parts += ridges(self.density, self._modes[0])
         return joined(parts) if parts[1:] else None
@@ -377,7 +406,9 @@ class LinearTarget(Target):
         if axis == self._width or np.isfinite(self.axes[axis].ends[sign > 0]):
             return True
         index, outward = self._tails.min(axis=1), -sign * np.eye(self._width)[[axis]]
-        cones = self._cones_without_moments if order <= _HIGHEST_MOMENT else self._thick_cones(order)
+        cones = (
+            self._cones_without_moments if order <= _HIGHEST_MOMENT else self._thick_cones(order)
+        )
         for free, found in cones:
             if found.moves[axis] and (index[found.moves] + 1).sum() - found.dimensions <= order:
                 side = self._cone(free, outward)
@@ -391,7 +422,9 @@ class LinearTarget(Target):
         for profile in self._profiles:
             growth = order * profile.log_sizes[axis]
             if 0 < index[axis] < order:  # The scale, and not the peak, is where this tail ends.
-                growth = np.maximum(growth, (order - index[axis]) * own.stretch * profile.coefficients[-1])
+                growth = np.maximum(
+                    growth, (order - index[axis]) * own.stretch * profile.coefficients[-1]
+                )
             if profile.open_side(growth) is not None:
                 return False
         return True
@@ -405,20 +438,19 @@ class LinearTarget(Target):
             outward = -(own / self.likelihood.lengths)[None]
             if self._cone(self._whole_cone.moves, outward).is_strict[-1]:
                 return False
-        tilted = self.tilted(tilt * _TILT_MARGIN)
+        tilted = replace(self, tilt=tilt * _TILT_MARGIN, untilted=self)
         if not tilted._start.is_found:
             return False
         if not self.form.extra:
             return True
         # At a large enough scale, any tilt outweighs the rows, and only a light prior resists it.
-        is_heavy = np.isfinite(np.where(own > 0, self._tails[:, 1], self._tails[:, 0]))[own != 0].any()
+        is_heavy = np.isfinite(np.where(own > 0, self._tails[:, 1], self._tails[:, 0]))[
+            own != 0
+        ].any()
         profile = tilted._profiles[0]
         if profile.is_lost or profile.open_side() is not None:
             return False
         return None if is_heavy and (self._tails > 0).all() and self.likelihood.stretch else True
-
-    def tilted(self, tilt: Array) -> "LinearTarget":
-        return replace(self, tilt=self.tilt + tilt, untilted=self)
 
 
 def _no_peak() -> AccuracyError:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from exactbayes.distributions.batch import Shape
 from exactbayes.distributions.computed.weighted import Weighted, WeightedCounts
 from exactbayes.errors import ExactBayesError, ModelError
 from exactbayes.families.base import Values, role_name
-from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.separation import Separated
-from exactbayes.formulas.tree import Expression, Name, Number, names_in
+from exactbayes.formulas.tree import Expression, Name, Number
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.quadrature import FormulaReducer
 from exactbayes.inference.methods.regression import held
-from exactbayes.inference.methods.regression.models import LinearModel, Model
+from exactbayes.inference.methods.regression.models import Model
 from exactbayes.inference.methods.regression.predictive import NewRow
 from exactbayes.inference.methods.regression.quantities import Event, Points
 from exactbayes.numerics.arrays import Array
@@ -83,7 +81,9 @@ class _Weighted(Solution):
     def _member(self) -> Array:
         """An improper group borrows the place of a proper one."""
         every = np.arange(self._is_proper.size)
-        return self._shaped(np.where(self._is_proper, every, self._is_proper.argmax() if every.size else 0))
+        return self._shaped(
+            np.where(self._is_proper, every, self._is_proper.argmax() if every.size else 0)
+        )
 
     def _shaped(self, by_group: Any) -> Array:
         return np.reshape(by_group, np.shape(self.statistics.n))[()]
@@ -125,7 +125,9 @@ class _Weighted(Solution):
             return self._of(formula)
         if not all(x.is_event for x in each):
             return None
-        return WeightedCounts.of([Event(x.of(formula)) for x in self._groups], self._member, str(formula))
+        return WeightedCounts.of(
+            [Event(x.of(formula)) for x in self._groups], self._member, str(formula)
+        )
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         names = self.component_names()
@@ -141,7 +143,9 @@ class _Weighted(Solution):
     @np.errstate(all="ignore")
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         point = {name: x.median() for name, x in self._marginals.items()}
-        return point, self._each(lambda x: x.log_mass, np.inf) - self.method.prior.log_density(point)
+        return point, self._each(lambda x: x.log_mass, np.inf) - self.method.prior.log_density(
+            point
+        )
 
     def log_density_at(self, name: str, value: float) -> Array | None:
         return self._each(lambda x: held.log_density(x, name, value), np.nan)
@@ -153,9 +157,14 @@ class _Weighted(Solution):
             NewRow(
                 self._groups[group.flat[k]],
                 family,
-                {role_name(role): Number(float(x.flat[k])) for role, x in zip(values, columns, strict=True)},
+                {
+                    role_name(role): Number(float(x.flat[k]))
+                    for role, x in zip(values, columns, strict=True)
+                },
             )
             for k in range(group.size)
         ]
         kind = WeightedCounts if family.likelihood.integers else Weighted
-        return kind.of(rows, np.arange(group.size).reshape(group.shape), f"a new {family.observation}")
+        return kind.of(
+            rows, np.arange(group.size).reshape(group.shape), f"a new {family.observation}"
+        )

@@ -12,7 +12,16 @@ from exactbayes.families import Family
 from exactbayes.families.base import role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated
-from exactbayes.formulas.tree import ONE, Apply, Expression, Indicator, Name, Number, joined, names_in, substitute, walk, without_ones
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    joined,
+    names_in,
+    substitute,
+)
 from exactbayes.inference.methods.quadrature import FormulaReducer
 from exactbayes.inference.methods.regression.forms import Form, form_of
 from exactbayes.inference.methods.regression.likelihood import Likelihood
@@ -48,8 +57,9 @@ def require_reach(family: Family) -> None:
     """Refuse what no prior would let be integrated."""
     count, form = len(family.parameters), form_of(family)
     if form is None and count > 3:
+        names = listed([str(Name(x)) for x in family.parameters])
         raise ModelError(
-            f"the model has {count} unknowns, {listed([str(Name(x)) for x in family.parameters])}, and is not a "
+            f"the model has {count} unknowns, {names}, and is not a "
             "regression that has one mode by its form, such as a logistic, probit, Poisson, "
             "negative-binomial, Weibull, log-normal or normal one with a linear predictor. Any "
             f"other model may have three. Fix some at known values, or {_MCMC}."
@@ -100,11 +110,19 @@ class LinearModel:
         form, density = self.form, self.prior.density
         if isinstance(self.prior, DesignPrior):
             # Jeffreys's prior is the same in any coordinates, so it is written anew in the form's.
-            factors: list[Expression] = [Apply("/", (ONE, Name(x))) for x in form.names if x in form.logged]
-            if form.extra and any(form.extra in x.names and x.names[1:] for x in self.prior.design.blocks):
+            factors: list[Expression] = [
+                Apply("/", (ONE, Name(x))) for x in form.names if x in form.logged
+            ]
+            if form.extra and any(
+                form.extra in x.names and x.names[1:] for x in self.prior.design.blocks
+            ):
                 power, extra = Number(-form.power * len(form.coefficients)), Name(form.extra)
                 is_logged = form.extra in form.logged
-                factors.append(Apply("**", (extra, power)) if is_logged else Apply("exp", (Apply("*", (power, extra)),)))
+                factors.append(
+                    Apply("**", (extra, power))
+                    if is_logged
+                    else Apply("exp", (Apply("*", (power, extra)),))
+                )
             density = PriorDensity(density.ranges, joined("*", factors), ())
         return Priors(parts_of(density), form.names, form.logged)
 
@@ -113,7 +131,12 @@ class LinearModel:
         """What about the prior leaves the form's promise of one mode void."""
         width = len(self.form.coefficients)
         for k, single in self.priors.singles.items():
-            if k < width and single.bulge and not single.infinite_end is not None and not single.part.is_proper():
+            if (
+                k < width
+                and single.bulge
+                and single.infinite_end is None
+                and not single.part.is_proper()
+            ):
                 return f"the prior of {Name(self.form.names[k])} is improper and not log-concave"
         if self.priors.tied and not self.priors.are_tied_normally(width):
             return "the prior ties coefficients together, and not as a normal does"
@@ -121,7 +144,9 @@ class LinearModel:
 
     @property
     def remedy(self) -> str:
-        proper = "Give each unknown a proper prior, or leave out the terms that the rows cannot tell"
+        proper = (
+            "Give each unknown a proper prior, or leave out the terms that the rows cannot tell"
+        )
         has_default = self.form.kind in ("binomial", "Poisson") and not self._has_jeffreys
         return f"{proper}." + " Jeffreys's prior, the default, survives separation." * has_default
 
@@ -142,14 +167,20 @@ class LinearModel:
         for weight, columns in _by_group(statistics):
             rows = Table(form, {**numbers, **columns}, weight).rows()
             likelihood = Likelihood(rows, len(form.coefficients), form.power, self._has_jeffreys)
-            found.append(LinearTarget(form, likelihood, self.priors, self._columns, np.zeros(len(form.names))))
+            found.append(
+                LinearTarget(
+                    form, likelihood, self.priors, self._columns, np.zeros(len(form.names))
+                )
+            )
         return found
 
 
 def _by_group(statistics: Summaries) -> Iterator[tuple[Array, dict[str, Array]]]:
     chunks: tuple[KeptRows, ...] = statistics.kept
     group, weight = (np.concatenate(x) for x in zip(*(chunk[:2] for chunk in chunks), strict=True))
-    columns = {name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns}
+    columns = {
+        name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns
+    }
     if np.size(statistics.n) == 1:
         yield weight, columns
         return

@@ -1,7 +1,7 @@
-"""A regression's posterior density, and the normal that fits it at one value of the extra unknown."""
+"""A regression's posterior density, and the normal that fits it with the extra unknown held."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class Surface:
     def _newton(
         self, point: Array, root: Array, is_averaged: bool = False
     ) -> tuple[Array, Array, Array | None]:
-        """A new root, the gradient in its units, and third derivatives in them if it is averaged."""
+        """A new root, and in its units the gradient and, if averaged, the third derivatives."""
         size, at = self.width, self.coefficients(point[:, None])[:, 0]
         stretch = np.ones(len(point))
         for k, axis in self._curved:
@@ -91,8 +91,12 @@ class Surface:
                 step[k] = min(step[k], axis.unit * (2.0 if is_averaged else 0.1))
         (first, second, third), cross = self._prior_slopes(point, step, pull * ~self._is_plain)
         gradient = first + pull * self._is_plain
-        own = _root(np.diag(-second) - cross) if cross is not None else np.diag(np.sqrt(np.abs(second)))
-        upper = np.linalg.qr(np.vstack([_root(slopes.curvature) @ forward, own]), "r")
+        own = (
+            _root(np.diag(-second) - cross)
+            if cross is not None
+            else np.diag(np.sqrt(np.abs(second)))
+        )
+        upper: Array = np.linalg.qr(np.vstack([_root(slopes.curvature) @ forward, own]), mode="r")
         upper *= np.where(np.diag(upper) < 0, -1, 1)[:, None]
         upper[np.diag_indices(size)] += 1e-150
         root = solve_triangular(upper, np.eye(size), check_finite=False)
@@ -119,7 +123,9 @@ class Surface:
             found = self._log_prior(points, at) + pull @ (at[:size] - at[:size, :1])
             return found.reshape(moved.shape[1:])
 
-        along = np.nan_to_num(derivatives(log(moves[:, None] * NODES[:, None]), step), posinf=0, neginf=0)
+        along = np.nan_to_num(
+            derivatives(log(moves[:, None] * NODES[:, None]), step), posinf=0, neginf=0
+        )
         if not self.priors.tied:
             return along, None
         one, other = moves[:, :, None], moves[:, None]
@@ -140,7 +146,7 @@ class Surface:
                 root, gradient, _ = self._newton(point, root)
             except np.linalg.LinAlgError:
                 break
-            step, rise = np.append(root @ gradient, np.zeros(padding[1])), gradient @ gradient
+            step, rise = np.append(root @ gradient, np.zeros(padding[1])), float(gradient @ gradient)
             if not rise > _SETTLED:
                 break
             length, reached = self._line_search(point, step, height, rise)
@@ -174,7 +180,7 @@ class Surface:
     def averaged(self, peak: Peak, rounds: int) -> Peak:
         """The normal nearest in Kullback–Leibler divergence (Opper and Archambeau, 2009).
 
-        It has the posterior's mean where the peak has its mode. If the rounds stray, the peak stays.
+        It has the posterior's mean where the peak has its mode. If it strays, the peak stays.
         """
         found, last = peak, 4.0 * self.width
         for _ in range(rounds):
@@ -183,16 +189,13 @@ class Surface:
             except np.linalg.LinAlgError:
                 return peak
             change = np.abs(np.log(np.diag(root) / np.diag(peak.root))).max()
-            if not ((rise := gradient @ gradient) < last and change < 1):
+            if not ((rise := float(gradient @ gradient)) < last and change < 1):
                 return peak
             point = found.point + np.append(root @ gradient, np.zeros(len(peak.point) - self.width))
             found, last = peak._replace(point=point, root=root, skew=skew), max(rise, 1e-3)
             if rise < 1e-3:
                 break
         return found
-
-    def tilted(self, tilt: Array) -> "Surface":
-        return replace(self, tilt=self.tilt + tilt)
 
 
 def _root(curvature: Array) -> Array:

@@ -24,7 +24,7 @@ from exactbayes.inference.methods.regression.quantities import Points
 from exactbayes.inference.methods.regression.reduced import Reduced
 from exactbayes.integration.importance.cdfs import Cdf
 from exactbayes.integration.importance.curve import Curve, Scale
-from exactbayes.integration.importance.sample import Block, Estimate
+from exactbayes.integration.importance.sample import Estimate
 from exactbayes.integration.importance.sobol import REPLICATES
 from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends
 from exactbayes.numerics.arrays import Array, blocks
@@ -42,7 +42,10 @@ _MOMENTS = {
     "LogNormal sigma": ("exp(mu + sigma**2 / 2)", "exp(2*mu + sigma**2) * (exp(sigma**2) - 1)"),
     "Exponential rate": ("1 / rate", "1 / rate**2"),
     "Exponential scale": ("scale", "scale**2"),
-    "Weibull scale": ("scale * gamma(1 + 1/shape)", "scale**2 * (gamma(1 + 2/shape) - gamma(1 + 1/shape)**2)"),
+    "Weibull scale": (
+        "scale * gamma(1 + 1/shape)",
+        "scale**2 * (gamma(1 + 2/shape) - gamma(1 + 1/shape)**2)",
+    ),
     "Logistic scale": ("loc", "3.289868133696453 * scale**2"),
     "Gumbel scale": ("loc + 0.5772156649015329 * scale", "1.6449340668482264 * scale**2"),
 }
@@ -67,7 +70,12 @@ class NewRow:
                 f"{self.family} has no formula for its CDF, which a predictive over three unknowns "
                 "needs. Draw the parameters with sample(), and simulate new rows from those."
             )
-        formulas = tail, bounded_density(likelihood, likelihood.names), likelihood.lower, likelihood.upper
+        formulas = (
+            tail,
+            bounded_density(likelihood, likelihood.names),
+            likelihood.lower,
+            likelihood.upper,
+        )
         limits = {x: Number(float(y)) for x, y in LIMITS.items() if x not in likelihood.names}
         own = [substitute(x, {**limits, **self.known}) for x in formulas]
         return Reduced(own, self.points.target.axes, self.points.root)
@@ -99,7 +107,9 @@ class NewRow:
         level = cdf(at(v))
         for _ in range(70):
             scores = ndtri(level.clip(0, 1)).clip(-_LAST_SCORE, _LAST_SCORE)
-            if not (k := np.flatnonzero((np.diff(scores) > step) & (np.diff(at(v)) > is_count))).size:
+            if not (
+                k := np.flatnonzero((np.diff(scores) > step) & (np.diff(at(v)) > is_count))
+            ).size:
                 break
             new = np.sinh((np.arcsinh(v[k]) + np.arcsinh(v[k + 1])) / 2)
             v, level = np.insert(v, k + 1, new), np.insert(level, k + 1, cdf(at(new)))
@@ -112,29 +122,27 @@ class NewRow:
         sample, rows, tolerance = self.points.sample, self._reduced.rows, self.points.tolerance
         if not rows.size:
             return np.empty((0, 1)), np.ones(1)
-        first = sample.first(1)
-        some, weight = (rows @ first.points)[:, ::17], first.weights[0].ravel()[::17]
+        some, weight = (x[..., ::17] for x in sample.first(1, rows))
         x, level = self._edges(lambda x: 1 - self._above(some, x) @ weight / weight.sum(), 0.7)
         probes = np.unique(x[np.searchsorted(level, [0.1, 0.5, 0.9]).clip(0, x.size - 1)])
         probes = np.unique(np.minimum(probes, self.support[1] - self.family.likelihood.integers))
-        seen: list[tuple[Array, Array]] = []
+        sizes = []
 
-        def sums(block: Block) -> Array:
-            seen.append((projected := rows @ block.points, block.weights[0].ravel()))
-            values = np.vstack([self._above(projected, probes), np.ones(projected.shape[1])])
-            return (values.reshape(len(values), REPLICATES, -1) * block.weights[0]).sum(axis=2).T
+        def above(points: Array) -> Array:
+            sizes.append(points.shape[1])
+            return self._above(rows @ points, probes)
 
-        def estimate(sums: Array) -> Estimate:
-            value = sums[:, :-1].sum(axis=0) / sums[:, -1].sum()
-            return Estimate(value, (sums[:, :-1] - value * sums[:, -1:]) / sums[:, -1].mean())
-
-        wanted = sample.settle(sums, estimate, 0.7 * tolerance, "the predictive").value
-        projected, weight = (np.hstack(x) for x in zip(*seen, strict=True))
+        wanted = sample.means(above, 0.7 * tolerance, "the predictive")
+        projected, weight = sample.first(sum(sizes), rows)
         projected, weight = projected[:, weight > 0], weight[weight > 0] / weight.sum()
-        root = np.linalg.qr((rows @ self.points.root).T, "r").T
-        scores = np.arcsinh(np.linalg.solve(root, projected - rows @ sample.normals.centre[:, None]))
+        root = np.linalg.qr((rows @ self.points.root).T, mode="r").T
+        scores = np.arcsinh(
+            np.linalg.solve(root, projected - rows @ sample.normals.centre[:, None])
+        )
         for step in (0.2, 0.1, 0.05, 0.02):
-            cell = np.unique(4096.0 ** np.arange(len(rows)) @ np.round(scores / step), return_inverse=True)[1]
+            cell = np.unique(
+                4096.0 ** np.arange(len(rows)) @ np.round(scores / step), return_inverse=True
+            )[1]
             mass = np.bincount(cell, weight)
             nodes = np.array([np.bincount(cell, weight * x) for x in projected]) / mass
             if np.abs(self._above(nodes, probes) @ mass - wanted).max() < tolerance / 20:
@@ -183,8 +191,10 @@ class NewRow:
             if isinstance(self.family, Composed | Regression):
                 formula = self.family.in_unknowns(formula)
             formula = substitute(formula, self.known)
-            if not Reduced([formula], self.points.target.axes, self.points.root).rows.size:
-                return float(Reduced([formula], self.points.target.axes, self.points.root)(np.empty((0, 1))).item()) * (order == 1)
+            if not (
+                reduced := Reduced([formula], self.points.target.axes, self.points.root)
+            ).rows.size:
+                return float(np.ravel(reduced(np.empty((0, 1))))[0]) * (order == 1)
             return self.points.of(formula).moment(order)
 
         mean, variance = _MOMENTS[key]

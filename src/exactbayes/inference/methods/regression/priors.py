@@ -49,7 +49,11 @@ class Single:
             x = np.r_[self._dist.icdf(_LEVELS), self._dist.landmarks()]
             x = np.log(x) if self.is_logged else x
         else:
-            x = np.linspace(-100, 100, 1601) if self.is_logged else np.r_[_STEPS, low + _STEPS, high - _STEPS]
+            x = (
+                np.linspace(-100, 100, 1601)
+                if self.is_logged
+                else np.r_[_STEPS, low + _STEPS, high - _STEPS]
+            )
         if np.isfinite(high - low):
             x = np.r_[x, np.linspace(low, high, 41)]
         x = np.unique(x[(x > low) & (x < high)])
@@ -190,7 +194,9 @@ class Priors:
                 found += single.log(coefficients[k])
         for part in self.tied:
             own = {x: coefficients[self.names.index(x)] for x in part.names}
-            found += part.log_density({k: np.exp(x) if k in self.logged else x for k, x in own.items()})
+            found += part.log_density(
+                {k: np.exp(x) if k in self.logged else x for k, x in own.items()}
+            )
             found += sum(x for name, x in own.items() if name in self.logged)
         return found
 

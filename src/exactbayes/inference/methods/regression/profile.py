@@ -24,7 +24,7 @@ _FAR, _NEAR = 45.0, 16.0
 _SPENT = 200.0
 # How far below its peak the mixture follows m, and m times a moment's growth.
 _DEPTH, _MOMENT_DEPTH = 18.0, 9.0
-# A tail must fall by this much for each unit of the log scale, or it is level and its mass infinite.
+# A tail must fall by this much for each unit of the log scale, or its mass is infinite.
 _LEAST_FALL = 2e-3
 _MOST_NODES = 500
 # A normal's standard deviation in s, as a multiple of the distance to the next. Their sum is then
@@ -61,7 +61,11 @@ class Profile:
                 if peak.log_mass == -np.inf or (is_spent and (is_narrowing or not peak.is_found)):
                     is_far[side] = False
                     break
-                is_careful = not is_unimodal and gone < _NEAR and peak.log_mass > top - 30 * own.total_weight - 1e3
+                is_careful = (
+                    not is_unimodal
+                    and gone < _NEAR
+                    and peak.log_mass > top - 30 * own.total_weight - 1e3
+                )
                 last, step = peak, min(1.7 * step, 1.0 if is_careful or is_narrowing else 12.0)
             is_far[side] &= not (is_narrowing and is_exact_fit)
         return cls(surface, sorted(peaks, key=lambda x: x.point[-1]), (is_far[0], is_far[1]))
@@ -110,8 +114,11 @@ class Profile:
     def _height(self) -> Array:
         """It is positive where the mass, or a moment that is finite, has a part worth counting."""
         heights = [self._log - self._log.max() + _DEPTH]
-        for growth in (self.log_sizes.max(axis=0), *[self.coefficients[-1]] * self.surface.axes[-1].is_logged):
-            if (order := next((k for k in (2, 1) if self.open_side(k * growth) is None), 0)):
+        for growth in (
+            self.log_sizes.max(axis=0),
+            *[self.coefficients[-1]] * self.surface.axes[-1].is_logged,
+        ):
+            if order := next((k for k in (2, 1) if self.open_side(k * growth) is None), 0):
                 log = np.nan_to_num(self._log + order * growth, nan=-np.inf, neginf=-np.inf)
                 heights.append(log - log.max() + _MOMENT_DEPTH)
         return np.max(heights, axis=0)
@@ -142,7 +149,11 @@ class Profile:
         is_top = np.pad((slopes[:-1] > 0) & (slopes[1:] <= 0), 1)
         height = np.maximum(self._height[1:], self._height[:-1])
         power = abs(self.surface.likelihood.power)
-        may_hide = (height + curvature * steps**2 / 4 > 0) & (steps * power < 1.1) & (curvature * steps**2 > 2)
+        may_hide = (
+            (height + curvature * steps**2 / 4 > 0)
+            & (steps * power < 1.1)
+            & (curvature * steps**2 > 2)
+        )
         is_rough = np.maximum(bends[1:], bends[:-1]) * steps**2 > 3
         is_long = (height > 0) & (steps * power > 1.5)
         is_wanted = (height > 0) | is_top[1:] | is_top[:-1]
@@ -154,7 +165,9 @@ class Profile:
         is_held = np.convolve(self._height > 0, np.ones(3), "same") > 0
         is_held &= self._log > -np.inf
         cuts = np.flatnonzero(np.diff(is_held, prepend=False, append=False))
-        stretches = [self.peaks[a:b] for a, b in zip(cuts[::2], cuts[1::2], strict=True) if b > a + 1]
+        stretches = [
+            self.peaks[a:b] for a, b in zip(cuts[::2], cuts[1::2], strict=True) if b > a + 1
+        ]
         if not stretches or not all(x.is_found for run in stretches for x in run[1:-1]):
             raise self._refusal()
         return [self._along(x, rounds) for x in stretches]
@@ -193,7 +206,7 @@ class Profile:
 
 
 def _moved(surface: Surface, peak: Peak, s: float) -> Peak:
-    """From a peak at another s. Toward a smaller scale its spread shrinks, and so must the steps."""
+    """From a peak at another s. Toward a smaller scale, its spread shrinks."""
     shrinking = min(np.exp(surface.likelihood.stretch * (s - peak.point[-1])), 1.0)
     return surface.peak(np.append(peak.point[:-1], s), peak.root * shrinking)
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logsumexp
 
 from exactbayes.display.progress import reporting
 from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, walk
 from exactbayes.inference.methods.regression.growth import Growth
 from exactbayes.inference.methods.regression.reduced import Reduced
@@ -14,16 +16,18 @@ from exactbayes.inference.methods.regression.target import Target
 from exactbayes.integration.importance import cdfs
 from exactbayes.integration.importance.adapting import adapted
 from exactbayes.integration.importance.cdfs import Cdf
+from exactbayes.integration.importance.climbing import climbed
 from exactbayes.integration.importance.curve import Curve
-from exactbayes.integration.importance.sample import Estimate, Sample
+from exactbayes.integration.importance.normals import Normals, joined
+from exactbayes.integration.importance.sample import Density, Estimate, Sample
 from exactbayes.numerics.arrays import Array
 
 # A CDF is a sum of rounded numbers, so a tail below this is noise.
 _LEAST_TAIL = 1e-13
 # If the outer 1e-4 of the mass gives more than this share of a moment, few points decide it.
 _OUTER_MASS, _OUTER_SHARE = 1e-4, 0.03
-# The most that a moment's error may be, as a share of the standard deviation or of the variance.
-_MOMENT_ERROR = 0.1
+# A moment's relative error may be this many times the tolerance.
+_MOMENT_TOLERANCES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +50,12 @@ class Points:
     @cached_property
     def typical(self) -> tuple[Array, Array]:
         """Each coefficient's centre and spread, roughly."""
-        around = self.sample.normals.centre + np.outer([-1, 0, 1], np.linalg.norm(self.root, axis=1))
-        low, centre, high = np.transpose([x.coefficient(u) for x, u in zip(self.target.axes, around.T, strict=True)])
+        around = self.sample.normals.centre + np.outer(
+            [-1, 0, 1], np.linalg.norm(self.root, axis=1)
+        )
+        low, centre, high = np.transpose(
+            [x.coefficient(u) for x, u in zip(self.target.axes, around.T, strict=True)]
+        )
         return centre, (high - low) / 2
 
     @cached_property
@@ -106,7 +114,14 @@ class Quantity:
 
     def _of_function(self, edges: Array) -> Cdf:
         points, reduced = self.points, self._reduced
-        cdf = cdfs.of_function(points.sample, reduced.rows, reduced, np.r_[edges, np.inf], points.tolerance, str(self.formula))
+        cdf = cdfs.of_function(
+            points.sample,
+            reduced.rows,
+            reduced,
+            np.r_[edges, np.inf],
+            points.tolerance,
+            str(self.formula),
+        )
         if (undefined := 1 - cdf.estimate.value[-1]) > points.tolerance / 10:
             raise ModelError(
                 f"{self.formula} is not a number with probability {undefined:.2g}, as the log or "
@@ -123,7 +138,11 @@ class Quantity:
         if not np.isfinite(self._pilot).any():
             raise ModelError(f"{self.formula} is never a finite number. Write a formula that is.")
         cdf = self._of_function(cdfs.edges_among(self._pilot))
-        return cdf, np.array([_middles(cdf.edges), cdf.edges[:-1], cdf.edges[1:]]), self._support_of_several()
+        return (
+            cdf,
+            np.array([_middles(cdf.edges), cdf.edges[:-1], cdf.edges[1:]]),
+            self._support_of_several(),
+        )
 
     def _monotone(self) -> tuple[Cdf, Array, tuple[float, float]] | None:
         """A function that only rises or only falls has the CDF of its one combination."""
@@ -132,7 +151,9 @@ class Quantity:
             edges, (level, departures) = points.marginals[int(row.argmax())]
         else:
             subject = str(self.formula)
-            ((edges, (level, departures)),) = cdfs.of_linear(points.sample, row[None], points.tolerance, subject)
+            ((edges, (level, departures)),) = cdfs.of_linear(
+                points.sample, row[None], points.tolerance, subject
+            )
         x, inner = self._reduced(edges[None]), self._reduced(_middles(edges)[None])
         every = np.insert(x, np.arange(1, x.size), inner)
         is_held = np.minimum(level, 1 - level).repeat(2)[:-1] > _LEAST_TAIL
@@ -144,16 +165,26 @@ class Quantity:
         ends = np.where(np.isnan(ends), self._reduced(np.array([[-700.0, 700.0]])), ends)
         inside = np.array([inner, x[:-1], x[1:]])
         if steps.sum() < 0:
-            x, level, departures, inside, ends = x[::-1], 1 - level[::-1], -departures[:, ::-1], inside[:, ::-1], ends[::-1]
+            x, level, departures, inside, ends = (
+                x[::-1],
+                1 - level[::-1],
+                -departures[:, ::-1],
+                inside[:, ::-1],
+                ends[::-1],
+            )
         is_monotone = not np.any(np.diff(x) < 0) and not np.isnan(ends).any()
-        low, high = ends if is_monotone and not np.any((x < ends[0]) | (x > ends[1])) else self._support_of_several()
+        low, high = (
+            ends
+            if is_monotone and not np.any((x < ends[0]) | (x > ends[1]))
+            else self._support_of_several()
+        )
         return Cdf(x, Estimate(level, departures)), inside, (float(low), float(high))
 
     def _support_of_several(self) -> tuple[float, float]:
-        from exactbayes.formulas.log_form import LogWriter
-
         positive = [x.name for x in self.points.target.axes if x.support[0] >= 0]
-        return (0.0 if LogWriter(positive, (), False).never_negative(self.formula) else -np.inf), np.inf
+        return (
+            0.0 if LogWriter(positive, (), False).never_negative(self.formula) else -np.inf
+        ), np.inf
 
     @cached_property
     def curve(self) -> Curve:
@@ -185,7 +216,8 @@ class Quantity:
     def _mean(self) -> float:
         if sides := self._infinite_sides(1):
             return np.nan if len(sides) > 1 else np.inf * sides.pop()
-        centre = float(self.curve.at_score(np.zeros(())))
+        cdf = self._table[0]
+        centre = float(cdf.edges[np.argmax(cdf.estimate.value >= 0.5)])
         return centre + self._about(centre, 1)
 
     @cached_property
@@ -204,30 +236,63 @@ class Quantity:
         values = gaps**order
         # Sheppard's correction, for a bin's mass lying toward the bulk.
         own = values[0] - (values[1] + values[2] - 2 * values[0]) / 6
-        own = np.clip(own, values.min(axis=0) - np.ptp(gaps, axis=0) ** order / 4, values.max(axis=0))
+        own = np.clip(
+            own, values.min(axis=0) - np.ptp(gaps, axis=0) ** order / 4, values.max(axis=0)
+        )
         found, size = float(mass @ own), float(np.abs(mass) @ np.abs(own))
         outer = np.abs(mass * own)[tail[k] < _OUTER_MASS].sum()
-        is_in_tail = not outer < _OUTER_SHARE * size or not np.isfinite(inside[:, tail > _LEAST_TAIL]).all()
-        if is_in_tail and (tilted := self._by_tilting(centre, order)) is not None:
-            return tilted
+        is_in_tail = (
+            not outer < _OUTER_SHARE * size or not np.isfinite(inside[:, tail > _LEAST_TAIL]).all()
+        )
         error = Estimate(found, np.diff(departures)[:, k] @ own).error
-        if not error < _MOMENT_ERROR * size or (outer > size / 2 and self._growth.has_tilt):
-            raise self._unsure(order, "rests on a far tail that could not be pinned down")
+        if is_in_tail or not error < _MOMENT_TOLERANCES * self.points.tolerance * size:
+            return self._by_tilting(centre, order)
         return found
 
-    def _by_tilting(self, centre: float, order: int) -> float | None:
-        """E exp(c·ξ) is a ratio of two masses, and each gets points where it needs them."""
-        if (form := self._growth.as_exponential()) is None:
-            return None
-        (factor, tilt, constant), points = form, self.points
-        means = [1.0]
-        for power in range(1, order + 1):
-            if (target := points.target.tilted(power * tilt)) is None:
-                return None
-            log = Points(target, 3 * points.tolerance).log_mass - points.log_mass
-            means.append(factor**power * np.exp(log - power * tilt @ points.typical[0]))
-        gap = constant - centre
-        return float(means[1] + gap if order == 1 else means[2] + 2 * gap * means[1] + gap * gap)
+    def _by_tilting(self, centre: float, order: int) -> float:
+        """With points of its own, from the density times about the power that is averaged."""
+        points, tolerance = self.points, min(_MOMENT_TOLERANCES * self.points.tolerance, 0.05)
+        unit = float(np.ptp(self.curve.at_score(np.array([-0.5, 0.5]))))
+        density = _Tilted(points.target.density, self._reduced, centre, unit, order)
+        old = points.sample.normals
+        log = np.log(old.share) + np.nan_to_num(density.log_tilt(old.mean.T), posinf=0)
+        peak = climbed(density, old.mean[[log.argmax()]], old.root[[log.argmax()]])
+        guess = joined([Normals(np.exp(log - logsumexp(log)), old.mean, old.root), peak])
+        sample = Sample(density, adapted(density, [guess], tolerance))
+        try:
+            signed = sample.means(density.signed, tolerance, str(self.formula)).item()
+            log_ratio = sample.log_mass(tolerance) - points.sample.log_mass(tolerance)
+        except AccuracyError:
+            raise self._unsure(order, "rests on a far tail that could not be pinned down") from None
+        return float(signed * np.exp(log_ratio) * unit**order)
+
+
+@dataclass(frozen=True)
+class _Tilted:
+    """A density times (1 + d²)^(order/2), where d is a formula's distance from a centre."""
+
+    whole: Density
+    formula: Reduced
+    centre: float
+    unit: float
+    order: int
+
+    @property
+    def cost(self) -> float:
+        return self.whole.cost
+
+    def _distance(self, points: Array) -> Array:
+        return (self.formula(self.formula.rows @ points) - self.centre) / self.unit
+
+    def log_tilt(self, points: Array) -> Array:
+        return self.order * np.log(np.hypot(1, self._distance(points)))
+
+    def log(self, points: Array) -> Array:
+        return self.whole.log(points) + self.log_tilt(points)
+
+    def signed(self, points: Array) -> Array:
+        """d^order over the tilt."""
+        return np.nan_to_num(np.sin(np.arctan(self._distance(points)))[None] ** self.order)
 
 
 def _middles(edges: Array) -> Array:

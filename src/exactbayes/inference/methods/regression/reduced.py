@@ -51,7 +51,8 @@ class Reduced:
         self.formulas = [self._rewritten(in_coefficients(x, axes)) for x in formulas]
 
     def _rewritten(self, node: Expression) -> Expression:
-        if not (used := [k for k, x in enumerate(self._axes) if x.name in names_in(node)]):
+        names = names_in(node)
+        if not (used := [k for k, x in enumerate(self._axes) if x.name in names]):
             return node
         if (linear := as_linear(node, self._plain)) is not None:
             return self._named(*linear, None)
@@ -61,7 +62,7 @@ class Reduced:
 
     def _named(self, row: Array, constant: float, axis: Axis | None) -> Name:
         known, own = self.rows @ self._root, row @ self._root
-        factors = np.linalg.lstsq(known.T, own)[0]
+        factors = np.linalg.lstsq(known.T, own)[0] if known.size else np.empty(0)
         if np.linalg.norm(own - factors @ known) > _IN_SPAN * np.linalg.norm(own):
             # A multiple of one unknown shares that unknown's row, and so its distribution.
             size = row.sum() if np.count_nonzero(row) == 1 else 1.0

@@ -3,8 +3,8 @@
 By the Cauchy–Binet formula the prior has a like share of its mass for every set of p rows, around
 the point where those p residuals are near 0. If the rows are nearly dependent, that point is far
 away at the end of a thin ridge, whose density is too low for any search to climb to. It counts if
-the other rows are fitted there too, so it is beside a vertex of the polyhedron in which no row is fitted
-much worse than at the mode. The simplex method's pivots lead from vertex to vertex, however far.
+the other rows are fitted there too, so it is on an edge of the polyhedron in which no row is
+fitted much worse than at the mode. The simplex method's pivots lead along the edges, however far.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,8 @@ _MOST_VERTICES, _MOST_TRIED, _MOST_NORMALS = 150, 400, 24
 # deviations from every normal so far.
 _DEPTH, _APART = 10.0, 1.5
 _WIDENING, _NECK_STEP = 1.3, 3.0
-# Along an edge, the ridge's mass is where the slowest of the residuals that still have weight, being
-# within `_SLACK` of their bounds, has moved by `_RELEASE`.
+# Along an edge, the ridge's mass is where the slowest of the residuals that still have weight,
+# being within `_SLACK` of their bounds, has moved by `_RELEASE`.
 _RELEASE, _SLACK, _NIL = 2.0, 6.0, 1e-10
 
 
@@ -54,14 +54,16 @@ def ridges(surface: Surface, mode: Peak) -> list[Normals]:
             log, root = fitted(vertex)
             if log > found[0][1] - _DEPTH:
                 found.append((vertex, log, root))
-    parts = []
+    parts: list[Normals] = []
     for end, log, root in found[1:]:
         # The ridge's neck has little mass, but a point that landed there would have a huge weight.
         share, centre = np.exp(min(log - found[0][1], 0)), end
         while len(parts) < 4 * _MOST_NORMALS and (length := np.linalg.norm(centre)) > _APART:
             vectors, sizes, _ = np.linalg.svd(root)
             own_root = _WIDENING * mode.root @ (vectors * np.minimum(sizes, 0.6 * length))
-            parts.append(Normals(np.array([share]), (at + mode.root @ centre)[None], own_root[None]))
+            parts.append(
+                Normals(np.array([share]), (at + mode.root @ centre)[None], own_root[None])
+            )
             share, centre = share / _NECK_STEP, centre / _NECK_STEP
             root = fitted(centre)[1]
     return parts
@@ -70,16 +72,19 @@ def ridges(surface: Surface, mode: Peak) -> list[Normals]:
 def _reach(rows: Array, room: Array, directions: Array) -> tuple[Array, Array]:
     """How far each direction goes before a row stops it, and that row."""
     rates = rows @ directions
-    steps = np.where(rates > 1e-11 * np.abs(rates).max(axis=0), np.maximum(room, 0)[:, None] / rates, np.inf)
+    steps = np.where(
+        rates > 1e-11 * np.abs(rates).max(axis=0), np.maximum(room, 0)[:, None] / rates, np.inf
+    )
     return steps.min(axis=0), steps.argmin(axis=0)
 
 
 def _vertices(rows: Array, room: Array) -> Iterator[Array]:
     """A point along each edge of rows @ x ≤ room, walking on from the farthest vertex."""
     size = rows.shape[1]
-    point, basis = np.zeros(size), []
+    point: Array = np.zeros(size)
+    basis: list[int] = []
     for k in range(size):
-        free = np.linalg.svd(np.vstack([rows[basis], np.zeros(size)]))[2][k]
+        free = np.linalg.svd(np.vstack([rows[basis], 0 * point]))[2][k]
         steps, stops = _reach(rows, room - rows @ point, np.outer(free, [1, -1]))
         side = int(steps.argmin())
         if np.isinf(steps[side]):
@@ -94,7 +99,9 @@ def _vertices(rows: Array, room: Array) -> Iterator[Array]:
         edges = -np.linalg.pinv(rows[basis])
         rates = np.abs(rows[room - rows @ point < _SLACK] @ edges)
         slowest = np.where(rates > _NIL, rates, 1).min(axis=0, initial=1)
-        for k, (step, stop) in enumerate(zip(*_reach(rows, room - rows @ point, edges), strict=True)):
+        for k, (step, stop) in enumerate(
+            zip(*_reach(rows, room - rows @ point, edges), strict=True)
+        ):
             yield point + min(step, _RELEASE / slowest[k]) * edges[:, k]
             other = [*basis[:k], int(stop), *basis[k + 1 :]]
             if np.isfinite(step) and frozenset(other) not in seen:

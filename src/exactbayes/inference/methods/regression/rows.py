@@ -66,10 +66,10 @@ class Rows(NamedTuple):
 
 def triangle(rows: Array, weight: Array | None = None) -> Array:
     """The R of a QR factorisation, a block of rows at a time."""
-    found = np.zeros((rows.shape[1], rows.shape[1]))
+    found: Array = np.zeros((rows.shape[1], rows.shape[1]))
     for k in blocks(len(rows), _QR_ROWS):
         block = rows[k] if weight is None else rows[k] * np.sqrt(weight[k, None])
-        found = np.linalg.qr(np.vstack([found, block]), "r")
+        found = np.linalg.qr(np.vstack([found, block]), mode="r")
     return found
 
 
@@ -81,7 +81,7 @@ class Table:
     values: Mapping[str, Array]
     weight: Array
 
-    def _role(self, role: str, default: float = np.nan) -> Array:
+    def _role(self, role: str, default: Array = np.nan) -> Array:
         return np.broadcast_to(self.values.get(role_name(role), default), self.weight.shape)
 
     def _column(self, formula: Expression) -> Array:
@@ -211,4 +211,6 @@ def _joined(piece: Piece) -> Piece:
     first = order[starts]
     gap, shift = (None if x is None else x[first] for x in (piece.gap, piece.shift))
     weight = np.add.reduceat(piece.weight[order], starts)
-    return replace(piece, rows=np.asfortranarray(piece.rows[first]), weight=weight, gap=gap, shift=shift)
+    return replace(
+        piece, rows=np.asfortranarray(piece.rows[first]), weight=weight, gap=gap, shift=shift
+    )

@@ -54,9 +54,9 @@ def cone(equalities: Array, inequalities: Array) -> Cone:
     while is_open.any():
         own = rows[is_open]
         some = own[:: max(len(own) // (_FIRST_ROWS * basis.shape[1]), 1)]
-        if len(some) < len(own) and null_space(some).shape == null_space(own).shape:
-            if not _negative(some).any():
-                break
+        is_enough = len(some) < len(own) and null_space(some).shape == null_space(own).shape
+        if is_enough and not _negative(some).any():
+            break
         if not (found := _negative(own)).any():
             break
         k = np.flatnonzero(is_open)[found]

@@ -45,7 +45,3 @@ class Target(ABC):
     def anchors(self) -> Normals | None:
         """Places with mass that points drawn elsewhere would not lead to."""
         return None
-
-    def tilted(self, tilt: Array) -> "Target | None":
-        """The density times exp(tilt @ ξ), if its modes can be found too."""
-        return None
