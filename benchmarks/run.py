@@ -16,6 +16,7 @@ SUITES = (
     "derived",
     "gaussians",
     "comparisons",
+    "plans",
     "empirical",
     "features",
     "startup",

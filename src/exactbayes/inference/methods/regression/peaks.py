@@ -146,7 +146,10 @@ class Surface:
                 root, gradient, _ = self._newton(point, root)
             except np.linalg.LinAlgError:
                 break
-            step, rise = np.append(root @ gradient, np.zeros(padding[1])), float(gradient @ gradient)
+            step, rise = (
+                np.append(root @ gradient, np.zeros(padding[1])),
+                float(gradient @ gradient),
+            )
             if not rise > _SETTLED:
                 break
             length, reached = self._line_search(point, step, height, rise)
