@@ -61,6 +61,7 @@ nav:
       - Choosing and checking: choosing-priors.md
       - Earlier studies: earlier-studies.md
       - Priors that are not conjugate: quadrature.md
+      - Three or more unknowns: regression.md
   - Data:
       - Tables and engines: data.md
       - Files: files.md

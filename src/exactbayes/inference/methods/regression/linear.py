@@ -142,7 +142,8 @@ class LinearTarget(Target):
         return list(self._thick_cones(_HIGHEST_MOMENT))
 
     def _named(self, moves: Array) -> tuple[str, str]:
-        names = [name for name, x in zip(self.form.coefficients, moves, strict=True) if x]
+        moving = [name for name, x in zip(self.form.coefficients, moves, strict=True) if x]
+        names = [name for name in self.columns if name in moving]
         columns = list(dict.fromkeys(self.columns[x] for x in names))
         return listed([str(Name(x)) for x in names]), listed(columns)
 

@@ -158,7 +158,8 @@ class LinearModel:
             parts = [substitute(Name(x), roles) for x in names_in(factor)]
             return " * ".join(map(str, parts)) or "the intercept"
 
-        return {name: shown(self.form.predictor[name]) for name in self.form.coefficients}
+        names = (x for x in self.family.parameters if x in self.form.coefficients)
+        return {name: shown(self.form.predictor[name]) for name in names}
 
     def targets(self, statistics: Summaries) -> list[Target]:
         form, formulas = self.form, self.family.formulas.items()
