@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def random_arms(rng, count):
     size, prior = 10 ** rng.uniform(1.5, 5, count), rng.choice([0.2, 0.5, 1, 1.7])
-    events = prior + rng.poisson(size * 10 ** rng.uniform(-4, -2, count))
+    size[0] *= rng.choice([1, 3000])
+    events = prior + rng.poisson(size * 10 ** rng.uniform(-4, -2.5, count))
     dist = eb.Beta(events, size) if rng.random() < 0.5 else eb.Gamma(events, rate=size / 500)
     return Arms.of_batch(dist, np.ones(count, bool))
 

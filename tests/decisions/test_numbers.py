@@ -23,6 +23,7 @@ def take_general_route(monkeypatch):
     def nothing(*shape):
         return np.full(shape, np.nan)
 
+    monkeypatch.setattr(estimates, "have_few_events", lambda _, rows: np.zeros(len(rows), bool))
     monkeypatch.setattr(estimates, "smooth_contrasts", lambda _, rows, *__: nothing(len(rows), 7))
     monkeypatch.setattr(
         estimates,

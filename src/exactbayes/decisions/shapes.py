@@ -7,11 +7,15 @@ from scipy import special
 
 from exactbayes.decisions.arms import Arms
 from exactbayes.distributions import Beta, Distribution, Gamma
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, mend
 
 # With more events than the first in every arm, the routes for bell shapes are quicker. Beyond the
-# second a density written in powers loses digits, and below the third floats cannot reach its mass.
-_FEW_EVENTS, _MOST_EVENTS, _FEWEST_EVENTS = 30.0, 2e4, 0.1
+# second SciPy's tails lose digits, and below the third floats cannot reach its mass.
+_FEW_EVENTS, _MOST_EVENTS, _FEWEST_EVENTS = 30.0, 1e6, 0.1
+# From this many, a difference of logs would lose the digits of x over the mean.
+_NARROW = 1e3
+# From this many, rounding 1 − x costs a tail its digits, and the slower function is needed.
+_MANY_FAILURES = 1e5
 # With fewer failures, a beta has a corner at 1 too.
 _FEWEST_FAILURES = 5.0
 
@@ -31,7 +35,7 @@ class Shapes(NamedTuple):
 
     a: Array
     b: Array
-    log_constant: Array
+    log_at_mean: Array
     mean: Array
     sd: Array
     # Beyond each of these lies a negligible probability.
@@ -51,17 +55,21 @@ class Shapes(NamedTuple):
             dist.standard_deviation(),
             *ends,
         )
-        own = cls._make([*(np.asarray(x)[:, None] for x in columns), isinstance(dist, Beta)])
-        bare = own._replace(log_constant=0.0).log_density(own.mean, np.log(own.mean))
-        return own._replace(log_constant=own.log_constant - bare)
+        return cls._make([*(np.asarray(x)[:, None] for x in columns), isinstance(dist, Beta)])
 
     def take(self, k: Array) -> "Shapes":
         return Shapes._make([*(x[k] for x in self[:-1]), self.is_beta])
 
     def log_density(self, x: Array, log_x: Array) -> Array:
-        log = np.log1p(np.maximum(-x, -1)) * (self.b - 1) if self.is_beta else x * -self.b
-        log += (self.a - 1) * log_x
-        log += self.log_constant
+        gap, log = self.mean - x, log_x - np.log(self.mean)
+        if (is_narrow := self.a > _NARROW).any():
+            log = np.where(is_narrow, np.log1p(-gap / self.mean), log)
+        log *= self.a - 1
+        if self.is_beta:
+            log += np.log1p(np.maximum(gap / (1 - self.mean), -1)) * (self.b - 1)
+        else:
+            log += gap * self.b
+        log += self.log_at_mean
         return log
 
     def cdf(self, x: Array) -> Array:
@@ -75,6 +83,7 @@ class Shapes(NamedTuple):
         if self.is_beta:
             mirrored = (np.where(is_above, *pair) for pair in ((b, a), (a, b), (1 - x, x)))
             small = special.betainc(*mirrored)
+            small = mend(small, is_above & (b > _MANY_FAILURES), special.betaincc, a, b, x)
         else:
             small = np.where(is_above, special.gammaincc(a, b * x), special.gammainc(a, b * x))
         return np.where(is_above, 1 - small, small), np.where(is_above, small, 1 - small)

@@ -23,8 +23,8 @@ _TO_RIGHT = _TO_LEFT[::-1, ::-1].copy()
 _NEGLIGIBLE = 1e-22
 # The first panels, as shares of the way from the lowest mean to each end, and between the means.
 _OUTER, _INNER = np.array([1.0, 0.3, 0.1, 0.03]), np.linspace(0, 1, 7)
-# The relative noise in a density, for each event.
-_ROUNDING = 4e-15
+# The relative noise in the density and the tails of the narrowest arm that is taken.
+_NOISE = 3e-11
 _SUM_TOLERANCE = 1e-10
 
 
@@ -47,9 +47,8 @@ def skewed_prob_best(arms: Arms, rows: Array, top: Array, higher: bool) -> tuple
         rise = np.where(
             below[..., 1] == smaller, *(np.abs(np.diff(v)[..., 0]) for v in (below, above))
         )
-        noise = _ROUNDING * (own.a[..., 0] + own.b[..., 0] * own.is_beta / 10 + 1000)
-        missing = np.maximum(np.abs(mass @ WEIGHTS - rise) - noise * smaller, 0)
-        doubt = panels.roughness(mass, noise) / DEGREE + missing
+        missing = np.maximum(np.abs(mass @ WEIGHTS - rise) - _NOISE * smaller, 0)
+        doubt = panels.roughness(mass, _NOISE) / DEGREE + missing
         below = below[..., :1] + np.maximum(mass @ _TO_LEFT, 0)
         above = above[..., 1:] + np.maximum(mass @ _TO_RIGHT, 0)
         worse, better = (
@@ -59,13 +58,11 @@ def skewed_prob_best(arms: Arms, rows: Array, top: Array, higher: bool) -> tuple
         others = np.exp(log_others)
         winning = mass * others
         relative = np.minimum((doubt[..., None] / worse).sum(axis=1), 1e3)
-        error = panels.roughness(winning, noise.max(axis=1, keepdims=True)) + missing * others.max(
-            axis=-1
-        )
+        error = panels.roughness(winning, _NOISE) + missing * others.max(axis=-1)
         error += (winning @ (relative * WEIGHTS)[..., None])[..., 0]
         leader = np.arange(len(owner)), top[owner]
         regret = -worse[leader] * np.expm1(log_others[leader]) * x * half / unit[owner]
-        loss_error = panels.roughness(regret, noise.max(axis=1))
+        loss_error = panels.roughness(regret, _NOISE)
         return np.column_stack([winning @ WEIGHTS, regret @ WEIGHTS]), np.column_stack(
             [error, loss_error]
         )
