@@ -251,7 +251,7 @@ def test_a_listener_hears_of_each_integration_and_its_end(capsys):
     heard = []
     with progress.listening(heard.append):
         assert eb.fit(WEIBULL, {"y": [1, 2, 4]}).is_proper
-    *during, end = (x for x in heard if x.task == "integrating k")
+    *during, end = (x for x in heard if x.task == "integrating k and s")
     assert {x.total for x in during} == {None}
     assert 0 < during[0].done < during[-1].done == end.done == end.total
     assert capsys.readouterr().err == ""

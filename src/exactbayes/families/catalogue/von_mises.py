@@ -33,6 +33,7 @@ class VonMises(ConjugateFamily):
         Slot("mean", "a VonMises direction", _ANGLE, ("mu", "mean"), "alone"),
         Slot("kappa", "a VonMises concentration", POSITIVE, ("kappa",), "alone"),
     )
+    is_circular = True
     entries = (
         Entry("VonMises(mu, 2)", "VonMises", "kappa·exp(i·mu) + 2 Σ exp(ix)", "", "1"),
         Entry("VonMises(0, k), VonMises(mu, k)", jeffreys="sqrt(A′(k)), where A = I₁/I₀"),
@@ -64,6 +65,10 @@ class VonMises(ConjugateFamily):
             return _log_information(at[kappa], with_direction=joint and mean is not None) / 2
 
         return log_density
+
+    def reference_prior(self, of: str) -> JeffreysPrior:
+        """The information is diagonal and free of the direction, so the separate rules give it."""
+        return self.jeffreys_prior(False)
 
     def named(self, statistics: Resultant) -> dict[str, Term]:
         return {"sum_of_cosines": statistics.cosines, "sum_of_sines": statistics.sines}
