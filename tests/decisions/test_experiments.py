@@ -76,7 +76,7 @@ def test_a_mismatch_voids_its_own_experiment_or_all_that_share_it():
         ({"split": {"A": 1, "B": 0}}, "above 0"),
         ({"margin": "1 pp"}, "such as '1%'"),
         ({"margin": "100%", "better": "lower"}, "100% or more"),
-        ({"looks": 0}, "at least 1"),
+        ({"looks": 0}, "from 1 to"),
         ({"looks": 2.5}, "whole number"),
         ({"adjust": "x"}, "a row for each unit"),
     ],
@@ -127,6 +127,25 @@ def test_a_relative_margin_of_logarithms_and_of_counts():
 def test_a_winner_must_clear_a_relative_margin():
     post = fitted([10**5] * 2, [5000, 5500])
     assert [post.comparison(baseline="A", margin=x).winner for x in ("1%", "8%")] == ["B", None]
+
+
+def test_looks_raise_the_bar_to_pococks():
+    """Pocock (1977) gives the boundary 2.413 for five looks at a two-sided 5%."""
+    for z, winner in ((2.40, None), (2.43, "B")):
+        arms = {"A": eb.Normal(0, 0.6), "B": eb.Normal(z, 0.8)}
+        assert eb.comparison(arms).winner == "B"
+        result = eb.comparison(arms, baseline="A", looks=5)
+        assert result.winner == winner
+        assert result.table().equals(eb.compare(arms, baseline="A"))
+        assert "a winner needs 99.209%" in said(result)
+
+
+def test_looks_hold_for_claims_against_a_baseline_whatever_the_margin():
+    arms = {"A": eb.Normal(0, 0.6), "B": eb.Normal(2.2, 0.8), "C": eb.Normal(2.2, 0.8)}
+    for margin in (0, -5):
+        once, often = (eb.comparison(arms, baseline="A", margin=margin, looks=k) for k in (1, 5))
+        assert once.conclusion()[0].startswith("B and C very probably have a higher")
+        assert often.conclusion()[0].startswith("There is no clear winner")
 
 
 def test_the_winners_that_chance_gives_are_stated():

@@ -25,6 +25,7 @@ from exactbayes.decisions import estimates, table, wording
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.design import Design
 from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.plans.looks import require_looks
 from exactbayes.decisions.sample_ratio import SampleRatio, Split, sample_ratio
 from exactbayes.decisions.verdict import Verdict
 from exactbayes.display.table import WIDTH, TextTable, printable
@@ -132,9 +133,7 @@ class Comparison(Printed):
                 f"margin = {quote(margin)} is a share of the baseline, whose "
                 f"{design.quantity.words} may be 0 or negative. Give it as a number."
             )
-        if isinstance(looks, bool) or not (isinstance(looks, int | np.integer) and looks >= 1):
-            raise ModelError(f"looks = {quote(looks)}; it must be a whole number, at least 1.")
-        self.looks = int(looks)
+        self.looks = require_looks(looks)
         self._sample_ratio = (
             split if isinstance(split, SampleRatio | None) else sample_ratio(design, split)
         )

@@ -8,6 +8,7 @@ import numpy as np
 from exactbayes.decisions.design import Design
 from exactbayes.decisions.estimates import best_and_loss
 from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.plans.looks import threshold_over_looks
 from exactbayes.decisions.sample_ratio import SampleRatio
 from exactbayes.numerics.arrays import Array
 
@@ -44,7 +45,7 @@ class Verdict:
     @cached_property
     def doubt(self) -> float:
         """The most that a claim may have at any one look."""
-        return self.risk / self.looks
+        return self.risk if self.looks == 1 else 1 - threshold_over_looks(self.looks, self.risk)
 
     @cached_property
     def mismatches(self) -> list[str]:
