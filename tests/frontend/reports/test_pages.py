@@ -68,7 +68,7 @@ def test_in_a_browser(browser, tmp_path, kind):
     if kind == "fit":
         html = fit_report(post, 0.95, "equal-tailed")
     else:
-        html = comparison_report(post, post.comparison(baseline=LABELS[1]))
+        html = comparison_report(post.comparison(baseline=LABELS[1]))
     path.write_text(html, encoding="utf-8")
     page, requests, messages = browser.new_page(viewport={"width": 360, "height": 700}), [], []
     page.on("request", lambda request: requests.append(request.url))
