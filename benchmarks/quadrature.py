@@ -57,14 +57,52 @@ def censored_race(family, peer, rows, by=None):
         return [peer.fit(part, floc=0)[0] for part in parts]
 
     work = f"Censored {family} shape and scale, {rows:,} rows{' in 4 groups' if by else ''}"
-    return Race(work, "scipy.stats, maximum likelihood only", None, ours, theirs, 1e-2, rounds=3)
+    target = 2 if rows == 1000 else None
+    return Race(work, "scipy.stats, maximum likelihood only", target, ours, theirs, 1e-2, rounds=3)
+
+
+def predictive_race(family, peer):
+    """The time by which a tenth of new units fail, beside that of the fitted curve."""
+
+    def ours(k):
+        post = eb.fit(f"y ~ {family}(k, scale=s)", censored(k, 1000), observed="seen")
+        return post.predictive().icdf(0.1)
+
+    def theirs(k):
+        data = censored(k, 1000)
+        rows = stats.CensoredData.right_censored(data["y"], ~data["seen"])
+        return peer.ppf(0.1, *peer.fit(rows, floc=0))
+
+    work = f"Censored {family}, 1,000 rows, B10 life"
+    return Race(work, "scipy.stats, maximum likelihood only", 1, ours, theirs, 1e-2, rounds=3)
+
+
+def small_groups_race():
+    groups = np.repeat(np.arange(200), 2 + np.arange(200) % 2)
+
+    def medians(rows, **options):
+        return eb.fit("y ~ Weibull(k, scale=s)", rows, **options).summary()["median"].to_numpy()
+
+    def theirs(k):
+        y = lifetimes(k, groups.size)
+        return np.ravel([medians({"y": y[groups == g]}) for g in range(20)])
+
+    return Race(
+        "Weibull shape and scale, 200 groups of 2 or 3 rows",
+        "20 of those fits, one by one",
+        1,
+        lambda k: medians({"y": lifetimes(k, groups.size), "g": groups}, by="g")[:40],
+        theirs,
+        tolerance=1e-7,
+        rounds=3,
+    )
 
 
 def races():
     yield Race(
         "Weibull shape and scale, 200 rows",
         "NumPyro NUTS",
-        20,
+        200,
         lambda k: eb.fit("y ~ Weibull(k, scale=s)", {"y": lifetimes(k)}, PRIORS).summary()[
             "median"
         ],
@@ -93,3 +131,5 @@ def races():
     for family, peer in (("Weibull", stats.weibull_min), ("Gamma", stats.gamma)):
         for rows, by in ((1000, None), (10_000, "g"), (100_000, None)):
             yield censored_race(family, peer, rows, by)
+        yield predictive_race(family, peer)
+    yield small_groups_race()

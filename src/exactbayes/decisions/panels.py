@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from exactbayes.errors import AccuracyError
-from exactbayes.integration.densities.panels import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
+from exactbayes.integration.adaptive import DEGREE, DIFFERENTIATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.numerics.arrays import Array, blocks, in_threads
 
 # Errors are overstated by far wherever the functions are smooth.

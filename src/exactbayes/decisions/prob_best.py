@@ -6,7 +6,7 @@ from exactbayes.decisions import panels
 from exactbayes.decisions.others import log_of_others
 from exactbayes.decisions.scales import Points, points
 from exactbayes.decisions.tails import Profiles
-from exactbayes.integration.densities.panels import WEIGHTS
+from exactbayes.integration.adaptive import WEIGHTS
 from exactbayes.numerics.arrays import Array
 
 _SUM_TOLERANCE = 1e-9

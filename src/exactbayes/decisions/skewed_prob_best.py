@@ -13,7 +13,7 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.others import log_of_others
 from exactbayes.decisions.shapes import Shapes
 from exactbayes.errors import AccuracyError
-from exactbayes.integration.densities.panels import DEGREE, INTEGRATE, NODES, TO_SERIES, WEIGHTS
+from exactbayes.integration.adaptive import DEGREE, INTEGRATE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.numerics.arrays import Array
 
 # From a panel's values to the integral on each node's left, and on its right.

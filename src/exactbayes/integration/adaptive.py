@@ -23,6 +23,10 @@ WEIGHTS: Floats = 2 / (DEGREE * (DEGREE + 1) * AT_NODES[:, -1] ** 2)
 TO_SERIES: Floats = np.linalg.inv(AT_NODES).T.astype(np.float64)
 # From a Legendre series to that of its integral from −1.
 INTEGRATE: Floats = legendre.legint(np.eye(DEGREE + 1), lbnd=-1).T.astype(np.float64)
+# From the Legendre series of an integral to powers of s.
+TO_POWERS: Floats = np.array(
+    [np.pad(legendre.leg2poly(np.eye(k + 1)[k]), (0, DEGREE + 1 - k)) for k in range(DEGREE + 2)]
+)
 # values @ DIFFERENTIATE are the slopes in s at the nodes.
 DIFFERENTIATE: Floats = TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ AT_NODES[:, :-1].T
 _TO_LAST_TERMS = np.ascontiguousarray(TO_SERIES[:, -2:])
@@ -71,16 +75,17 @@ class Division(NamedTuple):
     parent: Indices
 
 
+Pieces = TypeVar("Pieces", bound=tuple[Any, ...])
 Measures = TypeVar("Measures", bound=tuple[Any, ...])
 
 
 def refine(
-    panels: Panels,
-    measure: Callable[[Panels, tuple[Measures, Indices] | None], Measures],
-    is_rough: Callable[[Panels, Measures], Flags],
-    divide: Callable[[Panels], Division],
+    panels: Pieces,
+    measure: Callable[[Pieces, tuple[Measures, Indices] | None], Measures],
+    is_rough: Callable[[Pieces, Measures], Flags],
+    divide: Callable[[Pieces], tuple[Pieces, Indices]],
     most_rounds: int,
-) -> tuple[Panels, Measures]:
+) -> tuple[Pieces, Measures]:
     """Divide the rough panels until there are none, or the rounds run out.
 
     `measure` gives a named tuple of arrays with an entry for each panel. After the first round it

@@ -21,7 +21,7 @@ from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
 if TYPE_CHECKING:
     from exactbayes.integration.nested import Integrand
 
-_TOLERANCE, _LOOSEST_TOLERANCE, _FULL_ACCURACY_DEPTH = 2e-10, 1e-6, 5.0
+_TOLERANCE = 2e-10
 # In a marginal, even a panel with little mass is this accurate, so that far quantiles are too.
 _TAIL_TOLERANCE = 1e-4
 # A million rows put thousands of kinks in a posterior, and the errors of their panels add up.
@@ -35,6 +35,7 @@ _HOPELESS = 1e13
 # A node's value is held to this far below the panel's highest, so that a 0 cannot wreck the rest.
 _DEEPEST_NODE = 500.0
 PARTS = 8
+# The ends of a far panel differ by a factor of at most e to this.
 _LOG_RATIO = 1.5
 _MOST_ROUNDS, _MOST_PANELS = 32, 3000
 # Few enough that their parts' values stay in cache.
@@ -62,14 +63,8 @@ class _Measured(NamedTuple):
 class Integral:
     """By owner: `log_mass`, and its relative `error` and `noise`. Only `is_wanted` owners count."""
 
-    def __init__(
-        self, found: Scan, integrand: "Integrand", is_wanted: Flags, by_depth: bool = False
-    ) -> None:
-        """With `by_depth`, an inner integral that adds little to the outer one is less exact."""
-        leeway = np.where(found.depth < np.inf, found.depth - _FULL_ACCURACY_DEPTH, 0) * by_depth
-        self._tolerance = np.minimum(_TOLERANCE * np.exp(leeway.clip(0, 50)), _LOOSEST_TOLERANCE)
+    def __init__(self, found: Scan, integrand: "Integrand", is_wanted: Flags) -> None:
         self.scan, self.integrand, owners = found, integrand, is_wanted.size
-        integrand.is_scanned = True
         samples, is_heavy = found.heavy_samples(is_wanted)
         self._is_checked = bool(np.any(is_heavy & (samples.noise >= NOTICEABLE_ROUNDING)))
         # Samples that the search by bounds asked for may have seen what the nodes do not.
@@ -219,15 +214,13 @@ class Integral:
         totals = np.column_stack(
             [log_sums(x, owner, self.integrand.owners)[owner] for x in measured.log_mass.T]
         )
-        is_rough = (measured.log_error > totals + np.log(share * self._tolerance[owner, None])).any(
-            axis=1
-        )
+        is_rough = (measured.log_error > totals + np.log(share * _TOLERANCE)).any(axis=1)
         if found.is_outer:
             is_in_reach = measured.log.max(axis=1) > totals[:, 0] + 7 - self.integrand.depth
             is_smooth = (measured.roughness < _UNRESOLVED) | (self.integrand.depth > DEPTH)
             is_rough |= is_in_reach & is_smooth & (measured.roughness > _TAIL_TOLERANCE)
         is_rough &= measured.roughness > 4 * measured.noise
-        allowed = totals + np.log(self._tolerance[owner] + measured.noise)[:, None]
+        allowed = totals + np.log(_TOLERANCE + measured.noise)[:, None]
         is_rough |= (measured.log_shortfall > allowed).any(axis=1)
         if self.integrand.has_kinks:
             is_rough |= ~np.isnan(self._kinks(panels, only_jumps=True)).all(axis=1)

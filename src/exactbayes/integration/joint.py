@@ -20,6 +20,7 @@ from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 
 _MOST_REASONS = 200
+# An order that is not certain may exceed the best one's log mass by this, besides its own error.
 _UNCERTAIN_EXCESS = 1e-3
 # Rounding moves the evidence by this much at about the size where it moves a probability by 1e-8.
 _LARGEST_ROUNDING = 2e-3

@@ -59,14 +59,14 @@ class Marginals:
                 integrand = self._new_integrand()
                 integrand.is_thorough = True
                 scan = Scan(integrand, None, is_outer=True)
-            return Integral(scan, integrand, scan.verdict == Verdict.FINITE)
+            return Integral(scan, integrand, (scan.verdict == Verdict.FINITE) & ~self.is_open)
 
     def _is_undecided(self, scan: Scan) -> bool:
         """Whether a tail is undecided in a group whose mass is not known to be infinite."""
         if not np.count_nonzero(scan.verdict):
             return False
         group = np.concatenate([x.group for x in self.batches])
-        is_open = (scan.verdict == Verdict.UNDECIDED) & (scan.ceiling == -np.inf)
+        is_open = (scan.verdict == Verdict.UNDECIDED) & (scan.ceiling == -np.inf) & ~self.is_open
         return not np.isin(group[is_open], group[scan.verdict == Verdict.INFINITE]).all()
 
     @property

@@ -54,7 +54,7 @@ class Integrand:
 
     def __init__(self, problem: Problem, batches: Sequence[Sections], work: Work) -> None:
         self.problem, self.batches, self.work, self.depth = problem, batches, work, problem.depth
-        self.is_thorough = self.is_scanned = False
+        self.is_thorough = False
         self._first_owner = np.cumsum([0, *(x.group.size for x in batches)])
         self.owners, self.is_innermost = int(self._first_owner[-1]), len(batches[0].names) == 1
         self._own_lines = [problem.lines(x, self._poles(x)) for x in batches]
@@ -231,9 +231,7 @@ class Integrand:
 
             inner = Integrand(self.problem, subset(batches, k), self.work)
             scan = Scan(inner, None if self.is_thorough else depth_below, is_outer=False)
-            # Samples that judge a tail stay exact, and so does an integrand that is cheap.
-            by_depth = self.is_scanned and self.problem.regions is not None
-            *estimates, noise[k] = _from_scan(scan, inner, by_depth)
+            *estimates, noise[k] = _from_scan(scan, inner)
             _assign((found, peaks), k, estimates)
         self._remember(keys(line, u), peaks, noise)
         result.log[:] = (found.log + log_jacobian).reshape(result.log.shape)
@@ -303,9 +301,7 @@ def integrate(
     return found
 
 
-def _from_scan(
-    scan: Scan, integrand: Integrand, by_depth: bool = False
-) -> tuple[Estimate, Peaks, Floats]:
+def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Floats]:
     """Each owner's log mass, its peak if the trapezoid rule suits it, and the noise at the peak."""
     owners, owner = integrand.owners, integrand.lines.owner
     is_finite, is_empty = scan.verdict == Verdict.FINITE, scan.owner_top == -np.inf
@@ -335,7 +331,7 @@ def _from_scan(
             noise[owner[k]] = np.maximum(noise[owner[k]], scan.top_noise[k])
             is_waiting &= np.isnan(log)
     if np.count_nonzero(is_waiting):
-        integral = Integral(scan, integrand, is_waiting, by_depth)
+        integral = Integral(scan, integrand, is_waiting)
         log[is_waiting] = integral.log_mass[is_waiting]
         noise[is_waiting] = (integral.noise + integral.error)[is_waiting]
         if np.count_nonzero(is_blurred := is_waiting & ~(integral.error < 0.1)):

@@ -158,8 +158,7 @@ class Scan:
         allowed = (1e-3 + 100 * self.top_noise)[line] + _USABLE_SHARE * np.abs(self.top[line] - log)
         is_low = (log <= OVERFLOWED) | (noise == np.inf)
         self._height = np.where((noise <= allowed) | is_low, log, np.nan)
-        # How far each owner's peak lies below those of the integrals that matter.
-        self._slack, self.depth = np.zeros((2, self.integrand.owners))
+        self._slack = np.zeros(self.integrand.owners)
         if self._depth_below is not None:
             # A top at the end of what is known may be a divergence that overflow has made.
             beside = self.best + _SIDES
@@ -167,7 +166,7 @@ class Scan:
             is_peak = (is_peak & ~np.isnan(log.take(beside, mode="clip"))).all(axis=0)
             assured = np.where(is_peak, assured[self.best], -np.inf)
             assured = greatest(assured, self.lines.owner, self.integrand.owners)
-            self.depth = depth = self._depth_below(assured) - (self.owner_top - assured)
+            depth = self._depth_below(assured) - (self.owner_top - assured)
             is_rough = (depth > _NEGLIGIBLE + self.integrand.depth) & (depth < np.inf)
             self._slack = np.where(is_rough, _ROUGH_SHARE * depth, 0)
 
@@ -184,20 +183,7 @@ class Scan:
         slope = np.full(line.size + 1, np.nan)
         slope[1:-1] = (right - left) / width
         higher, top = np.fmax(left, right), self.owner_top[owner]
-        # An overflowed sample has no true height, so no chord starts from it.
-        start = np.where(self._height > OVERFLOWED, self._height, np.nan)
-        chord = slope.copy()
-        chord[1:-1] = (start[1:] - start[:-1]) / width
-        # Between samples that are close together, a chord's slope is mostly rounding.
-        blur = np.zeros(chord.size)
-        blur[1:-1] = (noise[1:] + noise[:-1]) / width
-        rises = np.maximum(chord + blur, 0)[:-2] * width, np.maximum(blur - chord, 0)[2:] * width
-        if np.count_nonzero(self._is_whole):
-            # What is straight in a location is exponential in u, and outgrows its chord.
-            spans = np.concatenate([[0], np.fmax(width, 0) * self._is_whole[line[1:]], [0]])
-            growth = np.exp(np.minimum((spans[1:] + spans[:-1]) / 2, 3))
-            rises = rises[0] * growth[:-1], rises[1] * growth[1:]
-        self._envelope = np.fmin(start[:-1] + rises[0], start[1:] + rises[1])
+        self._envelope = self._highest_between(width)
         rounding = 20 * np.minimum(noise[1:], noise[:-1])
         rounding[rounding == np.inf] = 0
         may_peak = self._envelope > higher + _UNSEEN_RISE + rounding
@@ -236,6 +222,24 @@ class Scan:
         is_open = np.isnan(self.infinite_at[own]) & (self.top[own] > -np.inf)
         is_open &= self._starts[own + 1] - self._starts[own] < _MOST_SAMPLES
         return np.asarray(k[is_open & (width[k] > 64 * self.spacing(own, u[k]))])
+
+    def _highest_between(self, width: Floats) -> Floats:
+        """The most that a concave integrand can reach in each interval, from the chords beside."""
+        line, _, _, noise = self.samples
+        # An overflowed sample has no true height, so no chord starts from it.
+        height = np.where(self._height > OVERFLOWED, self._height, np.nan)
+        change, blur, span = np.full((3, line.size + 1), np.nan)
+        change[1:-1], blur[1:-1], span[1:-1] = np.diff(height), noise[1:] + noise[:-1], width
+        rises = []
+        for sign, beside in ((1, slice(None, -2)), (-1, slice(2, None))):
+            ratio = width / span[beside]
+            # Carried so far, a short chord would be mostly rounding.
+            rise = np.maximum(sign * change[beside] + (ratio > 100) * blur[beside], 0) * ratio
+            if np.count_nonzero(self._is_whole):
+                # What is straight in a location is exponential in u, and outgrows its chord.
+                rise *= np.exp(np.minimum((width + span[beside]) / 2, 3) * self._is_whole[line[1:]])
+            rises.append(rise)
+        return np.fmin(height[:-1] + rises[0], height[1:] + rises[1])
 
     def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""

@@ -25,9 +25,11 @@ _UNNOTICED = 1e-11
 _CORE = 1e-3
 # Edges move this many floats inward, so that a jump along one is outside the box.
 _MARGIN = 2
-# With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
-_SHALLOWER = 12.0
+# With several parameters, a hidden peak is followed this much less deep: to 1e-12 of the mass.
+_SHALLOWER = 14.0
+# Beyond this log of a parameter, a formula's squares and cubes may overflow.
 _LOG_EXTREME = 100.0
+# A bound that one side raises by more than this is worth dividing that side for.
 _LOOSE = 20.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
@@ -76,7 +78,10 @@ class Regions(NamedTuple):
             is_met = (fixed[other][section] >= low) & (fixed[other][section] <= high)
             box, section = box[is_met], section[is_met]
         low, high = (x[box, self.names.index(name)] for x in ends)
-        places = np.unique(keys(section[:, None], np.column_stack([low, low / 2 + high / 2, high])))
+        places = np.sort(
+            keys(section[:, None], np.column_stack([low, low / 2 + high / 2, high])), None
+        )
+        places = places[np.append(True, places[1:] != places[:-1])[: places.size]]
         return places.real.astype(np.intp), places.imag
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from exactbayes.integration.adaptive import (
     DEGREE,
     INTEGRATE,
+    TO_POWERS,
     TO_SERIES,
     WEIGHTS,
     Panels,
@@ -24,9 +24,7 @@ from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks, choose, m
 from exactbayes.numerics.roots import LAST_STEP, solve_increasing
 
 # From a piece's values to the powers of s in its mass to the left of s, and in the slope of that.
-_TO_POWERS = (TO_SERIES @ INTEGRATE) @ np.array(
-    [np.pad(legendre.leg2poly(np.eye(k + 1)[k]), (0, DEGREE + 1 - k)) for k in range(DEGREE + 2)]
-)
+_TO_POWERS = TO_SERIES @ INTEGRATE @ TO_POWERS
 _PANELS_AT_A_TIME = 2048
 
 

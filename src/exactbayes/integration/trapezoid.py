@@ -43,8 +43,8 @@ class _Rule(NamedTuple):
         return np.column_stack([np.ones(len(phase)), np.cos(phase), np.sin(phase)])
 
 
-# They reach 8.5, 22, 37 and 107 widths. The first serves a nearly normal peak, and the second the log
-# of a gamma variable of shape 2.
+# They reach 8.5, 22, 37 and 107 widths. The first serves a nearly normal peak, and the second the
+# log of a gamma variable of shape 2.
 _RULES = (_Rule(0.6, 7.0, 12), _Rule(0.4, 4.0, 24), _Rule(0.25, 2.5, 34), _Rule(0.2, 3.0, 64))
 _MEASURES = [rule.measures() for rule in _RULES]
 

@@ -10,6 +10,7 @@ from exactbayes.formulas.intervals import Interval, enclose
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
+from exactbayes.integration.adaptive import DIFFERENTIATE, WEIGHTS
 from exactbayes.integration.densities import panels
 from exactbayes.integration.densities.grids import around
 from exactbayes.integration.densities.half_lines import (
@@ -181,7 +182,7 @@ class CdfMass(PiecewiseMass):
         # Rounding was hidden from refinement, which cannot cure it, but moments must allow for it.
         rounding = self._rounding(self.cdf(refined.spans.high[None])) / 4
         pieces = Pieces(refined, tail_models, rounding)
-        steps = refined.values @ panels.WEIGHTS > 1e-6 * total
+        steps = refined.values @ WEIGHTS > 1e-6 * total
         narrow = refined.spans.high - refined.spans.low < 1e-13 * np.abs(refined.spans.low)
         jumps = [
             *refined.spans.low[steps & narrow],
@@ -201,7 +202,7 @@ class CdfMass(PiecewiseMass):
         growth = np.ascontiguousarray(rise(values[:, :1], values).T)
         _require_rising(x.T.ravel(), np.diff(growth, prepend=0).ravel(), self._values)
         growth = panels.at_true_nodes(spans, x, growth)
-        return panels.without_noise(growth, self._rounding(values)) @ panels.DIFFERENTIATE
+        return panels.without_noise(growth, self._rounding(values)) @ DIFFERENTIATE
 
     def _tail_model(self, floor: float, end: RayEnd) -> TailModel:
         index = end.inward(self._x)

@@ -11,22 +11,11 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from exactbayes.errors import AccuracyError
+from exactbayes.integration import adaptive
+from exactbayes.integration.adaptive import AT_NODES, DEGREE, NODES, TO_SERIES, WEIGHTS
 from exactbayes.integration.densities.grids import inside
 from exactbayes.integration.densities.half_lines import Stretch, TailModel
 from exactbayes.numerics.arrays import Array
-
-DEGREE = 16
-NODES = np.r_[-1.0, np.sort(legendre.Legendre.basis(DEGREE).deriv().roots().real), 1.0]
-_AT_NODES = legendre.legvander(NODES, DEGREE)
-WEIGHTS = 2 / (DEGREE * (DEGREE + 1) * _AT_NODES[:, -1] ** 2)
-# values @ TO_SERIES are Legendre coefficients.
-TO_SERIES = np.linalg.inv(_AT_NODES).T
-# From a Legendre series to that of its integral from −1.
-INTEGRATE = legendre.legint(np.eye(DEGREE + 1), lbnd=-1).T
-# values @ DIFFERENTIATE are the slopes in s at the nodes.
-DIFFERENTIATE = (
-    TO_SERIES @ legendre.legder(np.eye(DEGREE + 1)).T @ legendre.legvander(NODES, DEGREE - 1).T
-)
 
 # A panel's error may be this share of all the mass, and this share of the tail beyond it.
 _BULK_TOLERANCE, _TAIL_TOLERANCE = 2e-14, 3e-12
@@ -43,6 +32,10 @@ class Spans(NamedTuple):
     def growth(self) -> Array:
         """The log of the ratio of the ends' distances from the anchor."""
         return np.log1p((self.high - self.low) / (self.low - self.anchor))
+
+    def floats(self) -> Array:
+        """About how many floats each holds."""
+        return (self.high - self.low) / np.spacing(np.maximum(-self.low, self.high))
 
     def offsets(self, s: Array) -> Array:
         """x − low. Arrays of s have the panels on their last axis."""
@@ -90,7 +83,7 @@ def at_true_nodes(spans: Spans, x: Array, values: Array) -> Array:
     matters = worst * np.ptp(values, axis=1) > 1e-14 * np.abs(values).max(axis=1)
     if (k := np.flatnonzero(matters & (worst < 0.01))).size:
         series = np.linalg.solve(legendre.legvander(NODES + shift[k], DEGREE), values[k, :, None])
-        values[k] = series[..., 0] @ _AT_NODES.T
+        values[k] = series[..., 0] @ AT_NODES.T
     return values
 
 
@@ -98,7 +91,7 @@ def without_noise(values: Array, noise: Array) -> Array:
     """Drop each panel's last terms that are under its noise, keeping the values at its ends."""
     series = values @ TO_SERIES
     dropped = np.logical_and.accumulate(np.abs(series[:, :1:-1]) < noise[:, None], axis=1)[:, ::-1]
-    ripple = (series[:, 2:] * dropped) @ _AT_NODES.T[2:]
+    ripple = (series[:, 2:] * dropped) @ AT_NODES.T[2:]
     ripple -= ripple[:, :1] * (1 - NODES) / 2 + ripple[:, -1:] * (1 + NODES) / 2
     return np.asarray(values - ripple)
 
@@ -117,68 +110,64 @@ def precise_sums_beside(mass: Array) -> tuple[Array, Array]:
     return before.astype(np.float64), after.astype(np.float64)
 
 
-def _error(values: Array) -> Array:
-    # Integration shrinks the last terms by about their degree, and later terms are smaller still.
-    return np.abs(values @ TO_SERIES[:, -2:]).sum(axis=1) / 4
+class _Measured(NamedTuple):
+    values: Array
+    error: Array
+    # How many divisions in a row have failed to lessen the error.
+    strikes: Array
 
 
 def refine(sample: Sampler, spans: Spans, tail_models: list[TailModel], depth: float) -> Panels:
     """Split panels until tails as small as `depth`, tail models included, are accurate."""
-    values = sample(spans)
-    error, strikes = _error(values), np.zeros(len(values))
-    tail_model_lows, tail_model_mass = np.array(
-        [(tail_model.low, tail_model.mass) for tail_model in tail_models]
-    ).T
-    tail_models_before, tail_models_after = (
-        sums_beside(np.append(tail_model_mass, 0))[0],
-        sums_beside(np.append(0, tail_model_mass))[1],
-    )
-    while True:
+    model_lows, model_mass = np.array([(x.low, x.mass) for x in tail_models]).T
+    models_before = sums_beside(np.append(model_mass, 0))[0]
+    models_after = sums_beside(np.append(0, model_mass))[1]
+
+    def measure(spans: Spans, parents: tuple[_Measured, Array] | None) -> _Measured:
+        values = sample(spans)
+        # Integration shrinks the last terms by about their degree, and later ones are smaller.
+        error, strikes = adaptive.last_terms(values) / 4, np.zeros(len(values))
+        if parents is not None:
+            before, parent = parents
+            unimproved = np.bincount(parent, error > before.error[parent] / (8 * _PARTS))
+            strikes = np.where(unimproved >= _PARTS - 1, before.strikes + 1, 0)[parent]
+        return _Measured(values, error, strikes)
+
+    def is_failing(spans: Spans, measured: _Measured) -> Array:
+        (values, error, strikes), following = measured, model_lows.searchsorted(spans.low, "right")
         mass = np.abs(values @ WEIGHTS)
-        total, next_tail_model = (
-            mass.sum() + tail_models_before[-1],
-            np.searchsorted(tail_model_lows, spans.low, "right"),
-        )
-        before, after = sums_beside(mass)
-        tail = np.minimum(
-            before + tail_models_before[next_tail_model], after + tail_models_after[next_tail_model]
-        )
-        tail = np.maximum(tail, depth * total)
-        bulk = _BULK_TOLERANCE * total
-        floats = (spans.high - spans.low) / np.spacing(np.maximum(-spans.low, spans.high))
+        total, (before, after) = mass.sum() + models_before[-1], sums_beside(mass)
+        tail = np.minimum(before + models_before[following], after + models_after[following])
+        bulk, tail = _BULK_TOLERANCE * total, np.maximum(tail, depth * total)
         # Rounding noise does not shrink when a panel is split, and nor do unresolved waves.
-        noise = (strikes >= 1) & (error <= mass * np.maximum(1e-9, 8 / floats))
+        noise = (strikes >= 1) & (error <= mass * np.maximum(1e-9, 8 / spans.floats()))
         noise |= (strikes >= 3) & (error <= bulk)
-        failing = (error > np.minimum(bulk, _TAIL_TOLERANCE * tail)) & ~noise
-        stuck = failing & (floats < _FEWEST_FLOATS)
-        if not (split := np.flatnonzero(failing & ~stuck)).size:
-            return Panels(spans, values, error, stuck)
-        if mass.size + (_PARTS - 1) * split.size > _MOST_PANELS:
-            where = spans.low[split[error[split].argmax()]]
+        return (error > np.minimum(bulk, _TAIL_TOLERANCE * tail)) & ~noise
+
+    def is_rough(spans: Spans, measured: _Measured) -> Array:
+        nonlocal stuck
+        failing = is_failing(spans, measured)
+        stuck = failing & (spans.floats() < _FEWEST_FLOATS)
+        failing &= ~stuck
+        if failing.size + (_PARTS - 1) * np.count_nonzero(failing) > _MOST_PANELS:
+            where = spans.low[np.where(failing, measured.error, -1).argmax()]
             raise AccuracyError(
                 f"the density is too rough to integrate near x = {where:.6g}: "
                 "it oscillates without end, or its values are noisy. Narrow the support, or "
                 "write it so that it does not cancel."
             )
-        parents = spans.take(split)
-        edges = parents.points(np.linspace(-1, 1, _PARTS + 1)[:, None])
-        edges[-1] = parents.high
-        children = Spans(
-            edges[:-1].T.ravel(), edges[1:].T.ravel(), np.repeat(parents.anchor, _PARTS)
-        )
-        child_values = sample(children)
-        child_error = _error(child_values)
-        unimproved = child_error.reshape(-1, _PARTS) > error[split, None] / (8 * _PARTS)
-        child_strikes = np.where(unimproved.sum(axis=1) >= _PARTS - 1, strikes[split] + 1, 0)
+        return failing
 
-        copies = np.ones(mass.size, np.intp)
-        copies[split] = _PARTS
-        fresh = np.repeat(copies > 1, copies)
-        merged = [np.repeat(x, copies, axis=0) for x in (*spans, values, error, strikes)]
-        replacements = (*children, child_values, child_error, np.repeat(child_strikes, _PARTS))
-        for array, replacement in zip(merged, replacements, strict=True):
-            array[fresh] = replacement
-        spans, (values, error, strikes) = Spans(*merged[:3]), merged[3:]
+    stuck = np.zeros(0, bool)
+    spans, found = adaptive.refine(spans, measure, is_rough, _divided, _MOST_PANELS)
+    return Panels(spans, found.values, found.error, stuck)
+
+
+def _divided(spans: Spans) -> tuple[Spans, Array]:
+    edges = spans.points(np.linspace(-1, 1, _PARTS + 1)[:, None])
+    edges[-1] = spans.high
+    parent = np.arange(spans.low.size).repeat(_PARTS)
+    return Spans(edges[:-1].T.ravel(), edges[1:].T.ravel(), spans.anchor[parent]), parent
 
 
 def first_spans(

@@ -5,24 +5,12 @@ from math import comb
 import numpy as np
 from numpy.polynomial import legendre
 
+from exactbayes.integration.adaptive import DEGREE, INTEGRATE, NODES, TO_POWERS, TO_SERIES, WEIGHTS
 from exactbayes.integration.densities.half_lines import TailModel
-from exactbayes.integration.densities.panels import (
-    DEGREE,
-    INTEGRATE,
-    NODES,
-    TO_SERIES,
-    WEIGHTS,
-    Panels,
-    Spans,
-    precise_sums_beside,
-)
+from exactbayes.integration.densities.panels import Panels, Spans, precise_sums_beside
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.roots import LAST_STEP, solve_increasing
 
-# From the Legendre series of an integral to powers of s.
-_TO_POWERS = np.array(
-    [np.pad(legendre.leg2poly(np.eye(k + 1)[k]), (0, DEGREE + 1 - k)) for k in range(DEGREE + 2)]
-)
 _TO_CUMULATIVE = TO_SERIES @ INTEGRATE @ legendre.legvander(NODES, DEGREE + 1).T
 
 
@@ -71,7 +59,7 @@ class Pieces:
             with_tail_models(values, np.zeros((len(tail_models), DEGREE + 1))) / self.total
         )
         self.before, self.after = precise_sums_beside(self.mass)
-        self._powers = np.ascontiguousarray((self.values @ TO_SERIES @ INTEGRATE @ _TO_POWERS).T)
+        self._powers = np.ascontiguousarray((self.values @ TO_SERIES @ INTEGRATE @ TO_POWERS).T)
         # The share of each piece's mass that lies left of each node, after the piece's number.
         shares = np.nan_to_num(self.values @ _TO_CUMULATIVE / self.mass[:, None]).clip(0, 1)
         shares[:, 0], shares[:, -1] = 0, 1

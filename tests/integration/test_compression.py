@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import exactbayes as eb
-from exactbayes.integration.compression import one_rule_each
+from exactbayes.integration.compression import _ROOT, one_rule_each
 
 LAWS = {
     "Weibull(a, scale=b)": lambda a, b: stats.weibull_min(a, scale=b),
@@ -22,10 +22,11 @@ def test_a_long_rule_keeps_each_stratum_s_moments_and_extremes(in_logs):
     weight = rng.uniform(0.5, 2, x.size)
     few = one_rule_each(stratum, x, weight, 10, in_logs)
     assert np.bincount(few[0]).tolist() == [14, 0, 7, 14]
+    # In logs, the rule is for the powers of a root of x, which each group's range sets.
+    degree = _ROOT * np.log([x[497] / x[2], 2, 2, x[-3] / x[-38]]) if in_logs else np.ones(4)
     for power in range(20):
         found, wanted = (
-            np.bincount(s, w * (np.log(v) if in_logs else v) ** power)
-            for s, v, w in (few, (stratum, x, weight))
+            np.bincount(s, w * v ** (power / degree[s])) for s, v, w in (few, (stratum, x, weight))
         )
         assert_allclose(found, wanted, rtol=1e-11)
     assert {x[0], x[499], x[-40], x[-1]} <= set(few[1])

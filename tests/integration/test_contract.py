@@ -1,0 +1,74 @@
+"""Every route from a formula to a tabulated distribution keeps the same promises."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import exactbayes as eb
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.parser import parse_formula
+
+LINE, POSITIVE, UNIT = "(-inf, inf)", "(0, inf)", "(0, 1)"
+TAILS = np.array([1e-12, 1e-4, 0.3])
+
+
+def as_function(formula, support):
+    tree = parse_formula(formula)
+    return eb.from_density(lambda x: evaluate(tree, {"x": x}), support)
+
+
+def as_posterior(formula, support):
+    """Its one row has no trials, so the posterior is the prior."""
+    model = {LINE: "logistic(x)", POSITIVE: "x/(1 + x)", UNIT: "x"}[support]
+    rows, prior = {"k": [0], "n": [0]}, f"({formula}) * (1 + x**2)/(x**2 + 1)"
+    post = eb.fit(f"k ~ Binomial(n, {model})", rows, prior, ranges={"x": support})
+    assert post.route == "quadrature"
+    return post["x"]
+
+
+ROUTES = pytest.mark.parametrize("route", [eb.from_density, as_function, as_posterior])
+
+
+@ROUTES
+@pytest.mark.parametrize(
+    ("formula", "support", "known"),
+    [
+        ("exp(-(x - 3)**2/2)", LINE, stats.norm(3)),
+        ("exp(-abs(x - 0.7))", LINE, stats.laplace(0.7)),
+        ("(1 + x**2/3)**-2", LINE, stats.t(3)),
+        ("x**-0.9 * exp(-x)", POSITIVE, stats.gamma(0.1)),
+        ("(1 + x)**-2.5", POSITIVE, stats.lomax(1.5)),
+        ("(1 + x)**-2", POSITIVE, stats.lomax(1)),
+        ("x**2 * exp(-1e9*x)", POSITIVE, stats.gamma(3, scale=1e-9)),
+        ("x**-0.5 * (1 - x)**3", UNIT, stats.beta(0.5, 4)),
+    ],
+)
+def test_quantiles_tails_and_moments(route, formula, support, known):
+    dist = route(formula, support)
+    assert_allclose(dist.icdf(TAILS), known.ppf(TAILS), rtol=1e-7)
+    assert_allclose(dist.ccdf(known.isf(TAILS)), TAILS, rtol=1e-7)
+    assert_allclose(
+        [dist.mean(), dist.variance()], known.stats("mv"), rtol=1e-8, atol=1e-12 * known.ppf(0.9)
+    )
+
+
+@ROUTES
+@pytest.mark.parametrize(
+    ("formula", "support"),
+    [
+        ("1/(1 + x)", POSITIVE),
+        ("exp(-x)/x", POSITIVE),
+        ("1/(1 - x)", UNIT),
+        ("(1 + x**2)**-0.4", LINE),
+    ],
+)
+def test_infinite_mass_gives_no_number(route, formula, support):
+    with pytest.raises((eb.ImproperPosteriorError, eb.InvalidDensityError), match="infinite"):
+        route(formula, support)
+
+
+@ROUTES
+def test_two_modes_with_a_gulf_between(route):
+    dist = route("exp(-x**2/2) + 3*exp(-(x - 80)**2/2)", LINE)
+    assert_allclose([dist.cdf(40), dist.mean(), dist.mode()], [0.25, 60, 80], rtol=1e-7)
