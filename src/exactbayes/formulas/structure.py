@@ -148,7 +148,8 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
                 return _Error.ABSOLUTE
             case Apply("+" | "-", operands) if worst > _Error.NONE and any(map(is_mild, operands)):
                 return max(worst, _Error.ABSOLUTE)
-            case Apply("logsum", _):
+            # These take logs, whose absolute errors are relative errors of what they stand for.
+            case Apply("logsum" | "logstudenttail", _):
                 return max(worst, _Error.ABSOLUTE)
             case Apply("+" | "-" | "logabs" | "log1m", _) if worst > _Error.NONE:
                 return _Error.UNKNOWN

@@ -70,6 +70,9 @@ def _completed(
     owner = integrand.lines.owner[nodes.line]
     log = nodes.log + (log_share - log_sums(nodes.log, owner, integrand.owners))[owner]
     k = np.flatnonzero(log > -DEPTH)
+    if not k.size:
+        names, fixed, group, _ = integrand.batches[0].take(k)
+        return Sections((), {**fixed, **dict.fromkeys(names, Point.at(log[k]))}, group), log[k]
     k = k[np.argsort(nodes.line[k], kind="stable")]
     line, u, log = nodes.line[k], nodes.u[k], log[k]
     (sections,), _ = integrand.inner_sections(line, u[:, None])

@@ -13,6 +13,8 @@ from exactbayes.numerics.arrays import Array
 _FRACTION_DEPTH = 40
 # Below this log, a float is close to underflow.
 _LEAST_LOG = -600.0
+# Beyond this log, a square overflows.
+_LOG_LARGEST_ROOT = 300.0
 # For a shape with a smaller log than this, the upper tail is proportional to the shape.
 _LEAST_LOG_SHAPE = -200.0
 
@@ -85,6 +87,12 @@ def log_beta_cdf(a: Array, b: Array, log_x: Array, log_rest: Array) -> Array:
 
 def log_student_tail(df: Array, t: Array, log_size: Array) -> Array:
     """log P(T > t), given also log |t|. Both tails together are a beta CDF at df / (df + t²)."""
-    log_odds = 2 * log_size - np.log(df)
-    both = log_beta_cdf(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds))
-    return np.where(t > 0, both - np.log(2), np.log1p(-np.exp(both) / 2))
+    df, t, log_size = np.broadcast_arrays(df, t, log_size)
+    size = np.exp(log_size)
+    is_cauchy = np.all(df == 1)
+    log = np.asarray(np.log(np.arctan2(1, size) / np.pi if is_cauchy else special.stdtr(df, -size)))
+    if (far := ~(log > _LEAST_LOG) | (log_size > _LOG_LARGEST_ROOT)).any():
+        log_odds = 2 * log_size[far] - np.log(df[far])
+        logs = -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds)
+        log[far] = log_beta_cdf(df[far] / 2, 0.5, *logs) - np.log(2)
+    return np.where(t > 0, log, np.log1p(-np.exp(log)))
