@@ -1,4 +1,4 @@
-"""Distributions of one variable each, with the others integrated out. Nothing is found until asked."""
+"""Distributions of one variable each, with the others integrated out when first asked."""
 
 import copy
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.errors import AccuracyError, listed, show_number
 from exactbayes.formulas.tree import Name
-from exactbayes.integration import progress
 from exactbayes.integration.batches import joined, taken
 from exactbayes.integration.integral import Integral
 from exactbayes.integration.kernels import Estimate
@@ -32,7 +32,7 @@ _NOISY_DENSITY = 1e-2
 
 
 class Marginals:
-    """The distribution of the first name of each section. Owners are numbered through the batches."""
+    """The distribution of each section's first name. Owners are numbered through the batches."""
 
     def __init__(self, problem: Problem, batches: Sequence[Sections], label: str = "") -> None:
         self.problem, self.batches, self._label = problem, batches, label
@@ -54,7 +54,19 @@ class Marginals:
         subject = self._label or listed([str(Name(x.names[0])) for x in self.batches])
         with np.errstate(all="ignore"), progress.reporting(f"integrating {subject}"):
             scan = Scan(integrand := self._new_integrand(), None, is_outer=True)
+            if self._is_undecided(scan):
+                integrand = self._new_integrand()
+                integrand.is_thorough = True
+                scan = Scan(integrand, None, is_outer=True)
             return Integral(scan, integrand, scan.verdict == Verdict.FINITE)
+
+    def _is_undecided(self, scan: Scan) -> bool:
+        """Whether a tail is undecided in a group whose mass is not known to be infinite."""
+        if not np.count_nonzero(scan.verdict):
+            return False
+        group = np.concatenate([x.group for x in self.batches])
+        is_open = (scan.verdict == Verdict.UNDECIDED) & (scan.ceiling == -np.inf)
+        return not np.isin(group[is_open], group[scan.verdict == Verdict.INFINITE]).all()
 
     @property
     def verdict(self) -> Indices:
@@ -228,7 +240,7 @@ class Marginals:
         if (k := np.flatnonzero((x >= low) & (x <= high) & np.isfinite(x))).size:
             found.log[k] = self._tabulated(owner[k], x[k])
             if (k := k[np.isnan(found.log[k])]).size:
-                # At 0, where a formula such as x**(k − 1) may be 0 · ∞, the nearest floats stand in.
+                # At 0, where a formula such as x**(k − 1) may be 0 · ∞, a tiny x is used.
                 inside = np.where((x[k] == 0) & (low[k] == 0), 1e-300, x[k])
                 found.log[k], found.noise[k] = self._afresh(owner[k], inside)
         return found
@@ -308,7 +320,8 @@ def _symptom(problem: Problem, section: Sections, scan: Scan, owner: int) -> str
         side = int(tail.verdict[0, line] != Verdict.INFINITE)
         place = (scan.lines.transform.high if side else scan.lines.transform.low)[line]
         end = taken(tail, (side, line))
-        return f"{_behaviour(shown, place, end.slope, end.is_straight, end.log_power)} as {shown} → {_show(place)}"
+        behaviour = _behaviour(shown, place, end.slope, end.is_straight, end.log_power)
+        return f"{behaviour} as {shown} → {_show(place)}"
     transform = scan.lines.transform.take(np.array([[line]]))
     point = transform.point(np.full((1, 1), scan.infinite_at[line]))
     inner = section.inner(np.zeros(1, np.intp), point)

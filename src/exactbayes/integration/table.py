@@ -121,7 +121,7 @@ class Table:
         return np.asarray(np.minimum((self._after if upper else self._before)[piece] + within, 1))
 
     def quantile(self, upper: Flags, owner: Indices, p: Floats) -> tuple[Point, Indices]:
-        """For flat arrays, with 0 < p ≤ ½: the quantile, and its panel, which is negative in a tail."""
+        """For flat arrays, with 0 < p ≤ ½: the quantile, and its panel (negative in a tail)."""
         from_left = np.searchsorted(self._by_before, keys(owner, p)) - 1
         from_right = np.searchsorted(self._by_after, keys(owner, -p), "right")
         piece = np.where(upper, from_right, from_left)

@@ -120,8 +120,8 @@ class IntegratedCounts(Discrete):
             | ((power < -1e-4) & (beyond > 1e-3 * (np.abs(total) + 1)))
         ):
             raise AccuracyError(
-                f"the distribution of {self._marginal.label(0)} is too irregular or heavy-tailed to "
-                "sum. Its pmf is still accurate at each count."
+                f"the distribution of {self._marginal.label(0)} is too irregular or heavy-tailed "
+                "to sum. Its pmf is still accurate at each count."
             )
         return np.where(power < -1e-4, total + beyond * (term is None), np.inf)
 
