@@ -12,7 +12,7 @@ from exactbayes.data.totals import Totals
 from exactbayes.errors import DataError, RowError, quote, show_number
 from exactbayes.families import Check, Family
 from exactbayes.families.base import Values
-from exactbayes.formulas.tree import Expression, Name, columns_in, names_in
+from exactbayes.formulas.tree import Expression, Name, columns_in, indicators_in, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.base import Reducer
@@ -29,18 +29,32 @@ class Job:
     reducer: Reducer
     # Roughly, where a table comes in pieces. It decides whether a loop is worth compiling.
     expected_rows: int = 0
+    # Formulas of columns that have one value in each group.
+    traits: tuple[Expression, ...] = ()
+    # Whether each row is a group. `by` then names their numbers, which are no column.
+    each_row: bool = False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self.reducer.keeps_rows
 
     def reduce(self, rows: Rows, values: Values, dropped: int = 0) -> Totals:
         return Totals(None, *self.family.reduced(self.reducer, rows, values), dropped)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
-        extra = () if self.weights in (None, *self.family.columns) else (self.weights,)
-        return (*self.family.columns, *map(str, extra))
+        weights = () if self.weights is None else (self.weights,)
+        return tuple(dict.fromkeys((*self.family.columns, *weights, *columns_in(*self.traits))))
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        of_traits = (x.column for x in indicators_in(*self.traits))
+        return tuple(dict.fromkeys((*self.family.label_columns, *of_traits)))
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.numeric_columns, *self.by, *self.family.label_columns)))
+        by = () if self.each_row else self.by
+        return tuple(dict.fromkeys((*self.numeric_columns, *by, *self.label_columns)))
 
     def filled(self, row: Mapping[str, Term]) -> dict[str, Term]:
         """The columns in which an empty cell is a missing value."""
@@ -57,6 +71,7 @@ class Job:
         inner = columns_in(*(x for x in formulas.values() if not isinstance(x, Name)))
         inner = tuple(name for name in inner if name not in self.family.may_be_empty)
         formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
+        formulas |= {trait_role(name): Name(name) for name in columns_in(*self.traits)}
         return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
 
     def inspect(
@@ -105,6 +120,11 @@ class Job:
             shown[role] = f"{formula} = {value}" if names_in(formula) else value
         broken = next(check for check in checks if not np.all(check.holds))
         return RowError(position, f"{broken.complaint.format(**shown)}. Correct or remove the row.")
+
+
+def trait_role(column: str) -> str:
+    """It goes into a format string, so it holds none of the column's own characters."""
+    return f"trait{column.encode(errors='replace').hex()}"
 
 
 def require_column(name: str, available: Sequence[str]) -> None:

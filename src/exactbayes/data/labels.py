@@ -62,7 +62,7 @@ def _plain(label: Any) -> Any:
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
-def _texts(labels: "pa.Array") -> list[str]:
+def texts(labels: "pa.Array") -> list[str]:
     return [str(_plain(label)) for label in labels.to_pylist()]
 
 
@@ -79,7 +79,7 @@ def indicator_readers(
         grouping = group_rows([column])
         slots = grouping.slots(slice(0, len(column))) if len(column) else np.zeros(0, np.intp)
         used = np.flatnonzero(np.bincount(slots)) if column.null_count < len(column) else slots[:0]
-        places = dict(zip(_texts(grouping.keys(used)[0]), used, strict=True))
+        places = dict(zip(texts(grouping.keys(used)[0]), used, strict=True))
         for x in own:
             readers[x.name] = partial(_are_at, slots, places.get(x.label, -1))
     return readers
@@ -104,7 +104,7 @@ def _by_cell(job: Job, reduce: Reduce) -> tuple[Totals, dict[str, tuple[str, ...
     cells = reduce(replace(job, by=tuple(dict.fromkeys((*job.by, *columns)))))
     assert cells.keys is not None
     found = {x: distinct_rows(cells.keys.select([x]))[0][x] for x in columns} if cells.keys else {}
-    return cells, {x: tuple(_texts(found[x])) if found else () for x in columns}
+    return cells, {x: tuple(texts(found[x])) if found else () for x in columns}
 
 
 def labels_in(reduce: Reduce, family: Family, weights: str | None, missing: Missing) -> Levels:
@@ -112,7 +112,7 @@ def labels_in(reduce: Reduce, family: Family, weights: str | None, missing: Miss
     return tuple(_by_cell(Job(family, (), weights, missing, _Counter()), reduce)[1].items())
 
 
-def _require_spelt_alike(
+def require_spelt_alike(
     indicators: Sequence[Indicator], found: Mapping[str, tuple[str, ...]]
 ) -> None:
     """Refuse a label that no row has, where some row has one very like it."""
@@ -129,7 +129,7 @@ def _require_spelt_alike(
 def with_labels(job: Job, reduce: Reduce) -> Totals:
     cells, found = _by_cell(job, reduce)
     levels = dict(job.family.for_new_rows.levels)
-    _require_spelt_alike([x for x in job.family.indicators if x.column not in levels], found)
+    require_spelt_alike([x for x in job.family.indicators if x.column not in levels], found)
     for column, labels in levels.items():
         if new := [x for x in found[column] if x not in labels]:
             raise DataError(

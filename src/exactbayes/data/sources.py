@@ -48,6 +48,10 @@ class _AnyFamily:
         return labels_in(self.table.reduce, family, weights, missing)
 
     def reduce(self, job: Job) -> Totals:
+        if job.each_row or job.traits:
+            from exactbayes.data.group_rows import with_traits
+
+            return with_traits(job, self.table.reduce)
         if isinstance(job.family, Categorical):
             return count_labels(job, self.table.reduce)
         return (

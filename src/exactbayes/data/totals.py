@@ -29,8 +29,20 @@ class Totals:
     # None if the family has none, or the rows were saved without it.
     scatter: Scatter | None
     dropped: int
+    # A row for each group: how many groups it stands for, and then the job's traits.
+    traits: Array = None
+    # Whether each row is a group, so that more rows are more groups.
+    each_row: bool = False
+
+    @property
+    def copies(self) -> Array:
+        """None if each group stands only for itself."""
+        return None if self.traits is None or np.all(self.traits[:, 0] == 1) else self.traits[:, 0]
 
     def merge(self, other: "Totals") -> "Totals":
+        if self.each_row and self.keys is not None and other.keys is not None:
+            later = numbered(self.keys.column_names[0], len(self.keys), len(other.keys))
+            other = replace(other, keys=later)
         here, there = self, other
         if self.keys is not None and not self.keys.equals(other.keys):
             keys, slots = distinct_rows(_as_labels(_stacked(self.keys, other.keys)))
@@ -40,12 +52,27 @@ class Totals:
             statistics, scatter = here.statistics.merge(there.statistics), here.scatter
             if there.scatter is not None:
                 scatter = there.scatter if scatter is None else scatter.merge(there.scatter)
-        return Totals(here.keys, statistics, scatter, self.dropped + other.dropped)
+        dropped, traits = self.dropped + other.dropped, here._traits_with(there)
+        return Totals(here.keys, statistics, scatter, dropped, traits, self.each_row)
+
+    def _traits_with(self, other: "Totals") -> Array:
+        if self.traits is None or other.traits is None or self.keys is None:
+            return None
+        traits = np.where(self.traits[:, :1] > 0, self.traits, other.traits)
+        if (clash := (traits != other.traits).any(axis=1) & (other.traits[:, 0] > 0)).any():
+            raise DataError(
+                f"the group {quote(self.keys.take([clash.argmax()]).to_pylist()[0])} has other "
+                "values in the columns of the population's mean than it had before. They must be "
+                "the same in all of its rows."
+            )
+        return traits
 
     def map(self, keys: "pa.Table | None", function: Callable[[Array], Array]) -> Self:
         """The groups that `function` makes of each term, under these keys."""
         scatter = self.scatter and self.scatter.map(function)
-        return replace(self, keys=keys, statistics=self.statistics.map(function), scatter=scatter)
+        traits = None if self.traits is None or keys is None else function(self.traits)
+        statistics, each_row = self.statistics.map(function), self.each_row and keys is not None
+        return type(self)(keys, statistics, scatter, self.dropped, traits, each_row)
 
     def as_group(self, key: "pa.Table") -> Self:
         """Rows without groups, as the one group of a batch."""
@@ -101,6 +128,12 @@ class Totals:
                 "Rescale the values, their known spreads or their weights."
             )
         return self
+
+
+def numbered(name: str, start: int, count: int) -> "pa.Table":
+    import pyarrow as pa
+
+    return pa.table({name: np.arange(start, start + count)})
 
 
 def distinct_rows(keys: "pa.Table") -> tuple["pa.Table", Array]:

@@ -22,9 +22,16 @@ from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.prediction import known_values
 from exactbayes.numerics.arrays import Array
+from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.dispersion import Dispersion
+
+
+def job_for(job: Job, method: Method) -> Job:
+    """With what the method needs of the rows. To pool groups without `by`, each row is one."""
+    job = replace(job, reducer=method.reducer, traits=method.traits)
+    return replace(job, by=("group",), each_row=True) if method.pools_groups and not job.by else job
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +57,12 @@ class FitState:
         return self.of(self.job, self.method, totals, *rest)
 
     def with_prior(self, prior: PriorLike, data: Any) -> Self:
-        method = method_for(self.family, prior)
+        self.method.require_whole()
+        method = method_for(self.family, with_hyperprior(prior, None, (*self.job.columns, *self.unused_columns)))
         method.require_groups(self.by, list(self.unused_columns))
-        job = replace(self.job, reducer=method.reducer)
+        job = job_for(self.job, method)
         changed, totals = replace(self, job=job, method=method), self.totals
-        if job.reducer != self.job.reducer:
+        if job != self.job:
             if data is None:
                 raise ModelError(
                     f"the prior {quote(prior)} is fitted by {method.route} and this posterior by "
@@ -62,6 +70,8 @@ class FitState:
                     "data=."
                 )
             totals = changed.reduced(data)
+            if job.by != self.by:  # Each row has become a group.
+                return changed.with_totals(totals)
             same_keys = totals.keys is None or totals.keys.equals(self.totals.keys)
             if not (same_keys and np.allclose(totals.statistics.n, self.statistics.n, 1e-9, 0)):
                 raise DataError(
@@ -71,6 +81,7 @@ class FitState:
         return changed.with_totals(totals)
 
     def reduced(self, data: Any) -> Totals:
+        self.method.require_whole()
         source = open_source(data)
         self.job.require_columns(source.names)
         return source.reduce(self.job)
@@ -85,7 +96,7 @@ class FitState:
             raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
         return replace(
             self,
-            job=replace(self.job, by=()),
+            job=replace(self.job, by=(), each_row=False),
             method=self.method.for_one_group(found[0]),
             totals=replace(self.totals.map(None, itemgetter(found[0])), dropped=0),
             # It has counted no file whole, and may be merged with another group of the same files.
@@ -148,7 +159,7 @@ class FitState:
         improper = np.flatnonzero(~np.atleast_1d(solution.is_proper()))
         reason = next(text for groups, text in solution.reasons() if groups[improper[0]])
         subject, remedy = "the posterior", solution.remedy()
-        if self.by:
+        if self.by and self.method.shared is None:
             subject += f" of group {quote(self.groups[improper[0]])}"
             subject += f" (and {improper.size - 1:,} more)" * (improper.size > 1)
             remedy += " summary() still gives the other groups."

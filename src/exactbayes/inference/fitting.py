@@ -11,11 +11,12 @@ from exactbayes.families import Family
 from exactbayes.families.base import Levels
 from exactbayes.families.censored import Censored
 from exactbayes.formulas.support import read_support
-from exactbayes.inference.fit_state import FitState
+from exactbayes.inference.fit_state import FitState, job_for
 from exactbayes.inference.ledger import recorded
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
+from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
 
 
@@ -32,6 +33,7 @@ def fit(
     ranges: Mapping[str, Any] | None = None,
     truncated: str | None = None,
     aggregates: Mapping[str, str] | None = None,
+    hyperprior: PriorLike = None,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
 
@@ -55,13 +57,16 @@ def fit(
         aggregates: the columns of rows that each summarise `n` observations, such as
             `{"n": "users", "mean": "avg", "sd": "std"}`. `sum` may stand for `mean`, and
             `variance` or `sum_squares` for `sd`. A spread has the divisor n − 1.
+        hyperprior: the prior of a population's parameters, in any form that `prior` takes. It goes
+            with `prior="hierarchical"`, or with a population such as `"p ~ Beta(a, b)"`. Without
+            `by`, those and the empirical prior take each row as a group.
 
     >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
     >>> post["p"]
     Beta(5, 4)
     """
     request = Request(
-        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates
+        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates, hyperprior
     )
     return Posterior(recorded(data, request.fit))
 
@@ -80,6 +85,7 @@ class Request:
     ranges: Mapping[str, Any] | None = None
     truncated: str | None = None
     aggregates: Mapping[str, str] | None = None
+    hyperprior: PriorLike = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | Family):
@@ -100,8 +106,8 @@ class Request:
         if isinstance(self.model, str) and family.for_new_rows.levels:
             levels = source.labels(family, self.weights, self.missing)
             family = self._family(source.names, keys, levels)
-        method = method_for(family, self.prior)
-        job = Job(family, keys, self.weights, self.missing, method.reducer)
+        method = method_for(family, with_hyperprior(self.prior, self.hyperprior, tuple(source.names)))
+        job = job_for(Job(family, keys, self.weights, self.missing, method.reducer), method)
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)
         method.require_groups(keys, list(unused))

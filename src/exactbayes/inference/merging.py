@@ -6,6 +6,7 @@ from exactbayes.priors.parsing.specification import EMPIRICAL
 
 
 def merged(one: FitState, other: FitState, again: bool) -> FitState:
+    other.method.require_whole()
     if found := difference(one, other):
         raise ModelError(
             f"cannot merge posteriors with {found}. Fit both with the same model, prior and by."
@@ -25,6 +26,8 @@ def difference(one: FitState, other: FitState) -> str | None:
         if not same_prior(one, other):
             here, there = (x if isinstance(x, str) else x.described() for x in priors)
             return f"different priors: {here} and {there}"
+    if one.job.each_row != other.job.each_row:
+        return "each row as a group in one, and not in the other"
     if one.by != other.by:
         return f"different by columns: {list(one.by)} and {list(other.by)}"
     return None

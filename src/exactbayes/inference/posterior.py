@@ -115,6 +115,22 @@ class Posterior:
         """
         return Posterior(self._state.group(key))
 
+    @property
+    def population(self) -> "Posterior":
+        """Under a hierarchical prior, the posterior of all that the groups share."""
+        from exactbayes.inference.methods.hierarchy.views import population_of
+
+        return Posterior(population_of(self._state))
+
+    def new_group(self, **known: ArrayLike) -> Distribution:
+        """Under a hierarchical prior, the parameter's distribution in a group not yet seen.
+
+        It may be the prior of a later fit. `known` has the columns of the population's mean.
+        """
+        from exactbayes.inference.methods.hierarchy.views import new_group
+
+        return new_group(self._state, known)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)
 
@@ -234,6 +250,7 @@ class Posterior:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior.
 
         An empirical prior is taken as given, so the sum is the maximum that fitting it reached.
+        A hierarchical prior gives one number, for all of the groups.
         """
         return self._state.log_evidence()
 

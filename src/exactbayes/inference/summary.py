@@ -110,7 +110,7 @@ def summary_columns(
     state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
-    solution = state.solution if state.by else state.proper_solution
+    solution = state.solution if state.by and state.method.shared is None else state.proper_solution
     columns = summarise(state, level, interval)
     return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
 

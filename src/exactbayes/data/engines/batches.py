@@ -23,7 +23,7 @@ def used_columns(job: Job) -> list[str]:
 
 
 def keeps_rows(job: Job) -> bool:
-    return job.reducer.keeps_rows
+    return job.keeps_rows
 
 
 def require_few_rows(job: Job, rows: int) -> None:

@@ -110,6 +110,20 @@ class Method(ABC):
         return False
 
     @property
+    def traits(self) -> tuple[Expression, ...]:
+        """Formulas of columns that it needs one value of for each group."""
+        return ()
+
+    @property
+    def shared(self) -> object | None:
+        """What the groups have in common, if that makes their posteriors depend on each other."""
+        return None
+
+    def require_whole(self) -> None:
+        """Refuse to change or save a view of a larger posterior."""
+        return
+
+    @property
     def caution(self) -> str:
         return ""
 

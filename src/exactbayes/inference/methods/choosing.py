@@ -13,12 +13,17 @@ from exactbayes.inference.methods.empirical import Empirical
 from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.by_group import ByGroup
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.hierarchical import Hierarchical
 from exactbayes.priors.parsing.specification import Choice, PriorLike, resolve_prior
 
 
 def method_for(family: Family, given: PriorLike) -> Method:
     if (by_group := ByGroup.read(given)) is not None:
         return each_group(family, by_group, [method_for(family, x) for _, x in by_group])
+    if (population := Hierarchical.read(given)) is not None:
+        from exactbayes.inference.methods.hierarchy.method import hierarchy_for
+
+        return hierarchy_for(family, population)
     if isinstance(given, Mapping):
         given = _by_element(given, family.parameters)
     return method_under(family, *resolve_prior(without_scipy(given), family))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from exactbayes.data.totals import Totals
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import ModelError
 from exactbayes.families import Family
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.base import Method
@@ -29,23 +29,11 @@ class Empirical(Conjugate):
 
     @property
     def caution(self) -> str:
-        doubt = "the fitted prior's spread is uncertain, so intervals may be too narrow"
+        doubt = (
+            "the fitted prior's spread is uncertain, so intervals may be too narrow; "
+            "prior='hierarchical' allows for that"
+        )
         return "" if self.has_clear_spread else doubt
-
-    def require_groups(self, by: tuple[str, ...], spare_columns: list[str]) -> None:
-        if by:
-            return
-        remedy = (
-            f"Name the column that tells them apart, as in by={quote(spare_columns[0])} (--by). If "
-            "each row is a group and no column names it, add one that numbers the rows."
-            if spare_columns
-            else "If each row is a group, add a column that numbers the rows, such as "
-            "data['group'] = range(number_of_rows), and pass by='group' (--by group)."
-        )
-        raise ModelError(
-            "an empirical prior is fitted to the differences between groups, and without by all "
-            f"rows are one group. {remedy}"
-        )
 
     def fitted_to(self, totals: Totals) -> Self:
         statistics = totals.statistics
@@ -53,7 +41,7 @@ class Empirical(Conjugate):
             assert isinstance(rule, NormalGammaPrior)
             assert isinstance(statistics, Moments)
             raise ModelError(_unknown_spread(self.family, rule, statistics))
-        prior, is_clear = fitted_prior(rule, statistics)
+        prior, is_clear = fitted_prior(rule, statistics, totals.copies)
         return replace(self, prior=prior, has_clear_spread=is_clear)
 
     def with_weak_prior(self, statistics: Statistics) -> Method:
@@ -69,7 +57,8 @@ def _unknown_spread(family: Family, rule: NormalGammaPrior, statistics: Moments)
     spread, freedom = Name(rule.spread.name), np.maximum(statistics.n - 1, 0).sum()
     message = (
         f"an empirical prior for {Name(rule.mean.name)} needs a known spread, but {spread} in "
-        f"{family} is not a column, so each group has an unknown one. Replace it with a "
+        f"{family} is not a column, so each group has an unknown one. Use "
+        f"prior='hierarchical', under which the groups share one, or replace {spread} with a "
         "column of standard errors, or with a number"
     )
     if not (freedom > 0 and (squares := np.sum(statistics.squares)) > 0):

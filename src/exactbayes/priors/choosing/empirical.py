@@ -28,7 +28,7 @@ _STEP = 0.5
 _STRONGEST = 1e3
 # Half the 95% point of χ² with one degree of freedom.
 _CLEAR_GAIN = 1.92
-_POOL = "Fit without by to pool the groups"
+_FULL = "Use prior='hierarchical', which allows for that"
 
 
 class FittedPrior(NamedTuple):
@@ -37,10 +37,13 @@ class FittedPrior(NamedTuple):
     is_clear: bool
 
 
-def fitted_prior(rule: Fittable, statistics: Any) -> FittedPrior:
-    """The member of `rule`'s family at the highest peak. `statistics` has a value per group."""
+def fitted_prior(rule: Fittable, statistics: Any, copies: Array = None) -> FittedPrior:
+    """The member of `rule`'s family at the highest peak.
+
+    `statistics` has a value per group, and `copies` how many groups each stands for, if not one.
+    """
     with np.errstate(all="ignore"):
-        likelihood = _likelihood(rule, statistics)
+        likelihood = _likelihood(rule, statistics, copies)
         try:
             strengths = _peaks(likelihood)
             locations = likelihood.best_location(strengths) if strengths.size else strengths
@@ -87,13 +90,13 @@ def _peaks(likelihood: MarginalLikelihood) -> Array:
     return np.exp([root_of_increasing(fall, x + _STEP / 2, bounds=(x, x + _STEP)) for x in turns])
 
 
-def _likelihood(rule: Fittable, statistics: Any) -> MarginalLikelihood:
+def _likelihood(rule: Fittable, statistics: Any, copies: Array) -> MarginalLikelihood:
     """Refuses the data whose lack of an optimum can be seen without a search."""
     if isinstance(statistics, Moments):
         terms = statistics.centre, statistics.offset, statistics.weight
-        return NormalLikelihood(*_with_data(rule, statistics.weight > 0, *terms))
+        return NormalLikelihood(*_with_data(rule, statistics.weight > 0, copies, *terms))
     a, b = statistics.a, statistics.b
-    a, b = _with_data(rule, (a != 0) | (b != 0), a, b)
+    a, b, copies = _with_data(rule, (a != 0) | (b != 0), copies, a, b)
     if min(a.min(), b.min()) < 0:
         _refuse(rule, "a group's statistics are negative, so they are not counts or exposures")
     if isinstance(rule, GammaPrior):
@@ -106,7 +109,7 @@ def _likelihood(rule: Fittable, statistics: Any) -> MarginalLikelihood:
                 "likelihood unbounded, with no finite optimum",
                 "Remove that group",
             )
-        return GammaLikelihood(a, b)
+        return GammaLikelihood(a, b, copies)
     for noun, counts in (("successes", a), ("failures", b)):
         if not counts.any():
             _refuse_one_sided(rule, noun)
@@ -119,23 +122,25 @@ def _likelihood(rule: Fittable, statistics: Any) -> MarginalLikelihood:
             else "every group has only successes or only failures, so the marginal likelihood has "
             "no finite optimum. It is greatest for a prior that allows only 0 and 1",
         )
-    return BetaLikelihood(a, b)
+    return BetaLikelihood(a, b, copies)
 
 
-def _with_data(rule: Fittable, has_data: Array, *terms: Array) -> list[Array]:
+def _with_data(rule: Fittable, has_data: Array, copies: Array, *terms: Array) -> list[Array]:
+    """The terms of the groups that have data, and then their copies."""
     has_data, *arrays = np.broadcast_arrays(has_data, *terms)
+    copies = None if copies is None else copies[has_data]
     if (groups := np.count_nonzero(has_data)) < 2:
         found = "only one group has" if groups else "no group has"
         _refuse(
             rule, f"it is fitted to the differences between groups, and {found} data", "Add groups"
         )
-    return [x if groups == x.size else x[has_data] for x in arrays]
+    return [x if groups == x.size else x[has_data] for x in arrays] + [copies]
 
 
 def _too_extreme(rule: Fittable) -> AccuracyError:
     return AccuracyError(
         "the empirical prior could not be found to full accuracy; the groups' values or sizes are "
-        "too extreme. Use Poisson for very rare successes, or give a prior: "
+        "too extreme. Use prior='hierarchical', or Poisson for very rare successes, or give a prior: "
         f"{rule.example()}."
     )
 
@@ -148,7 +153,7 @@ def _refuse_one_sided(rule: Fittable, noun: str) -> NoReturn:
     )
 
 
-def _refuse(rule: Fittable, cause: str, remedy: str = _POOL) -> NoReturn:
+def _refuse(rule: Fittable, cause: str, remedy: str = _FULL) -> NoReturn:
     raise DataError(
         f"there is no empirical prior: {cause}. {remedy}, or give a prior: {rule.example()}."
     )

@@ -15,7 +15,7 @@ from exactbayes.numerics.secant import root_of_increasing
 from exactbayes.numerics.special import digamma_gap, stirling_error
 
 # Sums over large counts nearly cancel, so they are condensed to the last bit.
-_COUNT_ORDER, _NORMAL_ORDER = 9, 6
+COUNT_ORDER, _NORMAL_ORDER = 9, 6
 
 
 class MarginalLikelihood(ABC):
@@ -44,12 +44,12 @@ class MarginalLikelihood(ABC):
         """The fields of the update rule."""
 
 
-class _RisingFactorials:
+class RisingFactorials:
     """Sums over counts k that involve Γ(a + k) / Γ(a)."""
 
-    def __init__(self, counts: Array) -> None:
-        self.total = float(counts.sum())
-        self.counts, (self.weights,) = condensed(counts, [None], _COUNT_ORDER)
+    def __init__(self, counts: Array, copies: Array) -> None:
+        self.total = float(_counted(counts, copies).sum())
+        self.counts, (self.weights,) = condensed(counts, [copies], COUNT_ORDER)
 
     def log_excess(self, a: Array) -> Array:
         """Σ log(Γ(a + k) / (Γ(a) aᵏ)), which tends to 0 as a grows."""
@@ -63,7 +63,12 @@ class _RisingFactorials:
         return (np.log1p(k / a) + (digamma_gap(a) - digamma_gap(a + k))) @ self.weights
 
 
-def _weakest(total: float, groups: int) -> float:
+def _counted(values: Array, copies: Array) -> Array:
+    """`copies` says how many groups each value stands for. None means one."""
+    return values if copies is None else values * copies
+
+
+def _weakest(total: float, groups: float) -> float:
     """One informative group among many puts the peak near 1 / groups, over a logarithm."""
     return 1e-4 * min(total / groups, 1.0) / groups
 
@@ -71,12 +76,12 @@ def _weakest(total: float, groups: int) -> float:
 class BetaLikelihood(MarginalLikelihood):
     """The strength is a + b, and the location is the log of the odds over the pooled odds."""
 
-    def __init__(self, successes: Array, failures: Array) -> None:
-        self.successes, self.failures, self.trials = map(
-            _RisingFactorials, (successes, failures, successes + failures)
+    def __init__(self, successes: Array, failures: Array, copies: Array = None) -> None:
+        self.successes, self.failures, self.trials = (
+            RisingFactorials(x, copies) for x in (successes, failures, successes + failures)
         )
         self.total = self.trials.total
-        self.weakest = _weakest(self.total, successes.size)
+        self.weakest = _weakest(self.total, self.trials.weights.sum())
 
     def _shapes(self, location: Array, strength: Array) -> tuple[Array, Array]:
         odds = self.successes.total / self.failures.total * np.exp(location)
@@ -108,12 +113,12 @@ class BetaLikelihood(MarginalLikelihood):
 class GammaLikelihood(MarginalLikelihood):
     """The strength is the shape, and the location is the log of the mean over the pooled rate."""
 
-    def __init__(self, events: Array, exposure: Array) -> None:
-        self.events = _RisingFactorials(events)
+    def __init__(self, events: Array, exposure: Array, copies: Array = None) -> None:
+        self.events = RisingFactorials(events, copies)
         self.total = self.events.total
-        self.weakest = _weakest(self.total, events.size)
-        self.pooled = self.total / exposure.sum()
-        nodes, (self.groups, self.seen) = condensed(exposure, [None, events], _COUNT_ORDER)
+        self.weakest = _weakest(self.total, self.events.weights.sum())
+        self.pooled = self.total / _counted(exposure, copies).sum()
+        nodes, (self.groups, self.seen) = condensed(exposure, [copies, _counted(events, copies)], COUNT_ORDER)
         self.expected = nodes * self.pooled
 
     def _odds(self, location: Array, strength: Array) -> Array:
@@ -152,18 +157,18 @@ class NormalLikelihood(MarginalLikelihood):
     total = 1.0
     strongest_certified = np.inf
 
-    def __init__(self, centre: Array, offset: Array, precision: Array) -> None:
-        self.precision = precision.sum()
+    def __init__(self, centre: Array, offset: Array, precision: Array, copies: Array = None) -> None:
+        self.precision = _counted(precision, copies).sum()
         anchor = centre[precision.argmax()]
         scores = (centre - anchor) + offset
-        shift = np.einsum("i,i", scores, precision) / self.precision
+        shift = np.einsum("i,i", scores, _counted(precision, copies)) / self.precision
         self.pooled = anchor + shift
         scores -= shift
         scores *= np.sqrt(self.precision)
         squares = scores * scores
         self.weakest = 1 / (8 * squares.max() + 1)
         self.variances, (self.groups, self.scores, self.squares) = condensed(
-            self.precision / precision, [None, scores, squares], _NORMAL_ORDER
+            self.precision / precision, [copies, _counted(scores, copies), _counted(squares, copies)], _NORMAL_ORDER
         )
 
     def _precisions(self, strength: Array) -> Array:

@@ -16,12 +16,13 @@ from exactbayes.priors.choosing.empirical import Fittable
 from exactbayes.priors.conjugate.beta import BetaPrior
 from exactbayes.priors.conjugate.dirichlet import DirichletPrior
 from exactbayes.priors.conjugate.normal_gamma import NormalGammaPrior
+from exactbayes.priors.hierarchical import HIERARCHICAL, Hierarchical
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
 from exactbayes.priors.parsing.factors import Factor, Model, conjugate_member, numerical_prior
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
-PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | None
+PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | Hierarchical | None
 
 EMPIRICAL = "empirical"
 _NAMED = ("jeffreys", "independence-jeffreys", "flat", EMPIRICAL)
@@ -204,11 +205,12 @@ def _text(given: str | ImproperPrior) -> str:
 
 
 def _refuse_name(text: str, name: str, parameters: tuple[str, ...]) -> NoReturn:
-    if (rule := closest(text, _NAMED)) is not None:
+    if (rule := closest(text, (*_NAMED, HIERARCHICAL))) is not None:
         raise ModelError(f"there is no prior called {quote(text)}. Did you mean {rule!r}?")
     if text.strip() == name and closest(name, parameters) is None:
         raise ModelError(
-            f"there is no prior called {quote(text)}. The named priors are {', '.join(_NAMED)}."
+            f"there is no prior called {quote(text)}. The named priors are "
+            f"{', '.join(_NAMED)} and {HIERARCHICAL}."
         )
     advice = suggest(name, parameters, "parameters")
     raise ModelError(

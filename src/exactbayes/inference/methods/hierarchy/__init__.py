@@ -1,0 +1,1 @@
+"""Hierarchical models: each group is integrated out, which leaves a few hyperparameters."""

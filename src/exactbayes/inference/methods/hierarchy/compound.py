@@ -1,0 +1,292 @@
+"""Distributions that are averaged over the posterior of the hyperparameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from exactbayes.distributions.base import (
+    Continuous,
+    Counting,
+    Distribution,
+    Interval,
+    Tail,
+    side_by_side,
+)
+from exactbayes.distributions.computed.integrated import Integrated, on_flat
+from exactbayes.distributions.counts.discrete import tail_reaches
+from exactbayes.integration.kernels import At, Estimate, Kernel
+from exactbayes.integration.marginals import Marginals
+from exactbayes.integration.problem import Axis, Problem, Sections
+from exactbayes.integration.transforms import Transform
+from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blockwise, choose
+from exactbayes.numerics.domains import COUNT, Domain
+from exactbayes.numerics.roots import first_integer, solve_increasing
+
+# The mean and the standard deviation of some members, given the ones that the nodes make.
+Mending = Callable[[Indices, Floats, Floats], tuple[Floats, Floats]]
+
+_HINTS = np.array([1e-4, 0.1, 0.5, 0.9, 1 - 1e-4])
+# On a scale that is a log, the last floats lie this far out.
+_LAST = 745.0
+
+
+class Members(ABC):
+    """Some distributions, by number. Methods take flat arrays."""
+
+    label: str
+    support: tuple[float, float]
+    is_count = False
+    # Nodes cannot show that a moment is infinite, nor follow a tail that nearly makes it so.
+    mended: Mending | None = None
+
+    @abstractmethod
+    def log_density(self, member: Indices, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def tail(self, upper: bool, member: Indices, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def quantile(self, upper: Flags, member: Indices, p: Floats) -> Floats:
+        """For tail probabilities above 0 and up to ½."""
+
+    @abstractmethod
+    def moments(self, member: Indices) -> tuple[Floats, Floats]: ...
+
+    def draw(self, member: Indices, rng: np.random.Generator) -> Floats:
+        u = rng.random(member.size)
+        return self.quantile(u > 0.5, member, np.maximum(np.minimum(u, 1 - u), 2.0**-53))
+
+    def summaries(self, tails: Sequence[tuple[bool, float]], member: Indices) -> Sequence[Floats]:
+        """The same few quantiles of every member."""
+        upper, p = (np.repeat(x, member.size) for x in zip(*tails, strict=True))
+        return list(self.quantile(upper, np.tile(member, len(tails)), p).reshape(len(tails), -1))
+
+    def batch(self, member: Array) -> "Compound":
+        dist = (CountCompound if self.is_count else ContinuousCompound).unchecked(member)
+        vars(dist)["_members"] = self
+        return dist
+
+
+class NodeMixture(Members):
+    """`parts(member, node)` is a member's distribution at a node, for indices that broadcast.
+
+    Members are taken a few at a time, so that they are never all held with all of the nodes.
+    """
+
+    def __init__(
+        self, parts: Callable[[Indices, Indices], Distribution], weights: Floats, label: str
+    ) -> None:
+        self.parts, self.weights, self.label = parts, weights, label
+        self._nodes, self._heaviest = np.arange(weights.size), weights.argmax(keepdims=True)
+        with np.errstate(all="ignore"):
+            example = parts(np.zeros(1, np.intp), self._heaviest)
+        self.is_count = isinstance(example, Counting)
+        self.support = tuple(float(x[0]) for x in example.support())  # type: ignore[assignment]
+
+    def _in_blocks(self, function: Callable[..., Any], member: Indices, *values: Floats) -> Any:
+        def of(member: Indices, *values: Floats) -> Any:
+            return function(self.parts(member[:, None], self._nodes), *(x[:, None] for x in values))
+
+        return blockwise(of, member, *values, size=BLOCK // self.weights.size + 1)
+
+    def log_density(self, member: Indices, x: Floats) -> Floats:
+        def of(parts: Distribution, x: Floats) -> Floats:
+            logs = parts._log_density(np.broadcast_to(x, parts.batch_shape)) + np.log(self.weights)
+            top = logs.max(axis=1)
+            return np.where(np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
+
+        return np.asarray(self._in_blocks(of, member, x))
+
+    def tail(self, upper: bool, member: Indices, x: Floats) -> Floats:
+        def of(parts: Distribution, x: Floats) -> Floats:
+            tails = parts._tail(upper, np.broadcast_to(x, parts.batch_shape))
+            return np.where(tails.min(axis=1) == 1, 1, np.minimum(tails @ self.weights, 1))
+
+        return np.asarray(self._in_blocks(of, member, x))
+
+    def moments(self, member: Indices) -> tuple[Floats, Floats]:
+        def of(parts: Distribution) -> tuple[Floats, Floats]:
+            means, spreads = (np.broadcast_to(x, parts.batch_shape) for x in (parts._mean(), parts._standard_deviation()))
+            mean = means @ self.weights
+            variance = (spreads**2 + (means - mean[:, None]) ** 2) @ self.weights
+            return mean, np.where(np.isfinite(mean), np.sqrt(variance), np.abs(mean))
+
+        return self._in_blocks(of, member)  # type: ignore[no-any-return]
+
+    def draw(self, member: Indices, rng: np.random.Generator) -> Floats:
+        node = rng.choice(self.weights.size, member.size, p=self.weights)
+        return np.asarray(self.parts(member, node).sample(rng=rng))
+
+    def quantile(self, upper: Flags, member: Indices, p: Floats) -> Floats:
+        solve = self._count_quantile if self.is_count else self._quantile
+        return np.asarray(choose(upper, partial(solve, True), partial(solve, False), member, p))
+
+    def _count_quantile(self, upper: bool, member: Indices, p: Floats) -> Floats:
+        central = self.parts(member, self._heaviest)
+
+        def reached(k: Floats, member: Indices, p: Floats) -> Array:
+            return tail_reaches(upper, self.tail(upper, member, k), p)
+
+        return np.asarray(first_integer(reached, central._quantile(upper, p), *central.support(), member, p))
+
+    def _quantile(self, upper: bool, member: Indices, p: Floats) -> Floats:
+        """Newton's method on the log of the tail, from the quantile at the heaviest node."""
+        central = self.parts(member, self._heaviest)
+        start, (low, high) = central._quantile(upper, p), self.support
+        centre, unit = central._mean(), central._standard_deviation()
+        line = Transform(np.full(p.size, low), np.full(p.size, high), centre, unit)
+        u = np.nan_to_num(line.position(start)).clip(-_LAST + 50, _LAST - 50 if high == np.inf else 30)
+        scale = np.fmin(unit * np.exp(-line.log_jacobian(u)), 1).clip(1e-13)
+
+        def mismatch(u: Floats, k: Indices) -> tuple[Floats, Floats]:
+            point, log_stretch = line.take(k).point_and_jacobian(u)
+            x, own = point.value, member[k]
+            tail = self.tail(upper, own, x)
+            slope = np.exp(self.log_density(own, x) + log_stretch - np.log(tail))
+            return np.log(p[k] / tail if upper else tail / p[k]), slope
+
+        u = solve_increasing(mismatch, u, scale, np.arange(p.size), bounds=(-_LAST, _LAST))
+        return line.point(u).value
+
+
+class Compound(Distribution):
+    """`member` says which of some `Members` each element of the batch is."""
+
+    domains: ClassVar[dict[str, Domain]] = {"member": COUNT}
+    member: Array
+    _members: Members
+
+    def _with(self, values: Iterable[Array]) -> Self:
+        return self._members.batch(*values)  # type: ignore[return-value]
+
+    @property
+    def _number(self) -> Indices:
+        return np.asarray(self.member, np.intp)
+
+    def _log_density(self, x: Array) -> Array:
+        return on_flat(self._members.log_density, self._number, x)
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        return on_flat(partial(self._members.tail, upper), self._number, x)
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        side, member, tail, low, high = np.broadcast_arrays(
+            (p > 0.5) != upper, self._number, np.minimum(p, 1 - p), *self._support()
+        )
+        found = np.where(side, high, low).astype(np.float64)
+        if (is_inside := tail > 0).any():
+            found[is_inside] = self._members.quantile(side[is_inside], member[is_inside], tail[is_inside])
+        return found
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        if not (self.member.size and all(p.ndim == 0 and 0 < p < 1 for _, p in tails)):
+            return super()._quantiles(tails)
+        sides = [(bool(p > 0.5) != upper, float(min(p, 1 - p))) for upper, p in tails]
+        with np.errstate(all="ignore"):
+            found = self._members.summaries(sides, self._number.ravel())
+        return tuple(x.reshape(self.batch_shape)[()] for x in found)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self._members.draw(np.broadcast_to(self._number, shape).ravel(), rng).reshape(shape)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _moments(self) -> list[Array]:
+        found = self._members.moments(member := self._number.ravel())
+        found = self._members.mended(member, *found) if self._members.mended else found
+        return [x.reshape(self.batch_shape) for x in found]
+
+    def _mean(self) -> Array:
+        return self._moments[0].copy()
+
+    def _standard_deviation(self) -> Array:
+        return self._moments[1].copy()
+
+    def mean(self) -> Any:
+        return self._mean()[()]
+
+    def standard_deviation(self) -> Any:
+        return self._standard_deviation()[()]
+
+    def landmarks(self) -> Array:
+        return np.unique(self.icdf(_HINTS))
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) and self._members is getattr(other, "_members", None)
+
+    def __hash__(self) -> int:
+        return hash((super().__hash__(), self._members))
+
+    def __repr__(self) -> str:
+        batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""
+        return f"<the distribution of {self._members.label}, over the population{batch}>"
+
+
+@dataclass(frozen=True, eq=False)
+class _Density(Kernel):
+    dist: "ContinuousCompound"
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        (point,), (low, high) = at.values(), self.dist._support()
+        log = self.dist._at(group[:, None])._log_density(point.value)
+        # Beside an end, the point itself is rounded.
+        noise = 1e-14 * (1 + np.abs(log)) + 1e-15 * np.abs(point.origin / point.offset) * (low > -np.inf)
+        is_known = (point.value > low) & (point.value < high) & np.isfinite(log) & (point.log > -700)
+        return Estimate(np.where(is_known | (point.value == 0) & (low < 0), log, np.nan), np.nan_to_num(noise))
+
+    @cached_property
+    def _hints(self) -> Floats:
+        return np.asarray(self.dist[:, None].icdf(_HINTS))
+
+    def hints(self, name: str) -> Floats:
+        return self._hints
+
+
+class ContinuousCompound(Compound, Continuous):
+    def _support(self) -> tuple[float, float]:
+        return self._members.support
+
+    def problem(self, name: str) -> Problem:
+        """With a group for each element of the batch."""
+        flat = self._with([np.ravel(self.member)])
+        return Problem({name: Axis(*self._support())}, [_Density(flat)], self.member.size)
+
+    def _integrated(self) -> Integrated:
+        """For what needs a search of the density."""
+        every = np.arange(self.member.size)
+        marginals = Marginals(self.problem("x"), [Sections(("x",), {}, every)], self._members.label)
+        return Integrated.of(marginals, every.reshape(self.batch_shape))
+
+    def _mode(self) -> Array:
+        return self._integrated()._mode()
+
+    def _entropy(self) -> Array:
+        return self._integrated()._entropy()
+
+    def _densest(self, level: Array) -> list[Interval]:
+        return self._integrated()._densest(level)
+
+
+class CountCompound(Compound, Counting):
+    def _support(self) -> tuple[Array, Array]:
+        assert isinstance(self._members, NodeMixture)
+        return self._members.parts(self._number, np.zeros((), np.intp)).support()
+
+    def _each(self, method: Callable[[Distribution], Any]) -> list[Any]:
+        return [method(self._with([k]).truncate()) for k in np.ravel(self.member)]
+
+    def _mode(self) -> Array:
+        return np.reshape(self._each(Distribution.mode), self.batch_shape)
+
+    def _entropy(self) -> Array:
+        return np.reshape(self._each(Distribution.entropy), self.batch_shape)
+
+    def _densest(self, level: Array) -> list[Interval]:
+        member, level = np.broadcast_arrays(self.member, level)
+        pairs = zip(member.flat, level.flat, strict=True)
+        found = [self._with([k]).truncate().highest_density_region(x) for k, x in pairs]
+        return side_by_side(found, level.shape)

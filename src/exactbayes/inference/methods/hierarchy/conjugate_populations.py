@@ -1,0 +1,234 @@
+"""Beta populations of chances, and gamma populations of rates.
+
+Each group's evidence is beta-binomial or negative binomial. The log of their product is made of
+sums that depend on one hyperparameter each, so those are tabulated once, and a point then costs the
+same for a million groups as for ten.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from exactbayes.distributions import Distribution
+from exactbayes.errors import show_number
+from exactbayes.formulas.tree import Name
+from exactbayes.inference.methods.hierarchy.population import (
+    LARGEST_LOG,
+    ROUNDING,
+    Default,
+    Given,
+    Groups,
+    Population,
+    log_complement,
+    log_uniform_share,
+)
+from exactbayes.integration.kernels import At, Estimate
+from exactbayes.numerics.arrays import Array, Floats, Indices
+from exactbayes.numerics.condensing import condensed
+from exactbayes.priors import BetaPrior, GammaPrior
+from exactbayes.priors.choosing.marginal_likelihood import COUNT_ORDER, RisingFactorials
+
+# The sums are analytic within π of the real log, so on cells this wide this order reaches rounding.
+_CELL, _ORDER = 2.0, 20
+_PLACES = chebyshev.chebpts1(_ORDER)
+# This far beyond the least and the greatest count, in the log, a sum is at its asymptote.
+_REACH = 38.0
+_SPREAD_HINTS = 10.0 ** np.arange(-1, 5)
+# The default expects a mean rate of this many times the pooled one, which is next to no opinion.
+VAGUENESS = 100.0
+
+
+class _Tabulated:
+    """A function of a log, by a polynomial in each cell. It is held constant beyond the ends."""
+
+    def __init__(self, function: Callable[[Floats], Floats], low: float, high: float) -> None:
+        self.low, self._cells = low, int((high - low) / _CELL) + 1
+        self.high = low + _CELL * self._cells
+        logs = low + _CELL * (np.arange(self._cells)[:, None] + (_PLACES + 1) / 2)
+        values = np.concatenate([function(np.exp(x)) for x in np.array_split(logs.ravel(), 8)])
+        powers = np.vander(_PLACES, increasing=True)
+        self._powers = np.linalg.solve(powers, values.reshape(logs.shape).T)[::-1].copy()
+
+    def __call__(self, log: Floats) -> Floats:
+        place = (np.minimum(np.maximum(log, self.low), self.high) - self.low) / _CELL
+        cell = np.clip(place.astype(np.intp), 0, self._cells - 1)
+        s, (total, *powers) = 2 * (place - cell) - 1, self._powers[:, cell]
+        for coefficient in powers:
+            total = total * s + coefficient
+        return np.asarray(total)
+
+
+class _Excess:
+    """Σ log(Γ(a + k) / (Γ(a) aᵏ)) over the groups' counts k, as a function of log a."""
+
+    def __init__(self, counts: Floats, copies: Floats | None) -> None:
+        sums = RisingFactorials(counts, copies)
+        self.total, seen = sums.total, sums.counts > 0
+        self._slope = sums.weights @ seen - self.total
+        least, most = np.log([sums.counts[seen].min(initial=1), sums.counts.max(initial=1)])
+        self._table = _Tabulated(sums.log_excess, least - _REACH, most + np.log1p(self.total) + _REACH)
+
+    def __call__(self, log: Floats) -> Floats:
+        return np.asarray(self._table(log) + self._slope * np.minimum(log - self._table.low, 0))
+
+
+@dataclass(frozen=True)
+class Updated(Given):
+    rule: BetaPrior | GammaPrior
+    first: Floats
+    second: Floats
+
+    def member(self, groups: Groups, node: Indices) -> BetaPrior | GammaPrior:
+        a, b = self.first[node] + groups.first, self.second[node] + groups.second
+        if isinstance(self.rule, BetaPrior):
+            return replace(self.rule, a=a, b=b)
+        return replace(self.rule, shape=a, rate=b)
+
+    def posterior(self, groups: Groups, node: Indices) -> Distribution:
+        return self.member(groups, node).marginals()[self.rule.name]
+
+
+class _Conjugate(Population):
+    def logs(self, at: At) -> tuple[Floats, Floats]:
+        """Of the population's two arguments."""
+        if (mean := self.declaration.beta_mean) is None:
+            return self.declaration.arguments[0].log(at), self.declaration.arguments[1].log(at)
+        total = self.declaration.arguments[0].log(at)
+        return at[mean].log + total, log_complement(at[mean]) + total
+
+    def given(self, at: At) -> Updated:
+        assert isinstance(rule := self.declaration.rule, BetaPrior | GammaPrior)
+        logs = np.array(np.broadcast_arrays(*self.logs(at)))
+        # Where both are out of range, their ratio is kept.
+        logs -= np.maximum(logs.max(axis=0) - LARGEST_LOG, 0) * (logs.min(axis=0) > 0)
+        return Updated(rule, *np.exp(logs.clip(-LARGEST_LOG, LARGEST_LOG)))
+
+    def _in_own_terms(self, at: At, log: Floats) -> Floats:
+        """A density of the arguments' logs, as one of the unknowns."""
+        mean = self.declaration.beta_mean
+        return np.asarray(log - sum(x.log for x in at.values()) - (log_complement(at[mean]) if mean else 0))
+
+
+class BetaPopulation(_Conjugate):
+    @cached_property
+    def _sums(self) -> tuple[_Excess, ...]:
+        successes, failures, _ = self.groups
+        return tuple(_Excess(x, self.copies) for x in (successes, failures, successes + failures))
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        (a, b), (successes, failures, trials) = self.logs(at), self._sums
+        gap = a - b
+        rest = np.log1p(np.exp(-np.abs(gap)))
+        pooled = successes.total * np.minimum(gap, 0) - failures.total * np.maximum(gap, 0)
+        pooled = pooled - trials.total * rest
+        together = trials(np.maximum(a, b) + rest)
+        log = successes(a) + failures(b) - together + pooled
+        slope = np.abs(np.where(gap < 0, successes.total, failures.total) - trials.total * -np.expm1(-rest))
+        sizes = 2 * np.abs(together) + np.abs(log) - pooled + slope * np.abs(a) / 4
+        return Estimate(log, ROUNDING * sizes)
+
+    @cached_property
+    def spread(self) -> tuple[str, float, float] | None:
+        names, totals = [x.name for x in self.declaration.arguments], [x.total for x in self._sums]
+        if None in names:
+            return None
+        # The smaller shape sets the variance of the log odds.
+        k = int(totals[1] < totals[0] and len(names) == 2)
+        return str(names[k]), -1.0, -np.log1p(totals[k if names[1:] else 2])
+
+    def width(self, at: At) -> Floats:
+        a, b = self.logs(at)
+        return np.asarray((1.5 + np.exp(np.minimum(-np.logaddexp(-a, -b), LARGEST_LOG))) ** -0.5)
+
+    def hints(self, name: str) -> Floats:
+        return np.empty((1, 0)) if name == self.declaration.beta_mean else _SPREAD_HINTS[None]
+
+    def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
+        trials = groups.first + groups.second
+        return groups.first / trials, trials
+
+    def default(self) -> Default:
+        size, arguments = self.typical(self.groups.first + self.groups.second), self.declaration.arguments
+
+        def log_density(at: At) -> Floats:
+            a, b = self.logs(at)
+            log = log_uniform_share(a - b) / 2 + log_uniform_share(np.logaddexp(a, b) - np.log(size))
+            return self._in_own_terms(at, log)
+
+        total = " + ".join(map(str, arguments))
+        mean = Name(x) if (x := self.declaration.beta_mean) else f"{arguments[0]}/({total})"
+        text = f"{mean} ~ Beta(0.5, 0.5); {size:.6g}/({size:.6g} + {total}) ~ Uniform(0, 1)"
+        return Default(text, log_density)
+
+    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
+        assert isinstance(rule := self.declaration.rule, BetaPrior)
+        return (groups.second < order) & (rule.link == "odds")
+
+
+class GammaPopulation(_Conjugate):
+    @cached_property
+    def _events(self) -> _Excess:
+        return _Excess(self.groups.first, self.copies)
+
+    @cached_property
+    def _exposures(self) -> tuple[_Tabulated, _Tabulated]:
+        """Σ log(1 + exposure / rate), over the groups and over the events."""
+        events, exposure, _ = self.groups
+        events = events if self.copies is None else events * self.copies
+        nodes, weights = condensed(exposure, [self.copies, events], COUNT_ORDER)
+        least, most = np.log([exposure.min(), exposure.max()])
+        by_group, by_event = (
+            _Tabulated(lambda b, w=w: np.log1p(nodes / b[:, None]) @ w, least - _REACH, most + _REACH)  # type: ignore[misc]
+            for w in weights
+        )
+        return by_group, by_event
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        (a, b), (by_group, by_event), events = self.logs(at), self._exposures, self._events
+        under, over = np.maximum(by_group.low - b, 0), np.maximum(b - by_group.high, 0)
+        # Past this the density is 0 to any depth that is followed, and the product would overflow.
+        exposed = np.exp(np.minimum(a - over, 600)) * (by_group(b) + self.count * under)
+        seen, pooled = by_event(b) + events.total * under, events.total * (a - b)
+        log = events(a) + pooled - exposed - seen
+        sizes = np.abs(log) + np.abs(pooled) + 8 * exposed + 2 * seen
+        return Estimate(log, ROUNDING * (sizes + np.abs(exposed - events.total) * np.abs(a) / 4))
+
+    @cached_property
+    def spread(self) -> tuple[str, float, float] | None:
+        shape, rate = self.declaration.arguments
+        return (shape.name, -1.0, -np.log1p(self._events.total)) if shape.name and rate.name else None
+
+    def width(self, at: At) -> Floats:
+        return np.asarray((1.5 + np.exp(np.minimum(self.logs(at)[0], LARGEST_LOG))) ** -0.5)
+
+    @cached_property
+    def pooled_rate(self) -> float:
+        return (self._events.total + 1) / self.total(self.groups.second)
+
+    def hints(self, name: str) -> Floats:
+        shape, rate = self.declaration.arguments
+        is_shape = name == shape.name
+        return (_SPREAD_HINTS if is_shape else (_SPREAD_HINTS / self.pooled_rate) ** rate.power)[None]
+
+    def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
+        return groups.first / groups.second, groups.second
+
+    def default(self) -> Default:
+        size, vague = self.typical(self.groups.second), 0.5 / (VAGUENESS * self.pooled_rate)
+
+        def log_density(at: At) -> Floats:
+            a, b = self.logs(at)
+            mean = a - b + np.log(vague)
+            log = mean / 2 - np.exp(np.minimum(mean, 600)) + log_uniform_share(b - np.log(size))
+            return self._in_own_terms(at, log)
+
+        (shape, rate), shown = self.declaration.arguments, show_number(float(f"{vague:.6g}"))
+        share = f"{size:.6g}/({size:.6g} + {rate})"
+        return Default(f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {share} ~ Uniform(0, 1)", log_density)
+
+    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
+        assert isinstance(rule := self.declaration.rule, GammaPrior)
+        return (groups.first + least_spread < -order * rule.power) & (not rule.logged)

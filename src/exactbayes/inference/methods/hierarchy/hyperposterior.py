@@ -1,0 +1,190 @@
+"""The posterior of all that the groups share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.errors import AccuracyError
+from exactbayes.inference.methods.hierarchy.hyperprior import Hyperprior
+from exactbayes.inference.methods.hierarchy.nodes import Fineness, node_rules, too_fine
+from exactbayes.inference.methods.hierarchy.normal_population import NormalPopulation, Shrunk
+from exactbayes.inference.methods.hierarchy.population import (
+    LARGEST_LOG,
+    Factor,
+    Given,
+    Groups,
+    Population,
+)
+from exactbayes.integration.draws import joint_draws
+from exactbayes.integration.joint import Joint
+from exactbayes.integration.kernels import At, Kernel
+from exactbayes.integration.marginals import Marginals
+from exactbayes.integration.problem import Axis, Problem, Sections
+from exactbayes.integration.transforms import Point
+from exactbayes.numerics.arrays import Floats
+
+# The error allowed in each cell of a rule for the groups, and of one that also follows far tails.
+_BULK, _TAILS = 1e-11, 1e-22
+# Two rules must give densities this close. If none do, the last is refused beyond the second.
+_AGREEMENT, _LARGEST_ERROR = 4e-9, 1e-5
+_FINER, _MOST_REFINEMENTS = 1.4, 5
+_PROBES = np.array([0.03, 0.35, 0.9])
+
+
+class Rule(NamedTuple):
+    given: Given
+    weights: Floats
+    error: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Hyperposterior:
+    population: Population
+    # None for the default.
+    prior: Hyperprior | None
+    names: tuple[str, ...]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def problem(self) -> Problem:
+        population, ranges = self.population, self.population.declaration.ranges
+        if self.prior is None:
+            axes = {name: Axis(*ranges[name][:2]) for name in self.names}
+            return Problem(axes, [population, Factor(population.default().log_density)], 1)
+        density = self.prior.integrated.density
+        kernels: list[Kernel] = [population, *density.kernels]
+        if self.prior.has_jeffreys:
+            assert isinstance(population, NormalPopulation)
+            kernels.append(Factor(population.log_jeffreys))
+        return Problem(density.axes, kernels, 1)
+
+    @cached_property
+    def joint(self) -> Joint:
+        return Joint(self.problem, self._order[-1])
+
+    @property
+    @np.errstate(all="ignore")
+    def _order(self) -> tuple[str, ...]:
+        spread = self.population.spread
+        return tuple(sorted(self.names, key=lambda x: not spread or x != spread[0]))
+
+    @property
+    def _is_surely_proper(self) -> bool:
+        """The likelihood is bounded, unless the rows' own spread is unknown."""
+        if self.population.declaration.shared:
+            return False
+        if self.prior is None:
+            return self.population.spread is not None
+        return self.prior.integrated.density.is_normalised and not self.prior.has_jeffreys
+
+    @cached_property
+    def is_proper(self) -> bool:
+        return self._is_surely_proper or bool(self.joint.is_proper[0])
+
+    @cached_property
+    def _outer(self) -> tuple[Marginals, int]:
+        """The integral with the spread outermost. One order is enough where propriety is known."""
+        if self._is_surely_proper:
+            marginals, owner = Marginals(self.problem, [Sections(self._order, {}, np.zeros(1, np.intp))]), 0
+        else:
+            marginals, owner = self.joint.marginals, int(self.joint.owners(self._order[0])[0])
+        marginals.require(np.array([owner]))
+        return marginals, owner
+
+    @property
+    def log_mass(self) -> float:
+        marginals, owner = self._outer
+        return float(marginals.integral.log_mass[owner])
+
+    def log_prior_mass(self) -> float:
+        if self.prior is not None:
+            return self.prior.integrated.log_mass()
+        alone = replace(self.problem, kernels=self.problem.kernels[1:])
+        return float(Joint(alone, self._order[-1]).log_mass[0])
+
+    @property
+    def integration_error(self) -> float:
+        marginals, owner = self._outer
+        return float(marginals.error[owner])
+
+    @np.errstate(all="ignore")
+    def rules(self, *finenesses: Fineness) -> list[Rule]:
+        found = node_rules(self.population, *self._outer, list(finenesses))
+        return [Rule(self.population.given(x.at), x.weights) for x in found]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _checked(self) -> tuple[Rule, float]:
+        """The coarsest rule that a finer one agrees with, on some unlike groups and a new one."""
+        groups = self.population.groups
+        estimates, sizes = self.population.estimates(groups)
+        chosen = np.unique([f(x) for x in (estimates, sizes) for f in (np.argmin, np.argmax)])
+        probes = groups.take(np.append(chosen, chosen[0])[:, None, None])
+        probes.first[-1] = probes.second[-1] = 0
+        rules = self.rules(Fineness(1.0, _BULK), Fineness(_FINER, _BULK))
+        x = rules[0].given.typical(probes, rules[0].weights.argmax(), _PROBES[:, None])
+
+        def densities(rule: Rule) -> Floats:
+            logs = rule.given.log_density(probes, np.arange(rule.weights.size), x)
+            return np.asarray(np.exp(logs) @ rule.weights)
+
+        found = [densities(x) for x in rules]
+        for step in range(_MOST_REFINEMENTS + 1):
+            # A probe that has underflowed to an end of the range says nothing.
+            error = float(np.nanmax(np.abs(found[step] / found[step + 1] - 1), initial=0))
+            if error < _AGREEMENT + 4 * self.integration_error:
+                return rules[step]._replace(error=error), _FINER**step
+            if step < _MOST_REFINEMENTS:
+                try:
+                    rules += self.rules(Fineness(_FINER ** (step + 2), _BULK))
+                except AccuracyError:
+                    break
+                found.append(densities(rules[-1]))
+        if error > _LARGEST_ERROR:
+            raise too_fine()
+        return rules[-1]._replace(error=error), _FINER ** (len(rules) - 1)
+
+    @property
+    def rule(self) -> Rule:
+        return self._checked[0]
+
+    @cached_property
+    def rule_for_tails(self) -> Rule:
+        """For distributions that are as wide as the population, and may serve as priors."""
+        return self.rules(Fineness(self._checked[1], _TAILS))[0]
+
+    @np.errstate(all="ignore")
+    def expectation(self, log_function: Callable[[Given, np.ndarray], Floats]) -> float:
+        """Of a function of the nodes that may grow without bound. It is ∞ if that is so."""
+        ranges = self.population.declaration.ranges
+
+        def log(at: At) -> Floats:
+            fields = np.broadcast_arrays(*(x for point in at.values() for x in point))
+            flat = {name: Point(*map(np.ravel, fields[4 * k : 4 * k + 4])) for k, name in enumerate(at)}
+            logs = log_function(self.population.given(flat), np.arange(fields[0].size))
+            for name, point in flat.items():
+                distance = np.abs(point.log) if ranges[name].lower == 0 else point.log
+                logs = np.where(distance < 0.7 * LARGEST_LOG, logs, np.nan)
+            return logs.reshape(fields[0].shape)
+
+        problem = replace(self.problem, kernels=[*self.problem.kernels, Factor(log)], searched_like=self.problem)
+        joint = Joint(problem, self._order[-1])
+        return float(np.exp(joint.inner_log_mass[0] - self.log_mass)) if joint.is_proper[0] else np.inf
+
+    @np.errstate(all="ignore")
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Floats], Given]:
+        """Joint draws of the shared unknowns, and the groups given each."""
+        marginals, owner = self._outer
+        drawn = joint_draws(marginals, owner, np.zeros(count, np.intp), rng.random((len(self.names), count)))
+        given = self.population.given({name: Point.at(x) for name, x in drawn.items()})
+        if isinstance(given, Shrunk):
+            given = given.held_at(np.arange(count), rng.standard_normal((count, given.root.shape[-1])))
+            drawn = dict(zip(self.population.declaration.coefficients, given.centre.T.copy(), strict=True)) | drawn
+        return {name: drawn[name] for name in self.population.declaration.ranges}, given
+
+
+def no_rows(design: Floats) -> Groups:
+    return Groups(np.zeros(design.shape[:-1]), np.zeros(design.shape[:-1]), design)

@@ -1,0 +1,143 @@
+"""The distributions of a hierarchical posterior: of groups, of new rows, and of what is shared."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.families import Family
+from exactbayes.families.base import Values
+from exactbayes.inference.methods.hierarchy.compound import (
+    ContinuousCompound,
+    Members,
+    NodeMixture,
+)
+from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior, Rule
+from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
+from exactbayes.inference.methods.hierarchy.linked_population import Tilted
+from exactbayes.inference.methods.hierarchy.normal_population import Shrunk
+from exactbayes.inference.methods.hierarchy.population import Given, Groups
+from exactbayes.integration.joint import Joint
+from exactbayes.numerics.arrays import Array, Floats, Indices
+
+# A member's mean and standard deviation at some nodes.
+_Moments = Callable[[int, Given, Indices], tuple[Floats, Floats]]
+
+
+def _rule_for(found: Hyperposterior, groups: Groups) -> tuple[Rule, Array]:
+    """Also which groups have no rows, and so are as wide as the population."""
+    with np.errstate(all="ignore"):
+        is_new = found.population.estimates(groups)[1] == 0
+    return found.rule_for_tails if is_new.all() else found.rule, is_new
+
+
+@np.errstate(all="ignore")
+def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distribution:
+    (given, weights, _), is_new = _rule_for(found, groups)
+    members: Members
+    if isinstance(given, Tilted):
+        arguments = given.arguments(groups.take(np.arange(is_new.size)[:, None]), np.arange(weights.size))
+        members = Relinked(given, [*arguments[:3], np.broadcast_to(arguments[3], arguments[2].shape)], weights, label)
+    else:
+        members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)
+
+    def moments(member: int, given: Given, node: Indices) -> tuple[Floats, Floats]:
+        if isinstance(given, Tilted):
+            _, _, mean, spread = given.arguments(groups.take(member), node)
+            return (level := np.exp(mean + spread**2 / 2)), level * np.sqrt(np.expm1(spread**2))
+        dist = given.posterior(groups.take(member), node)
+        return dist.mean(), dist.standard_deviation()
+
+    def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        if spread := found.population.spread:
+            least = float(np.min(found.problem.axes[spread[0]].low))
+            for order, values in ((1, mean), (2, sd)):
+                values[found.population.lacks_moment(groups.take(member), order, least)] = np.inf
+        # Groups with no rows and the same columns are alike.
+        new = np.flatnonzero(is_new[member])
+        _, first, kind = np.unique(groups.design[member[new]], axis=0, return_index=True, return_inverse=True)
+        for k, place in enumerate(new[first]):
+            mean[new[kind == k]], sd[new[kind == k]] = integrated(int(member[place]), mean[place])
+        return mean, sd
+
+    if members.support[1] == np.inf:
+        integrated = cache(partial(_integrated_moments, found, moments, members.support[0] < 0))
+        members.mended = mended
+    return members.batch(np.arange(is_new.size))
+
+
+def _integrated_moments(
+    found: Hyperposterior, moments: _Moments, is_signed: bool, member: int, mean: float
+) -> tuple[float, float]:
+    """By the integrator, which tests the tails. A signed `mean` from the nodes stands if it exists."""
+
+    def log_moment(order: int, centre: float, given: Given, node: Indices) -> Floats:
+        own, sd = moments(member, given, node)
+        return np.asarray(order * np.log(np.hypot(own - centre, sd) if is_signed or order == 2 else own))
+
+    if not is_signed and (mean := found.expectation(partial(log_moment, 1, 0.0))) == np.inf:
+        return np.inf, np.inf
+    variance = found.expectation(partial(log_moment, 2, mean))
+    if is_signed and variance == np.inf == found.expectation(partial(log_moment, 1, mean)):
+        return np.nan, np.nan
+    return mean, float(np.sqrt(variance))
+
+
+def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
+    declaration = found.population.declaration
+    names = declaration.coefficients
+
+    def coefficient(k: int) -> Distribution:
+        given, weights, _ = found.rule_for_tails
+        assert isinstance(given, Shrunk)
+        members = NodeMixture(lambda member, node: given.coefficient(member + k, node), weights, names[k])
+
+        def moments(_: int, given: Any, node: Indices) -> tuple[Floats, Floats]:
+            dist = given.coefficient(k, node)
+            return dist.mu, dist.sigma
+
+        integrated = cache(partial(_integrated_moments, found, moments, True, 0))
+
+        def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+            mean[:], sd[:] = integrated(mean[0])
+            return mean, sd
+
+        members.mended = mended
+        return members.batch(np.zeros(()))
+
+    return {
+        name: Integrated.of(found.joint.marginals, found.joint.owners(name)[0])
+        if name in found.names
+        else coefficient(names.index(name))
+        for name in declaration.ranges
+    }
+
+
+def new_rows(family: Family, found: Hyperposterior, groups: Groups, values: Values) -> Distribution:
+    """Each group's predictive: a mixture of named ones, or else an integral over its parameter."""
+    shape, form = np.shape(groups.first), family.conjugate_form
+    assert form is not None
+    flat = Groups(np.ravel(groups.first), np.ravel(groups.second), groups.design.reshape(-1, groups.design.shape[-1]))
+    group, *columns = np.broadcast_arrays(np.arange(flat.first.size).reshape(shape), *values.values())
+    known = {role: x.ravel() for role, x in zip(values, columns, strict=True)}
+    rule = _rule_for(found, flat)[0]
+    given: Any = rule.given
+    shared = found.population.declaration.shared
+
+    def parts(member: Indices, node: Indices) -> Any:
+        own = {role: x[member] for role, x in known.items()}
+        if shared:
+            own["spread"] = own["spread"] * given.within[node] ** (0.5 / shared.power)
+        return form.predictive(given.member(flat.take(group.ravel()[member]), node), own)
+
+    label = f"a new {family.observation}"
+    if isinstance(given, Tilted) or parts(np.zeros(1, np.intp), np.zeros(1, np.intp)) is None:
+        from exactbayes.inference.methods.predictives import by_integration
+
+        dist = group_marginals(found, flat, label)
+        assert isinstance(dist, ContinuousCompound)
+        return by_integration(family, Joint(dist.problem(family.parameters[0]), None), shape, values)
+    return NodeMixture(parts, rule.weights, label).batch(np.arange(group.size).reshape(group.shape))

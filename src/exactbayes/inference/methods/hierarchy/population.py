@@ -1,0 +1,126 @@
+"""What each kind of population offers: the groups' likelihood, and each group given the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.distributions import Distribution
+from exactbayes.inference.methods.hierarchy.declaration import Declaration
+from exactbayes.integration.kernels import At, Estimate, Kernel
+from exactbayes.integration.transforms import Point
+from exactbayes.numerics.arrays import Array, Floats, Indices
+
+ROUNDING = 4e-16
+# A group is given the hyperparameters only up to this log, so that their squares stay floats.
+LARGEST_LOG = 150.0
+
+
+class Groups(NamedTuple):
+    """Two statistics of each group, which are 0 if it has no rows, and its row of the design.
+
+    They are successes and failures, events and exposure, or a mean and its precision.
+    """
+
+    first: Floats
+    second: Floats
+    design: Floats
+
+    def take(self, index: Array) -> "Groups":
+        return Groups(*(x[index] for x in self))
+
+
+class Given(ABC):
+    """The groups at each of some values of the hyperparameters, which are the nodes."""
+
+    @abstractmethod
+    def posterior(self, groups: Groups, node: Indices) -> Distribution:
+        """The two arguments broadcast, here and below."""
+
+    def log_density(self, groups: Groups, node: Indices, x: Floats) -> Floats:
+        return np.asarray(self.posterior(groups, node).log_density(x))
+
+    def typical(self, groups: Groups, node: Indices, p: Floats) -> Floats:
+        """Roughly the quantiles, on the scale of `log_density`."""
+        return np.asarray(self.posterior(groups, node).icdf(p))
+
+    def draw(self, groups: Groups, node: Indices, rng: np.random.Generator) -> Floats:
+        return np.asarray(self.posterior(groups, node).sample(rng=rng))
+
+
+class Default(NamedTuple):
+    """The hyperprior that needs no choice."""
+
+    text: str
+    log_density: Callable[[At], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Population(Kernel):
+    """As a kernel it is the likelihood of all the groups, with each one's parameter integrated out."""
+
+    declaration: Declaration
+    # Those that have rows, and how many groups each stands for.
+    groups: Groups
+    copies: Floats | None
+
+    @property
+    @abstractmethod
+    def spread(self) -> tuple[str, float, float] | None:
+        """The unknown that sets the variance, the power of it that does, and the log of a floor.
+
+        The floor is the part of a group's variance that is owed to the unknown location.
+        """
+
+    @abstractmethod
+    def width(self, at: At) -> Floats:
+        """Over how long a step of the other unknown, or of its log, a group's posterior changes."""
+
+    @abstractmethod
+    def given(self, at: At) -> Given:
+        """The points are flat arrays."""
+
+    @abstractmethod
+    def default(self) -> Default: ...
+
+    @abstractmethod
+    def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
+        """What each group's own rows say, and how much data they are. That is 0 without rows."""
+
+    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
+        """For groups with rows. `least_spread` is the lower end of that unknown's range."""
+        return np.zeros(groups.first.shape, bool)
+
+    def total(self, values: Array) -> float:
+        return float(np.sum(values) if self.copies is None else values @ self.copies)
+
+    @cached_property
+    def count(self) -> float:
+        return float(self.groups.first.size if self.copies is None else self.copies.sum())
+
+    def typical(self, sizes: Floats) -> float:
+        """The geometric mean, which no one group can move far."""
+        return float(np.exp(self.total(np.log(sizes)) / self.count))
+
+
+@dataclass(frozen=True)
+class Factor(Kernel):
+    """A smooth function, as a kernel."""
+
+    function: Callable[[At], Floats]
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        log = self.function(at)
+        return Estimate(log, np.where(np.isfinite(log), 10 * ROUNDING * (1 + np.abs(log)), 0))
+
+
+def log_complement(point: Point) -> Floats:
+    return np.asarray(np.log((1 - point.origin) - point.offset))
+
+
+def log_uniform_share(log_odds: Floats) -> Floats:
+    """The log density of the log odds of a share that is uniform on (0, 1)."""
+    return np.asarray(log_odds - 2 * np.logaddexp(0, log_odds))
