@@ -17,11 +17,11 @@ from exactbayes.errors import show_number
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.hierarchy.population import (
     LARGEST_LOG,
-    ROUNDING,
     Default,
     Given,
     Groups,
     Population,
+    estimate,
     log_complement,
     log_uniform_share,
 )
@@ -128,7 +128,7 @@ class BetaPopulation(_Conjugate):
         log = successes(a) + failures(b) - together + pooled
         slope = np.abs(np.where(gap < 0, successes.total, failures.total) - trials.total * -np.expm1(-rest))
         sizes = 2 * np.abs(together) + np.abs(log) - pooled + slope * np.abs(a) / 4
-        return Estimate(log, ROUNDING * sizes)
+        return estimate(log, sizes)
 
     @cached_property
     def spread(self) -> tuple[str, float, float] | None:
@@ -194,7 +194,7 @@ class GammaPopulation(_Conjugate):
         seen, pooled = by_event(b) + events.total * under, events.total * (a - b)
         log = events(a) + pooled - exposed - seen
         sizes = np.abs(log) + np.abs(pooled) + 8 * exposed + 2 * seen
-        return Estimate(log, ROUNDING * (sizes + np.abs(exposed - events.total) * np.abs(a) / 4))
+        return estimate(log, sizes + np.abs(exposed - events.total) * np.abs(a) / 4)
 
     @cached_property
     def spread(self) -> tuple[str, float, float] | None:

@@ -23,6 +23,7 @@ from exactbayes.inference.methods.hierarchy.population import (
     Given,
     Groups,
     Population,
+    estimate,
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
@@ -250,8 +251,8 @@ class LinkedPopulation(Population):
         is_known = (np.abs(self._location(at)) <= _FARTHEST) & (
             self.declaration.arguments[0].log(at) <= _MOST_LOG_SPREAD
         )
-        noise = _RULE_ERROR * self.count + 1e-14 * size
-        return Estimate(np.where(is_known, log.reshape(is_known.shape), np.nan), noise.reshape(is_known.shape))
+        log, noise = estimate(np.where(is_known, log.reshape(is_known.shape), np.nan), 25 * size.reshape(is_known.shape))
+        return Estimate(log, noise + _RULE_ERROR * self.count)
 
     @cached_property
     def _pooled(self) -> tuple[float, float, float]:

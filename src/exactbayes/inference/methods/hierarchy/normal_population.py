@@ -17,11 +17,11 @@ from exactbayes.errors import DataError, listed
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.hierarchy.population import (
     LARGEST_LOG,
-    ROUNDING,
     Default,
     Given,
     Groups,
     Population,
+    estimate,
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
@@ -198,12 +198,12 @@ class NormalPopulation(Population):
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         solved = self._least_squares(*self._log_spreads(at))
         if not self._holds_any(at):
-            return Estimate(solved.log, ROUNDING * solved.size)
+            return estimate(solved.log, solved.size)
         log_unit, _, _, inverse, gap = self._held(at, solved)
         misfit = np.sum(np.einsum("...ij,...j->...i", inverse, gap) ** 2, axis=-1)
         logs = np.log(np.diagonal(inverse, 0, -2, -1)) - log_unit - LOG_TWO_PI / 2
         size = solved.size + misfit * (4 + np.abs(solved.log_scale))
-        return Estimate(solved.log + np.sum(logs, axis=-1) - misfit / 2, ROUNDING * size)
+        return estimate(solved.log + np.sum(logs, axis=-1) - misfit / 2, size)
 
     def given(self, at: At) -> Shrunk:
         shape, middle = next(iter(at.values())).log.shape, np.log(self._unit)

@@ -10,11 +10,11 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.inference.methods.hierarchy.declaration import Declaration
-from exactbayes.integration.kernels import At, Estimate, Kernel
+from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel
 from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Array, Floats, Indices
 
-ROUNDING = 4e-16
+_ROUNDING = 4e-16
 # A group is given the hyperparameters only up to this log, so that their squares stay floats.
 LARGEST_LOG = 150.0
 
@@ -114,7 +114,14 @@ class Factor(Kernel):
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         log = self.function(at)
-        return Estimate(log, np.where(np.isfinite(log), 10 * ROUNDING * (1 + np.abs(log)), 0))
+        return estimate(log, np.where(np.isfinite(log), 10 * (1 + np.abs(log)), 0))
+
+
+def estimate(log: Floats, size: Floats) -> Estimate:
+    """`size` is that of the terms of `log`. They are held at e⁶⁰⁰, which stands for an overflow."""
+    if not np.count_nonzero(is_low := log < -1e250):
+        return Estimate(log, _ROUNDING * size)
+    return Estimate(np.where(is_low, OVERFLOWED, log), np.where(is_low, -OVERFLOWED, _ROUNDING * size))
 
 
 def log_complement(point: Point) -> Floats:
