@@ -31,7 +31,9 @@ Mending = Callable[[Indices, Floats, Floats], tuple[Floats, Floats]]
 
 _HINTS = np.array([1e-4, 0.1, 0.5, 0.9, 1 - 1e-4])
 # On a scale that is a log, the last floats lie this far out.
-_LAST = 745.0
+_LAST, _LAST_BELOW_ONE = 700.0, 36.0
+# Newton's method stops at a step of 3e-8 times this, in standard deviations, and squares that.
+_SETTLED = 100.0
 
 
 class Members(ABC):
@@ -54,7 +56,7 @@ class Members(ABC):
         """For tail probabilities above 0 and up to ½."""
 
     @abstractmethod
-    def moments(self, member: Indices) -> tuple[Floats, Floats]: ...
+    def moments(self, member: Indices) -> Sequence[Floats]: ...
 
     def draw(self, member: Indices, rng: np.random.Generator) -> Floats:
         u = rng.random(member.size)
@@ -81,7 +83,7 @@ class NodeMixture(Members):
         self, parts: Callable[[Indices, Indices], Distribution], weights: Floats, label: str
     ) -> None:
         self.parts, self.weights, self.label = parts, weights, label
-        self._nodes, self._heaviest = np.arange(weights.size), weights.argmax(keepdims=True)
+        self._nodes, self._heaviest = np.arange(weights.size), weights.argmax()
         with np.errstate(all="ignore"):
             example = parts(np.zeros(1, np.intp), self._heaviest)
         self.is_count = isinstance(example, Counting)
@@ -89,33 +91,33 @@ class NodeMixture(Members):
 
     def _in_blocks(self, function: Callable[..., Any], member: Indices, *values: Floats) -> Any:
         def of(member: Indices, *values: Floats) -> Any:
-            return function(self.parts(member[:, None], self._nodes), *(x[:, None] for x in values))
+            return function(self.parts(member[:, None], self._nodes), *values)
 
         return blockwise(of, member, *values, size=BLOCK // self.weights.size + 1)
 
-    def log_density(self, member: Indices, x: Floats) -> Floats:
-        def of(parts: Distribution, x: Floats) -> Floats:
-            logs = parts._log_density(np.broadcast_to(x, parts.batch_shape)) + np.log(self.weights)
-            top = logs.max(axis=1)
-            return np.where(np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
+    def _log_density(self, parts: Distribution, x: Floats) -> Floats:
+        logs = parts._log_density(np.broadcast_to(x[:, None], parts.batch_shape))
+        top = logs.max(axis=1)
+        return np.where(np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]) @ self.weights))
 
-        return np.asarray(self._in_blocks(of, member, x))
+    def _tail(self, upper: bool, parts: Distribution, x: Floats) -> Floats:
+        tails = parts._tail(upper, np.broadcast_to(x[:, None], parts.batch_shape))
+        return np.where(tails.min(axis=1) == 1, 1, np.minimum(tails @ self.weights, 1))
+
+    def _moments(self, parts: Distribution) -> tuple[Floats, Floats]:
+        means = np.broadcast_to(parts._mean(), parts.batch_shape)
+        mean = means @ self.weights
+        variance = (parts._standard_deviation() ** 2 + (means - mean[:, None]) ** 2) @ self.weights
+        return mean, np.where(np.isfinite(mean), np.sqrt(variance), np.abs(mean))
+
+    def log_density(self, member: Indices, x: Floats) -> Floats:
+        return np.asarray(self._in_blocks(self._log_density, member, x))
 
     def tail(self, upper: bool, member: Indices, x: Floats) -> Floats:
-        def of(parts: Distribution, x: Floats) -> Floats:
-            tails = parts._tail(upper, np.broadcast_to(x, parts.batch_shape))
-            return np.where(tails.min(axis=1) == 1, 1, np.minimum(tails @ self.weights, 1))
+        return np.asarray(self._in_blocks(partial(self._tail, upper), member, x))
 
-        return np.asarray(self._in_blocks(of, member, x))
-
-    def moments(self, member: Indices) -> tuple[Floats, Floats]:
-        def of(parts: Distribution) -> tuple[Floats, Floats]:
-            means, spreads = (np.broadcast_to(x, parts.batch_shape) for x in (parts._mean(), parts._standard_deviation()))
-            mean = means @ self.weights
-            variance = (spreads**2 + (means - mean[:, None]) ** 2) @ self.weights
-            return mean, np.where(np.isfinite(mean), np.sqrt(variance), np.abs(mean))
-
-        return self._in_blocks(of, member)  # type: ignore[no-any-return]
+    def moments(self, member: Indices) -> Sequence[Floats]:
+        return tuple(self._in_blocks(self._moments, member))
 
     def draw(self, member: Indices, rng: np.random.Generator) -> Floats:
         node = rng.choice(self.weights.size, member.size, p=self.weights)
@@ -123,34 +125,48 @@ class NodeMixture(Members):
 
     def quantile(self, upper: Flags, member: Indices, p: Floats) -> Floats:
         solve = self._count_quantile if self.is_count else self._quantile
-        return np.asarray(choose(upper, partial(solve, True), partial(solve, False), member, p))
+        sides = (partial(self._in_blocks, partial(solve, x)) for x in (True, False))
+        return np.asarray(choose(upper, next(sides), next(sides), member, p))
 
-    def _count_quantile(self, upper: bool, member: Indices, p: Floats) -> Floats:
-        central = self.parts(member, self._heaviest)
+    def _count_quantile(self, upper: bool, parts: Distribution, p: Floats) -> Floats:
+        central = parts._at((slice(None), self._heaviest))
 
-        def reached(k: Floats, member: Indices, p: Floats) -> Array:
-            return tail_reaches(upper, self.tail(upper, member, k), p)
+        def reached(x: Floats, k: Indices) -> Array:
+            return tail_reaches(upper, self._tail(upper, parts._at(k), x), p[k])
 
-        return np.asarray(first_integer(reached, central._quantile(upper, p), *central.support(), member, p))
+        guess = central._quantile(upper, p)
+        return np.asarray(first_integer(reached, guess, *central.support(), np.arange(p.size)))
 
-    def _quantile(self, upper: bool, member: Indices, p: Floats) -> Floats:
-        """Newton's method on the log of the tail, from the quantile at the heaviest node."""
-        central = self.parts(member, self._heaviest)
-        start, (low, high) = central._quantile(upper, p), self.support
-        centre, unit = central._mean(), central._standard_deviation()
+    def _quantile(self, upper: bool, parts: Distribution, p: Floats) -> Floats:
+        """Newton's method on the log of the tail, on a line that has no ends."""
+        central, (low, high) = parts._at((slice(None), self._heaviest)), self.support
+        own, centre, unit = central._quantile(upper, p), central._mean(), central._standard_deviation()
+        mean, sd = self._moments(parts)
+        # The heaviest node's quantile is moved to the mixture's mean and spread, if those are near.
+        start = mean + (own - centre) * (sd / unit)
+        start = np.where((sd < 2 * unit) & (start > low) & (start < high), start, own)
         line = Transform(np.full(p.size, low), np.full(p.size, high), centre, unit)
-        u = np.nan_to_num(line.position(start)).clip(-_LAST + 50, _LAST - 50 if high == np.inf else 30)
-        scale = np.fmin(unit * np.exp(-line.log_jacobian(u)), 1).clip(1e-13)
+        ends = -_LAST, _LAST if high == np.inf else _LAST_BELOW_ONE
+        u = np.nan_to_num(line.position(start)).clip(*ends)
+        scale = _SETTLED * np.fmin(unit * np.exp(-line.log_jacobian(u)), 1).clip(1e-13)
+        # Under a population with tiny shapes, a quantile may be nearer to an end than floats are.
+        is_open = np.ones(p.size, bool)
+        if (k := np.flatnonzero(~(sd < mean - low) | ~(sd < high - mean))).size:
+            for sign, end in zip((-1, 1), ends, strict=True):
+                tail = self._tail(upper, parts._at(k), line.take(k).point(np.full(k.size, end)).value)
+                beyond = k[(tail >= p[k]) if (sign > 0) == upper else (tail <= p[k])]
+                u[beyond], is_open[beyond] = sign * np.inf, False
 
         def mismatch(u: Floats, k: Indices) -> tuple[Floats, Floats]:
             point, log_stretch = line.take(k).point_and_jacobian(u)
-            x, own = point.value, member[k]
-            tail = self.tail(upper, own, x)
-            slope = np.exp(self.log_density(own, x) + log_stretch - np.log(tail))
+            some = parts if k.size == p.size else parts._at(k)
+            tail = self._tail(upper, some, point.value)
+            slope = np.exp(self._log_density(some, point.value) + log_stretch - np.log(tail))
             return np.log(p[k] / tail if upper else tail / p[k]), slope
 
-        u = solve_increasing(mismatch, u, scale, np.arange(p.size), bounds=(-_LAST, _LAST))
-        return line.point(u).value
+        if (k := np.flatnonzero(is_open)).size:
+            u[k] = solve_increasing(mismatch, u[k], scale[k], k, bounds=ends)
+        return np.where(np.isinf(u), np.where(u > 0, high, low), line.point(u).value)
 
 
 class Compound(Distribution):
@@ -187,8 +203,13 @@ class Compound(Distribution):
             return super()._quantiles(tails)
         sides = [(bool(p > 0.5) != upper, float(min(p, 1 - p))) for upper, p in tails]
         with np.errstate(all="ignore"):
-            found = self._members.summaries(sides, self._number.ravel())
-        return tuple(x.reshape(self.batch_shape)[()] for x in found)
+            return tuple(x[()] for x in self._once_each(partial(self._members.summaries, sides)))
+
+    def _once_each(self, function: Callable[[Indices], Sequence[Floats]]) -> list[Array]:
+        """Groups with the same counts are the same member."""
+        is_used = np.bincount(self._number.ravel()) > 0
+        place = (np.cumsum(is_used) - 1)[self._number]
+        return [np.asarray(x[place]) for x in function(np.flatnonzero(is_used))]
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return self._members.draw(np.broadcast_to(self._number, shape).ravel(), rng).reshape(shape)
@@ -196,9 +217,11 @@ class Compound(Distribution):
     @cached_property
     @np.errstate(all="ignore")
     def _moments(self) -> list[Array]:
-        found = self._members.moments(member := self._number.ravel())
-        found = self._members.mended(member, *found) if self._members.mended else found
-        return [x.reshape(self.batch_shape) for x in found]
+        def of(member: Indices) -> Sequence[Floats]:
+            found, mended = self._members.moments(member), self._members.mended
+            return mended(member, *found) if mended else found
+
+        return self._once_each(of) if self.member.size else [np.empty(self.batch_shape)] * 2
 
     def _mean(self) -> Array:
         return self._moments[0].copy()

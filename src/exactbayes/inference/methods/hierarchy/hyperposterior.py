@@ -27,7 +27,7 @@ from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Floats
 
 # The error allowed in each cell of a rule for the groups, and of one that also follows far tails.
-_BULK, _TAILS = 1e-11, 1e-22
+_BULK, _TAILS = 1e-10, 1e-18
 # Two rules must give densities this close. If none do, the last is refused beyond the second.
 _AGREEMENT, _LARGEST_ERROR = 4e-9, 1e-5
 _FINER, _MOST_REFINEMENTS = 1.4, 5

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.distributions import Distribution
+from exactbayes.distributions import Beta, Distribution, Gamma
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.families import Family
 from exactbayes.families.base import Values
@@ -15,6 +15,8 @@ from exactbayes.inference.methods.hierarchy.compound import (
     Members,
     NodeMixture,
 )
+from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
+from exactbayes.inference.methods.hierarchy.many_groups import ManyGroups
 from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior, Rule
 from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
 from exactbayes.inference.methods.hierarchy.linked_population import Tilted
@@ -27,6 +29,19 @@ from exactbayes.numerics.arrays import Array, Floats, Indices
 _Moments = Callable[[int, Given, Indices], tuple[Floats, Floats]]
 
 
+_MOST_SORTED = 20_000
+
+
+class _WithoutMoments(Integrated):
+    """An argument of a beta or a gamma, under the default hyperprior.
+
+    The groups may always be alike, so its tail is the prior's, whose mean is infinite.
+    """
+
+    def _moment(self, position: int, name: str) -> Array:
+        return np.full(self.batch_shape, np.inf)
+
+
 def _rule_for(found: Hyperposterior, groups: Groups) -> tuple[Rule, Array]:
     """Also which groups have no rows, and so are as wide as the population."""
     with np.errstate(all="ignore"):
@@ -36,11 +51,14 @@ def _rule_for(found: Hyperposterior, groups: Groups) -> tuple[Rule, Array]:
 
 @np.errstate(all="ignore")
 def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distribution:
+    groups, kinds = _distinct(groups)
     (given, weights, _), is_new = _rule_for(found, groups)
     members: Members
     if isinstance(given, Tilted):
         arguments = given.arguments(groups.take(np.arange(is_new.size)[:, None]), np.arange(weights.size))
         members = Relinked(given, [*arguments[:3], np.broadcast_to(arguments[3], arguments[2].shape)], weights, label)
+    elif isinstance(given, Updated) and type(given.posterior(groups.take(0), np.intp(0))) in (Beta, Gamma):
+        members = ManyGroups(given, groups, weights, label)
     else:
         members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)
 
@@ -66,7 +84,24 @@ def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distri
     if members.support[1] == np.inf:
         integrated = cache(partial(_integrated_moments, found, moments, members.support[0] < 0))
         members.mended = mended
-    return members.batch(np.arange(is_new.size))
+    return members.batch(kinds)
+
+
+def _distinct(groups: Groups) -> tuple[Groups, Indices]:
+    """The groups without repeats, where those are quick to find, and each group's place there."""
+    first, second, design = groups
+    if first.size <= _MOST_SORTED:
+        _, kept, kinds = np.unique(np.column_stack(groups), axis=0, return_index=True, return_inverse=True)
+        return groups.take(kept), kinds
+    width = second.max() + 1
+    are_alike = np.all(design == design[0]) and first.min() >= 0
+    if are_alike and (first.max() + 1) * width < 8 * first.size:
+        code = first.astype(np.intp) * int(width) + (whole := second.astype(np.intp))
+        if np.array_equal(whole, second) and np.array_equal(first.astype(np.intp), first):
+            is_used = np.bincount(code) > 0
+            first, second = np.divmod(np.flatnonzero(is_used), float(int(width)))
+            return Groups(first, second, design[: first.size]), (np.cumsum(is_used) - 1)[code]
+    return groups, np.arange(first.size)
 
 
 def _integrated_moments(
@@ -108,8 +143,10 @@ def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
         members.mended = mended
         return members.batch(np.zeros(()))
 
+    is_default = found.prior is None and declaration.kind != "Normal" and found.population.spread
+    unbounded = [x.name for x in declaration.arguments if is_default and x.power > 0]
     return {
-        name: Integrated.of(found.joint.marginals, found.joint.owners(name)[0])
+        name: (_WithoutMoments if name in unbounded else Integrated).of(found.joint.marginals, found.joint.owners(name)[0])
         if name in found.names
         else coefficient(names.index(name))
         for name in declaration.ranges

@@ -17,6 +17,7 @@ from exactbayes.families.base import ConjugateForm, Values
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression, Name, columns_in, indicators_in, names_in
 from exactbayes.inference.methods.base import Method, Solution
+from exactbayes.inference.methods.hierarchy.conditionals import Conditionals, conditionals
 from exactbayes.inference.methods.hierarchy.conjugate_populations import (
     BetaPopulation,
     GammaPopulation,
@@ -322,6 +323,9 @@ class Hierarchic(Solution):
         name, *others = self.method.prior.names
         repeated = {x: shared[x][:count].repeat(size).reshape(full)[()] for x in others}
         return {name: drawn.reshape(full)[()]} | repeated
+
+    def conditionals(self) -> Conditionals:
+        return conditionals(self.hyperposterior, self.groups)
 
     def log_evidence(self) -> Array:
         """One number, since the groups' rows are not independent."""

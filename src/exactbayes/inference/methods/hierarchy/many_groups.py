@@ -1,0 +1,79 @@
+"""Summaries of very many groups, by interpolation.
+
+A group's posterior is close to the conjugate one at the hyperparameters' means. The gap between
+the two is a smooth function of that one's shapes, which is what `interpolated` takes.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.special import expit, logit
+
+from exactbayes.inference.methods.hierarchy.compound import NodeMixture
+from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
+from exactbayes.inference.methods.hierarchy.population import Groups
+from exactbayes.numerics.arrays import Floats, Indices
+from exactbayes.numerics.patches import interpolated
+from exactbayes.priors import BetaPrior
+
+# Fitting the patches costs about as much as solving this many groups.
+_FEWEST = 20_000
+
+
+class ManyGroups(NodeMixture):
+    """For a plain beta or gamma parameter."""
+
+    def __init__(self, given: Updated, groups: Groups, weights: Floats, label: str) -> None:
+        super().__init__(lambda k, node: given.posterior(groups.take(k), node), weights, label)
+        self._given, self._groups, self._is_beta = given, groups, isinstance(given.rule, BetaPrior)
+        self._centre = given.first @ weights, given.second @ weights
+        # An exposure has units, so it is counted in expected events.
+        self._unit = 1.0 if self._is_beta else self._centre[0] / self._centre[1]
+
+    def _shapes(self, member: Indices) -> tuple[Floats, Floats]:
+        first, second = self._centre
+        return first + self._groups.first[member], (second + self._groups.second[member]) * self._unit
+
+    def _interpolated(
+        self, exact: Callable[[NodeMixture, Floats, Floats], Sequence[Floats]], a: Floats, b: Floats
+    ) -> tuple[Floats, ...]:
+        def at(a: Floats, b: Floats) -> tuple[Floats, ...]:
+            a, b = np.broadcast_arrays(a, b)
+            # A patch may reach below every group's shapes, but no node's shapes may reach 0.
+            first = np.maximum(a.ravel() - self._centre[0], -self._given.first.min() / 2)
+            second = np.maximum(b.ravel() / self._unit - self._centre[1], -self._given.second.min() / 2)
+            groups = Groups(first, second, np.zeros((a.size, 0)))
+            mixture = NodeMixture(lambda k, node: self._given.posterior(groups.take(k), node), self.weights, "")
+            return tuple(x.reshape(a.shape) for x in exact(mixture, a.ravel(), b.ravel()))
+
+        return interpolated(at, (a, b))
+
+    def _gap(self, x: Floats, a: Floats, b: Floats) -> Floats:
+        return np.asarray((logit(x) if self._is_beta else np.log(x / self._unit)) - np.log(a / b))
+
+    def _value(self, gap: Floats, a: Floats, b: Floats) -> Floats:
+        return np.asarray(expit(gap + np.log(a / b)) if self._is_beta else np.exp(gap) * (self._unit * a / b))
+
+    def _sd(self, a: Floats, b: Floats) -> Floats:
+        return np.asarray(np.sqrt(a * b / (a + b + 1)) / (a + b) if self._is_beta else np.sqrt(a) * self._unit / b)
+
+    def summaries(self, tails: Sequence[tuple[bool, float]], member: Indices) -> Sequence[Floats]:
+        if member.size < _FEWEST:
+            return super().summaries(tails, member)
+
+        def exact(mixture: NodeMixture, a: Floats, b: Floats) -> list[Floats]:
+            return [self._gap(x, a, b) for x in mixture.summaries(tails, np.arange(a.size))]
+
+        shapes = self._shapes(member)
+        return [self._value(x, *shapes) for x in self._interpolated(exact, *shapes)]
+
+    def moments(self, member: Indices) -> Sequence[Floats]:
+        if member.size < _FEWEST:
+            return super().moments(member)
+
+        def exact(mixture: NodeMixture, a: Floats, b: Floats) -> list[Floats]:
+            mean, sd = mixture.moments(np.arange(a.size))
+            return [self._gap(mean, a, b), np.log(sd / self._sd(a, b))]
+
+        mean, sd = self._interpolated(exact, *(shapes := self._shapes(member)))
+        return self._value(mean, *shapes), np.exp(sd) * self._sd(*shapes)
