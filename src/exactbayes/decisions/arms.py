@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from exactbayes.distributions.stacking import can_stack, interleaved
 from exactbayes.errors import AccuracyError
 from exactbayes.numerics.arrays import Array
 
+if TYPE_CHECKING:
+    from exactbayes.decisions.dependent import Dependent
+
 
 class Arms:
     """Each of `dists` is single or a batch with one axis. Arm k is `member[k]` of `dist[k]`."""
@@ -22,6 +25,8 @@ class Arms:
     def __init__(self, dists: Sequence[Distribution], dist: Array, member: Array) -> None:
         self._dists, self._dist, self._member = dists, dist, member
         self.count = len(dist)
+        # For arms that are not independent, which their distributions alone cannot compare.
+        self.joint: Dependent | None = None
         self.proper = np.ones(self.count, bool)
         self.are_counts = isinstance(dists[0], Counting)
         self.are_analytic = all(isinstance(x, Transformed | Symmetric) for x in dists)

@@ -12,7 +12,10 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import expit, logit, ndtri
 
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.others import log_of_others
+from exactbayes.errors import ModelError, quote
+from exactbayes.inference.methods.base import Solution
 from exactbayes.inference.methods.hierarchy.conditionals import Bells, Conditionals
 from exactbayes.inference.methods.hierarchy.method import Hierarchic
 from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
@@ -78,7 +81,13 @@ def _on_panels(edges: Floats) -> tuple[Floats, Floats]:
 
 
 class Dependent:
-    def __init__(self, solution: Hierarchic) -> None:
+    def __init__(self, solution: Solution, name: str) -> None:
+        assert isinstance(solution, Hierarchic)
+        if name != (own := solution.component_names()[0]):
+            raise ModelError(
+                f"the groups of a hierarchical posterior are compared in {quote(own)}, not in "
+                f"{quote(name)}. For anything else, compare joint draws from sample()."
+            )
         self._solution = solution
 
     @cached_property
@@ -222,10 +231,10 @@ class Dependent:
         return np.where(in_logs & (np.abs(np.log(at)) > _FARTHEST - 1), np.where(at > 1, np.inf, 0), at)
 
     def contrasts(
-        self, pairs: Indices, threshold: float, of_ratio: bool, higher: bool, tail: float, in_logs: bool
+        self, pairs: Indices, margin: Margin, higher: bool, tail: float, in_logs: bool
     ) -> Floats:
         """The columns of `estimates.contrasts`."""
-        below = self.below(pairs, of_ratio, np.array([threshold]))[0].clip(0, 1)
+        below = self.below(pairs, margin.is_relative, np.array([margin.threshold(higher)]))[0].clip(0, 1)
         ratio = np.arange(3 if in_logs else 6) >= 3
         ends = self.quantiles(pairs, ratio, np.resize([tail, 1 - tail, 0.5], ratio.size)) - ratio
         return np.hstack([1 - below if higher else below, ends, *([np.expm1(ends)] if in_logs else [])])

@@ -95,6 +95,8 @@ def contrasts(
 def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
     if arms.are_counts:
         return CountPair(arms, pair).difference_mass(x)
+    if arms.joint:
+        return arms.joint.below(pair[None], False, x)[1, 0]
     # From the tails, which are certified even where an arm's own density has a pole.
     profiles = Profiles(arms, pair)
     step = _DENSITY_STEP * profiles.width[pair].max()
@@ -107,6 +109,8 @@ def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
 def difference_quantile(arms: Arms, pair: Array, p: float) -> float:
     if arms.are_counts:
         return CountPair(arms, pair).quantile(p, False)
+    if arms.joint:
+        return float(arms.joint.quantiles(pair[None], np.array([False]), np.array([p]))[0, 0])
     upper, tail, ratio = (np.array([x]) for x in (p > 0.5, min(p, 1 - p), False))
     return float(contrast_quantile(Profiles(arms, pair), pair[None], upper, tail, ratio)[0])
 

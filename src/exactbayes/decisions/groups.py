@@ -49,7 +49,12 @@ class _Compared(NamedTuple):
         """None if every group is improper."""
         if not (proper := solution.is_proper()).any():
             return None
-        return Arms.of_batch(require_ordered(self.name, self.dist(solution)), proper)
+        arms = Arms.of_batch(require_ordered(self.name, self.dist(solution)), proper)
+        if solution.ties_groups:
+            from exactbayes.decisions.dependent import Dependent
+
+            arms.joint = Dependent(solution, self.name)
+        return arms
 
 
 def comparison_of(

@@ -113,6 +113,7 @@ def _are_alike(origins: list[Origin]) -> bool:
     is_shared = not isinstance(origins[0].whole.method.choice.given, ByGroup)
     return (
         is_shared
+        and origins[0].whole.method.shared is None
         and all(x == first for x in others)
         and not origins[0].whole.job.reducer.keeps_rows
     )
@@ -158,6 +159,12 @@ def _with_sizes(
 
 def _require_independent(origins: Mapping[Any, Origin], count: int) -> None:
     """Refuse two different parts of one member of a joint distribution."""
+    fits = (x.whole for x in origins.values() if isinstance(x.whole, FitState))
+    if len(shared := [x.method.shared for x in fits if x.method.shared]) > len(set(shared)):
+        raise ModelError(
+            "these distributions come from one hierarchical posterior, so they are not "
+            "independent. Call its compare(), or compare joint draws, from sample()."
+        )
     if len({x.name for x in origins.values()}) < 2 and all(
         x.shape == x.members for x in origins.values()
     ):

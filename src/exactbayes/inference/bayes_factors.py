@@ -24,6 +24,7 @@ from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.summary import leading_columns
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import REAL
+from exactbayes.priors.hierarchical import Hierarchical
 from exactbayes.priors.parsing.specification import read_single, rule_in
 
 _COLUMNS = ("n", "bayes_factor", "log_bayes_factor")
@@ -35,19 +36,39 @@ def bayes_factor(state: FitState, against: Any, data: Any) -> Columns:
     import pyarrow as pa
 
     values = against.values() if isinstance(against, Mapping) else ()
-    if values and all(isinstance(x, Real) for x in values):
+    is_point = bool(values) and all(isinstance(x, Real) for x in values)
+    is_joint = False
+    if is_point:
         _require_set_apart(state)
         logs = _against_point(state, against, data)
-    elif isinstance(against, FitState):
-        _require_set_apart(state, against)
-        logs = _against_model(state, against)
     else:
-        _require_set_apart(state, other := state.with_prior(against, data))
-        logs = state.relative_log_evidence() - other.relative_log_evidence()
+        other = against if isinstance(against, FitState) else state.with_prior(against, data)
+        _require_set_apart(state, other)
+        if is_joint := bool(state.method.shared or other.method.shared):
+            logs = _of_all_groups(state, other)
+        elif other is against:
+            logs = _against_model(state, other)
+        else:
+            logs = state.relative_log_evidence() - other.relative_log_evidence()
     with np.errstate(over="ignore"):
         logs = np.atleast_1d(logs)
         factors = {"bayes_factor": pa.array(np.exp(logs)), "log_bayes_factor": pa.array(logs)}
+    if is_joint:
+        return {"n": pa.array([np.sum(_copies(state) * state.statistics.n)])} | factors
     return leading_columns(state.totals, 1, _COLUMNS) | factors
+
+
+def _copies(state: FitState) -> Array:
+    return 1 if state.totals.copies is None else state.totals.copies
+
+
+def _of_all_groups(one: FitState, other: FitState) -> Array:
+    """A hierarchical prior ties the groups together, so there is one factor, whatever the groups."""
+    _require_same_observations(one, other)
+    if not np.isclose(*(np.sum(_copies(x) * x.statistics.n) for x in (one, other)), 1e-9, 0):
+        raise ModelError("the two posteriors have other numbers of rows. Fit both to the same rows.")
+    here, there = (np.sum(x.log_evidence() * (1 if x.method.shared else _copies(x))) for x in (one, other))
+    return here - there
 
 
 def _require_set_apart(*states: FitState) -> None:
@@ -55,6 +76,11 @@ def _require_set_apart(*states: FitState) -> None:
         raise ModelError(
             "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
             "twice. Compare priors that were set without them."
+        )
+    if any(isinstance(given := x.method.choice.given, Hierarchical) and given.hyperprior is None for x in states):
+        raise ModelError(
+            "the default hyperprior is vague and is scaled to these rows, so a Bayes factor would "
+            "be arbitrary. Give a hyperprior that was set without them."
         )
 
 
@@ -110,6 +136,11 @@ def _normalised(factors: list[Expression], name: str, ranges: Any) -> Distributi
 
 def _against_point(state: FitState, point: Mapping[str, float], data: Any) -> Array:
     """The prior's marginal density at the point over the posterior's (Savage and Dickey)."""
+    if state.method.shared:
+        raise ModelError(
+            "a hierarchical posterior is weighed against another posterior. Fit the null with its "
+            "value written in, as in prior='theta ~ Normal(0, tau)', and pass that."
+        )
     for name in point:
         state.require_parameter(name)
     (name, value), *others = ((k, REAL.require_one(k, x)) for k, x in point.items())
@@ -183,7 +214,7 @@ def _listed(names: set[str]) -> str:
     return listed(list(map(quote, sorted(names))))
 
 
-def _require_same_rows(one: FitState, other: FitState) -> None:
+def _require_same_observations(one: FitState, other: FitState) -> None:
     def observed(state: FitState) -> tuple[Any, ...]:
         family = state.family
         how = (family.observed, family.ends) if isinstance(family, Censored) else (None, None)
@@ -197,6 +228,10 @@ def _require_same_rows(one: FitState, other: FitState) -> None:
             f"{one.family} and {other.family} do not describe the same observations in the same "
             "way. Both need the same left side and censoring, and to be of counts or not."
         )
+
+
+def _require_same_rows(one: FitState, other: FitState) -> None:
+    _require_same_observations(one, other)
     same_groups = (one.by, one.groups) == (other.by, other.groups)
     if not (same_groups and np.allclose(one.statistics.n, other.statistics.n, 1e-9, 0)):
         raise ModelError(

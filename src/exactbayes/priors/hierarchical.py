@@ -39,6 +39,13 @@ class Hierarchical:
         return "; ".join([self.population, *(f"{k} ~ {x}" for k, x in self.hyperprior.items())])
 
 
+@dataclass(frozen=True)
+class NewGroup:
+    """Names the origin of `new_group()`: each column's value in each element of the batch."""
+
+    columns: tuple[tuple[str, tuple[Any, ...]], ...]
+
+
 def with_hyperprior(prior: Any, hyperprior: Any, columns: tuple[str, ...]) -> Any:
     """`prior`, with what it needs to know if it is a population."""
     if (given := Hierarchical.read(prior)) is None:

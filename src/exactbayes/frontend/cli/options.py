@@ -89,9 +89,12 @@ fitting = _together(
     click.option(
         "--prior",
         multiple=True,
-        help="jeffreys, independence-jeffreys, flat, empirical, a distribution such "
-        "as 'Beta(2, 30)', or a formula such as 1/rate. For one prior per parameter, repeat as "
-        "NAME=PRIOR.",
+        help="jeffreys, independence-jeffreys, flat, empirical, hierarchical, a distribution such "
+        "as 'Beta(2, 30)', a population such as 'p ~ Beta(a, b)', or a formula such as 1/rate. For "
+        "one prior per parameter, repeat as NAME=PRIOR.",
+    ),
+    click.option(
+        "--hyperprior", multiple=True, help="The prior of a population's parameters, as --prior."
     ),
     click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
     click.option(
@@ -169,6 +172,7 @@ def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
 
     of_density = [options.pop(name) for name in ("x", "param", "constant")]
     known = {name: _number_or_name(x) for name, x in (options.pop("known") or {}).items()}
+    options["hyperprior"] = _prior_of(options["hyperprior"], "--hyperprior")
     if not any(of_density):
         return Request(model, _prior_of(prior), known=known, **options)
     from exactbayes.families.derived.derive import derive
@@ -183,11 +187,11 @@ def _number_or_name(text: str) -> float | str:
         return text
 
 
-def _prior_of(given: Sequence[str]) -> "PriorLike":
-    named = [re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", option, re.DOTALL) for option in given]
+def _prior_of(given: Sequence[str], option: str = "--prior") -> "PriorLike":
+    named = [re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", x, re.DOTALL) for x in given]
     if len(given) <= 1 and not any(named):
         return given[0] if given else None
     by_name = {match[1]: match[2] for match in named if match}
     if len(by_name) < len(given):
-        raise ModelError("when --prior is repeated, write each as NAME=PRIOR, once per parameter.")
+        raise ModelError(f"when {option} is repeated, write each as NAME=PRIOR, once per parameter.")
     return by_name

@@ -51,7 +51,11 @@ def print_summary(
 
     def text() -> str:
         order = "\nThe highest medians come first." * (is_long and not isinstance(sort, str))
-        return str(summary_text(table, keys, level, interval)) + order
+        shown = str(summary_text(table, keys, level, interval)) + order
+        if posterior._state.method.shared is None:
+            return shown
+        shared = summary_text(posterior.population.to_arrow(level, interval), 0, level, interval)
+        return f"{shown}\n\nThe population:\n{shared}"
 
     print_result(posterior.describe(), table, text, form)
 

@@ -24,6 +24,9 @@ from exactbayes.statistics.base import Reducer
 class Solution(ABC):
     """The posterior of each group. Arrays and batches have the groups' shape, which may be ()."""
 
+    # Whether the groups' parameters depend on each other, so that marginals do not tell all.
+    ties_groups = False
+
     @abstractmethod
     def is_proper(self) -> Any: ...
 

@@ -24,7 +24,7 @@ from exactbayes.inference.fingerprints import Content
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.ledger import Home, Ledger
 from exactbayes.inference.methods.base import Method
-from exactbayes.inference.methods.choosing import each_group, method_for, method_under
+from exactbayes.inference.methods.choosing import each_group, method_for
 from exactbayes.inference.saving import scipy_priors, text  # noqa: F401  (it adds kinds of prior)
 from exactbayes.inference.saving.distributions import SavedDistribution
 from exactbayes.inference.saving.keys import Column, Label, from_labels, to_label
@@ -32,15 +32,18 @@ from exactbayes.inference.saving.models import SavedModel, saved_model
 from exactbayes.inference.saving.priors import SavedPrior
 from exactbayes.inference.saving.records import (
     FormatError,
+    Numbers,
     Record,
     Tagged,
     count,
     from_values,
     require,
+    shaped,
     to_values,
 )
 from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
 from exactbayes.priors.by_group import ByGroup
+from exactbayes.priors.hierarchical import NewGroup
 
 
 class _File(Record):
@@ -82,6 +85,7 @@ class _Definition(Record, kw_only=True):
 
     @classmethod
     def of(cls, state: FitState) -> "_Definition":
+        state.method.require_whole()
         family, whole = state.family, state.family.for_new_rows
         rows: dict[str, Any] = {"observed": None}
         if isinstance(family, Censored):
@@ -99,8 +103,8 @@ class _Definition(Record, kw_only=True):
 
     def method(self, family: Family) -> Method:
         if isinstance(self.prior, SavedPrior):
-            return method_under(family, *self.prior.restored(family))
-        methods = [method_under(family, *x.prior.restored(family)) for x in self.prior]
+            return self.prior.method(family)
+        methods = [x.prior.method(family) for x in self.prior]
         keys = (tuple(from_labels([part])[0] for part in x.key) for x in self.prior)
         pairs = zip(keys, methods, strict=True)
         given = ByGroup({key if key[1:] else key[0]: x.choice.given for key, x in pairs})
@@ -129,6 +133,8 @@ class Document(_Definition, kw_only=True):
     groups: list[_Keys]
     statistics: SavedStatistics
     scatter: SavedScatter | None
+    each_row: bool | UnsetType = UNSET
+    traits: Numbers | UnsetType = UNSET
 
     @classmethod
     def describing(cls, state: FitState, path: Path | None = None) -> Self:
@@ -149,19 +155,22 @@ class Document(_Definition, kw_only=True):
             groups=[] if keys is None else [_Keys.describing(keys[x], by=x) for x in job.by],
             statistics=kind_for(totals.statistics).describing(totals.statistics, job),
             scatter=None if totals.scatter is None else SavedScatter.holding(totals.scatter),
+            each_row=job.each_row or UNSET,
+            traits=UNSET if totals.traits is None else totals.traits.ravel(),
         )
 
     def restored(self, home: Home | None = None) -> FitState:
         family, by = self.family(), tuple(x.by for x in self.groups)
         method = self.method(family)
-        job = Job(family, by, self.weights, self.missing, method.reducer)
+        job = Job(family, by, self.weights, self.missing, method.reducer, 0, method.traits, bool(self.each_row))
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)
 
     def _totals(self, job: Job) -> Totals:
         """The totals of no rows show what this model keeps, and in what shapes."""
-        no_rows = {name: np.empty(0) for name in job.columns}
-        blank, keys = open_source(no_rows).reduce(replace(job, by=())), self._keys()
+        plain = replace(job, by=(), traits=(), each_row=False)
+        no_rows = {name: np.empty(0) for name in plain.columns}
+        blank, keys = open_source(no_rows).reduce(plain), self._keys()
         groups, kind = () if keys is None else (len(keys),), kind_for(blank.statistics)
         needed = f"statistics of the kind {kind.__struct_config__.tag!r}"
         require(isinstance(self.statistics, kind), f"the model and its prior need {needed}")
@@ -170,7 +179,12 @@ class Document(_Definition, kw_only=True):
         scatter = (
             blank.scatter and self.scatter.filling(blank.scatter, groups) if self.scatter else None
         )
-        return Totals(keys, statistics, scatter, count(self.dropped))
+        traits = None
+        if job.traits or job.each_row:
+            require(keys is not None and self.traits is not UNSET, "the groups have no traits")
+            traits = shaped(np.asarray(self.traits), (*groups, 1 + len(job.traits)), "traits")
+            require(np.isfinite(traits).all() and np.all(traits[:, 0] > 0), "a trait is out of range")
+        return Totals(keys, statistics, scatter, count(self.dropped), traits, job.each_row)
 
     def _keys(self) -> Any:
         if not self.groups:
@@ -200,18 +214,41 @@ class _Marginal(Tagged, SavedDistribution, tag="marginal"):
 
     @classmethod
     def describing(cls, dist: Batch) -> Self | None:
-        origin = dist.origin if isinstance(dist, Integrated | Direction) else None
-        if origin is None or not isinstance(origin.name, str):
+        origin = dist.origin
+        if origin is None or not (isinstance(origin.name, str) and isinstance(origin.whole, FitState)):
             return None
-        # The scatter and the files are no part of a marginal, and would set equal priors apart.
-        whole = Document.describing(replace(origin.whole, ledger=Ledger(has_other_rows=True)))
-        whole.scatter = None
-        return cls(origin.name, int(origin.places()[0]), whole)
+        if not (isinstance(dist, Integrated | Direction) or origin.whole.method.shared):
+            return None
+        return cls(origin.name, int(origin.places()[0]), _source(origin.whole))
 
     def restored(self) -> Any:
         dist, group = self.of.restored().marginal(self.parameter), count(self.group)
         require(group < np.prod(dist.batch_shape), "a prior is the marginal of no group")
         return dist[group] if dist.batch_shape else dist
+
+
+class _NewGroup(Tagged, SavedDistribution, tag="new group"):
+    columns: dict[str, float | str]
+    of: Document
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        if dist.origin is None or not isinstance(name := dist.origin.name, NewGroup):
+            return None
+        place = int(dist.origin.places()[1])
+        return cls({column: x[place] for column, x in name.columns}, _source(dist.origin.whole))
+
+    def restored(self) -> Any:
+        from exactbayes.inference.methods.hierarchy.views import new_group
+
+        return new_group(self.of.restored(), self.columns)
+
+
+def _source(state: FitState) -> Document:
+    """The scatter and the files are no part of a prior, and would set equal priors apart."""
+    whole = Document.describing(replace(state, ledger=Ledger(has_other_rows=True)))
+    whole.scatter = None
+    return whole
 
 
 def _prior_of(state: FitState) -> SavedPrior | list[_GroupPrior]:

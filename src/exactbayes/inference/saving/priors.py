@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ExactBayesError, quote
 from exactbayes.families import Family
 from exactbayes.families.derived.family import DerivedFamily
@@ -16,6 +17,8 @@ from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import ONE, Expression, names_in
+from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.choosing import method_for, method_under
 from exactbayes.inference.saving.distributions import Given, saved_distribution
 from exactbayes.inference.saving.records import (
     Formula,
@@ -33,6 +36,7 @@ from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.density import NamedFactor
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
+from exactbayes.priors.hierarchical import Hierarchical
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.specification import (
     EMPIRICAL,
@@ -68,6 +72,22 @@ class _ByParameter(Tagged, Given, tag="by parameter"):
 
     def restored(self) -> dict[str, Any]:
         return {name: x.restored() for name, x in self.entries.items()}
+
+
+class _Population(Tagged, Given, tag="population"):
+    text: str
+    columns: list[str]
+    # Without one it is the default, which is uniform shrinkage in every file of this kind.
+    hyperprior: Given | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, given: Hierarchical, names: tuple[str, ...]) -> Self:
+        own = UNSET if given.hyperprior is None else _saved(without_scipy(given.hyperprior), names)
+        return cls(given.population, list(given.columns), own)
+
+    def restored(self) -> Hierarchical:
+        own = None if self.hyperprior is UNSET else self.hyperprior.restored()
+        return Hierarchical(self.text, own, tuple(self.columns))
 
 
 class _Outcome(Record):
@@ -109,11 +129,21 @@ class SavedPrior(Record):
 
     @classmethod
     def describing(cls, prior: Prior, choice: Choice, family: Family) -> Self:
-        given = _saved(EMPIRICAL if choice.is_empirical else choice.given, family)
+        if isinstance(choice.given, Hierarchical):
+            from exactbayes.inference.methods.hierarchy.method import PopulationPrior
+
+            assert isinstance(prior, PopulationPrior)
+            return cls(_Population.of(choice.given, tuple(prior.declaration.ranges)), choice.rule)
+        given = _saved(EMPIRICAL if choice.is_empirical else choice.given, family.parameters)
         entries = given.entries.values() if isinstance(given, _ByParameter) else [given]
         if choice.is_empirical or not any(isinstance(x, _Rule) for x in entries):
             return cls(given, choice.rule)
         return cls(given, choice.rule, _Outcome.describing(prior, family))
+
+    def method(self, family: Family) -> Method:
+        if isinstance(self.given, _Population):
+            return method_for(family, self.given.restored())
+        return method_under(family, *self.restored(family))
 
     def restored(self, family: Family) -> tuple[Prior, Choice]:
         given, outcome = (
@@ -141,14 +171,14 @@ class SavedPrior(Record):
         return prior, choice
 
 
-def _saved(given: Any, family: Family) -> Given:
+def _saved(given: Any, names: tuple[str, ...]) -> Given:
     if isinstance(given, Mapping):
-        return _ByParameter({name: _saved(given[name], family) for name in family.parameters})
+        return _ByParameter({name: _saved(given[name], names) for name in names})
     if given is None or rule_in(given):
         return _Rule(rule_in(given) or "default")
-    if isinstance(given, str) and is_haldane(given) and "haldane" not in family.parameters:
+    if isinstance(given, str) and is_haldane(given) and "haldane" not in names:
         return _Rule("haldane")
-    if isinstance(dist := read_single(given, family.parameters), Batch):
+    if isinstance(dist := read_single(given, names), Batch):
         return saved_distribution(dist)
     return _Text(str(given))
 

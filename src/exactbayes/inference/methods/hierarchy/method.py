@@ -132,6 +132,13 @@ class Pooled:
         kept, copies = slice(None) if has_rows.all() else has_rows, self.totals.copies
         parts = declaration, self.groups.take(kept), None if copies is None else copies[kept]
         names = integrated_by_default(declaration) if prior is None else prior.integrated.names
+        if declaration.shared and prior is None and np.max(self.totals.statistics.n) <= 1:
+            spread = Name(str(declaration.shared.name))
+            raise DataError(
+                f"{spread} is not a column, so it is unknown, and no group has two rows to tell it "
+                "from the population's spread. If it is a column of standard errors, check its "
+                "name; otherwise name the groups with by= (--by)."
+            )
         population: Population
         if isinstance(statistics := self.totals.statistics, Moments):
             sums = self._total(statistics.n), self._total(statistics.squares) * bool(declaration.shared)
@@ -272,6 +279,7 @@ class Hierarchic(Solution):
     method: Hierarchy
     pooled: Pooled
     members: Array
+    ties_groups = True
 
     @property
     def hyperposterior(self) -> Hyperposterior:
@@ -323,6 +331,10 @@ class Hierarchic(Solution):
         name, *others = self.method.prior.names
         repeated = {x: shared[x][:count].repeat(size).reshape(full)[()] for x in others}
         return {name: drawn.reshape(full)[()]} | repeated
+
+    def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        draws = self.sample(count, rng)
+        return {name: draws[name] for name in self.component_names()}
 
     def conditionals(self) -> Conditionals:
         return conditionals(self.hyperposterior, self.groups)

@@ -277,7 +277,7 @@ class NormalPopulation(Population):
         within = f"{self._variance:.6g}"
         if shared:
             parts.append(f"log({Name(str(shared.name))}) flat")
-            within = f"{shared._replace(power=2 * shared.power)}/{1 / self._variance:.6g}"
+            within = f"{within}*{shared._replace(power=2 * shared.power)}"
         if between.name:
             parts.append(f"{within}/({within} + {between._replace(power=2 * between.power)}) ~ Uniform(0, 1)")
         return Default("; ".join(parts), log_density)

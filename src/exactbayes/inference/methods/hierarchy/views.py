@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,15 +21,10 @@ from exactbayes.inference.methods.hierarchy.declaration import Declaration
 from exactbayes.inference.methods.hierarchy.marginals import shared_marginals
 from exactbayes.inference.methods.hierarchy.method import Hierarchic, Hierarchy, Pooled, PopulationPrior
 from exactbayes.numerics.arrays import Array
+from exactbayes.priors.hierarchical import NewGroup
 from exactbayes.priors.shapes import PriorShape
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.counts import RowCount
-
-
-class NewGroup(NamedTuple):
-    """The name of its origin."""
-
-    columns: tuple[tuple[str, Any], ...]
 
 
 def _hierarchy(state: FitState, wanted: str) -> Hierarchy:
@@ -43,7 +38,7 @@ def new_group(state: FitState, known: Mapping[str, ArrayLike]) -> Distribution:
     pooled = _hierarchy(state, "a new group").shared
     state.proper_solution  # noqa: B018
     dist = pooled.new_group(known)
-    name = NewGroup(tuple((k, tuple(np.ravel(x).tolist())) for k, x in known.items()))
+    name = NewGroup(tuple((k, tuple(np.broadcast_to(x, dist.batch_shape).ravel().tolist())) for k, x in known.items()))
     return dist.with_origin(Origin(state, (), name, dist.batch_shape))
 
 
