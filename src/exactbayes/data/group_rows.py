@@ -53,7 +53,11 @@ def with_traits(job: Job, reduce: Callable[[Job], Totals]) -> Totals:
         copies, times = values.get("weight", copies), job.family.multiplicity(values)
     else:
         assert cells.keys is not None
-        keys, slots = distinct_rows(cells.keys.select(by)) if len(cells.keys) else (cells.keys.select(by), cell)
+        keys, slots = (
+            distinct_rows(cells.keys.select(by))
+            if len(cells.keys)
+            else (cells.keys.select(by), cell)
+        )
         slots = slots[cell]
     by_row = np.column_stack([copies, *_traits(job, values, cells.keys, cell)])
     traits = np.empty((len(keys), by_row.shape[1]))

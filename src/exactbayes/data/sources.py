@@ -61,6 +61,7 @@ class _AnyFamily:
     def reduce_each(self, jobs: Sequence[Job]) -> list[Totals]:
         """Jobs with the same keys, in one pass. One that reads labels takes a pass of its own."""
         shared = [x for x in jobs if not (isinstance(x.family, Categorical) or x.family.indicators)]
+        shared = [x for x in shared if not (x.traits or x.each_row)]
         if len(shared) < 2:
             return [*map(self.reduce, jobs)]
         together = self.table.reduce(Jobs.of(shared))

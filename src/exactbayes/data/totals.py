@@ -148,7 +148,9 @@ class SeveralTotals(Totals):
     @classmethod
     def of(cls, parts: Iterable[Totals]) -> Self:
         first, *others = parts
-        return cls(first.keys, first.statistics, first.scatter, first.dropped, parts=(first, *others))
+        return cls(
+            first.keys, first.statistics, first.scatter, first.dropped, parts=(first, *others)
+        )
 
     def merge(self, other: Totals) -> Self:
         assert isinstance(other, SeveralTotals)

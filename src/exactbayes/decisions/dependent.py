@@ -1,16 +1,16 @@
 """Arms of a hierarchical posterior, which are independent only given the hyperparameters.
 
 Every probability is found at each node of those, and then averaged. At a node, each arm's
-distribution function is tabulated by Fourier integration of its density, and read by quintic Hermite
-interpolation. Integrals over an arm use Gauss panels whose edges come from all of the arms involved.
-The error in a probability is about 1e-8, and is absolute.
+distribution function is tabulated by Fourier integration of its density, and read by quintic
+Hermite interpolation. Integrals over an arm use Gauss panels whose edges come from all of the arms
+involved. The error in a probability is about 1e-8, and is absolute.
 """
 
 from functools import cached_property, partial
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtr, ndtri, owens_t
 
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.others import log_of_others
@@ -35,11 +35,13 @@ _FARTHEST = 690.0
 
 class _Tables:
     def __init__(self, bells: Bells) -> None:
-        self.mode, self._unit = bells.mode, _STRETCH * bells.width
+        self.mode, self.width, self._unit = bells.mode, bells.width, _STRETCH * bells.width
         top = bells.log(np.zeros((self.mode.size, 1)))
 
         def log(t: Floats) -> Floats:
-            return np.asarray(bells.log(self._unit[:, None] * np.sinh(t)) - top + np.log(np.cosh(t)))
+            return np.asarray(
+                bells.log(self._unit[:, None] * np.sinh(t)) - top + np.log(np.cosh(t))
+            )
 
         def end(t: Floats) -> Floats:
             is_beyond = ~(log(t) > -_DEPTH)
@@ -52,11 +54,16 @@ class _Tables:
         self.mass = mass = mass / mass.sum(axis=1, keepdims=True)
         series, frequency = np.fft.rfft(mass), 2j * np.pi * np.fft.rfftfreq(_POINTS)
         below = np.fft.irfft(series * np.r_[0, 1 / frequency[1:]]) + steps / _POINTS
-        self._values = np.array([below - below[:, :1], mass, np.fft.irfft(series * frequency)]).reshape(3, -1)
+        self._values = np.array(
+            [below - below[:, :1], mass, np.fft.irfft(series * frequency)]
+        ).reshape(3, -1)
 
-    def at(self, k: Indices, place: Floats = np.arange(_POINTS)) -> Floats:
+    def at(self, k: Indices, place: Floats) -> Floats:
         """The values at these places in each table."""
-        return np.asarray(self.mode[k, None] + self._unit[k, None] * np.sinh(self._start[k, None] + self._step[k, None] * place))
+        return np.asarray(
+            self.mode[k, None]
+            + self._unit[k, None] * np.sinh(self._start[k, None] + self._step[k, None] * place)
+        )
 
     def read(self, k: Indices, u: Floats) -> tuple[Floats, Floats]:
         """The distribution function and the density, for a row of values in each table."""
@@ -78,6 +85,25 @@ def _on_panels(edges: Floats) -> tuple[Floats, Floats]:
     half = np.diff(edges)[..., None] / 2
     places, weights = edges[..., :-1, None] + half * (_PLACES + 1), half * _WEIGHTS
     return places.reshape(*edges.shape[:-1], -1), weights.reshape(*edges.shape[:-1], -1)
+
+
+def _of_normals(tables: _Tables, first: Indices, ratio: Array, at: Floats) -> Floats:
+    """`_below` at each node, in closed form. A ratio's has Owen's T function (Hinkley, 1969)."""
+    x, y, sx, sy = (
+        tables.mode[first],
+        tables.mode[first + 1],
+        tables.width[first],
+        tables.width[first + 1],
+    )
+    factor = np.where(ratio, at, 1)
+    spread = np.hypot(sx, factor * sy)
+    h, k = (factor * y - x + np.where(ratio, 0, at)) / spread + 1e-150, y / sy + 1e-150
+    normal = np.exp(-h * h / 2) / (np.sqrt(2 * np.pi) * spread)
+    # Y given that X = at · Y has this mean, in units of its own standard deviation.
+    m, turned = (k * spread - factor * sy * h) / sx, (h * spread - factor * sy * k) / sx
+    of_ratio = 2 * (owens_t(h, -m / h) + owens_t(k, -turned / k)) + (h * k > 0)
+    folded = m * (2 * ndtr(m) - 1) + np.sqrt(2 / np.pi) * np.exp(-m * m / 2)
+    return np.where(ratio, [of_ratio, normal * folded * sx * sy / spread], [ndtr(h), normal])
 
 
 class Dependent:
@@ -140,19 +166,34 @@ class Dependent:
                     loss[line] += weight * regret @ widths
         return best / best.sum(axis=1, keepdims=True), loss
 
-    def _below(self, tables: _Tables, pair: Indices, ratio: Array, at: Floats) -> tuple[Floats, Floats]:
+    def _below(
+        self, tables: _Tables, pair: Indices, ratio: Array, at: Floats
+    ) -> tuple[Floats, Floats]:
         """P(X − Y ≤ at), or of X / Y where `ratio`, and its density. Each entry is one of the pairs
         that `tables` has at every node.
         """
         weights = self._nodes.weights
-        first = (np.arange(weights.size) * (tables.mode.size // weights.size) + 2 * pair[:, None]).ravel()
+        first = (
+            np.arange(weights.size) * (tables.mode.size // weights.size) + 2 * pair[:, None]
+        ).ravel()
         ratio, at = ratio.repeat(weights.size)[:, None], at.repeat(weights.size)[:, None]
+        if self._nodes.are_normal:
+            below, density = (
+                _of_normals(tables, first, ratio[:, 0], at[:, 0]).reshape(2, -1, weights.size)
+                @ weights
+            )
+            return below, density
         # The integral is over the arm that a positive amount is added to, which has no corner at 0.
         is_swapped = (~ratio & (at < 0))[:, 0]
         factors, shifts = np.where(ratio, at, 1), np.where(ratio, 0, np.abs(at))
         found = np.empty((2, first.size))
         for k in blocks(first.size, _LINES_AT_A_TIME):
-            x, y, factor, shift = first[k] + is_swapped[k], first[k] + ~is_swapped[k], factors[k], shifts[k]
+            x, y, factor, shift = (
+                first[k] + is_swapped[k],
+                first[k] + ~is_swapped[k],
+                factors[k],
+                shifts[k],
+            )
             own = tables.at(y, _EDGES)
             theirs = self._moved(tables.at(x, _EDGES), 1 / factor, -shift)
             edges = np.fmin(np.fmax(np.hstack([own, theirs, 0 * factor]), own[:, :1]), own[:, -1:])
@@ -179,7 +220,9 @@ class Dependent:
         found = np.empty((2, len(pairs), at.size))
         for k, arms in self._of_pairs(pairs):
             pair = np.arange(arms.size // 2).repeat(at.size)
-            values = self._below(self._at_every_node(arms), pair, np.full(pair.size, ratio), np.resize(at, pair.size))
+            values = self._below(
+                self._at_every_node(arms), pair, np.full(pair.size, ratio), np.resize(at, pair.size)
+            )
             found[:, k] = np.reshape(values, (2, -1, at.size))
         return found
 
@@ -189,7 +232,9 @@ class Dependent:
         for k, arms in self._of_pairs(pairs):
             pair = np.arange(arms.size // 2).repeat(p.size)
             solve = partial(self._quantiles, self._at_every_node(arms), pair)
-            found[k] = solve(np.resize(ratio, pair.size), np.resize(p, pair.size)).reshape(-1, p.size)
+            found[k] = solve(np.resize(ratio, pair.size), np.resize(p, pair.size)).reshape(
+                -1, p.size
+            )
         return found
 
     def _quantiles(self, tables: _Tables, pair: Indices, ratio: Array, p: Floats) -> Floats:
@@ -198,13 +243,16 @@ class Dependent:
         For a ratio of positive arms that is its log.
         """
         in_logs, weights = ratio & (self._nodes.scale != "identity"), self._nodes.weights
-        x = self._value(tables.at(np.arange(tables.mode.size)))[0]
+        x = self._value(tables.at(np.arange(tables.mode.size), np.arange(float(_POINTS))))[0]
         gap, spread, level = np.empty((3, 2, pair.size))
         for k, values in enumerate((x, np.log(np.maximum(x, 1e-300)))):
             mean = np.sum(tables.mass * values, axis=1)
             variance = np.sum(tables.mass * (values - mean[:, None]) ** 2, axis=1)
             mean, variance = (y.reshape(weights.size, -1, 2)[:, pair] for y in (mean, variance))
-            gap[k], level[k] = weights @ (gaps := mean[..., 0] - mean[..., 1]), weights @ mean[..., 1]
+            gap[k], level[k] = (
+                weights @ (gaps := mean[..., 0] - mean[..., 1]),
+                weights @ mean[..., 1],
+            )
             spread[k] = np.sqrt(weights @ (variance.sum(axis=-1) + (gaps - gap[k]) ** 2))
         size = np.where(ratio, np.hypot(level[0], spread[0]), 1)
         centre = np.where(in_logs, gap[1], np.where(ratio, 1 + gap[0] * level[0] / size**2, gap[0]))
@@ -220,21 +268,34 @@ class Dependent:
             below, density = self._below(tables, pair[k], ratio[k], at)
             score = ndtri(below.clip(0, 1))
             slope = density * stretch * np.exp(score * score / 2) * np.sqrt(2 * np.pi)
-            is_beyond = in_logs[k] & (np.abs(np.log(at)) > _FARTHEST - 1) & ((below < p[k]) == (at > 1))
+            is_beyond = (
+                in_logs[k] & (np.abs(np.log(at)) > _FARTHEST - 1) & ((below < p[k]) == (at > 1))
+            )
             is_found = is_beyond | (np.abs(below - p[k]) < _CLOSE)
             # At a pole, the density could pass off a large gap as a small step.
             slope = np.where((slope > 0) & (slope < 100), slope, np.nan)
             return np.where(is_found, 0, score - ndtri(p[k])), np.where(is_found, 1, slope)
 
         every = np.arange(pair.size)
-        at = value(solve_increasing(mismatch, np.arcsinh(ndtri(p) / 4), np.full((), 30.0), every, bounds=(-40.0, 40.0)), every)[0]
-        return np.where(in_logs & (np.abs(np.log(at)) > _FARTHEST - 1), np.where(at > 1, np.inf, 0), at)
+        at = value(
+            solve_increasing(
+                mismatch, np.arcsinh(ndtri(p) / 4), np.full((), 30.0), every, bounds=(-40.0, 40.0)
+            ),
+            every,
+        )[0]
+        return np.where(
+            in_logs & (np.abs(np.log(at)) > _FARTHEST - 1), np.where(at > 1, np.inf, 0), at
+        )
 
     def contrasts(
         self, pairs: Indices, margin: Margin, higher: bool, tail: float, in_logs: bool
     ) -> Floats:
         """The columns of `estimates.contrasts`."""
-        below = self.below(pairs, margin.is_relative, np.array([margin.threshold(higher)]))[0].clip(0, 1)
+        below = self.below(pairs, margin.is_relative, np.array([margin.threshold(higher)]))[0].clip(
+            0, 1
+        )
         ratio = np.arange(3 if in_logs else 6) >= 3
         ends = self.quantiles(pairs, ratio, np.resize([tail, 1 - tail, 0.5], ratio.size)) - ratio
-        return np.hstack([1 - below if higher else below, ends, *([np.expm1(ends)] if in_logs else [])])
+        return np.hstack(
+            [1 - below if higher else below, ends, *([np.expm1(ends)] if in_logs else [])]
+        )

@@ -26,7 +26,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     merit = arms.mean[rows] if higher else -arms.mean[rows]
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
-    if arms.are_analytic:
+    if arms.joint:
+        best, loss = arms.joint.best_and_loss(rows, top, higher)
+    elif arms.are_analytic:
         best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
     else:
         best, loss = np.empty(rows.shape), np.full(len(rows), np.nan)
@@ -70,6 +72,8 @@ def contrasts(
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
     margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
+    if arms.joint:
+        return arms.joint.contrasts(pairs, margin, higher, tail, in_logs)
     if arms.are_analytic:
         found = smooth_contrasts(arms, pairs, tail, margin.threshold(higher), margin.is_relative)
     if in_logs:

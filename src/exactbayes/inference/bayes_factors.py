@@ -63,11 +63,15 @@ def _copies(state: FitState) -> Array:
 
 
 def _of_all_groups(one: FitState, other: FitState) -> Array:
-    """A hierarchical prior ties the groups together, so there is one factor, whatever the groups."""
+    """A hierarchical prior ties the groups together, so there is one factor for them all."""
     _require_same_observations(one, other)
     if not np.isclose(*(np.sum(_copies(x) * x.statistics.n) for x in (one, other)), 1e-9, 0):
-        raise ModelError("the two posteriors have other numbers of rows. Fit both to the same rows.")
-    here, there = (np.sum(x.log_evidence() * (1 if x.method.shared else _copies(x))) for x in (one, other))
+        raise ModelError(
+            "the two posteriors have other numbers of rows. Fit both to the same rows."
+        )
+    here, there = (
+        np.sum(x.log_evidence() * (1 if x.method.shared else _copies(x))) for x in (one, other)
+    )
     return here - there
 
 
@@ -77,7 +81,10 @@ def _require_set_apart(*states: FitState) -> None:
             "an empirical prior was chosen to suit these rows, so a Bayes factor would count them "
             "twice. Compare priors that were set without them."
         )
-    if any(isinstance(given := x.method.choice.given, Hierarchical) and given.hyperprior is None for x in states):
+    if any(
+        isinstance(given := x.method.choice.given, Hierarchical) and given.hyperprior is None
+        for x in states
+    ):
         raise ModelError(
             "the default hyperprior is vague and is scaled to these rows, so a Bayes factor would "
             "be arbitrary. Give a hyperprior that was set without them."

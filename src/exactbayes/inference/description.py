@@ -69,7 +69,7 @@ def _data_line(job: Job, totals: Totals) -> str:
         text = f"{_counted(len(totals.traits), 'row')}, each a group"
     if job.weights is not None:
         text += f" (counted by {Name(job.weights)}"
-        text += f": {_counted(totals.traits[:, 0].sum(), 'group')})" if job.each_row else ")"
+        text += f": {_counted(float(totals.traits[:, 0].sum()), 'group')})" if job.each_row else ")"
     if totals.keys is not None and not job.each_row:
         text += f" in {_counted(len(totals.keys), 'group')} by {_listed(job.by)}"
     if totals.dropped or job.missing == "drop":

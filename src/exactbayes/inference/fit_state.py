@@ -58,7 +58,9 @@ class FitState:
 
     def with_prior(self, prior: PriorLike, data: Any) -> Self:
         self.method.require_whole()
-        method = method_for(self.family, with_hyperprior(prior, None, (*self.job.columns, *self.unused_columns)))
+        method = method_for(
+            self.family, with_hyperprior(prior, None, (*self.job.columns, *self.unused_columns))
+        )
         method.require_groups(self.by, list(self.unused_columns))
         job = job_for(self.job, method)
         changed, totals = replace(self, job=job, method=method), self.totals

@@ -67,7 +67,17 @@ def fit(
     Beta(5, 4)
     """
     request = Request(
-        model, prior, by, weights, observed, missing, known, ranges, truncated, aggregates, hyperprior
+        model,
+        prior,
+        by,
+        weights,
+        observed,
+        missing,
+        known,
+        ranges,
+        truncated,
+        aggregates,
+        hyperprior,
     )
     return Posterior(recorded(data, request.fit))
 
@@ -112,7 +122,9 @@ class Request:
         if isinstance(self.model, str) and family.for_new_rows.levels:
             levels = source.labels(family, self.weights, self.missing)
             family = self._family(source.names, keys, levels)
-        method = method_for(family, with_hyperprior(self.prior, self.hyperprior, tuple(source.names)))
+        method = method_for(
+            family, with_hyperprior(self.prior, self.hyperprior, tuple(source.names))
+        )
         job = job_for(Job(family, keys, self.weights, self.missing, method.reducer), method)
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)

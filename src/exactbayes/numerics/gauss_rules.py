@@ -53,7 +53,9 @@ def gauss_rules(
         jacobi[:, steps[1:], steps[:-1]] = beside[k, : n - 1]
         places, vectors = np.linalg.eigh(jacobi)
         masses = vectors[:, 0] ** 2 * total[k, None]
-        found.append((owner[starts[k]].repeat(n), (places + centre[k, None]).ravel(), masses.ravel()))
+        found.append(
+            (owner[starts[k]].repeat(n), (places + centre[k, None]).ravel(), masses.ravel())
+        )
     owners, places, masses = map(np.concatenate, zip(*found, strict=True))
     order = np.lexsort((places, owners))
     return owners[order], places[order], masses[order]

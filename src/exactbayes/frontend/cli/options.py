@@ -193,5 +193,7 @@ def _prior_of(given: Sequence[str], option: str = "--prior") -> "PriorLike":
         return given[0] if given else None
     by_name = {match[1]: match[2] for match in named if match}
     if len(by_name) < len(given):
-        raise ModelError(f"when {option} is repeated, write each as NAME=PRIOR, once per parameter.")
+        raise ModelError(
+            f"when {option} is repeated, write each as NAME=PRIOR, once per parameter."
+        )
     return by_name

@@ -162,7 +162,16 @@ class Document(_Definition, kw_only=True):
     def restored(self, home: Home | None = None) -> FitState:
         family, by = self.family(), tuple(x.by for x in self.groups)
         method = self.method(family)
-        job = Job(family, by, self.weights, self.missing, method.reducer, 0, method.traits, bool(self.each_row))
+        job = Job(
+            family,
+            by,
+            self.weights,
+            self.missing,
+            method.reducer,
+            0,
+            method.traits,
+            bool(self.each_row),
+        )
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)
 
@@ -183,7 +192,9 @@ class Document(_Definition, kw_only=True):
         if job.traits or job.each_row:
             require(keys is not None and self.traits is not UNSET, "the groups have no traits")
             traits = shaped(np.asarray(self.traits), (*groups, 1 + len(job.traits)), "traits")
-            require(np.isfinite(traits).all() and np.all(traits[:, 0] > 0), "a trait is out of range")
+            require(
+                np.isfinite(traits).all() and np.all(traits[:, 0] > 0), "a trait is out of range"
+            )
         return Totals(keys, statistics, scatter, count(self.dropped), traits, job.each_row)
 
     def _keys(self) -> Any:
@@ -215,7 +226,9 @@ class _Marginal(Tagged, SavedDistribution, tag="marginal"):
     @classmethod
     def describing(cls, dist: Batch) -> Self | None:
         origin = dist.origin
-        if origin is None or not (isinstance(origin.name, str) and isinstance(origin.whole, FitState)):
+        if origin is None or not (
+            isinstance(origin.name, str) and isinstance(origin.whole, FitState)
+        ):
             return None
         if not (isinstance(dist, Integrated | Direction) or origin.whole.method.shared):
             return None

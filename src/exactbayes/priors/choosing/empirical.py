@@ -140,8 +140,8 @@ def _with_data(rule: Fittable, has_data: Array, copies: Array, *terms: Array) ->
 def _too_extreme(rule: Fittable) -> AccuracyError:
     return AccuracyError(
         "the empirical prior could not be found to full accuracy; the groups' values or sizes are "
-        "too extreme. Use prior='hierarchical', or Poisson for very rare successes, or give a prior: "
-        f"{rule.example()}."
+        "too extreme. Use prior='hierarchical', or Poisson for very rare successes, or give a "
+        f"prior: {rule.example()}."
     )
 
 

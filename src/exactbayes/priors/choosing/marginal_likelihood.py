@@ -118,7 +118,9 @@ class GammaLikelihood(MarginalLikelihood):
         self.total = self.events.total
         self.weakest = _weakest(self.total, self.events.weights.sum())
         self.pooled = self.total / _counted(exposure, copies).sum()
-        nodes, (self.groups, self.seen) = condensed(exposure, [copies, _counted(events, copies)], COUNT_ORDER)
+        nodes, (self.groups, self.seen) = condensed(
+            exposure, [copies, _counted(events, copies)], COUNT_ORDER
+        )
         self.expected = nodes * self.pooled
 
     def _odds(self, location: Array, strength: Array) -> Array:
@@ -157,7 +159,9 @@ class NormalLikelihood(MarginalLikelihood):
     total = 1.0
     strongest_certified = np.inf
 
-    def __init__(self, centre: Array, offset: Array, precision: Array, copies: Array = None) -> None:
+    def __init__(
+        self, centre: Array, offset: Array, precision: Array, copies: Array = None
+    ) -> None:
         self.precision = _counted(precision, copies).sum()
         anchor = centre[precision.argmax()]
         scores = (centre - anchor) + offset
@@ -168,7 +172,9 @@ class NormalLikelihood(MarginalLikelihood):
         squares = scores * scores
         self.weakest = 1 / (8 * squares.max() + 1)
         self.variances, (self.groups, self.scores, self.squares) = condensed(
-            self.precision / precision, [copies, _counted(scores, copies), _counted(squares, copies)], _NORMAL_ORDER
+            self.precision / precision,
+            [copies, _counted(scores, copies), _counted(squares, copies)],
+            _NORMAL_ORDER,
         )
 
     def _precisions(self, strength: Array) -> Array:

@@ -98,7 +98,9 @@ class NodeMixture(Members):
     def _log_density(self, parts: Distribution, x: Floats) -> Floats:
         logs = parts._log_density(np.broadcast_to(x[:, None], parts.batch_shape))
         top = logs.max(axis=1)
-        return np.where(np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]) @ self.weights))
+        return np.where(
+            np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]) @ self.weights)
+        )
 
     def _tail(self, upper: bool, parts: Distribution, x: Floats) -> Floats:
         tails = parts._tail(upper, np.broadcast_to(x[:, None], parts.batch_shape))
@@ -140,7 +142,11 @@ class NodeMixture(Members):
     def _quantile(self, upper: bool, parts: Distribution, p: Floats) -> Floats:
         """Newton's method on the log of the tail, on a line that has no ends."""
         central, (low, high) = parts._at((slice(None), self._heaviest)), self.support
-        own, centre, unit = central._quantile(upper, p), central._mean(), central._standard_deviation()
+        own, centre, unit = (
+            central._quantile(upper, p),
+            central._mean(),
+            central._standard_deviation(),
+        )
         mean, sd = self._moments(parts)
         # The heaviest node's quantile is moved to the mixture's mean and spread, if those are near.
         start = mean + (own - centre) * (sd / unit)
@@ -153,7 +159,9 @@ class NodeMixture(Members):
         is_open = np.ones(p.size, bool)
         if (k := np.flatnonzero(~(sd < mean - low) | ~(sd < high - mean))).size:
             for sign, end in zip((-1, 1), ends, strict=True):
-                tail = self._tail(upper, parts._at(k), line.take(k).point(np.full(k.size, end)).value)
+                tail = self._tail(
+                    upper, parts._at(k), line.take(k).point(np.full(k.size, end)).value
+                )
                 beyond = k[(tail >= p[k]) if (sign > 0) == upper else (tail <= p[k])]
                 u[beyond], is_open[beyond] = sign * np.inf, False
 
@@ -195,7 +203,9 @@ class Compound(Distribution):
         )
         found = np.where(side, high, low).astype(np.float64)
         if (is_inside := tail > 0).any():
-            found[is_inside] = self._members.quantile(side[is_inside], member[is_inside], tail[is_inside])
+            found[is_inside] = self._members.quantile(
+                side[is_inside], member[is_inside], tail[is_inside]
+            )
         return found
 
     def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
@@ -257,9 +267,15 @@ class _Density(Kernel):
         (point,), (low, high) = at.values(), self.dist._support()
         log = self.dist._at(group[:, None])._log_density(point.value)
         # Beside an end, the point itself is rounded.
-        noise = 1e-14 * (1 + np.abs(log)) + 1e-15 * np.abs(point.origin / point.offset) * (low > -np.inf)
-        is_known = (point.value > low) & (point.value < high) & np.isfinite(log) & (point.log > -700)
-        return Estimate(np.where(is_known | (point.value == 0) & (low < 0), log, np.nan), np.nan_to_num(noise))
+        noise = 1e-14 * (1 + np.abs(log)) + 1e-15 * np.abs(point.origin / point.offset) * (
+            low > -np.inf
+        )
+        is_known = (
+            (point.value > low) & (point.value < high) & np.isfinite(log) & (point.log > -700)
+        )
+        return Estimate(
+            np.where(is_known | (point.value == 0) & (low < 0), log, np.nan), np.nan_to_num(noise)
+        )
 
     @cached_property
     def _hints(self) -> Floats:

@@ -24,7 +24,7 @@ Scale = Literal["logit", "log", "identity"]
 _TOLERANCE = 1e-9
 # Gauss–Hermite nodes for each coefficient, by how many coefficients there are.
 _ORDERS = {1: (12, 24, 48), 2: (10, 16, 26), 3: (9, 13)}
-# The first order that gives known probabilities this closely is used. The last must meet the second.
+# An order serves if it gives known probabilities this closely. The last may be as far off as that.
 _AGREEMENT, _LARGEST_ERROR = 1e-8, 1e-5
 
 
@@ -52,7 +52,18 @@ class Conditionals:
         assert isinstance(given, Updated)
         if not isinstance(given.rule, BetaPrior):
             return "identity" if given.rule.logged else "log"
-        return "logit" if (link := given.rule.link) == "probability" else "log" if link == "odds" else "identity"
+        return (
+            "logit"
+            if (link := given.rule.link) == "probability"
+            else "log"
+            if link == "odds"
+            else "identity"
+        )
+
+    @property
+    def are_normal(self) -> bool:
+        """Their widths are then their standard deviations."""
+        return isinstance(self.given, Shrunk) and not self.given.rule.exponentiated
 
     def bells(self, group: Indices, node: Indices) -> Bells:
         """For flat arrays."""
@@ -61,22 +72,44 @@ class Conditionals:
             arguments = given.arguments(groups, node)
             mode, width = peak(given.link, *arguments)
             columns = [x[:, None] for x in arguments]
-            return Bells(mode, np.minimum(width, 1), lambda d: given.log_joint(mode[:, None] + d, *columns))
+            return Bells(
+                mode, np.minimum(width, 1), lambda d: given.log_joint(mode[:, None] + d, *columns)
+            )
         if isinstance(given, Shrunk):
             normal = given.member(groups, node)
-            return Bells(normal.centre, normal.precision**-0.5, lambda d: normal.precision[:, None] * d * d / -2)
+            return Bells(
+                normal.centre,
+                normal.precision**-0.5,
+                lambda d: normal.precision[:, None] * d * d / -2,
+            )
         assert isinstance(given, Updated)
         if isinstance(rule := given.member(groups, node), BetaPrior):
-            few, total, sign = (x[:, None] for x in (np.minimum(rule.a, rule.b), rule.a + rule.b, np.where(rule.a < rule.b, 1, -1)))
+            few, total, sign = (
+                x[:, None]
+                for x in (
+                    np.minimum(rule.a, rule.b),
+                    rule.a + rule.b,
+                    np.where(rule.a < rule.b, 1, -1),
+                )
+            )
 
             def log_beta(d: Floats) -> Floats:
                 near = np.minimum(sign * d, 600)
-                return np.asarray(few * sign * d - total * (np.log1p(few / total * np.expm1(near)) + (sign * d - near)))
+                return np.asarray(
+                    few * sign * d
+                    - total * (np.log1p(few / total * np.expm1(near)) + (sign * d - near))
+                )
 
-            return Bells(np.log(rule.a / rule.b), np.minimum(np.sqrt(1 / rule.a + 1 / rule.b), 1), log_beta)
+            return Bells(
+                np.log(rule.a / rule.b), np.minimum(np.sqrt(1 / rule.a + 1 / rule.b), 1), log_beta
+            )
         shape, power = rule.shape, rule.power
         mode, width = power * np.log(shape / rule.rate), abs(power) * np.minimum(shape**-0.5, 1)
-        return Bells(mode, width, lambda d: shape[:, None] * (d / power - np.expm1(np.minimum(d / power, 600))))
+        return Bells(
+            mode,
+            width,
+            lambda d: shape[:, None] * (d / power - np.expm1(np.minimum(d / power, 600))),
+        )
 
 
 @np.errstate(all="ignore")
@@ -92,7 +125,11 @@ def conditionals(found: Hyperposterior, groups: Groups) -> Conditionals:
         index = np.array(list(product(range(order), repeat=count)))
         both = np.outer(weights, np.prod(shares[index] / shares.sum(), axis=1))
         level, k = np.nonzero(both > _TOLERANCE / 100)
-        result = Conditionals(held := given.held_at(level, places[index[k]]), both[level, k] / both[level, k].sum(), groups)
+        result = Conditionals(
+            held := given.held_at(level, places[index[k]]),
+            both[level, k] / both[level, k].sum(),
+            groups,
+        )
         if (error := np.abs(_chances(held, result.weights, some) - exact).max()) < _AGREEMENT:
             break
     if not error < _LARGEST_ERROR:
@@ -110,5 +147,9 @@ def _chances(given: Shrunk, weights: Floats, groups: Groups) -> Floats:
     alone = given.held_at(node, np.zeros((node.size, given.root.shape[-1]))).member(groups, node)
     shrinkage = 1 / (1 + groups.second * given.between / given.within)
     loadings = shrinkage[..., None] * np.einsum("gp,kpq->gkq", groups.design[:, 0, :-1], given.root)
-    variance = 1 / alone.precision[1:] + 1 / alone.precision[:-1] + np.sum(np.diff(loadings, axis=0) ** 2, -1)
+    variance = (
+        1 / alone.precision[1:]
+        + 1 / alone.precision[:-1]
+        + np.sum(np.diff(loadings, axis=0) ** 2, -1)
+    )
     return np.asarray(ndtr(np.diff(alone.centre, axis=0) / np.sqrt(variance)) @ weights)

@@ -65,11 +65,13 @@ class _Excess:
     """Σ log(Γ(a + k) / (Γ(a) aᵏ)) over the groups' counts k, as a function of log a."""
 
     def __init__(self, counts: Floats, copies: Floats | None) -> None:
-        sums = RisingFactorials(counts, copies)
-        self.total, seen = sums.total, sums.counts > 0
-        self._slope = sums.weights @ seen - self.total
-        least, most = np.log([sums.counts[seen].min(initial=1), sums.counts.max(initial=1)])
-        self._table = _Tabulated(sums.log_excess, least - _REACH, most + np.log1p(self.total) + _REACH)
+        seen = counts > 0
+        sums = RisingFactorials(counts := counts[seen], None if copies is None else copies[seen])
+        self.total, self._slope = sums.total, sums.weights.sum() - sums.total
+        least, most = np.log([counts.min(initial=1), counts.max(initial=1)])
+        self._table = _Tabulated(
+            sums.log_excess, least - _REACH, most + np.log1p(self.total) + _REACH
+        )
 
     def __call__(self, log: Floats) -> Floats:
         return np.asarray(self._table(log) + self._slope * np.minimum(log - self._table.low, 0))
@@ -92,6 +94,10 @@ class Updated(Given):
 
 
 class _Conjugate(Population):
+    def is_smooth_in(self, name: str) -> bool:
+        """Without events the likelihood is a step, whose edge a rule for one peak may misjudge."""
+        return bool(self.groups.first.any() and self.groups.second.any())
+
     def logs(self, at: At) -> tuple[Floats, Floats]:
         """Of the population's two arguments."""
         if (mean := self.declaration.beta_mean) is None:
@@ -100,7 +106,8 @@ class _Conjugate(Population):
         return at[mean].log + total, log_complement(at[mean]) + total
 
     def given(self, at: At) -> Updated:
-        assert isinstance(rule := self.declaration.rule, BetaPrior | GammaPrior)
+        rule = self.declaration.rule
+        assert isinstance(rule, BetaPrior | GammaPrior)
         logs = np.array(np.broadcast_arrays(*self.logs(at)))
         # Where both are out of range, their ratio is kept.
         logs -= np.maximum(logs.max(axis=0) - LARGEST_LOG, 0) * (logs.min(axis=0) > 0)
@@ -109,7 +116,9 @@ class _Conjugate(Population):
     def _in_own_terms(self, at: At, log: Floats) -> Floats:
         """A density of the arguments' logs, as one of the unknowns."""
         mean = self.declaration.beta_mean
-        return np.asarray(log - sum(x.log for x in at.values()) - (log_complement(at[mean]) if mean else 0))
+        return np.asarray(
+            log - sum(x.log for x in at.values()) - (log_complement(at[mean]) if mean else 0)
+        )
 
 
 class BetaPopulation(_Conjugate):
@@ -126,7 +135,9 @@ class BetaPopulation(_Conjugate):
         pooled = pooled - trials.total * rest
         together = trials(np.maximum(a, b) + rest)
         log = successes(a) + failures(b) - together + pooled
-        slope = np.abs(np.where(gap < 0, successes.total, failures.total) - trials.total * -np.expm1(-rest))
+        slope = np.abs(
+            np.where(gap < 0, successes.total, failures.total) - trials.total * -np.expm1(-rest)
+        )
         sizes = 2 * np.abs(together) + np.abs(log) - pooled + slope * np.abs(a) / 4
         return estimate(log, sizes)
 
@@ -151,11 +162,16 @@ class BetaPopulation(_Conjugate):
         return groups.first / trials, trials
 
     def default(self) -> Default:
-        size, arguments = self.typical(self.groups.first + self.groups.second), self.declaration.arguments
+        size, arguments = (
+            self.typical(self.groups.first + self.groups.second),
+            self.declaration.arguments,
+        )
 
         def log_density(at: At) -> Floats:
             a, b = self.logs(at)
-            log = log_uniform_share(a - b) / 2 + log_uniform_share(np.logaddexp(a, b) - np.log(size))
+            log = log_uniform_share(a - b) / 2 + log_uniform_share(
+                np.logaddexp(a, b) - np.log(size)
+            )
             return self._in_own_terms(at, log)
 
         total = " + ".join(map(str, arguments))
@@ -164,7 +180,8 @@ class BetaPopulation(_Conjugate):
         return Default(text, log_density)
 
     def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
-        assert isinstance(rule := self.declaration.rule, BetaPrior)
+        rule = self.declaration.rule
+        assert isinstance(rule, BetaPrior)
         return (groups.second < order) & (rule.link == "odds")
 
 
@@ -181,7 +198,9 @@ class GammaPopulation(_Conjugate):
         nodes, weights = condensed(exposure, [self.copies, events], COUNT_ORDER)
         least, most = np.log([exposure.min(), exposure.max()])
         by_group, by_event = (
-            _Tabulated(lambda b, w=w: np.log1p(nodes / b[:, None]) @ w, least - _REACH, most + _REACH)  # type: ignore[misc]
+            _Tabulated(
+                lambda b, w=w: np.log1p(nodes / b[:, None]) @ w, least - _REACH, most + _REACH
+            )  # type: ignore[misc]
             for w in weights
         )
         return by_group, by_event
@@ -199,7 +218,9 @@ class GammaPopulation(_Conjugate):
     @cached_property
     def spread(self) -> tuple[str, float, float] | None:
         shape, rate = self.declaration.arguments
-        return (shape.name, -1.0, -np.log1p(self._events.total)) if shape.name and rate.name else None
+        return (
+            (shape.name, -1.0, -np.log1p(self._events.total)) if shape.name and rate.name else None
+        )
 
     def width(self, at: At) -> Floats:
         return np.asarray((1.5 + np.exp(np.minimum(self.logs(at)[0], LARGEST_LOG))) ** -0.5)
@@ -211,7 +232,9 @@ class GammaPopulation(_Conjugate):
     def hints(self, name: str) -> Floats:
         shape, rate = self.declaration.arguments
         is_shape = name == shape.name
-        return (_SPREAD_HINTS if is_shape else (_SPREAD_HINTS / self.pooled_rate) ** rate.power)[None]
+        return (_SPREAD_HINTS if is_shape else (_SPREAD_HINTS / self.pooled_rate) ** rate.power)[
+            None
+        ]
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         return groups.first / groups.second, groups.second
@@ -227,8 +250,11 @@ class GammaPopulation(_Conjugate):
 
         (shape, rate), shown = self.declaration.arguments, show_number(float(f"{vague:.6g}"))
         share = f"{size:.6g}/({size:.6g} + {rate})"
-        return Default(f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {share} ~ Uniform(0, 1)", log_density)
+        return Default(
+            f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {share} ~ Uniform(0, 1)", log_density
+        )
 
     def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
-        assert isinstance(rule := self.declaration.rule, GammaPrior)
+        rule = self.declaration.rule
+        assert isinstance(rule, GammaPrior)
         return (groups.first + least_spread < -order * rule.power) & (not rule.logged)

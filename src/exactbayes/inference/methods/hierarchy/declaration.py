@@ -33,7 +33,10 @@ POSITIVE, UNIT, REAL = Support(0.0, np.inf), Support(0.0, 1.0), Support(-np.inf,
 _KEYWORDS = {
     "Beta": ({"a": 1.0}, {"b": 1.0}),
     "Gamma": ({"shape": 1.0}, {"rate": 1.0, "scale": -1.0}),
-    "Normal": ({"mu": 1.0, "mean": 1.0}, {"sigma": 1.0, "sd": 1.0, "variance": 0.5, "precision": -0.5}),
+    "Normal": (
+        {"mu": 1.0, "mean": 1.0},
+        {"sigma": 1.0, "sd": 1.0, "variance": 0.5, "precision": -0.5},
+    ),
 }
 _MOST_COEFFICIENTS = 20
 
@@ -111,9 +114,11 @@ def declared(given: Hierarchical, family: Family) -> Declaration:
     try:
         model = parse_model(text)
     except ModelError as error:
-        raise ModelError(f"the prior is read as a population, since it has a ~, but {error}") from None
+        raise ModelError(
+            f"the prior is read as a population, since it has a ~, but {error}"
+        ) from None
     call, sides = model.call, _sides(rule)
-    link = next((x for x, side in sides.items() if (side,) == model.left), None)
+    link = next((x for x, side in sides.items() if _is_same(side, model.left)), None)
     if link is None or call.name != ("Normal" if link else _kind(rule)):
         linked = [f"'{side} ~ Normal(mu, tau)'" for x, side in sides.items() if x]
         _refuse(text, f"Write {' or '.join([repr(_conjugate_text(rule, family)), *linked])}")
@@ -129,6 +134,15 @@ def declared(given: Hierarchical, family: Family) -> Declaration:
     result = Declaration(str(model), rule, call.name, link, **found)
     _require_usable(result, family, () if is_default else given.columns)
     return result
+
+
+@np.errstate(all="ignore")
+def _is_same(side: Expression, left: tuple[Expression, ...]) -> bool:
+    """However it is spelt, as 1/s or as s**(-1)."""
+    if len(left) > 1 or names_in(*left) != names_in(side):
+        return False
+    at = dict.fromkeys(names_in(side), np.array([0.13, 0.4, 0.77]))
+    return bool(np.allclose(evaluate(side, at), evaluate(left[0], at), 1e-12, 0))
 
 
 def _kind(rule: Rule) -> str:
@@ -154,7 +168,9 @@ def _sides(rule: Rule) -> dict[Link, Expression]:
 def _conjugate_text(rule: Rule, family: Family) -> str:
     usual = {"Beta": ("a", "b"), "Gamma": ("a", "b"), "Normal": ("mu", "tau")}[_kind(rule)]
     first, second = (f"{x}0" if x in family.parameters else x for x in usual)
-    return f"{_sides(rule)['']} ~ {_kind(rule)}({first}, {'rate=' * (_kind(rule) == 'Gamma')}{second})"
+    return (
+        f"{_sides(rule)['']} ~ {_kind(rule)}({first}, {'rate=' * (_kind(rule) == 'Gamma')}{second})"
+    )
 
 
 def _arguments(call: Call, text: str) -> list[tuple[Expression, float]]:
@@ -173,13 +189,14 @@ def _positive(formula: Expression, power: float, text: str) -> Positive:
     if isinstance(formula, Name):
         return Positive(formula.name, power)
     with np.errstate(all="ignore"):
-        if not names_in(formula) and 0 < (value := float(evaluate(formula, {}))) < np.inf:
-            return Positive(value, power)
-    _refuse(
-        text,
-        f"Its argument {formula} must be one unknown or a positive number. A beta may also be "
-        "written in its mean and total, as Beta(m*k, (1 - m)*k)",
-    )
+        value = np.nan if names_in(formula) else float(evaluate(formula, {}))
+    if not 0 < value < np.inf:
+        _refuse(
+            text,
+            f"Its argument {formula} must be one unknown or a positive number. A beta may also be "
+            "written in its mean and total, as Beta(m*k, (1 - m)*k)",
+        )
+    return Positive(value, power)
 
 
 def _mean_and_total(a: Expression, b: Expression) -> tuple[str, str] | None:
@@ -213,7 +230,9 @@ def _require_usable(found: Declaration, family: Family, columns: tuple[str, ...]
         if name in family.parameters or names.count(name) > 1:
             _refuse(found.text, f"The name {quote(name)} has two meanings. Rename one")
     if found.kind == "Normal" and (spread := found.arguments[0].name) in columns:
-        _refuse(found.text, f"Its spread {quote(spread)} is a column; it must be one for all groups")
+        _refuse(
+            found.text, f"Its spread {quote(spread)} is a column; it must be one for all groups"
+        )
     if not names:
         _refuse(found.text, "It has no unknown. For a fixed prior, leave out the part up to the ~")
     if len(found.coefficients) > _MOST_COEFFICIENTS:

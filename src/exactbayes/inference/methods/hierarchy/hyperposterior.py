@@ -88,7 +88,10 @@ class Hyperposterior:
     def _outer(self) -> tuple[Marginals, int]:
         """The integral with the spread outermost. One order is enough where propriety is known."""
         if self._is_surely_proper:
-            marginals, owner = Marginals(self.problem, [Sections(self._order, {}, np.zeros(1, np.intp))]), 0
+            marginals, owner = (
+                Marginals(self.problem, [Sections(self._order, {}, np.zeros(1, np.intp))]),
+                0,
+            )
         else:
             marginals, owner = self.joint.marginals, int(self.joint.owners(self._order[0])[0])
         marginals.require(np.array([owner]))
@@ -163,26 +166,43 @@ class Hyperposterior:
 
         def log(at: At) -> Floats:
             fields = np.broadcast_arrays(*(x for point in at.values() for x in point))
-            flat = {name: Point(*map(np.ravel, fields[4 * k : 4 * k + 4])) for k, name in enumerate(at)}
+            flat = {
+                name: Point(*map(np.ravel, fields[4 * k : 4 * k + 4])) for k, name in enumerate(at)
+            }
             logs = log_function(self.population.given(flat), np.arange(fields[0].size))
             for name, point in flat.items():
                 distance = np.abs(point.log) if ranges[name].lower == 0 else point.log
                 logs = np.where(distance < 0.7 * LARGEST_LOG, logs, np.nan)
             return logs.reshape(fields[0].shape)
 
-        problem = replace(self.problem, kernels=[*self.problem.kernels, Factor(log)], searched_like=self.problem)
+        problem = replace(
+            self.problem, kernels=[*self.problem.kernels, Factor(log)], searched_like=self.problem
+        )
         joint = Joint(problem, self._order[-1])
-        return float(np.exp(joint.inner_log_mass[0] - self.log_mass)) if joint.is_proper[0] else np.inf
+        return (
+            float(np.exp(joint.inner_log_mass[0] - self.log_mass)) if joint.is_proper[0] else np.inf
+        )
 
     @np.errstate(all="ignore")
     def draw(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Floats], Given]:
         """Joint draws of the shared unknowns, and the groups given each."""
         marginals, owner = self._outer
-        drawn = joint_draws(marginals, owner, np.zeros(count, np.intp), rng.random((len(self.names), count)))
+        drawn = joint_draws(
+            marginals, owner, np.zeros(count, np.intp), rng.random((len(self.names), count))
+        )
         given = self.population.given({name: Point.at(x) for name, x in drawn.items()})
         if isinstance(given, Shrunk):
-            given = given.held_at(np.arange(count), rng.standard_normal((count, given.root.shape[-1])))
-            drawn = dict(zip(self.population.declaration.coefficients, given.centre.T.copy(), strict=True)) | drawn
+            given = given.held_at(
+                np.arange(count), rng.standard_normal((count, given.root.shape[-1]))
+            )
+            drawn = (
+                dict(
+                    zip(
+                        self.population.declaration.coefficients, given.centre.T.copy(), strict=True
+                    )
+                )
+                | drawn
+            )
         return {name: drawn[name] for name in self.population.declaration.ranges}, given
 
 

@@ -21,7 +21,7 @@ MOST_INTEGRATED = 2
 
 @dataclass(frozen=True)
 class Hyperprior:
-    """Coefficients under a flat or a normal prior have a closed form. `integrated` is for the rest."""
+    """Coefficients under flat or normal priors have a closed form. The rest are `integrated`."""
 
     integrated: DensityPrior
     flat: tuple[str, ...]

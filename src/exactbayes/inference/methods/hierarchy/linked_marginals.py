@@ -57,7 +57,9 @@ class _Mixed(Kernel):
 
 
 class Relinked(Members):
-    def __init__(self, given: Tilted, arguments: Sequence[Floats], weights: Floats, label: str) -> None:
+    def __init__(
+        self, given: Tilted, arguments: Sequence[Floats], weights: Floats, label: str
+    ) -> None:
         self._kernel, self._link, self.label = _Mixed(given, arguments, weights), given.link, label
         self.support = (0.0, np.inf if given.link == "log" else 1.0)
         every = np.arange(len(arguments[0]))

@@ -1,9 +1,9 @@
 """A normal population of log odds or of log rates, which has no conjugate form.
 
-Each group's evidence is the integral of a log-concave function. It is found by the trapezoid rule in
-t, where u = mode + width · a · sinh(t / a), with an error near 1e-9. A likelihood with no events is
-a step, which a wide population would leave too sharp for that rule. It is then integrated by parts,
-as the step's slope times the population's tail.
+Each group's evidence is the integral of a log-concave function. It is found by the trapezoid rule
+in t, where u = mode + width · a · sinh(t / a), with an error near 1e-9. A likelihood with no events
+is a step, which a wide population would leave too sharp for that rule. It is then integrated by
+parts, as the step's slope times the population's tail.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,7 @@ _RULE_ERROR = 1e-10
 _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD, _FARTHEST = -30.0, 110.0, 1e60
 # A step is integrated by parts under a population that is wider than this.
 _WIDE = 1.0
-# A group is close to normal if its log likelihood's curvature changes little over a width below this.
+# A group narrower than this is close to normal, since its curvature changes over a distance of 1.
 _NARROW = 0.25
 _MOST_STEPS = 60
 
@@ -52,7 +52,11 @@ _SHORT_RULE, _LONG_RULE = _rule(0.7, 12.0, 11), _rule(0.25, 4.0, 44)
 
 def _cumulant(link: Link, u: Array) -> Array:
     """The log likelihood is events · u − size · this."""
-    return np.exp(np.minimum(u, 600)) if link == "log" else np.maximum(u, 0) + np.log1p(np.exp(-np.abs(u)))
+    return (
+        np.exp(np.minimum(u, 600))
+        if link == "log"
+        else np.maximum(u, 0) + np.log1p(np.exp(-np.abs(u)))
+    )
 
 
 def _slopes(link: Link, u: Array) -> tuple[Array, Array]:
@@ -61,7 +65,11 @@ def _slopes(link: Link, u: Array) -> tuple[Array, Array]:
 
 
 def _peak(
-    link: Link, events: Array, size: Array, start: Array, prior: Callable[[Array], tuple[Array, Array]]
+    link: Link,
+    events: Array,
+    size: Array,
+    start: Array,
+    prior: Callable[[Array], tuple[Array, Array]],
 ) -> tuple[Array, Array]:
     """The mode and the width, by Newton's method. `prior` gives its log's slope and curvature.
 
@@ -86,7 +94,9 @@ def _own_peak(link: Link, events: Array, size: Array) -> tuple[Array, Array]:
     """The likelihood's peak and its curvature there, as if with half an event more."""
     if link == "log":
         return np.log((events + 0.5) / size), events + 0.5
-    return np.log((events + 0.5) / (size - events + 0.5)), (events + 0.5) * (size - events + 0.5) / (size + 1)
+    return np.log((events + 0.5) / (size - events + 0.5)), (events + 0.5) * (
+        size - events + 0.5
+    ) / (size + 1)
 
 
 def peak(link: Link, events: Array, size: Array, mean: Array, spread: Array) -> tuple[Array, Array]:
@@ -115,7 +125,9 @@ def log_evidence(link: Link, events: Array, size: Array, mean: Array, spread: Ar
             return summed(
                 rule,
                 width,
-                lambda d: events * d - size * _cumulant(link, centre + d) - ((gap + d) / spread) ** 2 / 2,
+                lambda d: (
+                    events * d - size * _cumulant(link, centre + d) - ((gap + d) / spread) ** 2 / 2
+                ),
             )
 
         centre, width = peak(link, events, size, mean, spread)
@@ -140,7 +152,11 @@ def log_evidence(link: Link, events: Array, size: Array, mean: Array, spread: Ar
 
         def log(d: Array) -> Array:
             u = centre[:, None] + d
-            return u - total[:, None] * _cumulant(link, u) + log_ndtr((u - mean[:, None]) / spread[:, None])
+            return (
+                u
+                - total[:, None] * _cumulant(link, u)
+                + log_ndtr((u - mean[:, None]) / spread[:, None])
+            )
 
         return summed(_LONG_RULE, width, log) + np.log(size)
 
@@ -203,7 +219,9 @@ class Tilted(Given):
             fall = np.maximum(fall, 1e-3)
             masses, k = reach * (1 + np.exp(-fall) / fall), np.arange(centre.size)
             while k.size:
-                side = (rng.random(k.size) * masses[:, k].sum(axis=0) > masses[0, k]).astype(np.intp)
+                side = (rng.random(k.size) * masses[:, k].sum(axis=0) > masses[0, k]).astype(
+                    np.intp
+                )
                 step, drop = reach[side, k], fall[side, k]
                 place = rng.random(k.size) * masses[side, k] / step
                 place = np.where(place < 1, place, 1 + rng.standard_exponential(k.size) / drop)
@@ -240,7 +258,9 @@ class LinkedPopulation(Population):
     def given(self, at: At) -> Tilted:
         centre, log = np.broadcast_arrays(self._location(at), self.declaration.arguments[0].log(at))
         spread = np.exp(log.clip(_LEAST_LOG_SPREAD, _MOST_LOG_SPREAD))
-        return Tilted(self.declaration.link, centre.ravel().clip(-_FARTHEST, _FARTHEST), spread.ravel())
+        return Tilted(
+            self.declaration.link, centre.ravel().clip(-_FARTHEST, _FARTHEST), spread.ravel()
+        )
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         given, (groups, counts) = self.given(at), self._distinct
@@ -251,14 +271,19 @@ class LinkedPopulation(Population):
         is_known = (np.abs(self._location(at)) <= _FARTHEST) & (
             self.declaration.arguments[0].log(at) <= _MOST_LOG_SPREAD
         )
-        log, noise = estimate(np.where(is_known, log.reshape(is_known.shape), np.nan), 25 * size.reshape(is_known.shape))
+        log, noise = estimate(
+            np.where(is_known, log.reshape(is_known.shape), np.nan),
+            25 * size.reshape(is_known.shape),
+        )
         return Estimate(log, noise + _RULE_ERROR * self.count)
 
     @cached_property
     def _pooled(self) -> tuple[float, float, float]:
         """The peak of all the groups together, its curvature, and a typical group's share of it."""
         sizes = self.estimates(self.groups)[1]
-        centre, weight = _own_peak(self.declaration.link, self.total(self.groups.first), self.total(sizes))
+        centre, weight = _own_peak(
+            self.declaration.link, self.total(self.groups.first), self.total(sizes)
+        )
         return float(centre), float(weight), self.typical(sizes) / self.total(sizes)
 
     @cached_property
@@ -286,12 +311,24 @@ class LinkedPopulation(Population):
 
         def log_density(at: At) -> Floats:
             mean = self._location(at)
-            log = log_uniform_share(mean) / 2 if is_logit else mean / 2 - vague * _cumulant("log", mean)
+            log = (
+                log_uniform_share(mean) / 2
+                if is_logit
+                else mean / 2 - vague * _cumulant("log", mean)
+            )
             if between.name:
-                log = log + log_uniform_share(2 * between.log(at) - np.log(variance)) - at[between.name].log
+                log = (
+                    log
+                    + log_uniform_share(2 * between.log(at) - np.log(variance))
+                    - at[between.name].log
+                )
             return np.asarray(log)
 
-        form = "logistic({}) ~ Beta(0.5, 0.5)" if is_logit else f"exp({{}}) ~ Gamma(0.5, rate={vague:.6g})"
+        form = (
+            "logistic({}) ~ Beta(0.5, 0.5)"
+            if is_logit
+            else f"exp({{}}) ~ Gamma(0.5, rate={vague:.6g})"
+        )
         parts = [form.format(Name(x)) for x in names]
         if between.name:
             square = between._replace(power=2 * between.power)

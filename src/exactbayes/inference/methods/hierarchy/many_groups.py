@@ -32,7 +32,9 @@ class ManyGroups(NodeMixture):
 
     def _shapes(self, member: Indices) -> tuple[Floats, Floats]:
         first, second = self._centre
-        return first + self._groups.first[member], (second + self._groups.second[member]) * self._unit
+        return first + self._groups.first[member], (
+            second + self._groups.second[member]
+        ) * self._unit
 
     def _interpolated(
         self, exact: Callable[[NodeMixture, Floats, Floats], Sequence[Floats]], a: Floats, b: Floats
@@ -41,9 +43,13 @@ class ManyGroups(NodeMixture):
             a, b = np.broadcast_arrays(a, b)
             # A patch may reach below every group's shapes, but no node's shapes may reach 0.
             first = np.maximum(a.ravel() - self._centre[0], -self._given.first.min() / 2)
-            second = np.maximum(b.ravel() / self._unit - self._centre[1], -self._given.second.min() / 2)
+            second = np.maximum(
+                b.ravel() / self._unit - self._centre[1], -self._given.second.min() / 2
+            )
             groups = Groups(first, second, np.zeros((a.size, 0)))
-            mixture = NodeMixture(lambda k, node: self._given.posterior(groups.take(k), node), self.weights, "")
+            mixture = NodeMixture(
+                lambda k, node: self._given.posterior(groups.take(k), node), self.weights, ""
+            )
             return tuple(x.reshape(a.shape) for x in exact(mixture, a.ravel(), b.ravel()))
 
         return interpolated(at, (a, b))
@@ -52,10 +58,14 @@ class ManyGroups(NodeMixture):
         return np.asarray((logit(x) if self._is_beta else np.log(x / self._unit)) - np.log(a / b))
 
     def _value(self, gap: Floats, a: Floats, b: Floats) -> Floats:
-        return np.asarray(expit(gap + np.log(a / b)) if self._is_beta else np.exp(gap) * (self._unit * a / b))
+        return np.asarray(
+            expit(gap + np.log(a / b)) if self._is_beta else np.exp(gap) * (self._unit * a / b)
+        )
 
     def _sd(self, a: Floats, b: Floats) -> Floats:
-        return np.asarray(np.sqrt(a * b / (a + b + 1)) / (a + b) if self._is_beta else np.sqrt(a) * self._unit / b)
+        return np.asarray(
+            np.sqrt(a * b / (a + b + 1)) / (a + b) if self._is_beta else np.sqrt(a) * self._unit / b
+        )
 
     def summaries(self, tails: Sequence[tuple[bool, float]], member: Indices) -> Sequence[Floats]:
         if member.size < _FEWEST:

@@ -16,17 +16,17 @@ from exactbayes.inference.methods.hierarchy.compound import (
     NodeMixture,
 )
 from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
-from exactbayes.inference.methods.hierarchy.many_groups import ManyGroups
 from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior, Rule
 from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
 from exactbayes.inference.methods.hierarchy.linked_population import Tilted
+from exactbayes.inference.methods.hierarchy.many_groups import ManyGroups
 from exactbayes.inference.methods.hierarchy.normal_population import Shrunk
 from exactbayes.inference.methods.hierarchy.population import Given, Groups
 from exactbayes.integration.joint import Joint
 from exactbayes.numerics.arrays import Array, Floats, Indices
 
-# A member's mean and standard deviation at some nodes.
-_Moments = Callable[[int, Given, Indices], tuple[Floats, Floats]]
+# At some nodes, the logs of a member's mean's distance from a centre and of its standard deviation.
+_LogSizes = Callable[[int, float, Given, Indices], tuple[Floats, Floats]]
 
 
 _MOST_SORTED = 20_000
@@ -55,19 +55,30 @@ def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distri
     (given, weights, _), is_new = _rule_for(found, groups)
     members: Members
     if isinstance(given, Tilted):
-        arguments = given.arguments(groups.take(np.arange(is_new.size)[:, None]), np.arange(weights.size))
-        members = Relinked(given, [*arguments[:3], np.broadcast_to(arguments[3], arguments[2].shape)], weights, label)
-    elif isinstance(given, Updated) and type(given.posterior(groups.take(0), np.intp(0))) in (Beta, Gamma):
+        arguments = given.arguments(
+            groups.take(np.arange(is_new.size)[:, None]), np.arange(weights.size)
+        )
+        members = Relinked(
+            given,
+            [*arguments[:3], np.broadcast_to(arguments[3], arguments[2].shape)],
+            weights,
+            label,
+        )
+    elif isinstance(given, Updated) and type(given.posterior(groups.take(0), np.intp(0))) in (
+        Beta,
+        Gamma,
+    ):
         members = ManyGroups(given, groups, weights, label)
     else:
         members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)
 
-    def moments(member: int, given: Given, node: Indices) -> tuple[Floats, Floats]:
-        if isinstance(given, Tilted):
-            _, _, mean, spread = given.arguments(groups.take(member), node)
-            return (level := np.exp(mean + spread**2 / 2)), level * np.sqrt(np.expm1(spread**2))
-        dist = given.posterior(groups.take(member), node)
-        return dist.mean(), dist.standard_deviation()
+    def log_sizes(member: int, centre: float, given: Given, node: Indices) -> tuple[Floats, Floats]:
+        if not isinstance(given, Tilted):
+            return _log_sizes(given.posterior(groups.take(member), node), centre)
+        _, _, mean, spread = given.arguments(groups.take(member), node)
+        level, other = mean + (variance := spread**2) / 2, np.log(centre)
+        gap = np.maximum(level, other) + np.log(-np.expm1(-np.abs(level - other)))
+        return gap, level + (variance + np.log(-np.expm1(-variance))) / 2
 
     def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
         if spread := found.population.spread:
@@ -76,13 +87,15 @@ def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distri
                 values[found.population.lacks_moment(groups.take(member), order, least)] = np.inf
         # Groups with no rows and the same columns are alike.
         new = np.flatnonzero(is_new[member])
-        _, first, kind = np.unique(groups.design[member[new]], axis=0, return_index=True, return_inverse=True)
+        _, first, kind = np.unique(
+            groups.design[member[new]], axis=0, return_index=True, return_inverse=True
+        )
         for k, place in enumerate(new[first]):
             mean[new[kind == k]], sd[new[kind == k]] = integrated(int(member[place]), mean[place])
         return mean, sd
 
     if members.support[1] == np.inf:
-        integrated = cache(partial(_integrated_moments, found, moments, members.support[0] < 0))
+        integrated = cache(partial(_integrated_moments, found, log_sizes, members.support[0] < 0))
         members.mended = mended
     return members.batch(kinds)
 
@@ -91,7 +104,9 @@ def _distinct(groups: Groups) -> tuple[Groups, Indices]:
     """The groups without repeats, where those are quick to find, and each group's place there."""
     first, second, design = groups
     if first.size <= _MOST_SORTED:
-        _, kept, kinds = np.unique(np.column_stack(groups), axis=0, return_index=True, return_inverse=True)
+        _, kept, kinds = np.unique(
+            np.column_stack(groups), axis=0, return_index=True, return_inverse=True
+        )
         return groups.take(kept), kinds
     width = second.max() + 1
     are_alike = np.all(design == design[0]) and first.min() >= 0
@@ -104,14 +119,18 @@ def _distinct(groups: Groups) -> tuple[Groups, Indices]:
     return groups, np.arange(first.size)
 
 
+def _log_sizes(dist: Distribution, centre: float) -> tuple[Floats, Floats]:
+    return np.log(np.abs(dist.mean() - centre)), np.log(dist.standard_deviation())
+
+
 def _integrated_moments(
-    found: Hyperposterior, moments: _Moments, is_signed: bool, member: int, mean: float
+    found: Hyperposterior, log_sizes: _LogSizes, is_signed: bool, member: int, mean: float
 ) -> tuple[float, float]:
-    """By the integrator, which tests the tails. A signed `mean` from the nodes stands if it exists."""
+    """By the integrator, which tests the tails. The nodes' `mean` serves where it may be signed."""
 
     def log_moment(order: int, centre: float, given: Given, node: Indices) -> Floats:
-        own, sd = moments(member, given, node)
-        return np.asarray(order * np.log(np.hypot(own - centre, sd) if is_signed or order == 2 else own))
+        gap, sd = log_sizes(member, centre, given, node)
+        return order / 2 * np.logaddexp(2 * gap, 2 * sd) if is_signed or order == 2 else gap
 
     if not is_signed and (mean := found.expectation(partial(log_moment, 1, 0.0))) == np.inf:
         return np.inf, np.inf
@@ -128,13 +147,14 @@ def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
     def coefficient(k: int) -> Distribution:
         given, weights, _ = found.rule_for_tails
         assert isinstance(given, Shrunk)
-        members = NodeMixture(lambda member, node: given.coefficient(member + k, node), weights, names[k])
+        members = NodeMixture(
+            lambda member, node: given.coefficient(member + k, node), weights, names[k]
+        )
 
-        def moments(_: int, given: Any, node: Indices) -> tuple[Floats, Floats]:
-            dist = given.coefficient(k, node)
-            return dist.mu, dist.sigma
+        def log_sizes(_: int, centre: float, given: Any, node: Indices) -> tuple[Floats, Floats]:
+            return _log_sizes(given.coefficient(k, node), centre)
 
-        integrated = cache(partial(_integrated_moments, found, moments, True, 0))
+        integrated = cache(partial(_integrated_moments, found, log_sizes, True, 0))
 
         def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
             mean[:], sd[:] = integrated(mean[0])
@@ -146,7 +166,9 @@ def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
     is_default = found.prior is None and declaration.kind != "Normal" and found.population.spread
     unbounded = [x.name for x in declaration.arguments if is_default and x.power > 0]
     return {
-        name: (_WithoutMoments if name in unbounded else Integrated).of(found.joint.marginals, found.joint.owners(name)[0])
+        name: (_WithoutMoments if name in unbounded else Integrated).of(
+            found.joint.marginals, found.joint.owners(name)[0]
+        )
         if name in found.names
         else coefficient(names.index(name))
         for name in declaration.ranges
@@ -157,8 +179,14 @@ def new_rows(family: Family, found: Hyperposterior, groups: Groups, values: Valu
     """Each group's predictive: a mixture of named ones, or else an integral over its parameter."""
     shape, form = np.shape(groups.first), family.conjugate_form
     assert form is not None
-    flat = Groups(np.ravel(groups.first), np.ravel(groups.second), groups.design.reshape(-1, groups.design.shape[-1]))
-    group, *columns = np.broadcast_arrays(np.arange(flat.first.size).reshape(shape), *values.values())
+    flat = Groups(
+        np.ravel(groups.first),
+        np.ravel(groups.second),
+        groups.design.reshape(-1, groups.design.shape[-1]),
+    )
+    group, *columns = np.broadcast_arrays(
+        np.arange(flat.first.size).reshape(shape), *values.values()
+    )
     known = {role: x.ravel() for role, x in zip(values, columns, strict=True)}
     rule = _rule_for(found, flat)[0]
     given: Any = rule.given
@@ -176,5 +204,7 @@ def new_rows(family: Family, found: Hyperposterior, groups: Groups, values: Valu
 
         dist = group_marginals(found, flat, label)
         assert isinstance(dist, ContinuousCompound)
-        return by_integration(family, Joint(dist.problem(family.parameters[0]), None), shape, values)
+        return by_integration(
+            family, Joint(dist.problem(family.parameters[0]), None), shape, values
+        )
     return NodeMixture(parts, rule.weights, label).batch(np.arange(group.size).reshape(group.shape))

@@ -47,10 +47,14 @@ from exactbayes.statistics import Moments, Statistics, Trials
 
 def hierarchy_for(family: Family, given: Hierarchical) -> "Hierarchy":
     declaration = declared(given, family)
-    hyperprior = None if given.hyperprior is None else read_hyperprior(given.hyperprior, declaration)
+    hyperprior = (
+        None if given.hyperprior is None else read_hyperprior(given.hyperprior, declaration)
+    )
     used = columns_in(*declaration.traits)
     given = replace(given, population=declaration.text, columns=used)
-    return Hierarchy(family, PopulationPrior(declaration, hyperprior, given), Choice(HIERARCHICAL, given))
+    return Hierarchy(
+        family, PopulationPrior(declaration, hyperprior, given), Choice(HIERARCHICAL, given)
+    )
 
 
 @dataclass(frozen=True)
@@ -104,17 +108,28 @@ class Pooled:
 
     @cached_property
     def groups(self) -> Groups:
-        statistics, traits, declaration = self.totals.statistics, self.totals.traits, self.prior.declaration
-        columns = {} if traits is None else dict(zip(declaration.traits, traits.T[1:], strict=False))
+        statistics, traits, declaration = (
+            self.totals.statistics,
+            self.totals.traits,
+            self.prior.declaration,
+        )
+        columns = (
+            {} if traits is None else dict(zip(declaration.traits, traits.T[1:], strict=False))
+        )
         shape = np.shape(statistics.n)
-        return Groups(*(np.broadcast_to(x, shape) for x in _pair(statistics)), design(declaration, columns, shape))
+        return Groups(
+            *(np.broadcast_to(x, shape) for x in _pair(statistics)),
+            design(declaration, columns, shape),
+        )
 
     @cached_property
     def _has_rows(self) -> Array:
         first, second, _ = self.groups
         is_normal = isinstance(self.totals.statistics, Moments)
         if not is_normal and (min(first.min(initial=0), second.min(initial=0)) < 0):
-            raise DataError("a group's statistics are negative, so they are not counts or exposures.")
+            raise DataError(
+                "a group's statistics are negative, so they are not counts or exposures."
+            )
         if isinstance(self.totals.statistics, Trials):
             return first + second > 0
         if not is_normal and np.any((first > 0) & (second == 0)):
@@ -141,7 +156,10 @@ class Pooled:
             )
         population: Population
         if isinstance(statistics := self.totals.statistics, Moments):
-            sums = self._total(statistics.n), self._total(statistics.squares) * bool(declaration.shared)
+            sums = (
+                self._total(statistics.n),
+                self._total(statistics.squares) * bool(declaration.shared),
+            )
             population = NormalPopulation(*parts, *sums, prior.normal if prior else ())
         else:
             kinds = {"Beta": BetaPopulation, "Gamma": GammaPopulation, "Normal": LinkedPopulation}
@@ -150,20 +168,30 @@ class Pooled:
 
     def _total(self, values: Array) -> float:
         copies = self.totals.copies
-        return float(np.sum(np.broadcast_to(values, self.groups.first.shape) * (1 if copies is None else copies)))
+        return float(
+            np.sum(
+                np.broadcast_to(values, self.groups.first.shape) * (1 if copies is None else copies)
+            )
+        )
 
     def log_evidence(self) -> float:
         statistics: Any = self.totals.statistics
         if not self.hyperposterior.is_proper:
             return np.inf
         if isinstance(statistics, Moments):
-            constant = statistics.log_constant - statistics.squares / 2 * (not self.prior.declaration.shared)
+            constant = statistics.log_constant - statistics.squares / 2 * (
+                not self.prior.declaration.shared
+            )
         else:
             a, b = statistics.a, statistics.b
             peak = statistics.near_peak(a, b)
             rest = np.log1p(-peak) if isinstance(statistics, Trials) else -peak
             constant = statistics.log_likelihood(peak) - a * np.log(peak) - b * rest
-        return self._total(constant) + self.hyperposterior.log_mass - self.hyperposterior.log_prior_mass()
+        return (
+            self._total(constant)
+            + self.hyperposterior.log_mass
+            - self.hyperposterior.log_prior_mass()
+        )
 
     @cached_property
     def marginals(self) -> Distribution:
@@ -176,7 +204,9 @@ class Pooled:
         for name in known:
             if name not in needed:
                 advice = suggest(name, needed, "columns") if needed else "Call new_group()."
-                raise ModelError(f"the population {declaration.text} has no column {quote(name)}. {advice}")
+                raise ModelError(
+                    f"the population {declaration.text} has no column {quote(name)}. {advice}"
+                )
         if absent := [x for x in needed if x not in known]:
             raise ModelError(
                 f"a new group of {declaration.text} needs its {quote(absent[0])}. Pass it, as in "
@@ -188,17 +218,27 @@ class Pooled:
         columns = {x: REAL.require(str(x), evaluate(x, row)) for x in declaration.traits}
         table = design(declaration, columns, shape)
         groups = no_rows(table.reshape(-1, table.shape[-1]))
-        dist = group_marginals(self.hyperposterior, groups, f"{declaration.parameter} in a new group")
+        dist = group_marginals(
+            self.hyperposterior, groups, f"{declaration.parameter} in a new group"
+        )
         return dist[np.arange(groups.first.size).reshape(shape)]
 
 
 def _pair(statistics: Any) -> tuple[Array, Array]:
-    return (statistics.mean, statistics.weight) if isinstance(statistics, Moments) else (statistics.a, statistics.b)
+    return (
+        (statistics.mean, statistics.weight)
+        if isinstance(statistics, Moments)
+        else (statistics.a, statistics.b)
+    )
 
 
-def design(declaration: Declaration, columns: Mapping[Expression, Array], shape: tuple[int, ...]) -> Floats:
+def design(
+    declaration: Declaration, columns: Mapping[Expression, Array], shape: tuple[int, ...]
+) -> Floats:
     """Each coefficient's factor, and then the known part of the mean."""
-    factors = {name: columns[x] if names_in(x) else evaluate(x, {}) for name, x in declaration.terms}
+    factors = {
+        name: columns[x] if names_in(x) else evaluate(x, {}) for name, x in declaration.terms
+    }
     names = declaration.coefficients or (("",) if declaration.link else ())
     row = np.stack(np.broadcast_arrays(*(factors.get(x, 0.0) for x in (*names, None))), axis=-1)
     return np.broadcast_to(row, (*shape, row.shape[-1]))
@@ -304,14 +344,18 @@ class Hierarchic(Solution):
 
     def error(self) -> Array:
         found = self.hyperposterior
-        return self._for_each(found.integration_error + found.rule.error if found.is_proper else np.nan)
+        return self._for_each(
+            found.integration_error + found.rule.error if found.is_proper else np.nan
+        )
 
     def component_names(self) -> tuple[str, ...]:
         return (self.method.prior.declaration.parameter,)
 
     def components(self) -> dict[str, Distribution]:
         dist = self.pooled.marginals
-        return {self.component_names()[0]: dist if self.method.members is None else dist[self.members]}
+        return {
+            self.component_names()[0]: dist if self.method.members is None else dist[self.members]
+        }
 
     def marginals(self) -> dict[str, Any]:
         found = self.components()

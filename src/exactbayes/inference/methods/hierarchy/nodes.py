@@ -66,7 +66,11 @@ def node_rules(
     support = population.declaration.ranges[name]
 
     def place(point: Point) -> Floats:
-        return point.value if support == REAL else point.log - (log_complement(point) if support == UNIT else 0)
+        return (
+            point.value
+            if support == REAL
+            else point.log - (log_complement(point) if support == UNIT else 0)
+        )
 
     def point_at(z: Floats) -> Point:
         if support == REAL:
@@ -112,20 +116,28 @@ def too_fine() -> AccuracyError:
     )
 
 
-def _levels(spread: tuple[str, float, float], outer: Marginals, owner: int, fineness: Fineness) -> Nodes:
+def _levels(
+    spread: tuple[str, float, float], outer: Marginals, owner: int, fineness: Fineness
+) -> Nodes:
     name, power, log_floor = spread
     log_floor -= 60 if fineness.for_differences else 2 * np.log(fineness.density)
     _, point, mass = _points(outer, np.arange(outer.owners) == owner, 8 * int(fineness.density + 1))
-    kept = np.flatnonzero(mass > max(1e-6 * fineness.tolerance, _LEAST_MASS))[:: int(np.sign(power))]
+    kept = np.flatnonzero(mass > max(1e-6 * fineness.tolerance, _LEAST_MASS))[
+        :: int(np.sign(power))
+    ]
     v, mass = np.logaddexp(0, power * point.log[kept] - log_floor), mass[kept]
     centre, unit = v[np.searchsorted(np.cumsum(mass), 0.5)], _SPREAD_WIDTH / _FAR / fineness.density
-    _, x, weights = gauss_rules(0 * kept, np.arcsinh((v - centre) / _FAR) / unit, mass, fineness.tolerance)
+    _, x, weights = gauss_rules(
+        0 * kept, np.arcsinh((v - centre) / _FAR) / unit, mass, fineness.tolerance
+    )
     v = np.clip(centre + _FAR * np.sinh(x * unit), v[0], v[-1])
     log = (v + np.log(-np.expm1(-v)) + log_floor) / power
     return Nodes({name: Point(np.exp(log), log, 0 * log, np.exp(log))}, weights / weights.sum())
 
 
-def _points(marginals: Marginals, is_wanted: np.ndarray, parts: int) -> tuple[Indices, Point, Floats]:
+def _points(
+    marginals: Marginals, is_wanted: np.ndarray, parts: int
+) -> tuple[Indices, Point, Floats]:
     """Points in order across these owners' panels, with the owner and the mass of each."""
     integral = marginals.integral
     s = ((np.arange(parts)[:, None] + (_PLACES + 1) / 2) * (2 / parts) - 1).ravel()
@@ -134,11 +146,19 @@ def _points(marginals: Marginals, is_wanted: np.ndarray, parts: int) -> tuple[In
     panels = taken(integral.panels, kept)
     owner = lines.owner[panels.line]
     log = integral.interpolated(s)[kept] - integral.log_mass[owner, None]
-    mass = np.exp(log) * np.outer((panels.high - panels.low) / (2 * parts), np.tile(_WEIGHTS, parts))
+    mass = np.exp(log) * np.outer(
+        (panels.high - panels.low) / (2 * parts), np.tile(_WEIGHTS, parts)
+    )
     point = lines.transform.take(panels.line[:, None]).point(panels.nodes(s))
-    return owner.repeat(s.size), Point(*(x.ravel() for x in np.broadcast_arrays(*point))), mass.ravel()
+    return (
+        owner.repeat(s.size),
+        Point(*(x.ravel() for x in np.broadcast_arrays(*point))),
+        mass.ravel(),
+    )
 
 
 def _quantiles(owner: Indices, x: Floats, mass: Floats, owners: int, p: float) -> Floats:
     totals = np.bincount(owner, mass, owners)
-    return x.take(np.searchsorted(np.cumsum(mass), np.cumsum(totals) - (1 - p) * totals), mode="clip")
+    return x.take(
+        np.searchsorted(np.cumsum(mass), np.cumsum(totals) - (1 - p) * totals), mode="clip"
+    )

@@ -79,7 +79,11 @@ class Shrunk(Given):
         variance = self.between[node] * shrinkage
         for k in range(self.root.shape[-1]):
             variance += (shrinkage * np.einsum("...p,...p->...", x, self.root[node, :, k])) ** 2
-        centre = np.where(weight < 1, fitted + weight * shrinkage * (mean - fitted), mean + shrinkage * (fitted - mean))
+        centre = np.where(
+            weight < 1,
+            fitted + weight * shrinkage * (mean - fitted),
+            mean + shrinkage * (fitted - mean),
+        )
         return replace(self.rule, precision=1 / variance, centre=centre, slope=0.0)
 
     def posterior(self, groups: Groups, node: Indices) -> Distribution:
@@ -92,7 +96,9 @@ class Shrunk(Given):
     def held_at(self, node: Indices, scores: Floats) -> "Shrunk":
         """With the coefficients fixed, at a row of standard normal `scores` for each of `node`."""
         centre = self.centre[node] + np.einsum("kpq,kq->kp", self.root[node], scores)
-        return Shrunk(self.rule, self.between[node], self.within[node], centre, np.zeros((*centre.shape, 0)))
+        return Shrunk(
+            self.rule, self.between[node], self.within[node], centre, np.zeros((*centre.shape, 0))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,19 +161,32 @@ class NormalPopulation(Population):
             gram[k] = (1 + own) / (sums.variances + own) @ sums.products
             widening[k] = np.log1p(own / sums.variances) @ sums.counts
         gram = gram.reshape(*between.shape, count + 1, count + 1)
-        widening = widening.reshape(between.shape) + self.count * np.maximum(log_ratio - _DWARFED, 0)
+        widening = widening.reshape(between.shape) + self.count * np.maximum(
+            log_ratio - _DWARFED, 0
+        )
         log_scale = np.logaddexp(2 * between, 2 * within + np.log(self._variance)) / 2
         inverse = _inverse_root(gram[..., :-1, :-1])
         scores = np.einsum("...ij,...j->...i", inverse, gram[..., :-1, -1])
         root = sums.unwhiten @ inverse.swapaxes(-1, -2)
         left = gram[..., -1, -1] - np.sum(scores**2, axis=-1)
-        left = np.where(left > 1e-14 * gram[..., -1, -1], left, 0) * (self.groups.first.size > count)
+        left = np.where(left > 1e-14 * gram[..., -1, -1], left, 0) * (
+            self.groups.first.size > count
+        )
         misfit = _times_exp(left, -2 * log_scale) + _times_exp(self.squares, -2 * within)
-        volume = np.sum(np.log(np.abs(np.diagonal(inverse, 0, -2, -1) * np.diag(sums.unwhiten))), -1)
+        volume = np.sum(
+            np.log(np.abs(np.diagonal(inverse, 0, -2, -1) * np.diag(sums.unwhiten))), -1
+        )
         volume = volume + count * (log_scale + LOG_TWO_PI / 2)
         log = volume - self.row_count * within - (widening + misfit) / 2
-        size = np.abs(volume) + self.row_count * np.abs(within) + widening + misfit * (4 + np.abs(log_scale))
-        return _Solved(log_scale, sums.start + np.einsum("...ij,...j->...i", root, scores), root, log, size)
+        size = (
+            np.abs(volume)
+            + self.row_count * np.abs(within)
+            + widening
+            + misfit * (4 + np.abs(log_scale))
+        )
+        return _Solved(
+            log_scale, sums.start + np.einsum("...ij,...j->...i", root, scores), root, log, size
+        )
 
     def _held(self, at: At, solved: _Solved) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """For the coefficients that have a normal prior or a value.
@@ -188,7 +207,9 @@ class NormalPopulation(Population):
         root, log_scale = solved.root[..., held, :], solved.log_scale[..., None]
         log_unit = np.maximum(log_scale + np.log(np.sum(root**2, axis=-1)) / 2, log_prior)
         root, prior = root * np.exp(log_scale - log_unit)[..., None], np.exp(log_prior - log_unit)
-        inverse = _inverse_root(root @ root.swapaxes(-1, -2) + np.eye(len(held)) * prior[..., None] ** 2)
+        inverse = _inverse_root(
+            root @ root.swapaxes(-1, -2) + np.eye(len(held)) * prior[..., None] ** 2
+        )
         gap = np.stack(np.broadcast_arrays(*gaps), -1) * np.exp(np.minimum(-log_unit, 600))
         return log_unit, root, prior, inverse, gap.clip(-1e140, 1e140)
 
@@ -209,7 +230,11 @@ class NormalPopulation(Population):
         shape, middle = next(iter(at.values())).log.shape, np.log(self._unit)
         between, within = (np.broadcast_to(x, shape) for x in self._log_spreads(at))
         between = between.clip(middle - LARGEST_LOG, middle + LARGEST_LOG)
-        within = within.clip(middle - LARGEST_LOG, middle + LARGEST_LOG) if self.declaration.shared else within
+        within = (
+            within.clip(middle - LARGEST_LOG, middle + LARGEST_LOG)
+            if self.declaration.shared
+            else within
+        )
         solved = self._least_squares(between, within)
         centre, root = solved.estimate, solved.root * np.exp(solved.log_scale)[:, None, None]
         if self._holds_any(at):
@@ -220,9 +245,12 @@ class NormalPopulation(Population):
             both = np.concatenate([root - gain @ own, gain * prior[:, None]], axis=-1)
             root = np.linalg.qr(both.swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
         rule = self.declaration.rule
-        assert isinstance(rule := rule.mean if isinstance(rule, NormalGammaPrior) else rule, NormalPrior)
+        rule = rule.mean if isinstance(rule, NormalGammaPrior) else rule
+        assert isinstance(rule, NormalPrior)
         free = sum(x not in at for x in self.declaration.coefficients)
-        return Shrunk(rule, np.exp(2 * between), np.exp(2 * within), centre, root if free else root[..., :0])
+        return Shrunk(
+            rule, np.exp(2 * between), np.exp(2 * within), centre, root if free else root[..., :0]
+        )
 
     @cached_property
     def _within(self) -> float:
@@ -250,17 +278,29 @@ class NormalPopulation(Population):
 
     def width(self, at: At) -> Floats:
         shared, between = self.declaration.shared, np.exp(self._log_spreads(at)[0])
-        return np.full(between.shape, 0.4 / abs(shared.power)) if shared and shared.name in at else between
+        return (
+            np.full(between.shape, 0.4 / abs(shared.power))
+            if shared and shared.name in at
+            else between
+        )
 
     def hints(self, name: str) -> Floats:
-        names, between, shared = self.declaration.coefficients, self.declaration.arguments[0], self.declaration.shared
+        names, between, shared = (
+            self.declaration.coefficients,
+            self.declaration.arguments[0],
+            self.declaration.shared,
+        )
         observed = np.sqrt(self._sums.products[:, -1].sum() / self.count + self._unit**2)
         if name in names:
             k, steps = names.index(name), np.array([-2.0, -1, 0, 1, 2])
-            return np.asarray(self._sums.start[k] + steps * observed * np.abs(self._sums.unwhiten[k]).max())[None]
+            return np.asarray(
+                self._sums.start[k] + steps * observed * np.abs(self._sums.unwhiten[k]).max()
+            )[None]
         if shared and name == shared.name:
             return np.array([[self._within ** (1 / shared.power)]])
-        return np.geomspace(self._unit / np.sqrt(self.count), 3 * observed, 8)[None] ** (1 / between.power)
+        return np.geomspace(self._unit / np.sqrt(self.count), 3 * observed, 8)[None] ** (
+            1 / between.power
+        )
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         return groups.first, groups.second
@@ -279,11 +319,13 @@ class NormalPopulation(Population):
             parts.append(f"log({Name(str(shared.name))}) flat")
             within = f"{within}*{shared._replace(power=2 * shared.power)}"
         if between.name:
-            parts.append(f"{within}/({within} + {between._replace(power=2 * between.power)}) ~ Uniform(0, 1)")
+            parts.append(
+                f"{within}/({within} + {between._replace(power=2 * between.power)}) ~ Uniform(0, 1)"
+            )
         return Default("; ".join(parts), log_density)
 
     def log_jeffreys(self, at: At) -> Floats:
-        """√Σ (τ / (vⱼ + τ²))², the prior that is also the reference one (Bodnar and others, 2017)."""
+        """√Σ (τ / (vⱼ + τ²))², which is also the reference prior."""
         between, sums = self.declaration.arguments[0], self._sums
         log_ratio = 2 * between.log(at) - np.log(self._variance)
         ratio = np.exp(log_ratio.clip(-_DWARFED, _DWARFED))[..., None]

@@ -60,7 +60,7 @@ class Default(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Population(Kernel):
-    """As a kernel it is the likelihood of all the groups, with each one's parameter integrated out."""
+    """As a kernel, the likelihood of all the groups with each one's parameter integrated out."""
 
     declaration: Declaration
     # Those that have rows, and how many groups each stands for.
@@ -121,7 +121,9 @@ def estimate(log: Floats, size: Floats) -> Estimate:
     """`size` is that of the terms of `log`. They are held at e⁶⁰⁰, which stands for an overflow."""
     if not np.count_nonzero(is_low := log < -1e250):
         return Estimate(log, _ROUNDING * size)
-    return Estimate(np.where(is_low, OVERFLOWED, log), np.where(is_low, -OVERFLOWED, _ROUNDING * size))
+    return Estimate(
+        np.where(is_low, OVERFLOWED, log), np.where(is_low, -OVERFLOWED, _ROUNDING * size)
+    )
 
 
 def log_complement(point: Point) -> Floats:

@@ -19,7 +19,12 @@ from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.hierarchy.declaration import Declaration
 from exactbayes.inference.methods.hierarchy.marginals import shared_marginals
-from exactbayes.inference.methods.hierarchy.method import Hierarchic, Hierarchy, Pooled, PopulationPrior
+from exactbayes.inference.methods.hierarchy.method import (
+    Hierarchic,
+    Hierarchy,
+    Pooled,
+    PopulationPrior,
+)
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.hierarchical import NewGroup
 from exactbayes.priors.shapes import PriorShape
@@ -29,7 +34,9 @@ from exactbayes.statistics.counts import RowCount
 
 def _hierarchy(state: FitState, wanted: str) -> Hierarchy:
     if not isinstance(state.method, Hierarchy):
-        raise ModelError(f"only a hierarchical posterior has {wanted}. Fit with prior='hierarchical'.")
+        raise ModelError(
+            f"only a hierarchical posterior has {wanted}. Fit with prior='hierarchical'."
+        )
     return state.method
 
 
@@ -38,7 +45,12 @@ def new_group(state: FitState, known: Mapping[str, ArrayLike]) -> Distribution:
     pooled = _hierarchy(state, "a new group").shared
     state.proper_solution  # noqa: B018
     dist = pooled.new_group(known)
-    name = NewGroup(tuple((k, tuple(np.broadcast_to(x, dist.batch_shape).ravel().tolist())) for k, x in known.items()))
+    name = NewGroup(
+        tuple(
+            (k, tuple(np.broadcast_to(x, dist.batch_shape).ravel().tolist()))
+            for k, x in known.items()
+        )
+    )
     return dist.with_origin(Origin(state, (), name, dist.batch_shape))
 
 
@@ -49,8 +61,12 @@ def population_of(state: FitState) -> FitState:
     family = _OfGroups(state.family.response, (), whole=state.family, declaration=declaration)
     prior = _Hyperprior(**vars(method.prior))
     own = _Shared(family, prior, method.choice, method)
-    job = replace(state.job, family=family, by=(), weights=None, reducer=own, each_row=False, missing="error")
-    return FitState(job, own, Totals(None, RowCount(np.float64(count)), None, 0), state.data_library)
+    job = replace(
+        state.job, family=family, by=(), weights=None, reducer=own, each_row=False, missing="error"
+    )
+    return FitState(
+        job, own, Totals(None, RowCount(np.float64(count)), None, 0), state.data_library
+    )
 
 
 def _refuse_part() -> NoReturn:
@@ -74,7 +90,9 @@ class _OfGroups(Wrapper):
 
     @property
     def for_new_rows(self) -> Family:
-        raise ModelError("a population predicts groups, not rows. Call the whole posterior's new_group().")
+        raise ModelError(
+            "a population predicts groups, not rows. Call the whole posterior's new_group()."
+        )
 
     def why_no_evidence(self) -> str | None:
         return self.whole.why_no_evidence()
@@ -95,7 +113,9 @@ class _Hyperprior(PopulationPrior):
         found: dict[str, Any] = dict.fromkeys(names)
         if (prior := self.hyperprior) is not None and not prior.has_jeffreys:
             found |= {name: PriorShape.of(x) for name, x in prior.normal if name in names}
-            found |= prior.integrated.shapes(None, [x for x in names if x in prior.integrated.names])
+            found |= prior.integrated.shapes(
+                None, [x for x in names if x in prior.integrated.names]
+            )
         return found
 
 

@@ -1,0 +1,392 @@
+"""Hierarchical posteriors, against grids over the hyperparameters that share no code with them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import exactbayes as eb
+
+BINOMIAL, POISSON, META = "y ~ Binomial(n, p)", "y ~ Poisson(r * n)", "y ~ Normal(theta, se)"
+COUNTS = {"y": np.array([0.0, 3, 9, 14, 4]), "n": np.array([12.0, 20, 31, 40, 55])}
+# Rubin (1981).
+SCHOOLS = {
+    "y": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
+    "se": np.array([15.0, 10, 16, 11, 9, 11, 10, 18]),
+}
+
+
+def grid(*ranges):
+    return [x.reshape(-1, 1) for x in np.meshgrid(*(np.arange(*r) for r in ranges))]
+
+
+def normalised(log):
+    weights = np.exp(log - log.max()).ravel()
+    return weights / weights.sum()
+
+
+def agrees(dist, weights, parts, tolerance=1e-8):
+    """With the mixture of SciPy's `parts`, which has a row for each point of the grid."""
+    mean = weights @ parts.mean()
+    assert_allclose(dist.mean(), mean.squeeze(), tolerance)
+    variance = weights @ (parts.var() + (parts.mean() - mean) ** 2)
+    assert_allclose(dist.standard_deviation(), np.sqrt(variance).squeeze(), tolerance)
+    for p, x in zip((0.025, 0.975), dist.interval(), strict=True):
+        assert_allclose(weights @ parts.cdf(x), p, atol=tolerance)
+    assert_allclose(dist.pdf(x), (weights @ parts.pdf(x)).squeeze(), 30 * tolerance)
+
+
+def beta_grid():
+    a, b = map(np.exp, grid((-7, 4, 0.07), (-6, 5.5, 0.07)))
+    log = stats.betabinom.logpmf(COUNTS["y"], COUNTS["n"], a, b).sum(axis=1, keepdims=True)
+    log += stats.gamma.logpdf(a, 2, scale=1.5) + stats.gamma.logpdf(b, 3, scale=5) + np.log(a * b)
+    hyperprior = {"a": "Gamma(2, scale=1.5)", "b": "Gamma(3, scale=5)"}
+    return eb.fit(BINOMIAL, COUNTS, "p ~ Beta(a, b)", hyperprior=hyperprior), a, b, log
+
+
+def test_a_beta_population():
+    post, a, b, log = beta_grid()
+    weights, (y, n) = normalised(log), COUNTS.values()
+    agrees(post["p"], weights, stats.beta(a + y, b + n - y))
+    agrees(post.new_group(), weights, stats.beta(a, b))
+    assert_allclose(post.population["b"].mean(), weights @ b, 1e-8)
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + 2 * np.log(0.07), atol=1e-8)
+    new_rows = stats.betabinom(10, a + y, b + n - y)
+    assert_allclose(post.predictive(n=10).pmf(2), weights @ new_rows.pmf(2), 1e-8)
+    lower, upper = post["p"][2].hdi()
+    assert_allclose(post["p"][2].pdf(lower), post["p"][2].pdf(upper), 1e-6)
+
+
+def test_a_gamma_population_in_its_scale():
+    a, scale = map(np.exp, grid((-7, 4, 0.06), (-8.5, 3, 0.06)))
+    y, n = COUNTS.values()
+    log = stats.nbinom.logpmf(y, a, 1 / (1 + scale * n)).sum(axis=1, keepdims=True)
+    log += (
+        stats.gamma.logpdf(a, 2) + stats.lognorm.logpdf(scale, 0.7, scale=0.1) + np.log(a * scale)
+    )
+    hyperprior = {"a": "Gamma(2, rate=1)", "s": eb.LogNormal(np.log(0.1), 0.7)}
+    post = eb.fit(POISSON, COUNTS, "r ~ Gamma(a, scale=s)", hyperprior=hyperprior)
+    agrees(post["r"], normalised(log), stats.gamma(a + y, scale=1 / (1 / scale + n)))
+    agrees(post.new_group(), normalised(log), stats.gamma(a, scale=scale))
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + 2 * np.log(0.06), atol=1e-8)
+
+
+def test_eight_schools():
+    post = eb.fit(META, SCHOOLS, "theta ~ Normal(mu, tau)", hyperprior="flat")
+    found = [post.population["mu"], post.population["tau"], post["theta"][0]]
+    assert_allclose([x.mean() for x in found], [7.932375018, 6.575483347, 11.40026087], 1e-9)
+    sds = [x.standard_deviation() for x in found]
+    assert_allclose(sds, [5.17839478, 5.650379337, 8.341416237], 1e-9)
+    assert_allclose(found[2].interval(), [-2.1050164, 31.62342191], 1e-8)
+    assert_allclose(post.new_group().interval(), [-12.41283421, 28.86033211], 1e-8)
+
+
+def first(count):
+    return {name: x[:count] for name, x in SCHOOLS.items()}
+
+
+@pytest.mark.parametrize(("count", "hyperprior"), [(2, "flat"), (8, "1/tau")])
+def test_an_improper_posterior_is_refused(count, hyperprior):
+    post = eb.fit(META, first(count), "hierarchical", hyperprior=hyperprior)
+    assert not post.is_proper.any()
+    for ask in (post.summary, post.new_group, lambda: post["theta"], post.population.summary):
+        with pytest.raises(eb.ImproperPosteriorError, match="tau"):
+            ask()
+
+
+def test_moments_that_do_not_exist():
+    three, four, five = (
+        eb.fit(META, first(k), "hierarchical", hyperprior="flat") for k in (3, 4, 5)
+    )
+    assert np.isnan(three.population["mu"].mean())
+    assert np.isfinite(four.population["mu"].mean())
+    assert four.population["mu"].standard_deviation() == np.inf
+    assert four.new_group().standard_deviation() == np.inf
+    assert np.isfinite(five.new_group().standard_deviation())
+    assert np.isfinite(three["theta"].standard_deviation()).all()
+    rats = eb.fit(BINOMIAL, COUNTS, "hierarchical", hyperprior="(a + b)**(-5/2)")
+    assert rats.population["a"].mean() == np.inf
+
+
+def normal_oracle(y, covariance, cross, own):
+    """The log density of centred rows, and the normal posterior of what `cross` relates to them."""
+    solved = np.linalg.solve(
+        covariance,
+        np.concatenate([np.broadcast_to(y[:, None], (len(cross), y.size, 1)), cross], -1),
+    )
+    log = -(solved[..., 0] @ y + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+    mean = np.einsum("kig,ki->kg", cross, solved[..., 0])
+    return log, mean, np.sqrt(own - np.einsum("kig,kig->kg", cross, solved[..., 1:]))
+
+
+def test_a_mean_that_is_linear_in_columns():
+    x = np.array([0.0, 1, 2, 5, 3, 1, 0.5, 4])
+    hyperprior = {"b0": "Normal(3, 10)", "b1": "Normal(-1, 2)", "tau": "HalfNormal(6)"}
+    post = eb.fit(META, SCHOOLS | {"x": x}, "theta ~ Normal(b0 + b1*x, tau)", hyperprior=hyperprior)
+    tau, every = np.arange(0.05, 60, 0.1)[:, None, None], np.append(x, 7)
+    prior = 100 + 4 * np.outer(every, every) + tau**2 * np.eye(9)
+    covariance = prior[:, :8, :8] + np.diag(SCHOOLS["se"] ** 2)
+    log, mean, sd = normal_oracle(
+        SCHOOLS["y"] - 3 + x, covariance, prior[:, :8], np.einsum("kii->ki", prior)
+    )
+    log, mean = log + stats.halfnorm.logpdf(tau.ravel(), scale=6), mean + 3 - every
+    agrees(post["theta"], normalised(log), stats.norm(mean[:, :8], sd[:, :8]))
+    agrees(post.new_group(x=7), normalised(log), stats.norm(mean[:, 8:], sd[:, 8:]))
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.1), atol=1e-9)
+    _, mean, sd = normal_oracle(SCHOOLS["y"] - 3 + x, covariance, 0 * tau + 4 * x[:, None], 4)
+    agrees(post.population["b1"], normalised(log), stats.norm(mean - 1, sd))
+
+
+def test_a_spread_that_the_groups_share():
+    y, group = np.array([1.0, 2.5, 2, 6, 4.5, 3, 9]), np.array([0, 0, 0, 1, 1, 2, 3])
+    hyperprior = {"m": "Normal(0, 5)", "tau": "LogNormal(0.5, 0.6)", "sigma": "LogNormal(0, 0.5)"}
+    data = {"y": y, "g": group}
+    post = eb.fit(
+        "y ~ Normal(mu, sigma)", data, "mu ~ Normal(m, tau)", by="g", hyperprior=hyperprior
+    )
+    tau, sigma = (np.exp(x)[..., None] for x in grid((-4, 5, 0.1), (-3.5, 4, 0.1)))
+    prior = 25 + tau**2 * np.eye(4)
+    cross = prior[:, group]
+    log, mean, sd = normal_oracle(
+        y, cross[..., group] + sigma**2 * np.eye(7), cross, 25 + tau[:, 0] ** 2
+    )
+    log += (
+        stats.norm.logpdf(np.log(tau), 0.5, 0.6) + stats.norm.logpdf(np.log(sigma), 0, 0.5)
+    ).ravel()
+    agrees(post["mu"], normalised(log), stats.norm(mean, sd))
+    agrees(post.predictive(), normalised(log), stats.norm(mean, np.hypot(sd, sigma[:, 0])))
+    assert_allclose(post["sigma"].mean(), [normalised(log) @ sigma.ravel()] * 4, 1e-8)
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + 2 * np.log(0.1), atol=1e-8)
+    draws = post.sample(5, rng=1)["sigma"]
+    assert np.all(draws == draws[:, :1])
+
+
+def test_a_mean_under_a_prior_that_is_not_normal():
+    hyperprior = {"mu": "StudentT(4, loc=-5, scale=3)", "tau": "LogNormal(1.5, 0.4)"}
+    post = eb.fit(META, SCHOOLS, "hierarchical", hyperprior=hyperprior)
+    (mu, log_tau), (y, se) = grid((-50, 60, 0.25), (-1.5, 4.5, 0.1)), SCHOOLS.values()
+    tau = np.exp(log_tau)
+    log = stats.norm.logpdf(y, mu, np.hypot(tau, se)).sum(axis=1, keepdims=True)
+    log += stats.t.logpdf(mu, 4, -5, 3) + stats.norm.logpdf(log_tau, 1.5, 0.4)
+    variance = 1 / (tau**-2 + se**-2)
+    agrees(
+        post["theta"],
+        normalised(log),
+        stats.norm(variance * (mu / tau**2 + y / se**2), variance**0.5),
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ["logit", "log"])
+def test_a_population_on_a_link_scale(link):
+    model, name = (BINOMIAL, "p") if link == "logit" else (POISSON, "r")
+    hyperprior = {"mu": "Normal(-1, 1.5)", "tau": "LogNormal(0, 0.3)"}
+    post = eb.fit(model, COUNTS, f"{link}({name}) ~ Normal(mu, tau)", hyperprior=hyperprior)
+    (mu, log_tau), u = grid((-9, 6, 0.12), (-2, 2, 0.1)), np.arange(-45, 15, 0.08)[:, None]
+    x, (y, n) = special.expit(u) if link == "logit" else np.exp(u), COUNTS.values()
+    rows = stats.binom.pmf(y, n, x) if link == "logit" else stats.poisson.pmf(y, n * x)
+    prior = stats.norm.pdf(u.T, mu, np.exp(log_tau)) * 0.08
+    log = np.log(prior @ rows).sum(axis=1, keepdims=True)
+    log += stats.norm.logpdf(mu, -1, 1.5) + stats.norm.logpdf(log_tau, 0, 0.3)
+    mean = normalised(log) @ (prior @ (rows * x) / (prior @ rows))
+    assert_allclose(post[name].mean(), mean, 1e-7)
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.012), atol=1e-7)
+    below = normalised(log) @ stats.norm.cdf(-2, mu, np.exp(log_tau))
+    assert_allclose(
+        post.new_group().cdf(special.expit(-2) if link == "logit" else np.exp(-2)), below, 1e-7
+    )
+    draws = post.sample(4000, rng=2)[name]
+    assert stats.kstest(post[name].cdf(draws).ravel(), "uniform").statistic < 0.02
+    assert_allclose(post.predictive(n=10).mean(), 10 * mean, 1e-6)
+    if link == "log":  # The mean of exp(τ²/2) is infinite under a log-normal τ.
+        assert post.new_group().mean() == np.inf
+
+
+def test_groups_that_are_alike_under_the_default():
+    """Much of the mass is where the population is narrower than its mean is uncertain."""
+    post = eb.fit(BINOMIAL, {"y": [10, 10, 10], "n": [40, 40, 40]}, "hierarchical")
+    levels, shares = np.polynomial.legendre.leggauss(40)
+    root = (levels[:, None] + 1) / 2  # of the share that is not shrunk, which is uniform
+    total, m = 40 / root**2 - 40, special.expit(np.arange(-9, 6, 0.0005))
+    x, found = post["p"][0].icdf(0.1), np.zeros(2)
+    for k in range(40):
+        own = m[:: max(int(600 * root[k, 0] ** 2), 1) if k < 30 else 100]
+        a, b = total[k] * own, total[k] * (1 - own)
+        weights = stats.betabinom.pmf(10, 40, a, b) ** 3 * np.sqrt(own * (1 - own))
+        weights *= shares[k] * root[k] * np.diff(special.logit(own[:2]))
+        found += weights @ np.column_stack([stats.beta.cdf(x, a + 10, b + 30), np.ones(a.size)])
+    assert_allclose(found[0] / found[1], 0.1, atol=2e-8)
+
+
+@pytest.mark.parametrize("model", [BINOMIAL, POISSON])
+@pytest.mark.parametrize("y", [[0, 0], [5, 5], [0, 20]])
+def test_the_default_is_proper_from_two_groups(model, y):
+    post = eb.fit(model, {"y": y, "n": [20, 20]}, "hierarchical")
+    table = post.summary()
+    assert np.all(table["lower"].to_numpy() < table["upper"].to_numpy())
+    assert np.isfinite(table["sd"].to_numpy()).all()
+    assert "Uniform(0, 1)" in post.describe()
+
+
+def test_the_default_has_no_units():
+    rates = [
+        eb.fit(POISSON, COUNTS | {"n": COUNTS["n"] * k}, "hierarchical")["r"] for k in (1, 3600)
+    ]
+    assert_allclose(rates[0].interval(), np.multiply(rates[1].interval(), 3600), 1e-7)
+    moved = {"y": 1e-6 * SCHOOLS["y"] + 5, "se": 1e-6 * SCHOOLS["se"]}
+    one, other = (eb.fit(META, x, "hierarchical").new_group().interval() for x in (SCHOOLS, moved))
+    assert_allclose(one, (np.array(other) - 5) * 1e6, 1e-7)
+
+
+def test_the_default_is_what_is_printed():
+    data = {"y": [3, 9, 30], "n": [16, 64, 32]}
+    for model, line, formula in [
+        (BINOMIAL, "32/(32 + a + b)", "(a*b)**-0.5 / (32 + a + b)**2"),
+        (POISSON, "a/b ~ Gamma(0.5, rate=0.0130233)", "exp(-a/b*0.56/43)/sqrt(a*b)/(32 + b)**2"),
+        ("y ~ Normal(t, n)", "1024/(1024 + tau**2)", "tau / (1024 + tau**2)**2"),
+    ]:
+        default, written = (
+            eb.fit(model, data, "hierarchical", hyperprior=x) for x in (None, formula)
+        )
+        assert line in default.describe()
+        assert_allclose(default.new_group().interval(0.8), written.new_group().interval(0.8), 1e-7)
+
+
+def test_a_beta_in_its_mean_and_total():
+    one, other = (eb.fit(BINOMIAL, COUNTS, x) for x in ("hierarchical", "p ~ Beta(k*m, k*(1 - m))"))
+    assert_allclose(one["p"].interval(), other["p"].interval(), 1e-7)
+    assert_allclose(other.population["m"].mean(), one.new_group().mean(), 1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [BINOMIAL, POISSON])
+def test_many_groups_are_interpolated_to_full_accuracy(model):
+    rng = np.random.default_rng(3)
+    n = rng.integers(1, 5000, 60_000)
+    post = eb.fit(model, {"y": rng.binomial(n, rng.beta(2, 30, n.size)), "n": n}, "hierarchical")
+    dist, some = post[next(iter(post))], np.r_[np.argsort(n)[:50], :200]
+    for method in ("mean", "standard_deviation", "median", "interval"):
+        assert_allclose(
+            np.take(getattr(dist, method)(), some, -1), getattr(dist[some], method)(), 1e-9
+        )
+
+
+def test_draws_depend_on_each_other():
+    post, a, b, log = beta_grid()
+    draws, (y, n) = post.sample(20_000, rng=4)["p"], COUNTS.values()
+    means = (a + y) / (a + b + n) - post["p"].mean()
+    expected = (
+        normalised(log) @ (means[:, 0] * means[:, 1]) / post["p"].standard_deviation()[:2].prod()
+    )
+    assert expected > 0.08
+    assert_allclose(np.corrcoef(draws.T)[0, 1], expected, atol=0.025)
+    assert stats.kstest(post["p"][0].cdf(draws[:2000, 0]), "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "empirical"])
+def test_a_weight_counts_groups(prior):
+    count = np.array([3, 1, 4, 2, 2])
+    table = eb.fit(BINOMIAL, COUNTS | {"w": count}, prior, weights="w")
+    spelt = eb.fit(BINOMIAL, {k: x.repeat(count) for k, x in COUNTS.items()}, prior)
+    assert table.groups == [0, 1, 2, 3, 4]
+    assert_allclose(np.repeat(table["p"].interval(), count, 1), spelt["p"].interval(), 1e-8)
+    assert "12 groups" in table.describe()
+
+
+@pytest.mark.parametrize("by", [None, "name"])
+def test_update_merge_and_saving(by, tmp_path):
+    data = SCHOOLS | {
+        "x": np.arange(8.0) % 3,
+        "name": np.array(list("abcdefgh")),
+        "kind": np.array(list("uv" * 4)),
+    }
+    options = {"prior": "theta ~ Normal(b0 + b1*x + b2*(kind == 'v'), tau)", "by": by}
+    head, rest = ({k: x[part] for k, x in data.items()} for part in (slice(5), slice(5, None)))
+    whole, start = eb.fit(META, data, **options), eb.fit(META, head, **options)
+    start.save(tmp_path / "start.json")
+    for post in (
+        eb.load(tmp_path / "start.json").update(rest),
+        start.merge(eb.fit(META, rest, **options)),
+    ):
+        assert post.groups == whole.groups
+        assert_allclose(post["theta"].interval(), whole["theta"].interval(), 1e-9)
+    coded = eb.fit(META, data | {"v": np.arange(8) % 2}, "theta ~ Normal(b0 + b1*x + b2*v, tau)")
+    assert_allclose(coded.new_group(x=1, v=1).mean(), whole.new_group(x=1, kind="v").mean(), 1e-9)
+    assert_allclose(eb.fit(META, data, whole.prior)["theta"].mean(), whole["theta"].mean(), 1e-9)
+
+
+def test_every_engine_keeps_the_order_of_rows(tmp_path):
+    import duckdb
+    import polars as pl
+
+    frame = pl.DataFrame(COUNTS)
+    frame.write_csv(tmp_path / "rows.csv")
+    frame.write_parquet(tmp_path / "rows.parquet")
+    expected = eb.fit(BINOMIAL, COUNTS, "hierarchical")["p"].mean()
+    relation = duckdb.read_parquet(str(tmp_path / "rows.parquet"))
+    for data in (
+        frame.lazy(),
+        frame.to_pandas(),
+        relation,
+        tmp_path / "rows.csv",
+        tmp_path / "rows.parquet",
+    ):
+        assert_allclose(eb.fit(BINOMIAL, data, "hierarchical")["p"].mean(), expected, 1e-12)
+
+
+def test_a_new_group_is_the_prior_of_a_later_fit(tmp_path):
+    history, a, b, log = beta_grid()
+    post = eb.fit(BINOMIAL, {"y": [7], "n": [9]}, history.new_group())
+    weights = normalised(log + stats.betabinom.logpmf(7, 9, a, b))
+    agrees(post["p"], weights, stats.beta(a + 7, b + 2), 1e-7)
+    post.save(tmp_path / "trial.json")
+    assert_allclose(eb.load(tmp_path / "trial.json")["p"].mean(), post["p"].mean(), 1e-12)
+
+
+def test_one_group_keeps_what_it_learnt_from_the_others(tmp_path):
+    post = eb.fit(META, SCHOOLS, "hierarchical")
+    group = post.group(2)
+    assert group["theta"].interval() == pytest.approx(post["theta"][2].interval())
+    assert group.sample(3, rng=1)["theta"].shape == (3,)
+    for part in (group, post.population):
+        for change in (
+            lambda x: x.update(SCHOOLS),
+            lambda x: x.save(tmp_path / "part.json"),
+            lambda x: x.discount(0.5),
+        ):
+            with pytest.raises(eb.ModelError, match="whole posterior"):
+                change(part)
+
+
+def test_a_bayes_factor_is_one_for_all_groups():
+    tau = {"tau": "HalfNormal(5)"}
+    free = eb.fit(
+        META, SCHOOLS, "theta ~ Normal(mu, tau)", hyperprior=tau | {"mu": "Normal(0, 10)"}
+    )
+    null = eb.fit(META, SCHOOLS, "theta ~ Normal(0, tau)", hyperprior=tau)
+    (factor,) = free.bayes_factor(null)["bayes_factor"]
+    assert_allclose(factor, stats.norm.pdf(0, 0, 10) / free.population["mu"].pdf(0), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "complaint"),
+    [
+        (BINOMIAL, {"prior": "p ~ Normal(mu, tau)"}, r"logit\(p\) ~ Normal"),
+        (BINOMIAL, {"prior": "q ~ Beta(a, b)"}, "Write 'p ~ Beta"),
+        (BINOMIAL, {"prior": "p ~ Beta(2, 3)"}, "no unknown"),
+        (BINOMIAL, {"prior": "p ~ Beta(a, a)"}, "two meanings"),
+        (BINOMIAL, {"hyperprior": "flat"}, "is no population"),
+        (BINOMIAL, {"prior": "hierarchical", "hyperprior": {"a": "flat"}}, "no entry for 'b'"),
+        (BINOMIAL, {"prior": "hierarchical", "hyperprior": "reference"}, "hyperprior|prior called"),
+        (BINOMIAL, {"prior": "heirarchical"}, "Did you mean 'hierarchical'"),
+        ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*doze, s)"}, "the column 'dose'"),
+        ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*y, s)"}, "what the model explains"),
+        ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*n, s)", "by": "dose"}, "several values"),
+        ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*dose + c*(1 - dose), s)"}, "combination"),
+        ("y ~ Normal(t, se)", {"prior": "hierarchical"}, "se is not a column"),
+        ("n ~ Weibull(k, scale=s)", {"prior": "hierarchical"}, "no hierarchical prior"),
+    ],
+)
+def test_refusals(model, options, complaint):
+    with pytest.raises(eb.ExactBayesError, match=complaint):
+        eb.fit(model, COUNTS | {"dose": [0, 0, 1, 1, 1]}, **options).summary()
