@@ -7,6 +7,9 @@ from exactbayes.decisions.counts import CountPair, count_prob_best
 from exactbayes.decisions.differences import contrast_quantile, contrast_tail
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.prob_best import prob_best
+from exactbayes.decisions.shapes import have_few_events
+from exactbayes.decisions.skewed_differences import skewed_contrasts
+from exactbayes.decisions.skewed_prob_best import skewed_prob_best
 from exactbayes.decisions.smooth_differences import smooth_contrasts
 from exactbayes.decisions.smooth_prob_best import smooth_prob_best
 from exactbayes.decisions.tails import Profiles
@@ -14,6 +17,8 @@ from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
 _ARMS_AT_A_TIME = 1 << 11
+# From this many, one grid that is fine enough for all costs more than adapting it.
+_MANY_ARMS = 20
 # In standard deviations of the wider arm.
 _DENSITY_STEP = 2e-4
 
@@ -28,6 +33,8 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
     if arms.joint:
         best, loss = arms.joint.best_and_loss(rows, top, higher)
+    elif rows.shape[1] >= _MANY_ARMS and have_few_events(arms, rows).all():
+        best, loss = skewed_prob_best(arms, rows, top, higher)
     elif arms.are_analytic:
         best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
     else:
@@ -41,12 +48,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
-def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
+def chance_to_beat(arms: Arms, pairs: Array, margin: float | Margin, higher: bool) -> Array:
     """For each pair of continuous arms, that the first is better by more than the margin."""
-    return _chance_to_beat(arms, pairs, Margin(margin), higher)
-
-
-def _chance_to_beat(arms: Arms, pairs: Array, margin: Margin, higher: bool) -> Array:
+    margin = margin if isinstance(margin, Margin) else Margin(margin)
     threshold, chance = margin.threshold(higher), np.full(len(pairs), np.nan)
     for k in _parts(np.full(len(pairs), arms.are_analytic and not margin.is_relative), 2):
         best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
@@ -74,14 +78,19 @@ def contrasts(
     margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
     if arms.joint:
         return arms.joint.contrasts(pairs, margin, higher, tail, in_logs)
-    if arms.are_analytic:
-        found = smooth_contrasts(arms, pairs, tail, margin.threshold(higher), margin.is_relative)
+    if (k := np.flatnonzero(have_few_events(arms, pairs))).size:
+        found[k] = skewed_contrasts(arms, pairs[k], tail, margin, higher)
+    if arms.are_analytic and (k := np.flatnonzero(np.isnan(found[:, 1:]).any(axis=1))).size:
+        smooth = smooth_contrasts(
+            arms, pairs[k], tail, margin.threshold(higher), margin.is_relative
+        )
+        smooth[:, 0] = 1 - smooth[:, 0] if higher else smooth[:, 0]
+        found[k] = np.where(np.isnan(smooth), found[k], smooth)
     if in_logs:
         found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
-    chance[:] = 1 - chance if higher else chance
     if (k := np.flatnonzero(np.isnan(chance))).size:
-        chance[k] = _chance_to_beat(arms, pairs[k], margin, higher)
+        chance[k] = chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))
     if (waiting := np.isnan(found).any(axis=1)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]

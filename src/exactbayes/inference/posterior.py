@@ -71,7 +71,7 @@ class Posterior:
     def prior(self) -> PriorLike:
         """The prior in use, in a form that `fit` accepts: a distribution wherever it is one."""
         method = self._state.method
-        return method.prior.as_argument(method.choice.rule.lower().replace(" ", "-"))  # type: ignore[no-any-return]
+        return method.prior.as_argument(method.choice.name)  # type: ignore[no-any-return]
 
     @property
     def route(self) -> str:
@@ -223,6 +223,23 @@ class Posterior:
         from exactbayes.decisions.groups import comparison_of
 
         return comparison_of(self._state, parameter, **options)
+
+    def chance_of_success(
+        self,
+        n: float | Mapping[Any, float],
+        baseline: Any = None,
+        *,
+        threshold: float = 0.975,
+        margin: float | str = 0.0,
+        better: Literal["higher", "lower"] = "higher",
+    ) -> Any:
+        """Midway, the predictive chance of success once each arm has the final size `n`.
+
+        The options are those of `plan`. With several arms beside the baseline, it is a mapping.
+        """
+        from exactbayes.decisions.plans.midway import chance_of_success
+
+        return chance_of_success(self._state, n, baseline, threshold, margin, better)
 
     def plot(
         self,
