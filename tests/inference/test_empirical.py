@@ -49,7 +49,7 @@ def test_rat_tumours_and_pumps(public_data):
 
 
 def test_eight_schools_have_no_optimum(public_data):
-    with pytest.raises(eb.DataError, match=r"no finite optimum.*without by"):
+    with pytest.raises(eb.DataError, match=r"no finite optimum.*hierarchical"):
         eb.fit("y ~ Normal(mu, se)", public_data / "eight_schools.csv", "empirical", by="school")
 
 
@@ -146,7 +146,7 @@ def test_data_without_an_answer_are_refused(model, y, n, cause):
 def test_rare_successes_reach_the_poisson_limit_or_are_refused():
     y = [1, 20, 300]
     assert_allclose(numbers(fit(BINOMIAL, y, 1e12)), numbers(fit(POISSON, y, 1e12)), rtol=1e-4)
-    with pytest.raises(eb.AccuracyError, match="Use Poisson"):
+    with pytest.raises(eb.AccuracyError, match="or Poisson"):
         fit(BINOMIAL, y, 1e15)
 
 

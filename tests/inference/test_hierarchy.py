@@ -186,9 +186,9 @@ def test_a_population_on_a_link_scale(link):
     x, (y, n) = special.expit(u) if link == "logit" else np.exp(u), COUNTS.values()
     rows = stats.binom.pmf(y, n, x) if link == "logit" else stats.poisson.pmf(y, n * x)
     prior = stats.norm.pdf(u.T, mu, np.exp(log_tau)) * 0.08
-    log = np.log(prior @ rows).sum(axis=1, keepdims=True)
+    log = np.log(prior @ rows + 1e-300).sum(axis=1, keepdims=True)
     log += stats.norm.logpdf(mu, -1, 1.5) + stats.norm.logpdf(log_tau, 0, 0.3)
-    mean = normalised(log) @ (prior @ (rows * x) / (prior @ rows))
+    mean = normalised(log) @ (prior @ (rows * x) / (prior @ rows + 1e-300))
     assert_allclose(post[name].mean(), mean, 1e-7)
     assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.012), atol=1e-7)
     below = normalised(log) @ stats.norm.cdf(-2, mu, np.exp(log_tau))

@@ -65,7 +65,8 @@ def _copies(state: FitState) -> Array:
 def _of_all_groups(one: FitState, other: FitState) -> Array:
     """A hierarchical prior ties the groups together, so there is one factor for them all."""
     _require_same_observations(one, other)
-    if not np.isclose(*(np.sum(_copies(x) * x.statistics.n) for x in (one, other)), 1e-9, 0):
+    rows = [np.sum(_copies(x) * x.statistics.n) for x in (one, other)]
+    if not np.isclose(rows[0], rows[1], 1e-9, 0):
         raise ModelError(
             "the two posteriors have other numbers of rows. Fit both to the same rows."
         )

@@ -85,7 +85,7 @@ class NodeMixture(Members):
         self.parts, self.weights, self.label = parts, weights, label
         self._nodes, self._heaviest = np.arange(weights.size), weights.argmax()
         with np.errstate(all="ignore"):
-            example = parts(np.zeros(1, np.intp), self._heaviest)
+            example = parts(np.zeros(1, np.intp), np.array(self._heaviest))
         self.is_count = isinstance(example, Counting)
         self.support = tuple(float(x[0]) for x in example.support())  # type: ignore[assignment]
 
@@ -98,9 +98,8 @@ class NodeMixture(Members):
     def _log_density(self, parts: Distribution, x: Floats) -> Floats:
         logs = parts._log_density(np.broadcast_to(x[:, None], parts.batch_shape))
         top = logs.max(axis=1)
-        return np.where(
-            np.isinf(top), top, top + np.log(np.exp(logs - top[:, None]) @ self.weights)
-        )
+        total: Floats = top + np.log(np.exp(logs - top[:, None]) @ self.weights)
+        return np.where(np.isinf(top), top, total)
 
     def _tail(self, upper: bool, parts: Distribution, x: Floats) -> Floats:
         tails = parts._tail(upper, np.broadcast_to(x[:, None], parts.batch_shape))

@@ -36,7 +36,7 @@ _CELL, _ORDER = 2.0, 20
 _PLACES = chebyshev.chebpts1(_ORDER)
 # This far beyond the least and the greatest count, in the log, a sum is at its asymptote.
 _REACH = 38.0
-_SPREAD_HINTS = 10.0 ** np.arange(-1, 5)
+_SPREAD_HINTS = np.array([0.1, 1, 10, 100, 1e3, 1e4])
 # The default expects a mean rate of this many times the pooled one, which is next to no opinion.
 VAGUENESS = 100.0
 
@@ -82,6 +82,13 @@ class Updated(Given):
     rule: BetaPrior | GammaPrior
     first: Floats
     second: Floats
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the parameter is the chance or the rate itself."""
+        if isinstance(rule := self.rule, BetaPrior):
+            return rule.link == "probability"
+        return rule.power == 1 and not rule.logged
 
     def member(self, groups: Groups, node: Indices) -> BetaPrior | GammaPrior:
         a, b = self.first[node] + groups.first, self.second[node] + groups.second
@@ -197,13 +204,12 @@ class GammaPopulation(_Conjugate):
         events = events if self.copies is None else events * self.copies
         nodes, weights = condensed(exposure, [self.copies, events], COUNT_ORDER)
         least, most = np.log([exposure.min(), exposure.max()])
-        by_group, by_event = (
-            _Tabulated(
-                lambda b, w=w: np.log1p(nodes / b[:, None]) @ w, least - _REACH, most + _REACH
-            )  # type: ignore[misc]
-            for w in weights
-        )
-        return by_group, by_event
+
+        def table(counts: Floats) -> _Tabulated:
+            ends = least - _REACH, most + _REACH
+            return _Tabulated(lambda b: np.log1p(nodes / b[:, None]) @ counts, *ends)
+
+        return table(weights[0]), table(weights[1])
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         (a, b), (by_group, by_event), events = self.logs(at), self._exposures, self._events

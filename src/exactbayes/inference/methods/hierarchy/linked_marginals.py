@@ -18,7 +18,7 @@ from exactbayes.integration.adaptive import WEIGHTS
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
-from exactbayes.numerics.arrays import BLOCK, Flags, Floats, Indices, blockwise
+from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blockwise
 
 _STEPS = np.array([-2.0, -1, 0, 1, 2])
 
@@ -86,7 +86,7 @@ class Relinked(Members):
         table = self._marginals.table
         owner, point, _ = table.nodes()
         mass, x = np.exp(table.logs) * WEIGHTS, unlinked(self._link, np.minimum(point.value, 300))
-        mean = np.bincount(owner, np.sum(mass * x, axis=1), table.owners)
+        mean: Array = np.bincount(owner, np.sum(mass * x, axis=1), table.owners)
         squares = np.sum(mass * (x - mean[owner, None]) ** 2, axis=1)
         return mean, np.sqrt(np.bincount(owner, squares, table.owners))
 

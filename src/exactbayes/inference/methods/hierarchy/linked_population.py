@@ -297,8 +297,8 @@ class LinkedPopulation(Population):
 
     def hints(self, name: str) -> Floats:
         if name in self.declaration.coefficients:
-            return self._pooled[0] + np.array([[-1.0, -0.3, 0, 0.3, 1]])
-        return np.array([[0.01, 0.1, 1]]) ** (1 / self.declaration.arguments[0].power)
+            return np.add(self._pooled[0], [[-1.0, -0.3, 0, 0.3, 1]], dtype=np.float64)
+        return np.asarray(np.power([[0.01, 0.1, 1]], 1 / self.declaration.arguments[0].power))
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         size = groups.second + groups.first * (self.declaration.link == "logit")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.distributions import Beta, Distribution, Gamma
+from exactbayes.distributions import Distribution
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.families import Family
 from exactbayes.families.base import Values
@@ -64,10 +64,7 @@ def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distri
             weights,
             label,
         )
-    elif isinstance(given, Updated) and type(given.posterior(groups.take(0), np.intp(0))) in (
-        Beta,
-        Gamma,
-    ):
+    elif isinstance(given, Updated) and given.is_plain:
         members = ManyGroups(given, groups, weights, label)
     else:
         members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)

@@ -117,10 +117,8 @@ class Pooled:
             {} if traits is None else dict(zip(declaration.traits, traits.T[1:], strict=False))
         )
         shape = np.shape(statistics.n)
-        return Groups(
-            *(np.broadcast_to(x, shape) for x in _pair(statistics)),
-            design(declaration, columns, shape),
-        )
+        first, second = (np.broadcast_to(x, shape) for x in _pair(statistics))
+        return Groups(first, second, design(declaration, columns, shape))
 
     @cached_property
     def _has_rows(self) -> Array:
@@ -162,7 +160,7 @@ class Pooled:
             )
             population = NormalPopulation(*parts, *sums, prior.normal if prior else ())
         else:
-            kinds = {"Beta": BetaPopulation, "Gamma": GammaPopulation, "Normal": LinkedPopulation}
+            kinds: dict[str, Any] = {"Beta": BetaPopulation, "Gamma": GammaPopulation, "Normal": LinkedPopulation}
             population = kinds[declaration.kind](*parts)
         return Hyperposterior(population, prior, names)
 

@@ -25,7 +25,7 @@ from exactbayes.inference.methods.hierarchy.population import (
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
-from exactbayes.numerics.arrays import Floats, Indices, blocks
+from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
 from exactbayes.numerics.condensing import condensed
 from exactbayes.numerics.special import LOG_TWO_PI
 from exactbayes.priors import NormalGammaPrior, NormalPrior
@@ -120,7 +120,7 @@ class NormalPopulation(Population):
         mean, precision, design = self.groups
         x, y, count = design[:, :-1], mean - design[:, -1], design.shape[1] - 1
         weights = precision * self._variance * (1.0 if self.copies is None else self.copies)
-        gram_root = np.linalg.qr(x * np.sqrt(weights)[:, None], mode="r") if count else np.eye(0)
+        gram_root: Array = np.linalg.qr(x * np.sqrt(weights)[:, None], mode="r") if count else np.eye(0)
         lengths = np.sqrt(np.sum(gram_root**2, axis=0))
         if len(gram_root) < count or np.any(np.abs(np.diag(gram_root)) <= _COLLINEAR * lengths):
             raise DataError(
@@ -203,7 +203,7 @@ class NormalPopulation(Population):
             else priors[x].mu - solved.estimate[..., k]
             for k in held
         ]
-        log_prior = np.log([0.0 if names[k] in at else priors[names[k]].sigma for k in held])
+        log_prior = np.log([0.0 if names[k] in at else float(priors[names[k]].sigma) for k in held])
         root, log_scale = solved.root[..., held, :], solved.log_scale[..., None]
         log_unit = np.maximum(log_scale + np.log(np.sum(root**2, axis=-1)) / 2, log_prior)
         root, prior = root * np.exp(log_scale - log_unit)[..., None], np.exp(log_prior - log_unit)
@@ -243,7 +243,7 @@ class NormalPopulation(Population):
             gain = root @ own.swapaxes(-1, -2) @ inverse.swapaxes(-1, -2) @ inverse
             centre = centre + np.einsum("kij,kj->ki", gain, gap)
             both = np.concatenate([root - gain @ own, gain * prior[:, None]], axis=-1)
-            root = np.linalg.qr(both.swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
+            root = np.asarray(np.linalg.qr(both.swapaxes(-1, -2), mode="r")).swapaxes(-1, -2)
         rule = self.declaration.rule
         rule = rule.mean if isinstance(rule, NormalGammaPrior) else rule
         assert isinstance(rule, NormalPrior)
