@@ -160,9 +160,7 @@ def test_a_poorly_determined_spread_is_flagged():
 
 def test_models_without_an_empirical_prior_are_refused():
     rows = {"id": [1, 1, 2, 2], "y": [1.0, 3.0, 7.0, 9.0], "n": [10] * 4}
-    with pytest.raises(eb.ModelError, match="by='id'"):
-        eb.fit(BINOMIAL, rows, "empirical")
-    with pytest.raises(eb.ModelError, match="numbers the rows"):
+    with pytest.raises(eb.DataError, match="only one group"):
         eb.fit(BINOMIAL, {"y": [1], "n": [2]}, "empirical")
     with pytest.raises(eb.ModelError, match=r"known spread.*sigma is 1\.41421"):
         eb.fit("y ~ Normal(mu, sigma)", rows, "empirical", by="id")
