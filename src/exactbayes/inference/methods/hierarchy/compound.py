@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import entr
 
 from exactbayes.distributions.base import (
     Continuous,
@@ -18,10 +19,12 @@ from exactbayes.distributions.base import (
 )
 from exactbayes.distributions.computed.integrated import Integrated, on_flat
 from exactbayes.distributions.counts.discrete import tail_reaches
+from exactbayes.errors import AccuracyError
+from exactbayes.inference.methods.hierarchy.population import estimate
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
-from exactbayes.integration.transforms import Transform
+from exactbayes.integration.transforms import Point, Transform
 from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blockwise, choose
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.roots import first_integer, solve_increasing
@@ -34,6 +37,7 @@ _HINTS = np.array([1e-4, 0.1, 0.5, 0.9, 1 - 1e-4])
 _LAST, _LAST_BELOW_ONE = 700.0, 36.0
 # Newton's method stops at a step of 3e-8 times this, in standard deviations, and squares that.
 _SETTLED = 100.0
+_MOST_COUNTS = 1_000_000
 
 
 class Members(ABC):
@@ -57,6 +61,13 @@ class Members(ABC):
 
     @abstractmethod
     def moments(self, member: Indices) -> Sequence[Floats]: ...
+
+    def estimate(self, member: Indices, point: Point) -> Estimate:
+        """The log density, for the integrator. It is unknown where floats cannot hold the point."""
+        log, (low, high) = self.log_density(member, point.value), self.support
+        is_known = (point.value > low) & (point.value < high) & np.isfinite(log)
+        rounding = np.abs(point.origin / point.offset) if low > -np.inf else 0
+        return estimate(np.where(is_known, log, np.nan), 25 * (1 + np.abs(log)) + rounding)
 
     def draw(self, member: Indices, rng: np.random.Generator) -> Floats:
         u = rng.random(member.size)
@@ -263,18 +274,11 @@ class _Density(Kernel):
     dist: "ContinuousCompound"
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
-        (point,), (low, high) = at.values(), self.dist._support()
-        log = self.dist._at(group[:, None])._log_density(point.value)
-        # Beside an end, the point itself is rounded.
-        noise = 1e-14 * (1 + np.abs(log)) + 1e-15 * np.abs(point.origin / point.offset) * (
-            low > -np.inf
+        *fields, member = np.broadcast_arrays(
+            *next(iter(at.values())), self.dist._number[group, None]
         )
-        is_known = (
-            (point.value > low) & (point.value < high) & np.isfinite(log) & (point.log > -700)
-        )
-        return Estimate(
-            np.where(is_known | (point.value == 0) & (low < 0), log, np.nan), np.nan_to_num(noise)
-        )
+        found = self.dist._members.estimate(member.ravel(), Point(*map(np.ravel, fields)))
+        return Estimate(*(x.reshape(member.shape) for x in found))
 
     @cached_property
     def _hints(self) -> Floats:
@@ -306,7 +310,19 @@ class ContinuousCompound(Compound, Continuous):
         return self._integrated()._entropy()
 
     def _densest(self, level: Array) -> list[Interval]:
-        return self._integrated()._densest(level)
+        try:
+            return self._integrated()._densest(level)
+        except AccuracyError:
+            # With no events anywhere, mass lies nearer to an end than any integral reaches.
+            (low, high), level = self._support(), level + np.zeros(self.batch_shape)
+            shares = np.linspace(0.01, 0.999, 40).reshape(-1, *[1] * level.ndim)
+            logs = self.log_density(self.icdf(shares))
+            falls, rises = (np.all(sign * logs[1:] <= sign * logs[:-1], axis=0) for sign in (1, -1))
+            if not np.all(falls | rises):
+                raise
+            return [
+                (np.where(falls, low, self.iccdf(level)), np.where(falls, self.icdf(level), high))
+            ]
 
 
 class CountCompound(Compound, Counting):
@@ -314,17 +330,31 @@ class CountCompound(Compound, Counting):
         assert isinstance(self._members, NodeMixture)
         return self._members.parts(self._number, np.zeros((), np.intp)).support()
 
-    def _each(self, method: Callable[[Distribution], Any]) -> list[Any]:
-        return [method(self._with([k]).truncate()) for k in np.ravel(self.member)]
+    def _masses(self, member: Array, tail: float) -> tuple[Floats, Floats]:
+        """One member's counts, out to this tail on each side, and their probabilities."""
+        lower, upper = (dist := self._with([member])).interval(1 - 2 * tail)
+        if upper - lower > _MOST_COUNTS:
+            raise AccuracyError(
+                f"{self._members.label} ranges over more than {_MOST_COUNTS:,} counts, which are "
+                "too many to search. Use its median and an equal-tailed interval."
+            )
+        return (counts := np.arange(lower, upper + 1)), dist.pmf(counts)
 
     def _mode(self) -> Array:
-        return np.reshape(self._each(Distribution.mode), self.batch_shape)
+        each = (self._masses(k, 1e-4) for k in np.ravel(self.member))
+        return np.reshape([counts[mass.argmax()] for counts, mass in each], self.batch_shape)
 
     def _entropy(self) -> Array:
-        return np.reshape(self._each(Distribution.entropy), self.batch_shape)
+        each = (self._masses(k, 1e-11)[1] for k in np.ravel(self.member))
+        return np.reshape([entr(mass).sum() for mass in each], self.batch_shape)
 
     def _densest(self, level: Array) -> list[Interval]:
         member, level = np.broadcast_arrays(self.member, level)
-        pairs = zip(member.flat, level.flat, strict=True)
-        found = [self._with([k]).truncate().highest_density_region(x) for k, x in pairs]
+        found = []
+        for k, share in zip(member.flat, level.flat, strict=True):
+            counts, mass = self._masses(k, (1 - share) / 100)
+            order = np.argsort(-mass, kind="stable")
+            kept = np.sort(counts[order[: np.searchsorted(np.cumsum(mass[order]), share) + 1]])
+            runs = np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
+            found.append([(run[0], run[-1]) for run in runs])
         return side_by_side(found, level.shape)

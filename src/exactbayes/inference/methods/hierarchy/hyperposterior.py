@@ -128,7 +128,7 @@ class Hyperposterior:
         probes = groups.take(np.append(chosen, chosen[0])[:, None, None])
         probes.first[-1] = probes.second[-1] = 0
         rules = self.rules(Fineness(1.0, _BULK), Fineness(_FINER, _BULK))
-        x = rules[0].given.typical(probes, rules[0].weights.argmax(keepdims=True), _PROBES[:, None])
+        x = rules[0].given.typical(probes, np.array(rules[0].weights.argmax()), _PROBES[:, None])
 
         def densities(rule: Rule) -> Floats:
             logs = rule.given.log_density(probes, np.arange(rule.weights.size), x)

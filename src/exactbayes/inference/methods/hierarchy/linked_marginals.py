@@ -14,10 +14,12 @@ from exactbayes.inference.methods.hierarchy.linked_population import (
     peak,
     unlinked,
 )
+from exactbayes.inference.methods.hierarchy.population import estimate, log_complement
 from exactbayes.integration.adaptive import WEIGHTS
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
+from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blockwise
 
 _STEPS = np.array([-2.0, -1, 0, 1, 2])
@@ -46,9 +48,12 @@ class _Mixed(Kernel):
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         u, member = np.broadcast_arrays(at["u"].value, group[:, None])
+        return self.estimate(member, u)
+
+    def estimate(self, member: Indices, u: Floats) -> Estimate:
         log = self.log_density(member.ravel(), u.ravel()).reshape(u.shape)
         size = np.abs(log) + np.abs(self._log_weights[member, self.weights.argmax()])
-        return Estimate(np.where(np.abs(u) < 1e100, log, np.nan), 1e-15 * (size + 1))
+        return estimate(np.where(np.abs(u) < 1e100, log, np.nan), 3 * (size + 1))
 
     def hints(self, name: str) -> Floats:
         heaviest = (x[:, self.weights.argmax() % x.shape[1], None] for x in self.arguments)
@@ -74,6 +79,11 @@ class Relinked(Members):
         u = self._linked(x)
         stretch = np.log(x) + (np.log1p(-x) if self._link == "logit" else 0)
         return np.where(np.isfinite(u), self._kernel.log_density(member, u) - stretch, -np.inf)
+
+    def estimate(self, member: Indices, point: Point) -> Estimate:
+        rest = log_complement(point) if self._link == "logit" else 0
+        log, noise = self._kernel.estimate(member, point.log - rest)
+        return Estimate(log - point.log - rest, noise + 1e-15 * np.abs(point.log))
 
     def tail(self, upper: bool, member: Indices, x: Floats) -> Floats:
         return self._marginals.tail(upper, member, self._linked(x))

@@ -19,8 +19,8 @@ from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
 from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior, Rule
 from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
 from exactbayes.inference.methods.hierarchy.linked_population import Tilted
-from exactbayes.inference.methods.hierarchy.many_groups import ManyGroups
 from exactbayes.inference.methods.hierarchy.normal_population import Shrunk
+from exactbayes.inference.methods.hierarchy.plain_groups import PlainGroups
 from exactbayes.inference.methods.hierarchy.population import Given, Groups
 from exactbayes.integration.joint import Joint
 from exactbayes.numerics.arrays import Array, Floats, Indices
@@ -65,7 +65,7 @@ def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distri
             label,
         )
     elif isinstance(given, Updated) and given.is_plain:
-        members = ManyGroups(given, groups, weights, label)
+        members = PlainGroups(given, groups, weights, label)
     else:
         members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)
 

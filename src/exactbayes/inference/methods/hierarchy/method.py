@@ -160,7 +160,11 @@ class Pooled:
             )
             population = NormalPopulation(*parts, *sums, prior.normal if prior else ())
         else:
-            kinds: dict[str, Any] = {"Beta": BetaPopulation, "Gamma": GammaPopulation, "Normal": LinkedPopulation}
+            kinds: dict[str, Any] = {
+                "Beta": BetaPopulation,
+                "Gamma": GammaPopulation,
+                "Normal": LinkedPopulation,
+            }
             population = kinds[declaration.kind](*parts)
         return Hyperposterior(population, prior, names)
 

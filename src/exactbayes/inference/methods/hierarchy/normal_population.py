@@ -120,7 +120,9 @@ class NormalPopulation(Population):
         mean, precision, design = self.groups
         x, y, count = design[:, :-1], mean - design[:, -1], design.shape[1] - 1
         weights = precision * self._variance * (1.0 if self.copies is None else self.copies)
-        gram_root: Array = np.linalg.qr(x * np.sqrt(weights)[:, None], mode="r") if count else np.eye(0)
+        gram_root: Array = (
+            np.linalg.qr(x * np.sqrt(weights)[:, None], mode="r") if count else np.eye(0)
+        )
         lengths = np.sqrt(np.sum(gram_root**2, axis=0))
         if len(gram_root) < count or np.any(np.abs(np.diag(gram_root)) <= _COLLINEAR * lengths):
             raise DataError(

@@ -1,18 +1,21 @@
-"""Summaries of very many groups, by interpolation.
+"""Groups whose parameter is a plain chance or rate, and so a mixture of betas or gammas.
 
-A group's posterior is close to the conjugate one at the hyperparameters' means. The gap between
-the two is a smooth function of that one's shapes, which is what `interpolated` takes.
+Very many are summarised by interpolation. A group's posterior is close to the conjugate one at the
+hyperparameters' means, and the gap between the two is a smooth function of that one's shapes.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 
 from exactbayes.inference.methods.hierarchy.compound import NodeMixture
 from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
-from exactbayes.inference.methods.hierarchy.population import Groups
-from exactbayes.numerics.arrays import Floats, Indices
+from exactbayes.inference.methods.hierarchy.population import Groups, log_complement
+from exactbayes.integration.kernels import Estimate
+from exactbayes.integration.transforms import Point
+from exactbayes.numerics.arrays import Array, Floats, Indices, blockwise
 from exactbayes.numerics.patches import interpolated
 from exactbayes.priors import BetaPrior
 
@@ -20,15 +23,32 @@ from exactbayes.priors import BetaPrior
 _FEWEST = 20_000
 
 
-class ManyGroups(NodeMixture):
-    """For a plain beta or gamma parameter."""
-
+class PlainGroups(NodeMixture):
     def __init__(self, given: Updated, groups: Groups, weights: Floats, label: str) -> None:
         super().__init__(lambda k, node: given.posterior(groups.take(k), node), weights, label)
         self._given, self._groups, self._is_beta = given, groups, isinstance(given.rule, BetaPrior)
         self._centre = given.first @ weights, given.second @ weights
         # An exposure has units, so it is counted in expected events.
         self._unit = 1.0 if self._is_beta else self._centre[0] / self._centre[1]
+
+    def estimate(self, member: Indices, point: Point) -> Estimate:
+        """Tiny shapes put mass nearer to an end than floats reach, where each part is a power."""
+        is_upper = (point.origin == 1) & self._is_beta
+        log_gap = np.where(is_upper, log_complement(point), point.log)
+        gap = np.where(is_upper, 2.0**-40, 1e-250)
+        found = super().estimate(member, point)
+
+        def beyond(member: Indices, is_upper: Array, gap: Floats, log_gap: Floats) -> Floats:
+            parts: Any = self.parts(member[:, None], self._nodes)
+            shape = np.where(is_upper[:, None], parts.b, parts.a) if self._is_beta else parts.shape
+            logs = parts.logpdf(np.where(is_upper, 1 - gap, gap)[:, None])
+            logs += (shape - 1) * (log_gap - np.log(gap))[:, None]
+            return np.asarray(logsumexp(logs, axis=1, b=self.weights))
+
+        if (k := np.flatnonzero(log_gap < np.log(gap))).size:
+            found.log[k] = blockwise(beyond, member[k], is_upper[k], gap[k], log_gap[k], size=64)
+            found.noise[k] = 1e-14 * np.abs(found.log[k]) + 1e-10
+        return found
 
     def _shapes(self, member: Indices) -> tuple[Floats, Floats]:
         first, second = self._centre
