@@ -60,7 +60,7 @@ class FitState:
         self.method.require_whole()
         method = method_for(
             self.family, with_hyperprior(prior, None, (*self.job.columns, *self.unused_columns))
-        )
+        ).with_tolerance(self.method.tolerance)
         method.require_groups(self.by, list(self.unused_columns))
         job = job_for(self.job, method)
         changed, totals = replace(self, job=job, method=method), self.totals

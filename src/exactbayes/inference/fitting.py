@@ -13,7 +13,7 @@ from exactbayes.families.censored import Censored
 from exactbayes.formulas.support import read_support
 from exactbayes.inference.fit_state import FitState, job_for
 from exactbayes.inference.ledger import recorded
-from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.base import TOLERANCE, Method, require_tolerance
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
@@ -34,6 +34,7 @@ def fit(
     ranges: Mapping[str, Any] | None = None,
     truncated: str | None = None,
     aggregates: Mapping[str, str] | None = None,
+    tolerance: float = TOLERANCE,
     hyperprior: PriorLike = None,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
@@ -58,6 +59,8 @@ def fit(
         aggregates: the columns of rows that each summarise `n` observations, such as
             `{"n": "users", "mean": "avg", "sd": "std"}`. `sum` may stand for `mean`, and
             `variance` or `sum_squares` for `sd`. A spread has the divisor n − 1.
+        tolerance: the error allowed in any probability, where three or more unknowns are
+            integrated.
         hyperprior: the prior of a population's parameters, in any form that `prior` takes. It goes
             with `prior="hierarchical"`, or with a population such as `"p ~ Beta(a, b)"`. Without
             `by`, those and the empirical prior take each row as a group.
@@ -77,6 +80,7 @@ def fit(
         ranges,
         truncated,
         aggregates,
+        tolerance,
         hyperprior,
     )
     return Posterior(recorded(data, request.fit))
@@ -96,6 +100,7 @@ class Request:
     ranges: Mapping[str, Any] | None = None
     truncated: str | None = None
     aggregates: Mapping[str, str] | None = None
+    tolerance: float = TOLERANCE
     hyperprior: PriorLike = None
 
     def __post_init__(self) -> None:
@@ -106,6 +111,7 @@ class Request:
             )
         if self.missing not in ("error", "drop"):
             raise ModelError(f"missing = {quote(self.missing)}; it must be 'error' or 'drop'.")
+        require_tolerance(self.tolerance)
         if not isinstance(self.weights, str | None):
             kind = type(self.weights).__name__
             raise ModelError(f"weights is a {kind}; it must be a column's name.")
@@ -124,7 +130,7 @@ class Request:
             family = self._family(source.names, keys, levels)
         method = method_for(
             family, with_hyperprior(self.prior, self.hyperprior, tuple(source.names))
-        )
+        ).with_tolerance(float(self.tolerance))
         job = job_for(Job(family, keys, self.weights, self.missing, method.reducer), method)
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)

@@ -24,6 +24,10 @@ def method_for(family: Family, given: PriorLike) -> Method:
         from exactbayes.inference.methods.hierarchy.method import hierarchy_for
 
         return hierarchy_for(family, population)
+    if len(family.parameters) > 3 and family.conjugate is None:
+        from exactbayes.inference.methods.regression.models import require_reach
+
+        require_reach(family)
     if isinstance(given, Mapping):
         given = _by_element(given, family.parameters)
     return method_under(family, *resolve_prior(without_scipy(given), family))
@@ -56,4 +60,10 @@ def method_under(family: Family, prior: Prior, choice: Choice) -> Method:
     from exactbayes.inference.methods.quadrature import Quadrature
 
     assert isinstance(prior, DensityPrior)
+    if len(family.parameters) > 2:
+        from exactbayes.inference.methods.regression.method import WeightedPoints
+        from exactbayes.inference.methods.regression.models import model_for
+
+        if (model := model_for(family, prior)) is not None:
+            return WeightedPoints(family, prior, choice, model)
     return Quadrature(family, prior, choice)
