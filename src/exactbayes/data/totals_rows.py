@@ -77,7 +77,8 @@ def _search_table(
             with suppress(Exception):
                 kind = object if isinstance(cells := column(name), list) else None
                 labels[name] = np.asarray(cells, kind).reshape(len(numbers[0]))
-        search(job, [*labels], [Rows(numbers, [*labels.values()])], remedy)
+        if any(x.dtype.kind not in "iub" for x in labels.values()):  # these hold no word or blank
+            search(job, [*labels], [Rows(numbers, [*labels.values()])], remedy)
 
 
 @np.errstate(all="ignore")

@@ -89,7 +89,8 @@ class Arms:
             )
 
         if len(self._dists) == 1 and arms.size:
-            return np.broadcast_to(of(self._dists[0], arms, *values), shape)
+            found = of(self._dists[0], arms, *values)
+            return found if np.shape(found) == shape else np.broadcast_to(found, shape)
         result, which = np.empty(shape), self._dist[arms]
         for k in np.unique(which):
             own = which == k
