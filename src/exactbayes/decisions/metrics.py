@@ -20,8 +20,8 @@ from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.fitting import Request
 from exactbayes.inference.posterior import Posterior
 
-# Of `fit`, the options that describe the table. Each of its others describes one model.
-_OF_TABLE = ("weights", "missing")
+# Of `fit`, the options that hold for every metric. Each of its others describes one model.
+_OF_TABLE = ("weights", "missing", "tolerance")
 _OF_MODEL = tuple(x.name for x in fields(Request) if x.name not in ("model", "by", *_OF_TABLE))
 # Those that may differ by metric. One value for all metrics would be a slip, except in the first.
 _MAY_BE_SHARED = ("better", "margin", "adjust", "parameter", "prior")
