@@ -103,8 +103,7 @@ class IntegratedCounts(Discrete):
         far = [self._log_mass(np.minimum(self.top, _LAST / step)) for step in (1024, 1)]
         power = (
             np.where(
-                # A mass that has underflowed by here is no power law, whatever its rounding shows.
-                (self.top > _LAST) & (far[1] > -700),
+                self.top > _LAST,
                 np.nan_to_num((far[1] - far[0]) / np.log(1024), nan=-np.inf),
                 -np.inf,
             )

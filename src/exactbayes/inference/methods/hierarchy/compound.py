@@ -271,12 +271,14 @@ class Compound(Distribution):
 
 @dataclass(frozen=True, eq=False)
 class _Density(Kernel):
+    name: str
     dist: "ContinuousCompound"
 
+    def involves(self, name: str) -> bool:
+        return name == self.name
+
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
-        *fields, member = np.broadcast_arrays(
-            *next(iter(at.values())), self.dist._number[group, None]
-        )
+        *fields, member = np.broadcast_arrays(*at[self.name], self.dist._number[group, None])
         found = self.dist._members.estimate(member.ravel(), Point(*map(np.ravel, fields)))
         return Estimate(*(x.reshape(member.shape) for x in found))
 
@@ -285,7 +287,7 @@ class _Density(Kernel):
         return np.asarray(self.dist[:, None].icdf(_HINTS))
 
     def hints(self, name: str) -> Floats:
-        return self._hints
+        return self._hints if name == self.name else super().hints(name)
 
 
 class ContinuousCompound(Compound, Continuous):
@@ -295,7 +297,7 @@ class ContinuousCompound(Compound, Continuous):
     def problem(self, name: str) -> Problem:
         """With a group for each element of the batch."""
         flat = self._with([np.ravel(self.member)])
-        return Problem({name: Axis(*self._support())}, [_Density(flat)], self.member.size)
+        return Problem({name: Axis(*self._support())}, [_Density(name, flat)], self.member.size)
 
     def _integrated(self) -> Integrated:
         """For what needs a search of the density."""
