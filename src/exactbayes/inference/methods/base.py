@@ -37,6 +37,9 @@ def require_tolerance(given: object) -> None:
 class Solution(ABC):
     """The posterior of each group. Arrays and batches have the groups' shape, which may be ()."""
 
+    # Whether the groups' parameters depend on each other, so that marginals do not tell all.
+    ties_groups = False
+
     @abstractmethod
     def is_proper(self) -> Any: ...
 
@@ -126,6 +129,20 @@ class Method(ABC):
     def pools_groups(self) -> bool:
         """Whether each group's posterior draws on the others' rows."""
         return False
+
+    @property
+    def traits(self) -> tuple[Expression, ...]:
+        """Formulas of columns that it needs one value of for each group."""
+        return ()
+
+    @property
+    def shared(self) -> object | None:
+        """What the groups have in common, if that makes their posteriors depend on each other."""
+        return None
+
+    def require_whole(self) -> None:
+        """Refuse to change or save a view of a larger posterior."""
+        return
 
     @property
     def caution(self) -> str:
