@@ -239,7 +239,7 @@ class Scan:
                 # What is straight in a location is exponential in u, and outgrows its chord.
                 rise *= np.exp(np.minimum((width + span[beside]) / 2, 3) * self._is_whole[line[1:]])
             rises.append(rise)
-        return np.fmin(height[:-1] + rises[0], height[1:] + rises[1])
+        return np.asarray(np.fmin(height[:-1] + rises[0], height[1:] + rises[1]))
 
     def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""

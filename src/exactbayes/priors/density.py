@@ -147,7 +147,8 @@ def _estimate(dist: Distribution, x: Floats) -> Estimate:
         shares = np.exp(logs - total)
         noise = np.where(noises < np.inf, shares * noises, np.where(shares > 0.01, np.inf, shares))
         return Estimate(total, np.fmax(noise.sum(axis=0), 0))
-    log = np.array(dist._map(type(dist)._log_density, x))
+    log = np.array((dist._log_density if dist.domains else dist.log_density)(x.ravel()))
+    log = log.reshape(x.shape)
     least, most = dist._support()
     # Inside its support, the log of a named density is infinite only where it overflows.
     if np.count_nonzero(is_lost := np.isinf(log)):

@@ -67,7 +67,9 @@ class Summaries(Statistics):
             for name in names_in(*(x for t in form.mixed for x in (t.row, t.mixed))) + also
             if name in row
         ]
-        signed = (Name(extremes_of), Apply("neg", (Name(extremes_of),))) if extremes_of else ()
+        signed: tuple[Expression, ...] = (
+            (Name(extremes_of), Apply("neg", (Name(extremes_of),))) if extremes_of else ()
+        )
         return cls(
             rows.sum(1.0),
             tuple(rows.sum(term(x.row)) for x in form.sums),

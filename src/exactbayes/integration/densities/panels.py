@@ -123,6 +123,8 @@ def refine(sample: Sampler, spans: Spans, tail_models: list[TailModel], depth: f
     models_before = sums_beside(np.append(model_mass, 0))[0]
     models_after = sums_beside(np.append(0, model_mass))[1]
 
+    stuck = np.zeros(0, bool)
+
     def measure(spans: Spans, parents: tuple[_Measured, Array] | None) -> _Measured:
         values = sample(spans)
         # Integration shrinks the last terms by about their degree, and later ones are smaller.
@@ -158,7 +160,6 @@ def refine(sample: Sampler, spans: Spans, tail_models: list[TailModel], depth: f
             )
         return failing
 
-    stuck = np.zeros(0, bool)
     spans, found = adaptive.refine(spans, measure, is_rough, _divided, _MOST_PANELS)
     return Panels(spans, found.values, found.error, stuck)
 
