@@ -17,6 +17,8 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
+from exactbayes.formulas.tree import Name
+from exactbayes.inference.questions import asked, read_quantity
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
@@ -167,10 +169,14 @@ class FitState:
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
 
     def marginal(self, name: str) -> Distribution:
-        self.require_parameter(name)
-        solution = self.proper_solution
-        dists = solution.marginals() if name in self.family.parameters else solution.components()
-        return self._as_part(dists[name], name)
+        """Of a parameter, of one element of it, or of a formula of those."""
+        if name in self.family.parameters:
+            return self._as_part(self.proper_solution.marginals()[name], name)
+        formula = read_quantity(self, name, across_groups=True)
+        dist = asked(self, formula)
+        if dist.batch_shape != self.shape:
+            return dist.with_origin(Origin(self, (), object(), ()))
+        return self._as_part(dist, formula.name if isinstance(formula, Name) else name)
 
     @np.errstate(all="ignore")
     def predictive(self, known: Mapping[str, ArrayLike]) -> Distribution:

@@ -19,6 +19,7 @@ from exactbayes.families import Family
 from exactbayes.inference.description import describe
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.merging import merged
+from exactbayes.inference.questions import probability
 from exactbayes.inference.summary import IntervalKind, summary_columns
 from exactbayes.inference.text_table import preview
 from exactbayes.numerics.arrays import Array
@@ -105,8 +106,18 @@ class Posterior:
         return proper if self.by else bool(proper)
 
     def __getitem__(self, name: str) -> Any:
-        """The marginal distribution of a parameter or one element of it, batched over groups."""
+        """The distribution of a parameter, or of a formula such as `"-a/b"`, batched over groups.
+
+        A formula that names groups, such as `"p[B] / p[A]"`, gives one distribution.
+        """
         return self._state.marginal(name)
+
+    def probability(self, event: str) -> Floats:
+        """The probability of a comparison, such as `"b > 0"` or `"0.4 < p < 0.6"`, for each group.
+
+        Multiply comparisons for the chance that all of them hold.
+        """
+        return probability(self._state, event)
 
     def group(self, key: Any) -> "Posterior":
         """One group's posterior, as if only its rows had been fitted, without `by`.
@@ -125,14 +136,16 @@ class Posterior:
         *,
         sort: Sort = None,
         top: int | None = None,
+        of: str | Sequence[str] | None = None,
     ) -> Any:
         """A table with a row per group and parameter, in the library that the data came in.
 
         An improper group gets nulls, and the reason in `note`. `sort=True` puts the groups with
         the highest medians first, or `sort` names a column; `top` keeps that many of them.
+        `of` lists the parameters, or formulas of them, to show in place of all the parameters.
         """
         return in_library(
-            summary_columns(self._state, level, interval, sort, top), self._state.library
+            summary_columns(self._state, level, interval, sort, top, of), self._state.library
         )
 
     def to_arrow(
@@ -142,9 +155,10 @@ class Posterior:
         *,
         sort: Sort = None,
         top: int | None = None,
+        of: str | Sequence[str] | None = None,
     ) -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
-        return in_library(summary_columns(self._state, level, interval, sort, top), "pyarrow")
+        return in_library(summary_columns(self._state, level, interval, sort, top, of), "pyarrow")
 
     def compare(
         self,

@@ -13,7 +13,8 @@ from exactbayes.distributions.base import show_pieces
 from exactbayes.distributions.stacking import stacks
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.fit_state import FitState
-from exactbayes.inference.methods.base import Solution
+from exactbayes.formulas.tree import Expression, Name
+from exactbayes.inference.questions import distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 
 IntervalKind = Literal["equal-tailed", "hdi"]
+Of = str | Sequence[str] | None
 
 _EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
@@ -62,7 +64,21 @@ class _Notes:
         return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
 
 
-def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
+def _listed(state: FitState, of: Of) -> dict[str, Expression]:
+    """The formula for each of a group's rows, by its label."""
+    if of is None:
+        return {name: Name(name) for name in state.solution.component_names()}
+    texts = list(of) if isinstance(of, list | tuple) else [of]
+    if not texts:
+        raise ModelError("of is empty; list at least one parameter or formula, or leave it out.")
+    found: dict[str, Expression] = {}
+    for text in texts:
+        elements = [x for x in state.solution.component_names() if x.startswith(f"{text}[")]
+        found |= {x: Name(x) for x in elements} or {text: read_quantity(state, text)}
+    return found
+
+
+def summarise(state: FitState, level: float, interval: IntervalKind, of: Of = None) -> Columns:
     """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
 
@@ -70,7 +86,8 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     LEVEL.require_one("level", level, "a summary takes one level")
     solution, totals = state.solution, state.totals
     proper = np.atleast_1d(solution.is_proper())
-    groups, width = proper.size, len(solution.component_names())
+    formulas = _listed(state, of)
+    groups, width = proper.size, len(formulas)
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
@@ -83,7 +100,9 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     if not proper.all():
         for fitting, reason in reversed(solution.reasons()):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
-    for rows, parameters, dist in _marginals(solution, proper):
+    for rows, parameters, dist in _marginals(state, formulas, proper):
+        if error := getattr(dist, "sampling_error", 0):
+            notes.set((rows, parameters), f"from draws: probabilities are within {error:.1g}")
         values, pieces = _estimates(dist, level, interval)
         for column in estimates.values():
             column[rows, parameters] = next(values)
@@ -95,7 +114,7 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(solution.component_names(), pa.large_string())
+    names = pa.array(list(formulas), pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
@@ -107,12 +126,13 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
 
 
 def summary_columns(
-    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
+    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None, of: Of = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
-    solution = state.solution if state.by else state.proper_solution
-    columns = summarise(state, level, interval)
-    return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
+    if not (state.by or state.solution.is_proper()):
+        raise state.refusal(state.solution)
+    columns = summarise(state, level, interval, of)
+    return _in_order(columns, len(state.by), len(_listed(state, of)), sort, top)
 
 
 def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
@@ -128,13 +148,15 @@ def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | No
     return {name: column.take(rows) for name, column in columns.items()}
 
 
-def _marginals(solution: Solution, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+def _marginals(state: FitState, formulas: dict[str, Expression], proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
     """Batches of the proper groups' marginals, with the group and the parameter of each member."""
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
     with np.errstate(all="ignore"):
-        dists = (x if proper.all() else x[rows] for x in solution.components().values())
+        components = state.solution.components()
+    whole = (components[x.name] if isinstance(x, Name) else distribution_of(state.solution, x) for x in formulas.values())
+    dists = (x if proper.all() else x[rows] for x in whole)
     for part, dist in stacks(dists, rows.size):
         yield rows.repeat(len(part)), np.tile(part, rows.size), dist
 

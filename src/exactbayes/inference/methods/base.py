@@ -53,6 +53,16 @@ class Solution(ABC):
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws."""
 
+    def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """The same, with each element of a parameter by itself."""
+        draws, axes = self.sample(count, rng), 1 + np.ndim(self.is_proper())
+        elements = []
+        for x in draws.values():
+            if x.ndim == axes + 2:  # a matrix, of which the components are the diagonal
+                x = np.diagonal(x, axis1=-2, axis2=-1)  # noqa: PLW2901
+            elements += [x] if x.ndim == axes else list(np.moveaxis(x, -1, 0))
+        return dict(zip(self.component_names(), elements, strict=True)) if draws.keys() != set(self.component_names()) else draws
+
     @abstractmethod
     def log_evidence(self) -> Array:
         """Only under a proper prior. It is not finite where the posterior is improper."""

@@ -16,6 +16,7 @@ from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.distributions.stacking import can_stack
 from exactbayes.errors import ModelError, quote
 from exactbayes.families.base import Values
+from exactbayes.formulas.tree import Expression
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import Prior
@@ -216,6 +217,11 @@ class _Joined(Solution):
             for groups, solution in self.parts
         ]
         return self._joined(dists)  # type: ignore[no-any-return]
+
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        from exactbayes.inference.questions import distribution_of
+
+        return self._joined([distribution_of(x, formula) for _, x in self.parts])  # type: ignore[no-any-return]
 
     def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
         raise ModelError("under a ByGroup prior, name the parameter to compare.")

@@ -12,6 +12,7 @@ from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.batch import Shape
 from exactbayes.families.base import ConjugateForm, Values
 from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors import ConjugatePrior
@@ -143,6 +144,13 @@ class _Updated(Solution):
         from exactbayes.inference.methods.predictives import by_conjugate_evidence
 
         return by_conjugate_evidence(family, form, self.method.prior, self.statistics, values)
+
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        from exactbayes.inference.functions.conjugate import of_rule
+
+        if len(names_in(formula)) == 1:
+            return None
+        return under(self.posterior, lambda rule: of_rule(rule, str(formula), formula))  # type: ignore[no-any-return]
 
     def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
         return cast(Distribution, under(self.posterior, distribution))

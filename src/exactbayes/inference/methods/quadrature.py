@@ -176,6 +176,15 @@ class _Integrated(Solution):
             draws = joint_draws(joint.marginals, joint.best_order, group, uniforms)
         return {name: draws[name].reshape(full)[()] for name in names}
 
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        from exactbayes.inference.functions.pushforward import Pushforward, Question
+        from exactbayes.inference.functions.variables import OfJoint
+
+        if len(names := tuple(x for x in self.joint.names if x in names_in(formula))) > 2:
+            return None
+        question = Question(str(formula), formula, OfJoint(self.joint, names))
+        return Pushforward.of(question, np.shape(self.statistics.n))
+
     def log_evidence(self) -> Array:
         log_mass = np.where(self.joint.is_proper, self.joint.log_mass, np.inf)
         log_ratio = log_mass - self.method.prior.log_mass()

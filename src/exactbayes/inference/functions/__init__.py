@@ -1,0 +1,1 @@
+"""The distribution of a formula of the parameters."""

@@ -1,0 +1,426 @@
+"""The distribution of a formula g of one or two random variables.
+
+P(g(X, Y) ≤ t) = ∫ P(g(x, Y) ≤ t | x) dF(x). The inner probability is exact, from the monotone
+pieces along Y; this is known as conditional smoothing, or pre-integration. The outer integral is
+adaptive in the normal score of X, to 1e-9 of the tail, or 1e-14 if that is more.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from exactbayes.distributions.base import Continuous, Distribution, Interval, Tail, side_by_side
+from exactbayes.distributions.computed.integrated import on_flat
+from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.formulas import intervals
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.support import Support
+from exactbayes.formulas.tree import Expression
+from exactbayes.inference.functions.moments import UNDECIDED, Moments
+from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces, Poles
+from exactbayes.inference.functions.variables import Variables
+from exactbayes.integration.adaptive import NODES, WEIGHTS, Panels, last_terms, refine
+from exactbayes.integration.batches import greatest
+from exactbayes.integration.densities import regions
+from exactbayes.integration.densities.mass import Mass
+from exactbayes.integration.transforms import LAST_IN_FLOATS, Transform
+from exactbayes.numerics.arrays import Array, Flags, Floats, Indices, blocks, choose
+from exactbayes.numerics.domains import COUNT, Domain
+from exactbayes.numerics.roots import solve_increasing
+
+# The first panels, in normal scores. Beyond them lies 1e-14 of the mass.
+_EDGES = np.array([-7.7, -5, -3, -1.4, 0, 1.4, 3, 5, 7.7])
+_TOLERANCE, _FLOOR = 1e-9, 1e-14
+# A density may have a pole where the formula turns, which division closes in on slowly.
+_DENSITY_TOLERANCE = 1e-7
+_MOST_ROUNDS, _MOST_PANELS = 30, 300
+# The unit of the moments, in rough standard deviations: wide, so that the tilt is gentle.
+_TILT_UNIT = 6.0
+_ROUGH_SCORES = ndtri((np.arange(15) + 0.5) / 15)
+_LINES_AT_A_TIME = 1 << 13
+# A search for the mode or a region covers all but this tail, at this many points.
+_SEARCHED_TAIL, _SEARCHED_POINTS = 1e-9, 401
+
+
+def at_scores(dist: Distribution, s: Floats) -> Floats:
+    """The quantiles with these normal scores."""
+    tail = ndtr(-np.abs(s))
+    return np.where(s > 0, *dist._quantiles([(True, tail), (False, tail)]))
+
+
+class _Measured(NamedTuple):
+    # As (panel, tail or density).
+    value: Floats
+    error: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A formula of the variables, and of `constants` that have a value for each group."""
+
+    label: str
+    formula: Expression
+    variables: Variables
+    constants: Mapping[str, Floats] = field(default_factory=dict)
+
+
+class _Solver:
+    """For a few groups. Each entry of an argument has a `place` among them."""
+
+    def __init__(self, question: Question, group: Indices) -> None:
+        self.question, self.group, self._every = question, group, np.arange(group.size)
+        self._is_pair = len(question.variables.names) == 2
+        variables, fixed = question.variables, self._constants(self._every)
+        first = variables.first(group)
+        if self._is_pair:
+            middle = variables.second(group, np.broadcast_to(first.median(), group.size))
+            fixed[variables.names[1]] = np.broadcast_to(middle.median(), group.size)
+        # With two variables this runs along the outer one, through the middle of the inner one.
+        self._along = Pieces(question.formula, variables.names[0], fixed, first, group.size)
+        self._lines = self._along
+        if self._is_pair:
+            cuts = np.nan_to_num(self._along.cuts, nan=-np.inf)
+            scores = ndtri(variables.first(group[:, None]).cdf(cuts))
+            whole = Panels(self._every, *np.tile(_EDGES[[0, -1], None], group.size))
+            edges = np.column_stack([np.tile(_EDGES[1:-1], (group.size, 1)), scores])
+            self._panels = whole.cut_at(np.sort(edges.clip(_EDGES[0], _EDGES[-1]), axis=1)).parts
+            self._lines = self._lines_at(self._panels.line, self._panels)
+        if (undefined := self._average(self._lines.undefined).max()) > NEGLIGIBLE:
+            raise ModelError(
+                f"{question.label} has no value with probability {undefined:.2g}, as the log or the "
+                "root of a negative number has none. Keep it in range with abs, min or max."
+            )
+
+    def _constants(self, place: Indices) -> dict[str, Floats]:
+        return {name: x[self.group[place]] for name, x in self.question.constants.items()}
+
+    def _lines_at(self, place: Indices, panels: Panels) -> Pieces:
+        """Along the inner variable, at each node of each panel."""
+        variables, place = self.question.variables, place.repeat(NODES.size)
+        # The end nodes are just inside, since a panel may end at a pole or a jump.
+        x = at_scores(variables.first(self.group[place]), panels.nodes(NODES * (1 - 1e-11)).ravel())
+        fixed = self._constants(place) | {variables.names[0]: x}
+        second = variables.second(self.group[place], x)
+        return Pieces(self.question.formula, variables.names[1], fixed, second, place.size)
+
+    @staticmethod
+    def _weighted(by_line: Floats, panels: Panels) -> Floats:
+        """The integrand at the nodes, per unit of a panel's own coordinate."""
+        half = (panels.high - panels.low)[:, None] / (2 * np.sqrt(2 * np.pi))
+        return by_line.reshape(*by_line.shape[:-1], -1, NODES.size) * (
+            half * np.exp(-(panels.nodes() ** 2) / 2)
+        )
+
+    def _average(self, by_line: Floats) -> Floats:
+        if not self._is_pair:
+            return by_line
+        return np.bincount(self._panels.line, self._weighted(by_line, self._panels) @ WEIGHTS)
+
+    def require_density(self) -> None:
+        if self._average(self._lines.flat).max() > NEGLIGIBLE:
+            raise ModelError(
+                f"{self.question.label} is level over part of the posterior, so it has no density, "
+                "mode or highest-density region here. Use cdf, mean or interval."
+            )
+
+    def tail(
+        self, upper: Flags, place: Indices, t: Floats, rounds: int = _MOST_ROUNDS, watch: int = 0
+    ) -> tuple[Floats, Floats]:
+        """The tail and the density. `watch` is the position of the one that must be accurate."""
+        if not self._is_pair:
+            return self._lines.tail(upper, place, t)
+        entry, panel = np.nonzero(place[:, None] == self._panels.line)
+
+        def measure(panels: Panels, parents: object) -> _Measured:
+            own = panels.line.repeat(NODES.size)
+            lines, line = self._lines, (panel[:, None] * NODES.size + np.arange(NODES.size)).ravel()
+            if parents is not None:
+                lines, line = self._lines_at(place[panels.line], panels), np.arange(own.size)
+            found = np.nan_to_num(lines.tail(upper[own], line, t[own]), posinf=0)
+            values = self._weighted(found, panels)
+            return _Measured((values @ WEIGHTS).T, last_terms(values).T)
+
+        def excess(panels: Panels, found: _Measured) -> Floats:
+            total = np.bincount(panels.line, found.value[:, watch])
+            floor = _FLOOR / (self.rough[1][place] if watch else 1)
+            allowed = (_DENSITY_TOLERANCE if watch else _TOLERANCE) * total + floor
+            return np.asarray(found.error[:, watch] / allowed[panels.line])
+
+        def is_rough(panels: Panels, found: _Measured) -> Flags:
+            return (excess(panels, found) > 1) & (np.bincount(panels.line) < _MOST_PANELS)[panels.line]
+
+        first = Panels(entry, self._panels.low[panel], self._panels.high[panel])
+        panels, found = refine(first, measure, is_rough, lambda x: x.divided(4), rounds)
+        if rounds and not watch and np.bincount(panels.line, found.error[:, 0]).max() > 1e-7:
+            raise AccuracyError(
+                f"the distribution of {self.question.label} cannot be certified. Apply the formula "
+                "to the draws of sample()."
+            )
+        tail, density = (np.bincount(panels.line, x) for x in found.value.T)
+        return np.minimum(tail, 1), density
+
+    @cached_property
+    def rough(self) -> tuple[Floats, Floats]:
+        """A central value and a width, from a coarse product grid."""
+        variables, column = self.question.variables, self.group[:, None]
+        x = np.broadcast_to(at_scores(variables.first(column), _ROUGH_SCORES), (column.size, 15))
+        values = self._along.value(x)
+        if self._is_pair:
+            panels, count = self._panels, _ROUGH_SCORES.size
+            panel = [np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES]
+            k = np.transpose(panel)
+            node = np.abs(panels.nodes()[k] - _ROUGH_SCORES[:, None]).argmin(axis=2)
+            line = (k * NODES.size + node).ravel()
+            y = self._lines.quantiles(line, ndtr(_ROUGH_SCORES))
+            values = self._lines.value(y, line).reshape(-1, count * count)
+        lower, centre, upper = np.quantile(np.nan_to_num(values), [0.16, 0.5, 0.84], axis=1)
+        width = np.where(upper > lower, (upper - lower) / 2, np.ptp(values, axis=1))
+        return centre, np.where((width > 0) & (width < np.inf), width, 1e-3 * np.abs(centre) + 1e-3)
+
+    @cached_property
+    def support(self) -> tuple[Floats, Floats]:
+        """With two variables, bounds that may be wider than need be."""
+        if not self._is_pair:
+            return self._lines.range()
+        outer, inner = self.question.variables.names
+        line = self._panels.line.repeat(NODES.size)
+        ends = (-greatest(-self._lines.edges[:, 0], line, self.group.size), greatest(self._lines.edges[:, -1], line, self.group.size))
+        box = {outer: intervals.Interval(*self._along.edges[:, [0, -1]].T), inner: intervals.Interval(*ends)}
+        low, high = intervals.enclose(
+            self.question.formula, box | self._constants(self._every), is_rounded=False
+        )
+        return np.where(low > -1e300, low, -np.inf), np.where(high < 1e300, high, np.inf)
+
+    def quantile(self, upper: Flags, place: Indices, p: Floats) -> Floats:
+        """For tail probabilities up to ½."""
+
+        def mapped(upper: Flags, place: Indices, p: Floats) -> Floats:
+            is_high = upper == (self._along.direction[place] > 0)
+            x, first = np.empty(p.size), self.question.variables.first
+            for side in np.unique(is_high).tolist():
+                k = is_high == side
+                x[k] = first(self.group[place[k]])._inverse(side, p[k])
+            return self._along.value(x, place)
+
+        is_monotone = (self._along.direction[place] != 0) & (not self._is_pair)
+        found = choose(is_monotone, mapped, self._solved, upper, place, np.where(p > 0, p, 0.5))
+        return np.where(p > 0, found, np.where(upper, *(x[place] for x in self.support[::-1])))
+
+    def _solved(self, upper: Flags, place: Indices, p: Floats) -> Floats:
+        """Newton's method on the tail's normal score: on the first panels, and then adaptively."""
+        if self._is_pair and p.min(initial=1) < 100 * _FLOOR:
+            raise AccuracyError(
+                f"a quantile at a tail probability of {p.min():g} was asked for, and a formula of "
+                f"two parameters is followed to {100 * _FLOOR:g}. Ask for a less extreme one."
+            )
+        (low, high), (centre, width) = ([x[place] for x in y] for y in (self.support, self.rough))
+        transform, sign = Transform(low, high, centre, width), np.where(upper, -1, 1)
+        middle = np.where((centre > low) & (centre < high), centre, centre.clip(low + width, high - width))
+        u = np.nan_to_num(transform.position(middle), posinf=0, neginf=0)
+        scale = np.minimum(width * np.exp(-transform.log_jacobian(u)), 1)
+
+        def mismatch(u: Floats, k: Indices, rounds: int) -> tuple[Floats, Floats]:
+            point, log_jacobian = transform.take(k).point_and_jacobian(u)
+            tail, density = self.tail(upper[k], place[k], point.value, rounds)
+            score = ndtri(tail)
+            slope = density * np.exp(log_jacobian + score * score / 2) * np.sqrt(2 * np.pi)
+            # The density is not certified. At a pole it could pass off a large gap as a small step.
+            is_believable = (slope > 0) & (slope * scale[k] < 100)
+            return sign[k] * (score - ndtri(p[k])), np.where(is_believable, slope, np.nan)
+
+        u, every = u + sign * scale * np.arcsinh(ndtri(p)), np.arange(p.size)
+        for rounds in (0, _MOST_ROUNDS)[not self._is_pair :]:
+            u = solve_increasing(
+                lambda u, k, rounds=rounds: mismatch(u, k, rounds),
+                u,
+                scale,
+                every,
+                bounds=(-LAST_IN_FLOATS, LAST_IN_FLOATS),
+            )
+        is_beyond = np.abs(u) > LAST_IN_FLOATS - 1e-6
+        return np.where(is_beyond, np.where(u > 0, high, low), transform.point(u).value)
+
+    @cached_property
+    def moments(self) -> Floats:
+        poles = np.array(self._along.poles())
+        if self._is_pair:
+            for own, by_line in zip(poles, self._lines.poles(), strict=True):
+                np.maximum.at(own, self._panels.line.repeat(NODES.size), by_line)
+        problem = self.question.variables.density()
+        centre, unit = np.ones((2, problem.groups))
+        centre[self.group], unit[self.group] = self.rough[0], _TILT_UNIT * self.rough[1]
+        formula = self.question.variables.in_density(self.question.formula)
+        moments = Moments(problem, formula, self.question.constants, centre, unit)
+        return moments.of(self.group, Poles(*poles), self.support)
+
+
+class Pushforward(Continuous):
+    """`member` says which group each element of the batch is."""
+
+    domains: ClassVar[dict[str, Domain]] = {"member": COUNT}
+    member: Array
+    error = 1e-8
+    _question: Question
+    # Shared with the parts of this batch, and keyed by their groups. It keeps only a few.
+    _solvers: dict[bytes, _Solver]
+
+    @classmethod
+    def of(cls, question: Question, shape: tuple[int, ...]) -> Self:
+        member = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        return cls.unchecked(member)._carrying(_question=question, _solvers={})
+
+    def _with(self, values: Iterable[Array]) -> Self:
+        return self.unchecked(*values)._carrying(_question=self._question, _solvers=self._solvers)
+
+    def _solver(self, group: Indices) -> _Solver:
+        if (solver := self._solvers.get(key := group.tobytes())) is None:
+            if len(self._solvers) > 16:
+                self._solvers.clear()
+            solver = self._solvers[key] = _Solver(self._question, group)
+        return solver
+
+    def _each(self, method: Callable[..., Floats], *arguments: Array) -> Array:
+        """`method(solver, place, *arguments)` on flat arrays, for a block of groups at a time."""
+        per_group = (_EDGES.size * NODES.size) ** (len(self._question.variables.names) - 1)
+        size = _LINES_AT_A_TIME // per_group
+
+        def on_all(member: Floats, *flat: Array) -> Floats:
+            groups, place = np.unique(member.astype(np.intp), return_inverse=True)
+            found, order = np.empty(member.size), np.argsort(place, kind="stable")
+            starts = np.searchsorted(place[order], np.arange(groups.size + 1))
+            for block in blocks(groups.size, size):
+                solver = self._solver(groups[block])
+                entries = order[starts[block.start] : starts[min(block.stop, groups.size)]]
+                for k in (entries[x] for x in blocks(entries.size, 4 * size)):
+                    found[k] = method(solver, place[k] - block.start, *(x[k] for x in flat))
+            return found
+
+        with np.errstate(all="ignore"):
+            return on_flat(on_all, self.member, *arguments)
+
+    def _support(self) -> tuple[Array, Array]:
+        return self._each(lambda x, k: x.support[0][k]), self._each(lambda x, k: x.support[1][k])
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        def tail(solver: _Solver, place: Indices, upper: Flags, t: Floats) -> Floats:
+            return np.where(np.isinf(t), (t < 0) == upper, solver.tail(upper, place, np.nan_to_num(t))[0])
+
+        return self._each(tail, np.array(upper), x)
+
+    def _log_density(self, x: Array) -> Array:
+        def density(solver: _Solver, place: Indices, t: Floats) -> Floats:
+            solver.require_density()
+            return solver.tail(t > solver.rough[0][place], place, np.nan_to_num(t), watch=1)[1]
+
+        return np.log(self._each(density, x))
+
+    def _solve(self, upper: Array, p: Array) -> Array:
+        sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
+        return self._each(lambda x, k, upper, p: x.quantile(upper, k, p), sides, tail)
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        return self._solve(np.array(upper), p)
+
+    def _quantiles(self, tails: Sequence[Tail]) -> tuple[Array, ...]:
+        *arrays, member = np.broadcast_arrays(*(p for _, p in tails), self.member)
+        upper = np.reshape([side for side, _ in tails], (-1, *[1] * member.ndim))
+        return tuple(self._solve(upper, np.array(arrays)))
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        group = np.broadcast_to(self.member, shape).astype(np.intp).ravel()
+        question = self._question
+        values = {name: x[group] for name, x in question.constants.items()}
+        values |= question.variables.draws(group, rng)
+        return np.asarray(evaluate(question.formula, values)).reshape(shape)
+
+    def _draw_many(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self._draw(rng, shape)
+
+    def _moment(self, position: int) -> Array:
+        if np.any(self._each(lambda x, k: x.moments[1, k]) == UNDECIDED):
+            raise AccuracyError(
+                f"the moments of {self._question.label} rest on a tail that could not be pinned "
+                "down, and may be infinite. Use the median and an interval."
+            )
+        return self._each(lambda x, k: x.moments[position, k])
+
+    def _mean(self) -> Array:
+        return self._moment(0)
+
+    def _standard_deviation(self) -> Array:
+        return self._moment(1)
+
+    def _mode(self) -> Array:
+        modes = [regions.mode(_Searched(self._with([k]))) for k in np.ravel(self.member)]
+        return np.reshape(modes, self.batch_shape)
+
+    def _entropy(self) -> Array:
+        values = [_Searched(self._with([k])).entropy() for k in np.ravel(self.member)]
+        return np.reshape(values, self.batch_shape)
+
+    def _densest(self, level: Array) -> list[Interval]:
+        member, level = np.broadcast_arrays(self.member, level)
+        pairs = zip(member.flat, level.flat, strict=True)
+        found = [regions.densest(_Searched(self._with([k])), x) for k, x in pairs]
+        return side_by_side(found, member.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) and self._question is getattr(other, "_question", None)
+
+    def __hash__(self) -> int:
+        return hash((super().__hash__(), self._question))
+
+    def __repr__(self) -> str:
+        batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""
+        return f"<the distribution of {self._question.label}{batch}>"
+
+
+class _Searched(Mass):
+    """One distribution's density, for the searches. With two variables a spline stands for it."""
+
+    def __init__(self, dist: Pushforward) -> None:
+        from scipy.interpolate import CubicSpline
+
+        self._dist, self.support = dist, Support(*dist.support())
+        (lower, upper), ends = dist.interval(0.5), dist.interval(1 - 2 * _SEARCHED_TAIL)
+        self._transform = Transform(*np.array([*self.support[:2], (lower + upper) / 2, upper - lower]))
+        inside = np.clip(ends, *np.nextafter(self.support[:2], (lower + upper) / 2))
+        # Crowded about the middle, where a heavy tail would leave the bulk few points.
+        middle, width = self._transform.position(np.array([lower, upper])) @ [[0.5, -1], [0.5, 1]]
+        first, last = np.arcsinh((self._transform.position(inside) - middle) / (2 * width))
+        u = middle + 2 * width * np.sinh(np.linspace(first, last, _SEARCHED_POINTS))
+        self._nodes = np.unique(self._transform.point(u).value.clip(*inside))
+        self._logs, self._spline = dist._log_density(self._nodes), None
+        if len(dist._question.variables.names) > 1 and np.isfinite(self._logs).all():
+            self._spline = CubicSpline(self._transform.position(self._nodes), self._logs)
+
+    def log_density(self, x: Array) -> Array:
+        if self._spline is None:
+            return self._dist._log_density(x)
+        return np.asarray(self._spline(self._transform.position(x)))
+
+    def tail(self, upper: bool, x: Array) -> Array:
+        return self._dist._tail(upper, x)
+
+    def quantile(self, upper: Array, p: Array) -> Array:
+        return self._dist._solve(upper, p)
+
+    def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def entropy(self) -> float:
+        panels = Panels(np.zeros(_EDGES.size - 1, np.intp), 0.85 * _EDGES[:-1], 0.85 * _EDGES[1:])
+        logs = self._dist._log_density(at_scores(self._dist, panels.nodes().ravel()))
+        return -float((_Solver._weighted(np.where(np.isfinite(logs), logs, 0), panels) @ WEIGHTS).sum())
+
+    def nodes(self) -> Array:
+        return self._nodes
+
+    def poles(self) -> list[float]:
+        """The ends of the support toward which the density is still climbing steeply."""
+        ends = ((self.support.lower, self._logs[:2]), (self.support.upper, self._logs[:-3:-1]))
+        return [x for x, (last, before) in ends if np.isfinite(x) and last > before + 1e-3]

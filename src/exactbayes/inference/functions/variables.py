@@ -1,0 +1,162 @@
+"""The one or two random variables that a formula depends on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from exactbayes.distributions import Distribution, LogGamma, LogitBeta
+from exactbayes.formulas.tree import Apply, Expression, Name, substitute
+from exactbayes.distributions.computed.integrated import Integrated
+from exactbayes.distributions.continuous.symmetric import Symmetric
+from exactbayes.distributions.continuous.transformed import Transformed
+from exactbayes.integration.draws import joint_draws
+from exactbayes.integration.joint import Joint
+from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel
+from exactbayes.integration.marginals import Marginals
+from exactbayes.integration.problem import Axis, Problem, Sections
+from exactbayes.integration.transforms import Point
+from exactbayes.numerics.arrays import Floats, Indices
+from exactbayes.priors.density import _estimate
+
+_HINT_PROBABILITIES = np.array([1e-3, 0.25, 0.5, 0.75, 1 - 1e-3])
+# Nearer than this share of an end's own size, floats no longer hold the distance to it.
+_NEAREST = 1e-7
+
+
+def members(dist: Distribution, group: Indices) -> Distribution:
+    """A distribution that has no batch stands for every group."""
+    return dist._at(group) if dist.batch_shape else dist
+
+
+class Variables(ABC):
+    """The last name is the inner one, which is integrated in closed form given the outer one."""
+
+    names: tuple[str, ...]
+
+    @abstractmethod
+    def first(self, group: Indices) -> Distribution:
+        """The marginal distribution of the first name."""
+
+    @abstractmethod
+    def second(self, group: Indices, x: Floats) -> Distribution:
+        """The distribution of the second name where the first is x. The arrays are flat."""
+
+    @abstractmethod
+    def draws(self, group: Indices, rng: np.random.Generator) -> Mapping[str, Floats]:
+        """One joint draw for each entry."""
+
+    @abstractmethod
+    def density(self) -> Problem:
+        """It may be of more names than these. Its axes are in the order to integrate them in."""
+
+    def in_density(self, formula: Expression) -> Expression:
+        """The formula in the names that `density` has."""
+        return formula
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(Variables):
+    dists: Mapping[str, Distribution]
+    groups: int
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.dists)
+
+    def first(self, group: Indices) -> Distribution:
+        return members(self.dists[self.names[0]], group)
+
+    def second(self, group: Indices, x: Floats) -> Distribution:
+        return members(self.dists[self.names[1]], group)
+
+    def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
+        return {name: members(x, group)._draw(rng, group.shape) for name, x in self.dists.items()}
+
+    def density(self) -> Problem:
+        axes = {
+            name: Axis(0.0, np.inf) if _is_log(dist) else Axis(*dist.support())
+            for name, dist in self.dists.items()
+        }
+        return Problem(axes, [_Factor(*x) for x in self.dists.items()], self.groups)
+
+    def in_density(self, formula: Expression) -> Expression:
+        logs = {name: Apply("log", (Name(name),)) for name, x in self.dists.items() if _is_log(x)}
+        return substitute(formula, logs)
+
+
+def _is_log(dist: Distribution) -> bool:
+    """The integrator is given the exponential of these, whose tails are the powers that it judges."""
+    return isinstance(dist, LogGamma | LogitBeta)
+
+
+@dataclass(frozen=True, eq=False)
+class _Factor(Kernel):
+    name: str
+    dist: Distribution
+
+    def involves(self, name: str) -> bool:
+        return name == self.name
+
+    def is_smooth_in(self, name: str) -> bool:
+        return name != self.name or isinstance(self.dist, Transformed | Symmetric)
+
+    def hints(self, name: str) -> Floats:
+        if name != self.name:
+            return super().hints(name)
+        places: Floats = self.dist.icdf(_HINT_PROBABILITIES[:, None]).T
+        return np.exp(places) if _is_log(self.dist) else places
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        point = at[self.name]
+        if _is_log(self.dist):
+            log = members(self.dist, group[:, None])._log_density(point.log)
+            log = np.fmax(log, OVERFLOWED) - point.log
+            return Estimate(log, np.where(log > OVERFLOWED, 1e-15, 1) * (np.abs(log) + np.abs(point.log)))
+        x, by_point = np.broadcast_arrays(point.value, group[:, None])
+        log, noise = _estimate(members(self.dist, by_point.ravel()), x.ravel())
+        least, most = members(self.dist, by_point).support()
+        is_lost = (np.abs(point.offset) < _NEAREST * np.abs(x)) | (np.abs(point.log) > 700)
+        is_lost &= (point.origin == least) | (point.origin == most)
+        return Estimate(np.where(is_lost, np.nan, log.reshape(x.shape)), noise.reshape(x.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class OfJoint(Variables):
+    """Some of the parameters of a posterior by quadrature."""
+
+    joint: Joint
+    names: tuple[str, ...]
+
+    def first(self, group: Indices) -> Distribution:
+        return Integrated.of(self.joint.marginals, self.joint.owners(self.names[0])[group])
+
+    def second(self, group: Indices, x: Floats) -> Distribution:
+        outer, inner = self.names
+        names = (inner, *(name for name in self.joint.names if name not in self.names))
+        conditionals = _Conditionals(
+            self.joint.problem, [Sections(names, {outer: Point.at(x)}, group)]
+        )
+        return Integrated.of(conditionals, np.arange(group.size))
+
+    def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
+        uniforms = rng.random((len(self.joint.names), group.size))
+        return joint_draws(self.joint.marginals, self.joint.best_order, group, uniforms)
+
+    def density(self) -> Problem:
+        problem = self.joint.problem
+        axes = {name: problem.axes[name] for name in self.joint.names}
+        return Problem(axes, problem.kernels, problem.groups, searched_like=problem)
+
+
+class _Conditionals(Marginals):
+    """Their far tails are only ever added to larger ones, so are not worth a deeper table."""
+
+    @property
+    def _deep(self) -> Marginals:  # type: ignore[override]
+        return self
+
+    def log_density(self, owner: Indices, x: Floats) -> Floats:
+        return np.fmax(self._tabulated(owner, x), -np.inf)
