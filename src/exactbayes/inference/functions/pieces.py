@@ -52,13 +52,6 @@ def singular_parts(formula: Expression) -> Iterator[Expression]:
                 yield Apply("cos", (part,))
 
 
-class Poles(NamedTuple):
-    """For each line, the greatest q for which the formula is like ±distance**-q inside the range."""
-
-    negative: Floats
-    positive: Floats
-
-
 class Pieces:
     """A line for each member of `dist`, along which the other names have their `fixed` values.
 
@@ -85,7 +78,7 @@ class Pieces:
         spread = self._transform.position(upper) - self._transform.position(lower)
         self._width = np.where((spread > 0) & (spread < np.inf), spread / 2, 1)
 
-        grid = self._grid()
+        grid = self.places(self._every, _GRID)
         self.cuts = self._cuts(grid)
         self.edges = np.column_stack([low, np.fmin(self.cuts, high[:, None]), high])
         margin = _ROUNDING * (np.abs(self.cuts) + self._unit[:, None])
@@ -100,14 +93,10 @@ class Pieces:
         values = {name: x[line] for name, x in self._fixed.items()} | {self._name: y}
         return np.broadcast_to(evaluate(of or self.formula, values), y.shape)
 
-    def quantiles(self, line: Indices, p: Floats) -> Floats:
-        """Of the variable, as (line, probability)."""
-        return np.broadcast_to(members(self._dist, line[:, None]).icdf(p), (line.size, p.size))
-
-    def _grid(self) -> Floats:
-        u = self._centre[:, None] + self._width[:, None] * _GRID
-        y = self._transform.take(self._every[:, None]).point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS))
-        low, high = self._transform.low[:, None], self._transform.high[:, None]
+    def places(self, line: Indices, widths: Floats) -> Floats:
+        """So many widths from each line's median, on a scale that has no ends."""
+        u, transform = self._centre[line, None] + self._width[line, None] * widths, self._transform.take(line[:, None])
+        y, (low, high, *_) = transform.point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)), transform
         inside = y.value.clip(np.nextafter(low, high), np.nextafter(high, low))
         return np.asarray(inside.clip(-1e300, 1e300))
 
@@ -201,7 +190,8 @@ class Pieces:
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         return np.where(negative > 0, -np.inf, low), np.where(positive > 0, np.inf, high)
 
-    def poles(self) -> Poles:
+    def poles(self) -> Floats:
+        """As (sign, line), the greatest q for which the formula is like ±distance**-q at a cut."""
         distance = np.fmax(self._unit[:, None], 1e-4 * np.abs(self.cuts))
         # Far out, a cut is more likely to be where the formula overflows.
         distance[np.abs(self.cuts - self.median[:, None]) > _FARTHEST_POLE * self._unit[:, None]] = np.nan
@@ -213,7 +203,7 @@ class Pieces:
             for k, has_sign in enumerate((near < 0, near > 0)):
                 own = np.where(has_sign & (order > 0.03), order, 0).max(axis=1, initial=0)
                 found[k] = np.maximum(found[k], own)
-        return Poles(*found)
+        return found
 
     def tail(self, upper: Flags, line: Indices, t: Floats) -> tuple[Floats, Floats]:
         """P(formula > t) or P(formula ≤ t) for each entry, and the density at t."""

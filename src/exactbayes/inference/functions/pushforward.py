@@ -21,7 +21,7 @@ from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
-from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces, Poles
+from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
 from exactbayes.inference.functions.variables import Variables
 from exactbayes.integration.adaptive import NODES, WEIGHTS, Panels, last_terms, refine
 from exactbayes.integration.batches import greatest
@@ -58,14 +58,13 @@ class _Measured(NamedTuple):
     error: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Question:
+class Question(NamedTuple):
     """A formula of the variables, and of `constants` that have a value for each group."""
 
     label: str
     formula: Expression
     variables: Variables
-    constants: Mapping[str, Floats] = field(default_factory=dict)
+    constants: Mapping[str, Floats]
 
 
 class _Solver:
@@ -166,16 +165,14 @@ class _Solver:
     @cached_property
     def rough(self) -> tuple[Floats, Floats]:
         """A central value and a width, from a coarse product grid."""
-        variables, column = self.question.variables, self.group[:, None]
-        x = np.broadcast_to(at_scores(variables.first(column), _ROUGH_SCORES), (column.size, 15))
-        values = self._along.value(x)
+        values = self._along.value(self._along.places(self._every, _ROUGH_SCORES))
         if self._is_pair:
             panels, count = self._panels, _ROUGH_SCORES.size
             panel = [np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES]
             k = np.transpose(panel)
             node = np.abs(panels.nodes()[k] - _ROUGH_SCORES[:, None]).argmin(axis=2)
             line = (k * NODES.size + node).ravel()
-            y = self._lines.quantiles(line, ndtr(_ROUGH_SCORES))
+            y = self._lines.places(line, _ROUGH_SCORES)
             values = self._lines.value(y, line).reshape(-1, count * count)
         lower, centre, upper = np.quantile(np.nan_to_num(values), [0.16, 0.5, 0.84], axis=1)
         width = np.where(upper > lower, (upper - lower) / 2, np.ptp(values, axis=1))
@@ -246,16 +243,15 @@ class _Solver:
 
     @cached_property
     def moments(self) -> Floats:
-        poles = np.array(self._along.poles())
+        poles = self._along.poles()
         if self._is_pair:
             for own, by_line in zip(poles, self._lines.poles(), strict=True):
                 np.maximum.at(own, self._panels.line.repeat(NODES.size), by_line)
-        problem = self.question.variables.density()
-        centre, unit = np.ones((2, problem.groups))
+        _, formula, variables, constants = self.question
+        centre, unit = np.ones((2, variables.density.groups))
         centre[self.group], unit[self.group] = self.rough[0], _TILT_UNIT * self.rough[1]
-        formula = self.question.variables.in_density(self.question.formula)
-        moments = Moments(problem, formula, self.question.constants, centre, unit)
-        return moments.of(self.group, Poles(*poles), self.support)
+        moments = Moments(variables, formula, constants, centre, unit)
+        return moments.of(self.group, poles, np.isinf(self.support))
 
 
 class Pushforward(Continuous):
@@ -372,7 +368,7 @@ class Pushforward(Continuous):
         return super().__eq__(other) and self._question is getattr(other, "_question", None)
 
     def __hash__(self) -> int:
-        return hash((super().__hash__(), self._question))
+        return hash((super().__hash__(), self._question.variables))
 
     def __repr__(self) -> str:
         batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""

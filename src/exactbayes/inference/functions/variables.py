@@ -1,13 +1,14 @@
 """The one or two random variables that a formula depends on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from exactbayes.distributions import Distribution, LogGamma, LogitBeta
+from exactbayes.distributions import Distribution, LogGamma, LogitBeta, Normal, StudentT
+from exactbayes.integration.cubature import Cubature
 from exactbayes.formulas.tree import Apply, Expression, Name, substitute
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.continuous.symmetric import Symmetric
@@ -18,10 +19,12 @@ from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Floats, Indices
+from exactbayes.numerics.arrays import Flags, Floats, Indices
 from exactbayes.priors.density import _estimate
 
-_HINT_PROBABILITIES = np.array([1e-3, 0.25, 0.5, 0.75, 1 - 1e-3])
+_HINT_PROBABILITIES = np.array([0.16, 0.5, 0.84])
+# The rule reaches 95 widths, which takes in the long tail of the log of a gamma of shape ½.
+_STEPS, _STEP, _STRETCH = np.arange(-38, 39), 0.33, 3.0
 # Nearer than this share of an end's own size, floats no longer hold the distance to it.
 _NEAREST = 1e-7
 
@@ -49,6 +52,15 @@ class Variables(ABC):
         """One joint draw for each entry."""
 
     @abstractmethod
+    def nodes(self, group: Indices) -> Callable[[bool], Cubature] | None:
+        """Two rules, in the names of `density`, if they are at hand. They may cover more groups."""
+
+    @abstractmethod
+    def log_mass(self, group: Indices) -> Floats:
+        """Of `density`."""
+
+    @property
+    @abstractmethod
     def density(self) -> Problem:
         """It may be of more names than these. Its axes are in the order to integrate them in."""
 
@@ -75,6 +87,34 @@ class Independent(Variables):
     def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
         return {name: members(x, group)._draw(rng, group.shape) for name, x in self.dists.items()}
 
+    def nodes(self, group: Indices) -> Callable[[bool], Cubature] | None:
+        if all(map(_is_smooth, self.dists.values())):
+            return partial(self._product_rule, group)
+        return None
+
+    def _product_rule(self, group: Indices, is_second: bool) -> Cubature:
+        """The trapezoid rule in t, with the variable at centre + width · a · sinh(t / a)."""
+        t, at, log = (_STEPS + is_second / 2) * _STEP / _STRETCH, {}, np.zeros(())
+        for (name, dist), own in zip(self.dists.items(), np.meshgrid(*[t] * len(self.dists)), strict=True):
+            whole = self.density.layout(name).whole.take(group[:, None])
+            lower, centre, upper = whole.position(self.density.layout(name).hints[group]).T[..., None]
+            if _is_log(dist):
+                x = centre + (upper - lower) / 2 * _STRETCH * np.sinh(own.ravel())
+                at[name] = Point(np.exp(x), x, 0 * x, np.exp(x))
+            else:
+                x = whole.centre + whole.unit * _STRETCH * np.sinh(own.ravel())
+                at[name] = Point.at(x)
+            log = log + members(dist, group[:, None])._log_density(x) + np.log(np.cosh(own.ravel()))
+        log = log - log.max(axis=1, keepdims=True)
+        # Whatever their weight, the last nodes mark the edge, and must add nothing.
+        is_covered = log[:, _is_outermost(len(self.dists))].max(axis=1, keepdims=True) < -32
+        flat = {name: Point(*map(np.ravel, x)) for name, x in at.items()}
+        return Cubature(group.repeat(log.shape[1]), flat, np.where(is_covered, log, np.nan).ravel())
+
+    def log_mass(self, group: Indices) -> Floats:
+        return np.zeros(group.size)
+
+    @cached_property
     def density(self) -> Problem:
         axes = {
             name: Axis(0.0, np.inf) if _is_log(dist) else Axis(*dist.support())
@@ -85,6 +125,15 @@ class Independent(Variables):
     def in_density(self, formula: Expression) -> Expression:
         logs = {name: Apply("log", (Name(name),)) for name, x in self.dists.items() if _is_log(x)}
         return substitute(formula, logs)
+
+
+def _is_outermost(dimensions: int) -> Flags:
+    return np.abs(np.meshgrid(*[_STEPS] * dimensions)).max(axis=0).ravel() == _STEPS[-1]
+
+
+def _is_smooth(dist: Distribution) -> bool:
+    """Whether its density is analytic on the whole line, with one peak."""
+    return isinstance(dist, LogGamma | LogitBeta | Normal | StudentT)
 
 
 def _is_log(dist: Distribution) -> bool:
@@ -101,7 +150,7 @@ class _Factor(Kernel):
         return name == self.name
 
     def is_smooth_in(self, name: str) -> bool:
-        return name != self.name or isinstance(self.dist, Transformed | Symmetric)
+        return name != self.name or _is_smooth(self.dist)
 
     def hints(self, name: str) -> Floats:
         if name != self.name:
@@ -145,6 +194,13 @@ class OfJoint(Variables):
         uniforms = rng.random((len(self.joint.names), group.size))
         return joint_draws(self.joint.marginals, self.joint.best_order, group, uniforms)
 
+    def nodes(self, group: Indices) -> Callable[[bool], Cubature]:
+        return self.joint.cubature
+
+    def log_mass(self, group: Indices) -> Floats:
+        return self.joint.inner_log_mass[group]
+
+    @cached_property
     def density(self) -> Problem:
         problem = self.joint.problem
         axes = {name: problem.axes[name] for name in self.joint.names}

@@ -182,7 +182,7 @@ class _Integrated(Solution):
 
         if len(names := tuple(x for x in self.joint.names if x in names_in(formula))) > 2:
             return None
-        question = Question(str(formula), formula, OfJoint(self.joint, names))
+        question = Question(str(formula), formula, OfJoint(self.joint, names), {})
         return Pushforward.of(question, np.shape(self.statistics.n))
 
     def log_evidence(self) -> Array:
