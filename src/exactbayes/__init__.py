@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from exactbayes.decisions.comparison import Comparison as Comparison
     from exactbayes.decisions.named import compare as compare
     from exactbayes.decisions.named import comparison as comparison
+    from exactbayes.distributions.atoms import Discrete as Discrete
     from exactbayes.distributions.base import Distribution as Distribution
     from exactbayes.distributions.computed.constructors import from_cdf as from_cdf
     from exactbayes.distributions.computed.constructors import from_density as from_density

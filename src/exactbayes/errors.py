@@ -46,6 +46,10 @@ class AccuracyError(ExactBayesError):
     """No answer could be certified."""
 
 
+class UncertainMomentError(AccuracyError):
+    """A mean or an sd that may be infinite. The rest of the distribution is not in doubt."""
+
+
 def quote(value: object) -> str:
     """Show a user's value briefly, with any control characters escaped."""
     text = repr(value)

@@ -11,7 +11,7 @@ from exactbayes.data.results import key_labels, rows_with_key
 from exactbayes.data.totals import distinct_rows
 from exactbayes.decisions.arms import Arms
 from exactbayes.distributions import Distribution
-from exactbayes.distributions.base import Circular, Counting
+from exactbayes.distributions.base import Circular, Continuous, Counting
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ModelError, quote
@@ -129,12 +129,17 @@ def require_ordered(name: object, dist: object) -> Distribution:
             f"{quote(name)} is {quote(dist)}; a comparison takes distributions of one number, such "
             'as post["p"], each single or batched along one axis.'
         )
+    if not isinstance(dist, Continuous | Counting):
+        raise ModelError(
+            f"{quote(name)} has a Discrete prior, so arms may tie, and no one of them is best. "
+            "Give it a prior with a density, or ask probability(), as in 'p[B] > p[A]'."
+        )
     if any(isinstance(x, Circular) for x in getattr(dist, "components", [dist])):
         raise ModelError(
             f"{quote(name)} is a direction, and on a circle none is higher than another. "
             "Compare its concentration, or plot the directions."
         )
-    return dist
+    return dist.for_many_calls()
 
 
 def design_of_mapping(arms: Mapping[Any, Any], baseline: Any) -> Design:

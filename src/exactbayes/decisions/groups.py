@@ -18,6 +18,7 @@ from exactbayes.families.roles import Quantity
 from exactbayes.inference.description import describe
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Solution
+from exactbayes.inference.questions import distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.vector_moments import VectorMoments
@@ -119,7 +120,9 @@ def _compared(state: FitState, parameter: str | None, experiments: Array) -> _Co
         at_means = partial(family.mean_response, design=design)
         return _Compared("the mean", family.mean_quantity, lambda x: x.through_rule(at_means))
     name = _default_parameter(state) if parameter is None else parameter
-    state.require_parameter(name)
+    if name not in (*family.parameters, *state.solution.component_names()):
+        formula = read_quantity(state, name)
+        return _Compared(name, Quantity("", name), lambda x: distribution_of(x, formula))
     if name in family.parameters:
         return _Compared(name, family.quantity(name), lambda x: x.marginals()[name])
     element = state.solution.component_names().index(name)

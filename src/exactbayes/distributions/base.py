@@ -90,6 +90,10 @@ class Distribution(Batch, ABC):
         """`_draw`, or a way that takes longer to set up and less time a draw."""
         return self._draw(rng, shape)
 
+    def for_many_calls(self) -> "Distribution":
+        """The same distribution, in a form that is quick to call again and again."""
+        return self
+
     def landmarks(self) -> Array:
         """Points from which a search of the density finds all of its mass."""
         with np.errstate(all="ignore"):

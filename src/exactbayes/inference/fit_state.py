@@ -17,12 +17,12 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
-from exactbayes.formulas.tree import Name
-from exactbayes.inference.questions import asked, read_quantity
+from exactbayes.formulas.tree import Expression, Name
+from exactbayes.inference.questions import Of, asked, distribution_of, read_quantity
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
-from exactbayes.inference.prediction import known_values
+from exactbayes.inference.prediction import NewRow, known_values
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.parsing.specification import PriorLike
 from exactbayes.statistics import Statistics, Term
@@ -42,6 +42,8 @@ class FitState:
     # For hints about misspelt names. They are not saved.
     unused_columns: tuple[str, ...] = ()
     ledger: Ledger = field(default_factory=Ledger)
+    # Formulas by label, to show in place of the parameters. They are not saved.
+    asked: Mapping[str, Expression] | None = None
 
     @classmethod
     def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
@@ -159,6 +161,38 @@ class FitState:
             f"{subject} is improper under the prior {prior}: {reason}. {remedy}"
         )
 
+    def asking(self, of: Of) -> Self:
+        """The same posterior, showing these parameters or formulas. A vector is its elements."""
+        if of is None:
+            return self
+        if not (texts := list(of) if isinstance(of, list | tuple) else [of]):
+            raise ModelError("of is empty; list a parameter or a formula, or leave it out.")
+        found: dict[str, Expression] = {}
+        for text in texts:
+            elements = [x for x in self.solution.component_names() if x.startswith(f"{text}[")]
+            found |= {x: Name(x) for x in elements} or {text: read_quantity(self, text)}
+        state = replace(self, asked=found)
+        vars(state)["solution"] = self.solution
+        return state
+
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return tuple(self.asked or self.solution.component_names())
+
+    @np.errstate(all="ignore")
+    def shown(self) -> dict[str, Distribution]:
+        """Meaningless for a group that is improper."""
+        if self.asked is None:
+            return self.solution.components()
+        for label, formula in self.asked.items():
+            if label not in self._shown:
+                self._shown[label] = distribution_of(self.solution, formula)
+        return self._shown
+
+    @cached_property
+    def _shown(self) -> dict[str, Distribution]:
+        return {}
+
     def require_parameter(self, name: str) -> None:
         if name in self.family.parameters:
             return
@@ -182,7 +216,7 @@ class FitState:
     def predictive(self, known: Mapping[str, ArrayLike]) -> Distribution:
         values = known_values(self.family.for_new_rows, known, self.shape)
         # New rows share the parameters, so no two predictives are independent.
-        return self._as_part(self.proper_solution.predictive(values), object())
+        return self._as_part(self.proper_solution.predictive(values), NewRow(values))
 
     def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
         return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))

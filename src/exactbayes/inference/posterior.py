@@ -145,7 +145,7 @@ class Posterior:
         `of` lists the parameters, or formulas of them, to show in place of all the parameters.
         """
         return in_library(
-            summary_columns(self._state, level, interval, sort, top, of), self._state.library
+            summary_columns(self._state.asking(of), level, interval, sort, top), self._state.library
         )
 
     def to_arrow(
@@ -158,7 +158,7 @@ class Posterior:
         of: str | Sequence[str] | None = None,
     ) -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
-        return in_library(summary_columns(self._state, level, interval, sort, top, of), "pyarrow")
+        return in_library(summary_columns(self._state.asking(of), level, interval, sort, top), "pyarrow")
 
     def compare(
         self,
@@ -216,7 +216,7 @@ class Posterior:
     ) -> "Figure":
         """Prior, likelihood and posterior with its interval, or a forest plot of many groups.
 
-        Given Matplotlib's axes `ax`, it draws one parameter there.
+        `parameter` may be a formula. Given Matplotlib's axes `ax`, it draws one parameter there.
         """
         from exactbayes.frontend.plots.posteriors import plot_posterior
 
@@ -228,11 +228,12 @@ class Posterior:
         *,
         level: float = 0.95,
         interval: IntervalKind = "equal-tailed",
+        of: str | Sequence[str] | None = None,
     ) -> None:
         """Write one self-contained HTML page, with the findings, the summary and the plots."""
         from exactbayes.frontend.reports.pages import fit_report, write_report
 
-        write_report(path, lambda: fit_report(self._state, level, interval))
+        write_report(path, lambda: fit_report(self._state.asking(of), level, interval))
 
     def to_arviz(self, n: int = 4000, rng: Seed = None) -> Any:
         """`n` independent draws as one chain of ArviZ data, with the groups as a coordinate."""

@@ -1,6 +1,7 @@
 """A new row: its known values."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,13 @@ from exactbayes.families.base import Values
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import names_in
 from exactbayes.numerics.domains import REAL
+
+
+@dataclass(frozen=True, eq=False)
+class NewRow:
+    """What a predictive is of. No two are the same row."""
+
+    values: Values
 
 
 def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[int, ...]) -> Values:

@@ -1,13 +1,15 @@
 """Formulas of a posterior's parameters, as distributions and as events."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.distributions.atoms import has_atoms
+from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, indicators_in, names_in, substitute, walk
 from exactbayes.inference.methods.base import Solution
@@ -15,6 +17,11 @@ from exactbayes.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from exactbayes.inference.fit_state import FitState
+
+Of: TypeAlias = str | Sequence[str] | None
+
+# Clear of the rounding within which a Discrete takes two values for one.
+_BESIDE_ATOM = 3e-13
 
 
 def read_formula(state: "FitState", text: str, across_groups: bool = False) -> Expression:
@@ -24,7 +31,7 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
             f"{quote(text)} is not text. Name a parameter, or write a formula of them, as in "
             f"{str(Name(state.solution.component_names()[0]))!r}."
         )
-    components = state.solution.component_names()
+    components = _names(state.solution, state.family.parameters)
     if text in components:
         return Name(text)
     if text in state.groups and text not in state.family.parameters:
@@ -32,6 +39,9 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
             f"the model has no parameter {quote(text)}. For that group, write post.group({quote(text)})."
         )
     formula = parse_formula(text)
+    # cov[x, y] is cov[x,y].
+    tight = {x: Name(y) for x in names_in(formula) if (y := x.replace(", ", ",")) in components}
+    formula = substitute(formula, {x: y for x, y in tight.items() if x not in components})
     if "pi" not in components:
         formula = substitute(formula, {"pi": Number(np.pi)})
     for name in names_in(formula):
@@ -55,6 +65,15 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
     return formula
 
 
+def _names(solution: Solution, parameters: Sequence[str]) -> list[str]:
+    """The components, and the elements off the diagonal of a matrix, which only draws give."""
+    found = list(solution.component_names())
+    for name in set(parameters) - set(found):
+        if len(square := solution.element_names(name, 2)) > 1 and square[0] in found:
+            found += square
+    return list(dict.fromkeys(found))
+
+
 def _in_group(state: "FitState", name: str) -> tuple[str, int] | None:
     """The parameter and the place of the group that a name such as p[B] means."""
     parts = Name(name).element
@@ -70,17 +89,18 @@ def distribution_of(solution: Solution, formula: Expression, label: str = "") ->
     from exactbayes.inference.functions.closed_forms import of_independent
     from exactbayes.inference.functions.sampled import Sampled
 
-    if isinstance(formula, Name):
-        return solution.components()[formula.name]
     label, names = label or str(formula), names_in(formula)
+    are_components = set(names) <= set(solution.component_names())
     with np.errstate(all="ignore"):
-        if (found := solution.of_formula(formula)) is not None:
+        if are_components and isinstance(formula, Name):
+            return solution.components()[formula.name]
+        if are_components and (found := solution.of_formula(formula)) is not None:
             return found
         dists = {name: x for name, x in solution.components().items() if name in names}
         if len(names) == 1 and (found := of_independent(label, formula, dists)) is not None:
             return found
         values = _at_draws(solution, formula, label, {x: (x, slice(None)) for x in names})
-        return Sampled.of(label, formula, values, dists, dists[names[0]].batch_shape)
+        return Sampled.of(label, formula, values, dists, np.shape(solution.is_proper()))
 
 
 def _at_draws(
@@ -125,7 +145,7 @@ def across_groups(state: "FitState", formula: Expression) -> Distribution:
 
 
 def asked(state: "FitState", formula: Expression) -> Distribution:
-    if names_in(formula)[0] not in state.solution.component_names():
+    if names_in(formula)[0] not in _names(state.solution, state.family.parameters):
         return across_groups(state, formula)
     return distribution_of(state.proper_solution, formula)
 
@@ -169,16 +189,15 @@ def probability(state: "FitState", text: str) -> Array:
 
 
 def _between(dist: Distribution, conditions: list[Apply]) -> Array:
-    """The probability of low < X ≤ high, where a strict bound moves by one float for any atom."""
-    from exactbayes.formulas.evaluation import evaluate
-
+    """The probability of low < X ≤ high, where a strict bound moves to just below any atom."""
     low, high, excluded = -np.inf, np.inf, set()
     for condition in conditions:
         (left, right), operator = condition.operands, condition.operator
         if not names_in(left):
             right, operator = left, operator.translate(str.maketrans("<>", "><"))
         bound = float(evaluate(right, {}))
-        before = np.nextafter(bound, -np.inf)
+        before = bound - (_BESIDE_ATOM * abs(bound) if has_atoms(dist) else 0)
+        before = np.nextafter(before, -np.inf)
         low = max(low, {">": bound, ">=": before, "==": before}.get(operator, low))
         high = min(high, {"<": before, "<=": bound, "==": bound}.get(operator, high))
         if operator == "!=":
@@ -190,5 +209,7 @@ def _between(dist: Distribution, conditions: list[Apply]) -> Array:
         below, above = dist.cdf(high) - dist.cdf(low), dist.ccdf(low) - dist.ccdf(high)
         return np.where(dist.cdf(low) < 0.5, below, above)
 
+    if any(x.operator == "==" for x in conditions) and has_atoms(dist) and low < high:
+        return dist.pmf(high)
     holes = (mass(*x) for x in excluded if low < x[1] <= high)
     return np.maximum(mass(low, max(low, high)) - sum(holes), 0)[()]

@@ -1,6 +1,6 @@
 """The summary table: a row per group and parameter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -11,10 +11,8 @@ from exactbayes.data.totals import Totals
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import show_pieces
 from exactbayes.distributions.stacking import stacks
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import ModelError, UncertainMomentError, quote
 from exactbayes.inference.fit_state import FitState
-from exactbayes.formulas.tree import Expression, Name
-from exactbayes.inference.questions import distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
 
 
 IntervalKind = Literal["equal-tailed", "hdi"]
-Of = str | Sequence[str] | None
 
 _EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
@@ -64,21 +61,7 @@ class _Notes:
         return pa.DictionaryArray.from_arrays(index, pa.array(self.texts, pa.large_string()))
 
 
-def _listed(state: FitState, of: Of) -> dict[str, Expression]:
-    """The formula for each of a group's rows, by its label."""
-    if of is None:
-        return {name: Name(name) for name in state.solution.component_names()}
-    texts = list(of) if isinstance(of, list | tuple) else [of]
-    if not texts:
-        raise ModelError("of is empty; list at least one parameter or formula, or leave it out.")
-    found: dict[str, Expression] = {}
-    for text in texts:
-        elements = [x for x in state.solution.component_names() if x.startswith(f"{text}[")]
-        found |= {x: Name(x) for x in elements} or {text: read_quantity(state, text)}
-    return found
-
-
-def summarise(state: FitState, level: float, interval: IntervalKind, of: Of = None) -> Columns:
+def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     """Each column has its own memory, so that it can be freed as soon as it is converted."""
     import pyarrow as pa
 
@@ -86,10 +69,10 @@ def summarise(state: FitState, level: float, interval: IntervalKind, of: Of = No
     LEVEL.require_one("level", level, "a summary takes one level")
     solution, totals = state.solution, state.totals
     proper = np.atleast_1d(solution.is_proper())
-    formulas = _listed(state, of)
-    groups, width = proper.size, len(formulas)
+    groups, width = proper.size, len(state.shown_names)
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
+    uncertain = {name: np.zeros((groups, width), bool) for name in ESTIMATES[:2]}
     notes = _Notes((groups, width))
     if state.method.caution:
         notes.set(proper, state.method.caution)
@@ -100,39 +83,45 @@ def summarise(state: FitState, level: float, interval: IntervalKind, of: Of = No
     if not proper.all():
         for fitting, reason in reversed(solution.reasons()):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
-    for rows, parameters, dist in _marginals(state, formulas, proper):
+    for rows, parameters, dist in _marginals(state, proper):
         if error := getattr(dist, "sampling_error", 0):
             notes.set((rows, parameters), f"from draws: probabilities are within {error:.1g}")
         values, pieces = _estimates(dist, level, interval)
-        for column in estimates.values():
-            column[rows, parameters] = next(values)
+        for name, column in estimates.items():
+            if (found := next(values)) is np.ma.masked:
+                uncertain[name][rows, parameters] = True
+            else:
+                column[rows, parameters] = found
         split |= {(rows[k], parameters[k]): text for k, text in pieces.items()}
     _note_moments(notes, estimates["mean"], estimates["sd"])
+    notes.set(uncertain["sd"], "the sd cannot be certified, and may be infinite; use the interval")
+    notes.set(uncertain["mean"], "the mean and sd cannot be certified; use the median")
     for place, text in split.items():
         notes.set(place, f"the highest-density region is not one interval but {text}")
         no_interval[place] = True
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(list(formulas), pa.large_string())
+    names = pa.array(state.shown_names, pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
     columns["n"] = n
     for name, column in estimates.items():
         blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
+        blank = blank | uncertain.get(name, False)
         columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
     return columns | {"note": notes.encoded()}
 
 
 def summary_columns(
-    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None, of: Of = None
+    state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
     if not (state.by or state.solution.is_proper()):
         raise state.refusal(state.solution)
-    columns = summarise(state, level, interval, of)
-    return _in_order(columns, len(state.by), len(_listed(state, of)), sort, top)
+    columns = summarise(state, level, interval)
+    return _in_order(columns, len(state.by), len(state.shown_names), sort, top)
 
 
 def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
@@ -148,15 +137,12 @@ def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | No
     return {name: column.take(rows) for name, column in columns.items()}
 
 
-def _marginals(state: FitState, formulas: dict[str, Expression], proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+def _marginals(state: FitState, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
     """Batches of the proper groups' marginals, with the group and the parameter of each member."""
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
-    with np.errstate(all="ignore"):
-        components = state.solution.components()
-    whole = (components[x.name] if isinstance(x, Name) else distribution_of(state.solution, x) for x in formulas.values())
-    dists = (x if proper.all() else x[rows] for x in whole)
+    dists = (x if proper.all() else x[rows] for x in state.shown().values())
     for part, dist in stacks(dists, rows.size):
         yield rows.repeat(len(part)), np.tile(part, rows.size), dist
 
@@ -188,8 +174,15 @@ def _estimates(
         int(k): show_pieces([(np.ravel(lower)[k], np.ravel(upper)[k]) for lower, upper in pieces])
         for k in split
     }
-    centre_and_spread = (method() for method in (dist.mean, dist.standard_deviation, dist.median))
-    return chain(centre_and_spread, pieces[0]), shown
+    centre_and_spread = map(_if_certain, (dist.mean, dist.standard_deviation))
+    return chain(centre_and_spread, (x() for x in [dist.median]), pieces[0]), shown
+
+
+def _if_certain(moment: Callable[[], Array]) -> Array:
+    try:
+        return moment()
+    except UncertainMomentError:
+        return np.ma.masked
 
 
 def _note_moments(notes: _Notes, mean: Array, sd: Array) -> None:

@@ -38,8 +38,7 @@ def leaders(state: FitState, count: int) -> tuple[FitState, str]:
         return state, ""
     groups, ranked_by = np.arange(count), ""
     if state.method.is_quick and (proper := state.solution.is_proper()).any():
-        with np.errstate(all="ignore"):
-            name, dist = next(iter(state.solution.components().items()))
+        name, dist = next(iter(state.shown().items()))
         medians = np.full(proper.size, -np.inf)
         medians[proper] = (dist if proper.all() else dist[proper]).median()
         groups = np.argsort(-medians, kind="stable")[:count]

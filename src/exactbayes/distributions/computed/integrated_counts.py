@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import entr
 
-from exactbayes.distributions.counts.discrete import Discrete
+from exactbayes.distributions.counts.discrete import SearchedCounts
 from exactbayes.errors import AccuracyError
 from exactbayes.integration.marginals import Marginals
 from exactbayes.numerics.arrays import Array, choose, mend
@@ -21,7 +21,7 @@ _TOLERANCE = 1e-7
 _DEPTH = 40.0
 
 
-class IntegratedCounts(Discrete):
+class IntegratedCounts(SearchedCounts):
     """`member` picks one of a `Marginal`'s owners, and `top` is the end of its support."""
 
     domains: ClassVar[dict[str, Domain]] = {"member": COUNT, "top": COUNT}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from exactbayes.distributions.batch import named
 from exactbayes.distributions.continuous.beta_prime import BetaPrime
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial, log_mixed_binomial
-from exactbayes.distributions.counts.discrete import Discrete
+from exactbayes.distributions.counts.discrete import SearchedCounts
 from exactbayes.numerics.arrays import Array, choose, mend
 from exactbayes.numerics.domains import POSITIVE, Domain
 
@@ -17,7 +17,7 @@ _FAR = 2.0**52
 
 
 @named
-class BetaNegativeBinomial(Discrete):
+class BetaNegativeBinomial(SearchedCounts):
     """Failures before the r-th success, in trials that share one Beta(a, b) probability.
 
     >>> print(BetaNegativeBinomial(2, 4, 6).mean())

@@ -22,7 +22,7 @@ def tail_reaches(upper: bool, tail: Array, p: Array) -> Array:
     return tail <= p * (1 + TIE) if upper else tail >= p * (1 - TIE)
 
 
-class Discrete(Counting):
+class SearchedCounts(Counting):
     """Quantiles and regions by search, from a mass function and its tails."""
 
     @abstractmethod
@@ -100,8 +100,8 @@ class Discrete(Counting):
         return mend(first + steps, missed, partial(self._searched_quantile, upper), p)
 
     def _searched_quantile(self, upper: bool, p: Array) -> Array:
-        def search(part: Discrete, upper: bool, p: Array) -> Array:
-            def reached(part: Discrete, k: Array, p: Array) -> Array:
+        def search(part: SearchedCounts, upper: bool, p: Array) -> Array:
+            def reached(part: SearchedCounts, k: Array, p: Array) -> Array:
                 return tail_reaches(upper, part._tail(upper, k), p)
 
             top = part._support()[1]
@@ -163,7 +163,7 @@ class Discrete(Counting):
     def _run_start(self, length: Array, middle: Array) -> Array:
         """Where the heaviest run of `length` counts starts; with a trough, the lightest."""
 
-        def settled(part: Discrete, start: Array, length: Array) -> Array:
+        def settled(part: SearchedCounts, start: Array, length: Array) -> Array:
             gain = part._log_mass(start + length) - part._log_mass(start)
             return np.where(part._has_trough(), -gain, gain) <= TIE
 
@@ -176,7 +176,7 @@ class Discrete(Counting):
         )
 
     def _run_length(self, level: Array, middle: Array, guess: Array) -> Array:
-        def too_long_or_enough(part: Discrete, length: Array, level: Array, middle: Array) -> Array:
+        def too_long_or_enough(part: SearchedCounts, length: Array, level: Array, middle: Array) -> Array:
             start = part._run_start(length, middle)
             outside = part._tail(False, start - 1) + part._tail(True, start + length - 1)
             enough = outside <= (1 - level) * (1 + TIE)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from exactbayes.distributions.base import Tail
-from exactbayes.distributions.counts.discrete import Discrete
+from exactbayes.distributions.counts.discrete import SearchedCounts
 from exactbayes.numerics.arrays import Array, blockwise
 from exactbayes.numerics.kernels import may_compile
 
@@ -16,7 +16,7 @@ from exactbayes.numerics.kernels import may_compile
 _GREATEST_REACH = 32
 
 
-class Recurrent(Discrete):
+class Recurrent(SearchedCounts):
     """Quantiles by an expansion if wide, or in a large batch by a compiled walk from each peak."""
 
     # The batch that repays loading the compiled walk, and the spread up to which it beats a search.
@@ -66,7 +66,7 @@ class Recurrent(Discrete):
                 row[index] = np.fmax(row[index], counts)
         for tail, row in zip(tails, found, strict=True):
             if (unsure := np.isnan(row)).any():
-                (row[unsure],) = Discrete._quantiles(flat[unsure], [tail])
+                (row[unsure],) = SearchedCounts._quantiles(flat[unsure], [tail])
         return tuple(row.reshape(self.batch_shape)[()] for row in found)
 
     def _walked(self, tails: Sequence[Tail]) -> tuple[Array, ...]:

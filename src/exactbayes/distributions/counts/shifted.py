@@ -11,7 +11,7 @@ from exactbayes.distributions.base import Counting, Interval, Tail
 from exactbayes.distributions.batch import named
 from exactbayes.distributions.counts.beta_binomial import BetaBinomial
 from exactbayes.distributions.counts.beta_negative_binomial import BetaNegativeBinomial
-from exactbayes.distributions.counts.discrete import Discrete
+from exactbayes.distributions.counts.discrete import SearchedCounts
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import EXACT_COUNT, POSITIVE, Domain
 
@@ -23,7 +23,7 @@ class Shifted(Counting):
 
     @property
     @abstractmethod
-    def _excess(self) -> Discrete:
+    def _excess(self) -> SearchedCounts:
         """The distribution of Y."""
 
     def _support(self) -> tuple[Array, Array]:

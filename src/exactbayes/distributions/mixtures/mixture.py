@@ -62,6 +62,13 @@ class Mixture(Batch):
             mixture._assemble(components, given, np.log(given) if logs is None else logs)
         return cast(Mixture, mixture)
 
+    @staticmethod
+    def of_any_size(components: Sequence[Batch], logs: Array) -> "Mixture":
+        """From the logs of weights that sum to 1."""
+        mixture = object.__new__(_kind_of([*{type(x): x for x in components}.values()]))
+        mixture._assemble(components, np.exp(logs), logs)
+        return mixture
+
     def _assemble(self, components: Sequence[Batch], weights: Array, logs: Array) -> None:
         shapes = [weights.shape[:-1], *(x.batch_shape for x in components)]
         shape = joint_shape("a Mixture's weights and components", shapes)
@@ -174,6 +181,7 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
             f"Mixture components = {quote(components)}; give a list of 1 to {MOST_COMPONENTS} "
             "distributions."
         )
+    from exactbayes.distributions.atoms import SpikeAndSlab, has_atoms
     from exactbayes.distributions.mixtures.circular_mixture import CircularMixture
     from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture, CountMixture
 
@@ -182,6 +190,8 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
     for base, kind in ((Continuous, ContinuousMixture), (Counting, CountMixture)):
         if all(isinstance(dist, base) for dist in components):
             return kind
+    if all(isinstance(dist, Continuous) or has_atoms(dist) for dist in components):
+        return SpikeAndSlab
     if isinstance(components[0], Batch) and len(set(map(type, components))) == 1:
         if len(orders := {getattr(dist, "labels", None) for dist in components} - {None}) > 1:
             raise ModelError(
@@ -191,7 +201,7 @@ def _kind_of(components: Sequence[Batch]) -> type[Mixture]:
         return _JointMixture
     raise ModelError(
         f"Mixture components = {quote(components)}; they must be distributions that are all "
-        "continuous, all of counts, or all of one joint kind."
+        "continuous or Discrete, all of counts, or all of one joint kind."
     )
 
 

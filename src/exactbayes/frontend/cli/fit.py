@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     help="Fit each group on its own. Repeat for more columns.",
 )
 @options.fitting
+@options.of
 @options.level
 @options.interval
 @options.output
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Let --save lose rows or change the saved model.")
 @options.reading
 def fit(
+    of: tuple[str, ...],
     level: float,
     interval: "IntervalKind",
     output: Format,
@@ -67,8 +69,9 @@ def fit(
         require_replaceable(save)
         state = recorded(files, options.request(**fitting).fit)
         # An improper posterior has no summary, but later rows may mend it.
+        state.asking(of or None)  # A formula that cannot be read must leave the file as it was.
         save_fit(state, save, force)
         tell(f"Saved {save}")
-    posterior = Posterior(state)
+    posterior = Posterior(state.asking(of or None))
     report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

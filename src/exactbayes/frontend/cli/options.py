@@ -68,6 +68,12 @@ model = click.argument(
 state = click.argument("state", type=PATH, help="A posterior that fit --save wrote.")
 level = click.option("--level", default=0.95, help="The probability inside the interval.")
 interval = choice("--interval", among=("equal-tailed", "hdi"), help="The kind of interval.")
+of = click.option(
+    "--of",
+    multiple=True,
+    metavar="FORMULA",
+    help="Show this parameter, or formula of them, such as '-a/b'. Repeat for more.",
+)
 output = _together(
     choice("--format", "output", among=get_args(Format), help="How to print the result."),
     click.option(

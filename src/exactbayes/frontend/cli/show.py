@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.state
+@options.of
 @options.level
 @options.interval
 @options.output
 @options.report
 def show(
     state: Path,
+    of: tuple[str, ...],
     level: float,
     interval: "IntervalKind",
     output: Format,
@@ -29,11 +31,12 @@ def show(
     report: Path | None,
 ) -> None:
     """Summarise a saved posterior, and change nothing."""
-    from exactbayes.inference.posterior import load
+    from exactbayes.inference.posterior import Posterior
+    from exactbayes.inference.saving.state import load
     from exactbayes.inference.summary import require_sort
 
     options.require_usable(level, report, state)
-    posterior = load(state)
+    posterior = Posterior(load(state).asking(of or None))
     require_sort(posterior.by, sort)
     report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.state
 @options.files
 @click.option("--again", is_flag=True, help="Count every file, even one that was counted before.")
+@options.of
 @options.level
 @options.interval
 @options.output
@@ -27,6 +28,7 @@ def update(
     state: Path,
     files: File,
     again: bool,
+    of: tuple[str, ...],
     level: float,
     interval: "IntervalKind",
     output: Format,
@@ -39,7 +41,9 @@ def update(
     from exactbayes.inference.summary import require_sort
 
     options.require_usable(level, None)
-    done = saved.update(state, [files], again, lambda old: require_sort(old.by, sort))
+    done = saved.update(
+        state, [files], again, lambda old: require_sort(old.asking(of or None).by, sort)
+    )
     # From here on, a failing status would say that the rows do not count.
     if done.skipped[1:]:
         tell(f"Skipped {len(done.skipped):,} files that were counted before.")
@@ -52,7 +56,7 @@ def update(
     else:
         tell(f"There are no new rows, and {str(state)!r} is unchanged.")
     try:
-        print_summary(Posterior(done.state), level, interval, output, sort, top)
+        print_summary(Posterior(done.state.asking(of or None)), level, interval, output, sort, top)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):

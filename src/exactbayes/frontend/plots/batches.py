@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from exactbayes.display.digits import percent
+from exactbayes.distributions.atoms import has_atoms
 from exactbayes.distributions.base import Distribution
 from exactbayes.frontend.plots.curves import Estimate
 from exactbayes.frontend.plots.figures import Picture, finished, grid_shape, picture
@@ -42,7 +43,7 @@ def plot_batches(
 ) -> Picture:
     """A panel for each of several flat batches of one length. `label` names positions in them."""
     (count,) = next(iter(dists.values())).batch_shape
-    if count > MOST_OVERLAID:
+    if count > MOST_OVERLAID or any(map(has_atoms, dists.values())):
         figure, description, more = forest(dists, label, noun, level, densest, ax)
         return finished(figure, description, [key_to_rows(level, densest), *more, *notes])
     labels, more, words = label(np.arange(count)), [], []

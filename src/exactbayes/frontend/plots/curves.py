@@ -21,6 +21,7 @@ CUT_PEAK = "A peak runs off the top of the axis."
 _SHARES = (np.arange(100) + 0.5) / 100
 _TAILS = np.geomspace(1e-6, 4e-2, 40)
 _HALVINGS = 7
+_EMPTY_TAIL = 1e-3
 
 
 def require_level(level: float) -> float:
@@ -94,7 +95,16 @@ def curve_of(dist: Distribution, view: View, marks: Array) -> Curve:
     if isinstance(dist, Counting):
         mass = dist.pmf(x)
         return Curve(x, mass, float(mass.max()), whole=True)
-    return traced(partial(known_log_density, dist), view, x, dist.icdf(_SHARES))
+    return traced(partial(known_log_density, dist), view, _without_empty_spikes(dist, x), dist.icdf(_SHARES))
+
+
+def _without_empty_spikes(dist: Distribution, x: Array) -> Array:
+    """A density may turn and climb to a pole in a tail that holds next to nothing."""
+    log, is_kept = np.nan_to_num(known_log_density(dist, x), nan=-np.inf), np.ones(x.size, bool)
+    lower, upper = dist.interval(1 - 2 * _EMPTY_TAIL)
+    for outward in (np.flatnonzero(x <= lower)[::-1], np.flatnonzero(x >= upper)):
+        is_kept[outward] = log[outward] <= np.minimum.accumulate(log[outward]) + 0.2
+    return x[is_kept]
 
 
 def traced(log_density: Callable[[Array], Array], view: View, x: Array, bulk: Array) -> Curve:

@@ -7,6 +7,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from exactbayes.display.digits import percent
+from exactbayes.distributions.atoms import has_atoms
+from exactbayes.frontend.plots.atoms import draw_atoms
+from exactbayes.frontend.plots.survival import is_lifetime, plot_survival
 from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.frontend.plots.batches import interval_name, plot_batches
@@ -27,6 +30,7 @@ from exactbayes.frontend.plots.forest import ranked
 from exactbayes.frontend.plots.labels import short
 from exactbayes.frontend.plots.overlays import MOST_OVERLAID, curves_of
 from exactbayes.frontend.plots.views import View, view_of
+from exactbayes.inference.prediction import NewRow
 from exactbayes.numerics.arrays import Array
 
 _KINDS = ("density", "cdf", "survival", "inversion")
@@ -43,6 +47,8 @@ def plot_distribution(dist: Distribution, kind: str, level: float, ax: Axes | No
     level, shape = require_level(level), dist.batch_shape
     if not (count := math.prod(shape)):
         raise ModelError(f"the batch has shape {shape}, so there is no distribution to plot.")
+    if kind == "survival" and is_lifetime(dist) and count <= MOST_OVERLAID:
+        return plot_survival(dist, level, ax)
     if not shape:
         if kind == "inversion":
             return _constructions({short(repr(dist), 56): dist}, ax)
@@ -66,9 +72,20 @@ def plot_distribution(dist: Distribution, kind: str, level: float, ax: Axes | No
     if count > _MOST_CONSTRUCTIONS:
         raise ModelError(
             f"the batch has {count:,} distributions, and the inversion plot takes at most "
-            f"{_MOST_CONSTRUCTIONS}. Pick one, as in law[0].plot('inversion')."
+            f"{_MOST_CONSTRUCTIONS}. Pick one, as in dist[0].plot('inversion')."
         )
     return _constructions({x: flat[k] for k, x in enumerate(label(np.arange(count)))}, ax)
+
+
+def _names(dist: Distribution) -> tuple[str, str]:
+    """For the title and for the axis."""
+    origin = dist.origin
+    if origin is not None and isinstance(origin.name, NewRow):
+        name = short(str(origin.whole.family.for_new_rows.observation), 40)
+        return f"A new {name}", name
+    if origin is not None and isinstance(origin.name, str):
+        return f"The posterior of {short(origin.name, 40)}", short(origin.name, 40)
+    return short(repr(dist).strip("<>"), 56), "x"
 
 
 def _summary(found: Estimate, level: float) -> str:
@@ -77,12 +94,15 @@ def _summary(found: Estimate, level: float) -> str:
 
 def _density(dist: Distribution, level: float, ax: Axes | None) -> Picture:
     (found,) = Estimate.each(dist, level)
+    figure, (subject, name) = picture(3.6, ax=ax), _names(dist)
+    axes, title = figure.panel(), f"{subject}\n{_summary(found, level)}"
+    if has_atoms(dist):
+        note = draw_atoms(axes, dist, None, name)[1]
+        name_axes(axes, title=title)
+        return finished(figure, title.replace("\n", ": ") + ".", [note])
     view, (curve,) = curves_of([dist], [found], level)
-    figure = picture(3.6, ax=ax)
-    axes = figure.panel()
     draw_curve(axes, curve, found, BLUE, 0.25)
-    title = f"{short(repr(dist), 56)}\n{_summary(found, level)}"
-    name_axes(axes, view.named("x"), frame(axes, view, [curve], curve.top), title)
+    name_axes(axes, view.named(name), frame(axes, view, [curve], curve.top), title)
     marked = "The dark bars are" if curve.has_bars else "The shaded part is"
     notes = [f"{marked} the {interval_name(level)}.", curve.note]
     return finished(figure, title.replace("\n", ": ") + ".", notes)
@@ -110,12 +130,14 @@ def _cdf(dist: Distribution, level: float, is_survival: bool, ax: Axes | None) -
     figure = picture(3.6, ax=ax)
     axes = figure.panel()
     _draw_cdf(axes, dist, view, found.ends, is_survival)
-    lower, upper = found.ends.clip(view.low, view.high)
-    axes.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, gid="interval")
-    title = f"{short(repr(dist), 56)}\n{_summary(found, level)}"
-    name_axes(axes, title=title)
+    # Lines, since a shaded span would be read as a band of doubt about the curve.
+    for end in found.ends.clip(view.low, view.high):
+        axes.axvline(end, color=GREY, linestyle=":", linewidth=1.2, gid="interval")
+    subject, name = _names(dist)
+    title = f"{subject}\n{_summary(found, level)}"
+    name_axes(axes, view.named(name), title=title)
     description = f"The {_CURVES[is_survival]} of " + title.replace("\n", ": ") + "."
-    return finished(figure, description, [f"The band is the {interval_name(level)}."])
+    return finished(figure, description, [f"The dotted lines bound the {interval_name(level)}."])
 
 
 def _cdfs(

@@ -33,8 +33,10 @@ def plot_posterior(
 ) -> Picture:
     require_kind(interval)
     level, densest = require_level(level), interval == "hdi"
+    if parameter is not None and parameter not in (state.asked or ()):
+        state, parameter = state.asking([parameter]), None
     groups, dists = proper_marginals(state)
-    names = _chosen(state, parameter, list(dists))
+    names = list(dists) if parameter is None else [parameter]
     left_out = _left_out(state)
     notes = left_out + (_TOO_NARROW,) * bool(state.overdispersed.any())
     if groups.size > 1 or left_out:
@@ -51,8 +53,9 @@ def plot_posterior(
         notes += (f"The only group is {short(group_labels(state, groups, groups)[0])}.",)
     if len(names) > MOST_PANELS:
         return plot_elements(single, level, densest, notes, ax)
-    priors = state.method.prior.shapes(state.statistics, names)
-    return plot_updating(single, priors, len(dists) > 1, level, densest, notes, ax)
+    components = state.solution.component_names()
+    priors = state.method.prior.shapes(state.statistics, [x for x in names if x in components])
+    return plot_updating(single, priors, len(components) > 1, level, densest, notes, ax)
 
 
 def proper_marginals(state: FitState) -> tuple[Array, dict[str, Distribution]]:
@@ -60,10 +63,9 @@ def proper_marginals(state: FitState) -> tuple[Array, dict[str, Distribution]]:
     proper = np.atleast_1d(state.solution.is_proper())
     if not proper.size:
         raise DataError("the table has no rows, so there is no group to plot.")
-    solution = state.solution if proper.any() else state.proper_solution
-    with np.errstate(all="ignore"):
-        dists = solution.components()
-    groups = np.flatnonzero(proper)
+    if not proper.any():
+        raise state.refusal(state.solution)
+    groups, dists = np.flatnonzero(proper), state.shown()
     return groups, dists if proper.all() else {name: dist[groups] for name, dist in dists.items()}
 
 
@@ -71,20 +73,6 @@ def group_labels(state: FitState, groups: Array, positions: Array) -> list[str]:
     """Only the keys that are asked for become Python objects."""
     assert state.totals.keys is not None
     return key_labels(state.totals.keys.take(groups[positions]))
-
-
-def _chosen(state: FitState, parameter: str | None, names: Sequence[str]) -> list[str]:
-    """A vector's name stands for all of its elements."""
-    if parameter is None:
-        return list(names)
-    if parameter in names:
-        return [parameter]
-    if parameter in state.family.parameters:
-        return [name for name in names if name.startswith(f"{parameter}[")]
-    advice = suggest(
-        str(parameter), dict.fromkeys((*state.family.parameters, *names)), "parameters"
-    )
-    raise ModelError(f"the model has no parameter {quote(parameter)}. {advice}")
 
 
 def _left_out(state: FitState) -> tuple[str, ...]:

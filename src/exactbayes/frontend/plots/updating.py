@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from exactbayes.distributions.atoms import has_atoms
+from exactbayes.frontend.plots.atoms import draw_atoms
 from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.frontend.plots.batches import interval_name
 from exactbayes.frontend.plots.curves import (
@@ -53,14 +55,22 @@ def plot_updating(
     notes: tuple[str, ...] = (),
     ax: Axes | None = None,
 ) -> Picture:
-    """`several` says whether the model has more than one unknown, shown or not."""
+    """`several` says whether the model has more than one unknown. A formula is not in `priors`."""
     lines, columns = grid_shape(len(dists))
     figure = picture(0.4 + (3.2 if columns == 1 else 2.8) * lines, columns, ax, len(dists))
     entries: dict[str, Artist] = {}
     words, more = [], []
     for k, (name, dist) in enumerate(dists.items()):
-        axes, prior = figure.panel(lines, columns, k + 1), priors[name]
+        axes, prior = figure.panel(lines, columns, k + 1), priors.get(name)
         (found,) = Estimate.each(dist, level, densest)
+        title = "{}: median {}, interval {}".format(short(name, 18), *found.words())
+        words.append(title + ".")
+        if has_atoms(dist):
+            stems, note = draw_atoms(axes, dist, prior and prior.dist, short(name, 40))
+            name_axes(axes, title=title)
+            entries |= stems
+            more.append(note)
+            continue
         view = _view(dist, prior, level).including(found.ends[0], found.ends[-1])
         curve = curve_of(dist, view, found.ends)
         posterior, top = draw_curve(axes, curve, found, BLUE, 0.25), curve.top
@@ -68,9 +78,7 @@ def plot_updating(
             drawn, top = _draw_others(axes, view, curve, dist, prior)
             entries |= drawn
         entries["posterior"] = posterior
-        title = "{}: median {}, interval {}".format(short(name, 18), *found.words())
         name_axes(axes, view.named(short(name, 40)), frame(axes, view, [curve], top), title)
-        words.append(title + ".")
         more.append(curve.note)
     if several and "likelihood" in entries:
         entries["integrated likelihood"] = entries.pop("likelihood")
@@ -78,6 +86,7 @@ def plot_updating(
     add_legend(figure, entries)
     explained = _explained(priors, several, len(entries) > 2)
     shaded = f"Shaded: the posterior's {interval_name(level, densest)}."
+    shaded *= not all(map(has_atoms, dists.values()))
     description = f"Curves of the {', '.join(entries)}. {' '.join(words)}"
     return finished(figure, description, [shaded, *explained, *more, *notes])
 

@@ -33,14 +33,15 @@ def fit_report(state: FitState, level: float, interval: IntervalKind) -> str:
     pictures = []
     if np.any(state.solution.is_proper()):
         conclusion = findings(state, level, interval == "hdi")
-        names: list[str | None] = list(state.solution.component_names())
+        names: list[str | None] = list(state.shown_names)
         if len(names) > MOST_PANELS and not state.by:
             names = [None]
         # A picture for each parameter stays readable on a phone, where panels would not.
         shown = names[: MOST_PARAMETERS if state.by else None]
         pictures = [document.image(plot_posterior(state, x, level, interval)) for x in shown]
-    title = f"Estimates of {', '.join(state.family.parameters[:MOST_PARAMETERS])}"
-    title += " and more" * (len(state.family.parameters) > MOST_PARAMETERS)
+    subjects = tuple(state.asked or state.family.parameters)
+    title = f"Estimates of {', '.join(subjects[:MOST_PARAMETERS])}"
+    title += " and more" * (len(subjects) > MOST_PARAMETERS)
     title += f" by {' and '.join(state.by)}" * bool(state.by)
     return _page(
         describe(state, state.solution), title, conclusion, table, "".join(pictures), level
@@ -92,7 +93,7 @@ def write_report(path: str | os.PathLike[str], page: Callable[[], str]) -> None:
 
 def _summary(state: FitState, level: float, interval: IntervalKind) -> TextTable:
     """Only the groups that are shown are summarised."""
-    width, groups = len(state.solution.component_names()), np.size(state.solution.is_proper())
+    width, groups = len(state.shown_names), np.size(state.solution.is_proper())
     shown, ranked_by = leaders(state, max(_MOST_ROWS // width, 1))
     is_long = shown is state and state.by and groups > LONG_TABLE
     rows = in_library(summary_columns(shown, level, interval, bool(is_long)), "pyarrow")[

@@ -1,5 +1,6 @@
 """The distribution of a formula of one variable: a named one where there is one."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +17,10 @@ from exactbayes.distributions import (
     Normal,
     StudentT,
 )
+from exactbayes.distributions.atoms import Discrete
+from exactbayes.errors import ModelError
 from exactbayes.distributions.continuous.gamma_power import GammaPower
-from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.parser import complemented
@@ -29,6 +32,7 @@ from exactbayes.priors.conjugate.gamma import GammaPrior
 
 # The whole-line variable of a beta or a gamma. No parameter can have a name like these.
 _VARIATE = "`variate {}"
+_MOST_VALUES = 4_000_000
 _LOGS: dict[type, Any] = {LogNormal: Normal, LogStudentT: StudentT}
 _EXPONENTIALS: dict[type, Any] = {Normal: LogNormal, StudentT: LogStudentT}
 
@@ -43,10 +47,18 @@ def of_independent(
     dists = {name: dist for name, dist in dists.items() if name in names_in(formula)}
     if not 0 < len(dists) <= 2:
         return None
+    if all(isinstance(x, Discrete) for x in dists.values()) and not constants:
+        return _of_values(label, formula, dists)
     for name, dist in dists.items():
         if isinstance(dist, Mixture):
             parts = [of_independent(label, formula, {**dists, name: x}, constants) for x in dist.components]
-            return Mixture.with_shares(parts, dist.weights, dist.log_weights)  # type: ignore[arg-type,return-value]
+            return _mixed(parts, dist.log_weights)
+    for name, dist in dists.items():
+        if isinstance(dist, Discrete):
+            if len(dists) == 1 or dist.values.size > MOST_COMPONENTS:
+                return None
+            cases = (substitute(formula, {name: Number(x)}) for x in dist.values.tolist())
+            return _mixed([of_independent(label, x, dists, constants) for x in cases], dist.log_weights)
     if len(dists) == 1 and not constants and (named := _named(formula, *dists.values())):
         return named
     shape = np.broadcast_shapes(*(x.batch_shape for x in dists.values()))
@@ -56,6 +68,28 @@ def of_independent(
     variables = Independent({_VARIATE.format(k): x for k, (_, x) in on_line.items()}, groups)
     flat = {name: np.broadcast_to(x, groups) for name, x in (constants or {}).items()}
     return Pushforward.of(Question(label, formula, variables, flat), shape)
+
+
+def _mixed(parts: list[Any], log_weights: Floats) -> Any:
+    return None if any(x is None for x in parts) else Mixture.of_any_size(parts, log_weights)
+
+
+def _of_values(label: str, formula: Expression, dists: Mapping[str, Any]) -> Discrete | None:
+    if math.prod(x.values.size for x in dists.values()) > _MOST_VALUES:
+        return None
+    places = map(np.ravel, np.meshgrid(*(np.arange(x.values.size) for x in dists.values())))
+    picked = list(zip(dists, dists.values(), places, strict=True))
+    values = evaluate(formula, {name: x.values[k] for name, x, k in picked})
+    return mapped_values(label, values, sum(x.log_weights[..., k] for _, x, k in picked))
+
+
+def mapped_values(label: str, values: Floats, log_weights: Floats) -> Discrete:
+    is_possible = (log_weights > -np.inf).reshape(-1, values.size).any(axis=0)
+    if not np.isfinite(values[is_possible]).all():
+        raise ModelError(
+            f"{label} is infinite or has no value at one of the prior's values. Leave that one out."
+        )
+    return Discrete.with_logs(values[is_possible], log_weights[..., is_possible])
 
 
 def _on_whole_line(name: str, dist: Distribution) -> tuple[Expression, Distribution]:

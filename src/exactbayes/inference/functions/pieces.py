@@ -35,6 +35,8 @@ NEGLIGIBLE = 1e-10
 # The two distances, in widths, at which the formula is compared to tell the order of a pole.
 _NEAR_POLE = np.array([1e-4, 1e-7])
 _FARTHEST_POLE = 1e15
+# In widths. Farther out, a square or a cube inside the formula could overflow and change its value.
+_FARTHEST = 1e60
 
 
 def singular_parts(formula: Expression) -> Iterator[Expression]:
@@ -98,7 +100,8 @@ class Pieces:
         u, transform = self._centre[line, None] + self._width[line, None] * widths, self._transform.take(line[:, None])
         y, (low, high, *_) = transform.point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)), transform
         inside = y.value.clip(np.nextafter(low, high), np.nextafter(high, low))
-        return np.asarray(inside.clip(-1e300, 1e300))
+        reach = np.fmin(_FARTHEST * (self._unit + np.abs(self.median))[line, None], 1e300)
+        return np.asarray(inside.clip(-reach, reach))
 
     def _cuts(self, grid: Floats) -> Floats:
         """Sorted, with NaN for padding."""
@@ -182,6 +185,10 @@ class Pieces:
         """1 or −1 for a line on which the formula is monotone throughout, and otherwise 0."""
         is_whole = np.isnan(self.cuts).all(axis=1)
         return is_whole * np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0]))
+
+    def at_ends(self) -> Floats:
+        """The values at which each line's density may have a pole, a kink or a jump."""
+        return np.hstack([self.value(self.cuts), self.value(self.edges[:, [0, -1]])])
 
     def range(self) -> tuple[Floats, Floats]:
         at_ends = self.value(self.edges[:, [0, -1]])

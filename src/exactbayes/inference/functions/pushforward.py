@@ -15,13 +15,14 @@ from scipy.special import ndtr, ndtri
 
 from exactbayes.distributions.base import Continuous, Distribution, Interval, Tail, side_by_side
 from exactbayes.distributions.computed.integrated import on_flat
-from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
 from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
+from exactbayes.inference.functions.tabulated import tabulated
 from exactbayes.inference.functions.variables import Variables
 from exactbayes.integration.adaptive import NODES, WEIGHTS, Panels, last_terms, refine
 from exactbayes.integration.batches import greatest
@@ -42,8 +43,10 @@ _MOST_ROUNDS, _MOST_PANELS = 30, 300
 _TILT_UNIT = 6.0
 _ROUGH_SCORES = ndtri((np.arange(15) + 0.5) / 15)
 _LINES_AT_A_TIME = 1 << 13
-# A search for the mode or a region covers all but this tail, at this many points.
-_SEARCHED_TAIL, _SEARCHED_POINTS = 1e-9, 401
+# With less, the outer integrand has a steep step, and the other order may be quicker.
+_ENOUGH_SMOOTHING = 0.3
+# From this many points of one distribution, its table is the quicker way.
+_MANY = 100
 
 
 def at_scores(dist: Distribution, s: Floats) -> Floats:
@@ -87,7 +90,7 @@ class _Solver:
             whole = Panels(self._every, *np.tile(_EDGES[[0, -1], None], group.size))
             edges = np.column_stack([np.tile(_EDGES[1:-1], (group.size, 1)), scores])
             self._panels = whole.cut_at(np.sort(edges.clip(_EDGES[0], _EDGES[-1]), axis=1)).parts
-            self._lines = self._lines_at(self._panels.line, self._panels)
+            self._lines = self._lines_at(self._panels)
         if (undefined := self._average(self._lines.undefined).max()) > NEGLIGIBLE:
             raise ModelError(
                 f"{question.label} has no value with probability {undefined:.2g}, as the log or the "
@@ -97,9 +100,9 @@ class _Solver:
     def _constants(self, place: Indices) -> dict[str, Floats]:
         return {name: x[self.group[place]] for name, x in self.question.constants.items()}
 
-    def _lines_at(self, place: Indices, panels: Panels) -> Pieces:
+    def _lines_at(self, panels: Panels) -> Pieces:
         """Along the inner variable, at each node of each panel."""
-        variables, place = self.question.variables, place.repeat(NODES.size)
+        variables, place = self.question.variables, panels.line.repeat(NODES.size)
         # The end nodes are just inside, since a panel may end at a pole or a jump.
         x = at_scores(variables.first(self.group[place]), panels.nodes(NODES * (1 - 1e-11)).ravel())
         fixed = self._constants(place) | {variables.names[0]: x}
@@ -119,6 +122,12 @@ class _Solver:
             return by_line
         return np.bincount(self._panels.line, self._weighted(by_line, self._panels) @ WEIGHTS)
 
+    def corners(self) -> Floats:
+        """Values at which the density may not be smooth."""
+        found = self._lines.at_ends()
+        # With two variables, only a value that every line shares is not smoothed away.
+        return found[0, (found == found[0]).all(axis=0)]
+
     def require_density(self) -> None:
         if self._average(self._lines.flat).max() > NEGLIGIBLE:
             raise ModelError(
@@ -127,9 +136,9 @@ class _Solver:
             )
 
     def tail(
-        self, upper: Flags, place: Indices, t: Floats, rounds: int = _MOST_ROUNDS, watch: int = 0
+        self, upper: Flags, place: Indices, t: Floats, rounds: int = _MOST_ROUNDS, with_density: bool = False
     ) -> tuple[Floats, Floats]:
-        """The tail and the density. `watch` is the position of the one that must be accurate."""
+        """The tail and the density. The density is rough unless it is asked for."""
         if not self._is_pair:
             return self._lines.tail(upper, place, t)
         entry, panel = np.nonzero(place[:, None] == self._panels.line)
@@ -138,23 +147,29 @@ class _Solver:
             own = panels.line.repeat(NODES.size)
             lines, line = self._lines, (panel[:, None] * NODES.size + np.arange(NODES.size)).ravel()
             if parents is not None:
-                lines, line = self._lines_at(place[panels.line], panels), np.arange(own.size)
+                # Entries of one group mostly divide the same panels.
+                keys = np.column_stack([place[panels.line], panels.low, panels.high])
+                distinct, back = np.unique(keys, axis=0, return_inverse=True)
+                lines = self._lines_at(Panels(distinct[:, 0].astype(np.intp), *distinct.T[1:]))
+                line = (back.reshape(-1, 1) * NODES.size + np.arange(NODES.size)).ravel()
             found = np.nan_to_num(lines.tail(upper[own], line, t[own]), posinf=0)
             values = self._weighted(found, panels)
             return _Measured((values @ WEIGHTS).T, last_terms(values).T)
 
         def excess(panels: Panels, found: _Measured) -> Floats:
-            total = np.bincount(panels.line, found.value[:, watch])
-            floor = _FLOOR / (self.rough[1][place] if watch else 1)
-            allowed = (_DENSITY_TOLERANCE if watch else _TOLERANCE) * total + floor
-            return np.asarray(found.error[:, watch] / allowed[panels.line])
+            totals = np.column_stack([np.bincount(panels.line, x) for x in found.value.T])
+            reach = self.rough[1][place] + np.abs(t - self.rough[0][place])
+            floors = _FLOOR / np.column_stack([np.ones(place.size), reach])
+            allowed = totals * [_TOLERANCE, _DENSITY_TOLERANCE] + floors
+            # The density's integrand may be a spike between nodes. The tail's is a step there.
+            return np.asarray((found.error / allowed[panels.line])[:, : 1 + with_density].max(axis=1))
 
         def is_rough(panels: Panels, found: _Measured) -> Flags:
             return (excess(panels, found) > 1) & (np.bincount(panels.line) < _MOST_PANELS)[panels.line]
 
         first = Panels(entry, self._panels.low[panel], self._panels.high[panel])
         panels, found = refine(first, measure, is_rough, lambda x: x.divided(4), rounds)
-        if rounds and not watch and np.bincount(panels.line, found.error[:, 0]).max() > 1e-7:
+        if rounds and np.bincount(panels.line, found.error[:, 0]).max() > 1e-7:
             raise AccuracyError(
                 f"the distribution of {self.question.label} cannot be certified. Apply the formula "
                 "to the draws of sample()."
@@ -163,17 +178,27 @@ class _Solver:
         return np.minimum(tail, 1), density
 
     @cached_property
+    def _on_grid(self) -> Floats:
+        """The formula on a coarse grid across the bulk, as (group, outer place, inner place)."""
+        if not self._is_pair:
+            return self._along.value(self._along.places(self._every, _ROUGH_SCORES))[:, None]
+        panels = self._panels
+        k = np.transpose([np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES])
+        node = np.abs(panels.nodes()[k] - _ROUGH_SCORES[:, None]).argmin(axis=2)
+        line = (k * NODES.size + node).ravel()
+        values = self._lines.value(self._lines.places(line, _ROUGH_SCORES), line)
+        return values.reshape(-1, _ROUGH_SCORES.size, _ROUGH_SCORES.size)
+
+    @cached_property
+    def smoothing(self) -> float:
+        """The least spread along the inner variable, as a share of the whole spread."""
+        spreads = np.ptp(np.nan_to_num(self._on_grid[..., 2:-2]), axis=2) / 2
+        return float(np.mean(spreads.min(axis=1) / self.rough[1]))
+
+    @cached_property
     def rough(self) -> tuple[Floats, Floats]:
-        """A central value and a width, from a coarse product grid."""
-        values = self._along.value(self._along.places(self._every, _ROUGH_SCORES))
-        if self._is_pair:
-            panels, count = self._panels, _ROUGH_SCORES.size
-            panel = [np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES]
-            k = np.transpose(panel)
-            node = np.abs(panels.nodes()[k] - _ROUGH_SCORES[:, None]).argmin(axis=2)
-            line = (k * NODES.size + node).ravel()
-            y = self._lines.places(line, _ROUGH_SCORES)
-            values = self._lines.value(y, line).reshape(-1, count * count)
+        """A central value and a width."""
+        values = self._on_grid.reshape(self.group.size, -1)
         lower, centre, upper = np.quantile(np.nan_to_num(values), [0.16, 0.5, 0.84], axis=1)
         width = np.where(upper > lower, (upper - lower) / 2, np.ptp(values, axis=1))
         return centre, np.where((width > 0) & (width < np.inf), width, 1e-3 * np.abs(centre) + 1e-3)
@@ -263,20 +288,28 @@ class Pushforward(Continuous):
     _question: Question
     # Shared with the parts of this batch, and keyed by their groups. It keeps only a few.
     _solvers: dict[bytes, _Solver]
+    _tables_by_member: dict[float, Distribution]
+    # None leaves it to the size of each call.
+    _uses_tables: bool | None = None
 
     @classmethod
     def of(cls, question: Question, shape: tuple[int, ...]) -> Self:
         member = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-        return cls.unchecked(member)._carrying(_question=question, _solvers={})
+        return cls.unchecked(member)._carrying(_question=question, _solvers={}, _tables_by_member={})
 
     def _with(self, values: Iterable[Array]) -> Self:
-        return self.unchecked(*values)._carrying(_question=self._question, _solvers=self._solvers)
+        shared = ("_question", "_solvers", "_tables_by_member", "_uses_tables")
+        return self.unchecked(*values)._carrying(**{x: getattr(self, x) for x in shared})
 
     def _solver(self, group: Indices) -> _Solver:
         if (solver := self._solvers.get(key := group.tobytes())) is None:
             if len(self._solvers) > 16:
                 self._solvers.clear()
-            solver = self._solvers[key] = _Solver(self._question, group)
+            solver = _Solver(question := self._question, group)
+            if len(question.variables.names) > 1 and solver.smoothing < _ENOUGH_SMOOTHING:
+                other = _Solver(question._replace(variables=question.variables.swapped()), group)
+                solver = max(solver, other, key=lambda x: x.smoothing)
+            self._solvers[key] = solver
         return solver
 
     def _each(self, method: Callable[..., Floats], *arguments: Array) -> Array:
@@ -301,21 +334,64 @@ class Pushforward(Continuous):
     def _support(self) -> tuple[Array, Array]:
         return self._each(lambda x, k: x.support[0][k]), self._each(lambda x, k: x.support[1][k])
 
+    def for_many_calls(self) -> Self:
+        return self._carrying(_uses_tables=len(self._question.variables.names) > 1)
+
+    def _tabulated(self, member: float) -> Distribution:
+        if member not in self._tables_by_member:
+            single = self._with([member])._carrying(_uses_tables=False)
+            solver = self._solver(np.array([member], np.intp))
+            solver.require_density()
+            with np.errstate(all="ignore"):
+                table = tabulated(single, self._question.label, solver.corners())
+            self._tables_by_member[member] = table
+        return self._tables_by_member[member]
+
+    def _are_many(self, x: Array) -> bool:
+        if self._uses_tables is None and len(self._question.variables.names) > 1:
+            is_many = np.broadcast(x, self.member).size >= _MANY * np.size(self.member)
+            return is_many and self._has_tables()
+        return bool(self._uses_tables)
+
+    def _has_tables(self) -> bool:
+        try:
+            for member in np.unique(self.member):
+                self._tabulated(member)
+        except ExactBayesError:
+            return False
+        return True
+
+    def _from_tables(self, method: Callable[..., Array], *arguments: Array) -> Array:
+        member, *arrays = np.broadcast_arrays(self.member, *arguments)
+        found = np.empty(member.shape)
+        for each in np.unique(member):
+            k = member == each
+            found[k] = method(self._tabulated(each), *(x[k] for x in arrays))
+        return found[()]
+
     def _tail(self, upper: bool, x: Array) -> Array:
         def tail(solver: _Solver, place: Indices, upper: Flags, t: Floats) -> Floats:
-            return np.where(np.isinf(t), (t < 0) == upper, solver.tail(upper, place, np.nan_to_num(t))[0])
+            found = solver.tail(upper, place, np.nan_to_num(t))[0]
+            return np.where(np.isinf(t), (t < 0) == upper, found)
 
+        if self._are_many(x):
+            return self._from_tables(lambda table, x: table._tail(upper, x), x)
         return self._each(tail, np.array(upper), x)
 
     def _log_density(self, x: Array) -> Array:
         def density(solver: _Solver, place: Indices, t: Floats) -> Floats:
             solver.require_density()
-            return solver.tail(t > solver.rough[0][place], place, np.nan_to_num(t), watch=1)[1]
+            return solver.tail(t > solver.rough[0][place], place, np.nan_to_num(t), with_density=True)[1]
 
+        if self._are_many(x):
+            return self._from_tables(lambda table, x: table._log_density(x), x)
         return np.log(self._each(density, x))
 
     def _solve(self, upper: Array, p: Array) -> Array:
         sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
+        if self._are_many(p):
+            found = self._from_tables(lambda table, upper, p: table._quantile(upper, p), sides, tail)
+            return np.where(tail > 0, found, np.where(sides, *self._support()[::-1]))
         return self._each(lambda x, k, upper, p: x.quantile(upper, k, p), sides, tail)
 
     def _quantile(self, upper: bool, p: Array) -> Array:
@@ -338,7 +414,7 @@ class Pushforward(Continuous):
 
     def _moment(self, position: int) -> Array:
         if np.any(self._each(lambda x, k: x.moments[1, k]) == UNDECIDED):
-            raise AccuracyError(
+            raise UncertainMomentError(
                 f"the moments of {self._question.label} rest on a tail that could not be pinned "
                 "down, and may be infinite. Use the median and an interval."
             )
@@ -351,18 +427,24 @@ class Pushforward(Continuous):
         return self._moment(1)
 
     def _mode(self) -> Array:
-        modes = [regions.mode(_Searched(self._with([k]))) for k in np.ravel(self.member)]
-        return np.reshape(modes, self.batch_shape)
+        return self._to_support(self._from_tables(lambda table: table.mode()))
 
     def _entropy(self) -> Array:
-        values = [_Searched(self._with([k])).entropy() for k in np.ravel(self.member)]
-        return np.reshape(values, self.batch_shape)
+        return self._from_tables(lambda table: table.entropy())
 
     def _densest(self, level: Array) -> list[Interval]:
         member, level = np.broadcast_arrays(self.member, level)
         pairs = zip(member.flat, level.flat, strict=True)
-        found = [regions.densest(_Searched(self._with([k])), x) for k, x in pairs]
-        return side_by_side(found, member.shape)
+        found = [self._tabulated(k).highest_density_region(x) for k, x in pairs]
+        pieces = side_by_side(found, member.shape)
+        return [(self._to_support(lower), self._to_support(upper)) for lower, upper in pieces]
+
+    def _to_support(self, x: Array) -> Array:
+        """The end of a table stands for the end of the support."""
+        for side, end in enumerate(self._support()):
+            own = self._from_tables(lambda table, side=side: table.support()[side])
+            x = np.where((x == own) & np.isfinite(end), end, x)
+        return x
 
     def __eq__(self, other: object) -> bool:
         return super().__eq__(other) and self._question is getattr(other, "_question", None)
@@ -373,50 +455,3 @@ class Pushforward(Continuous):
     def __repr__(self) -> str:
         batch = f", a batch of shape {self.batch_shape}" if self.batch_shape else ""
         return f"<the distribution of {self._question.label}{batch}>"
-
-
-class _Searched(Mass):
-    """One distribution's density, for the searches. With two variables a spline stands for it."""
-
-    def __init__(self, dist: Pushforward) -> None:
-        from scipy.interpolate import CubicSpline
-
-        self._dist, self.support = dist, Support(*dist.support())
-        (lower, upper), ends = dist.interval(0.5), dist.interval(1 - 2 * _SEARCHED_TAIL)
-        self._transform = Transform(*np.array([*self.support[:2], (lower + upper) / 2, upper - lower]))
-        inside = np.clip(ends, *np.nextafter(self.support[:2], (lower + upper) / 2))
-        # Crowded about the middle, where a heavy tail would leave the bulk few points.
-        middle, width = self._transform.position(np.array([lower, upper])) @ [[0.5, -1], [0.5, 1]]
-        first, last = np.arcsinh((self._transform.position(inside) - middle) / (2 * width))
-        u = middle + 2 * width * np.sinh(np.linspace(first, last, _SEARCHED_POINTS))
-        self._nodes = np.unique(self._transform.point(u).value.clip(*inside))
-        self._logs, self._spline = dist._log_density(self._nodes), None
-        if len(dist._question.variables.names) > 1 and np.isfinite(self._logs).all():
-            self._spline = CubicSpline(self._transform.position(self._nodes), self._logs)
-
-    def log_density(self, x: Array) -> Array:
-        if self._spline is None:
-            return self._dist._log_density(x)
-        return np.asarray(self._spline(self._transform.position(x)))
-
-    def tail(self, upper: bool, x: Array) -> Array:
-        return self._dist._tail(upper, x)
-
-    def quantile(self, upper: Array, p: Array) -> Array:
-        return self._dist._solve(upper, p)
-
-    def moment(self, order: int, centre: float, scale: float) -> tuple[float, float]:
-        raise NotImplementedError
-
-    def entropy(self) -> float:
-        panels = Panels(np.zeros(_EDGES.size - 1, np.intp), 0.85 * _EDGES[:-1], 0.85 * _EDGES[1:])
-        logs = self._dist._log_density(at_scores(self._dist, panels.nodes().ravel()))
-        return -float((_Solver._weighted(np.where(np.isfinite(logs), logs, 0), panels) @ WEIGHTS).sum())
-
-    def nodes(self) -> Array:
-        return self._nodes
-
-    def poles(self) -> list[float]:
-        """The ends of the support toward which the density is still climbing steeply."""
-        ends = ((self.support.lower, self._logs[:2]), (self.support.upper, self._logs[:-3:-1]))
-        return [x for x, (last, before) in ends if np.isfinite(x) and last > before + 1e-3]

@@ -13,12 +13,12 @@ from scipy.special import ndtr, ndtri
 
 from exactbayes.distributions.base import Continuous, Distribution, Interval
 from exactbayes.distributions.computed.integrated import on_flat
-from exactbayes.errors import AccuracyError, ExactBayesError, ModelError
+from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression, Name, names_in, substitute
 from exactbayes.inference.functions.closed_forms import of_independent
-from exactbayes.numerics.arrays import Array, Floats
+from exactbayes.numerics.arrays import Array, Flags, Floats
 from exactbayes.numerics.domains import COUNT, Domain
 
 SEED = 20_270_102
@@ -121,17 +121,28 @@ class Sampled(Continuous):
     def _table(self, relative: float) -> None:
         return None
 
+    def _moment(self, position: int) -> Array:
+        if not self._sample.moments[1][position][self._group].all():
+            raise UncertainMomentError(
+                f"{self._sample.label} has such heavy tails that draws cannot certify its "
+                f"{('mean', 'sd')[position]}, which may be infinite. Use the median and an interval."
+            )
+        return self._sample.moments[0][position][self._group]
+
     def _mean(self) -> Array:
-        return self._sample.moments[0][self._group]
+        return self._moment(0)
 
     def _standard_deviation(self) -> Array:
-        return self._sample.moments[1][self._group]
+        return self._moment(1)
 
     def _needs_density(self, what: str) -> AccuracyError:
         return AccuracyError(
             f"{self._sample.label} has more than two dimensions, so it is found from draws, which "
             f"cannot certify {what}. Use the median and an equal-tailed interval."
         )
+
+    def for_many_calls(self) -> Distribution:
+        raise self._needs_density("a comparison")
 
     def _mode(self) -> Array:
         raise self._needs_density("its mode")
@@ -161,22 +172,26 @@ class _Sample:
 
     @cached_property
     def support(self) -> Floats:
-        box = {name: intervals.Interval(*x.support()) for name, x in self._marginals.items()}
+        box = dict.fromkeys(names_in(self.formula), intervals.Interval(np.array(-np.inf), np.array(np.inf)))
+        box |= {name: intervals.Interval(*x.support()) for name, x in self._marginals.items()}
         low, high = intervals.enclose(self.formula, box, is_rounded=False)
         ends = np.where(low > -1e300, low, -np.inf), np.where(high < 1e300, high, np.inf)
         return np.array([np.broadcast_to(x, len(self.ordered)) for x in ends])
 
     @cached_property
-    def moments(self) -> Floats:
-        mean, sd = self.ordered.mean(axis=1), self.ordered.std(axis=1)
+    def moments(self) -> tuple[Floats, Flags]:
+        """The means and the standard deviations, and whether each is certain."""
+        found = np.array([self.ordered.mean(axis=1), self.ordered.std(axis=1)])
         if np.isfinite(self.support).all():
-            return np.array([mean, sd])
+            return found, np.ones(found.shape, bool)
         beyond, has_sd = moments_along_axes(self.formula, self._marginals)
         gaps = np.abs(self.ordered - self.ordered[:, [self.ordered.shape[1] // 2]])
         extremes = np.hstack([gaps[:, :_LARGEST], gaps[:, -_LARGEST:]])
-        is_sure = [(extremes**k).sum(axis=1) <= _THEIR_SHARE * (gaps**k).sum(axis=1) for k in (1, 2)]
-        mean = np.where(is_sure[0] | (beyond != 0), mean + beyond, np.nan)
-        return np.array([mean, np.where(np.isfinite(mean), np.where(has_sd & is_sure[1], sd, np.inf), np.abs(mean))])
+        shares = np.array([(extremes**k).sum(axis=1) / (gaps**k).sum(axis=1) for k in (1, 2)])
+        mean = found[0] + beyond
+        found = np.array([mean, np.where(has_sd, found[1], np.abs(mean) + np.inf)])
+        # Where the sd is in doubt, so is the error of the mean.
+        return found, ~np.isfinite(found) | (shares[1] < _THEIR_SHARE) | (shares < _THEIR_SHARE / 100)
 
 
 def moments_along_axes(formula: Expression, marginals: Mapping[str, Distribution]) -> tuple[Array, Array]:
@@ -185,12 +200,15 @@ def moments_along_axes(formula: Expression, marginals: Mapping[str, Distribution
     Each parameter varies alone, with the others at their medians. The first is 0, ±∞ or NaN.
     """
     beyond, has_sd = np.zeros(()), np.ones((), bool)
+    if not marginals.keys() >= set(names_in(formula)):
+        return beyond, has_sd
     medians = {f"`median {name}": marginals[name].median() for name in names_in(formula)}
     for name in names_in(formula):
         others = {x: Name(f"`median {x}") for x in names_in(formula) if x != name}
         try:
             along = of_independent("", substitute(formula, others), {name: marginals[name]}, medians)
-            assert along is not None
+            if along is None:
+                continue
             mean, sd = along.mean(), along.standard_deviation()
         except ExactBayesError:
             # Independent parameters may reach values that the joint posterior does not.

@@ -48,6 +48,10 @@ class Variables(ABC):
         """The distribution of the second name where the first is x. The arrays are flat."""
 
     @abstractmethod
+    def swapped(self) -> "Variables":
+        """With the other name inner."""
+
+    @abstractmethod
     def draws(self, group: Indices, rng: np.random.Generator) -> Mapping[str, Floats]:
         """One joint draw for each entry."""
 
@@ -83,6 +87,9 @@ class Independent(Variables):
 
     def second(self, group: Indices, x: Floats) -> Distribution:
         return members(self.dists[self.names[1]], group)
+
+    def swapped(self) -> Variables:
+        return Independent(dict(reversed(list(self.dists.items()))), self.groups)
 
     def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
         return {name: members(x, group)._draw(rng, group.shape) for name, x in self.dists.items()}
@@ -185,10 +192,13 @@ class OfJoint(Variables):
     def second(self, group: Indices, x: Floats) -> Distribution:
         outer, inner = self.names
         names = (inner, *(name for name in self.joint.names if name not in self.names))
-        conditionals = _Conditionals(
+        conditionals = Shallow(
             self.joint.problem, [Sections(names, {outer: Point.at(x)}, group)]
         )
         return Integrated.of(conditionals, np.arange(group.size))
+
+    def swapped(self) -> Variables:
+        return OfJoint(self.joint, self.names[::-1])
 
     def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
         uniforms = rng.random((len(self.joint.names), group.size))
@@ -207,12 +217,15 @@ class OfJoint(Variables):
         return Problem(axes, problem.kernels, problem.groups, searched_like=problem)
 
 
-class _Conditionals(Marginals):
-    """Their far tails are only ever added to larger ones, so are not worth a deeper table."""
+class Shallow(Marginals):
+    """For far tails that are only ever added to larger ones, so are not worth a deeper table."""
 
     @property
     def _deep(self) -> Marginals:  # type: ignore[override]
         return self
+
+    def quantile(self, upper: Flags, owner: Indices, p: Floats) -> Floats:
+        return super().quantile(upper, owner, np.where(p > 0, np.maximum(p, 1e-16), 0))
 
     def log_density(self, owner: Indices, x: Floats) -> Floats:
         return np.fmax(self._tabulated(owner, x), -np.inf)

@@ -55,13 +55,23 @@ class Solution(ABC):
 
     def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """The same, with each element of a parameter by itself."""
-        draws, axes = self.sample(count, rng), 1 + np.ndim(self.is_proper())
-        elements = []
-        for x in draws.values():
-            if x.ndim == axes + 2:  # a matrix, of which the components are the diagonal
-                x = np.diagonal(x, axis1=-2, axis2=-1)  # noqa: PLW2901
-            elements += [x] if x.ndim == axes else list(np.moveaxis(x, -1, 0))
-        return dict(zip(self.component_names(), elements, strict=True)) if draws.keys() != set(self.component_names()) else draws
+        axes, found = 1 + np.ndim(self.is_proper()), {}
+        for name, x in self.sample(count, rng).items():
+            if x.ndim == axes:
+                found[name] = x
+            else:
+                elements = np.moveaxis(x.reshape(*x.shape[:axes], -1), -1, 0)
+                found |= zip(self.element_names(name, x.ndim - axes), elements, strict=True)
+        return found
+
+    def element_names(self, parameter: str, rank: int) -> list[str]:
+        """Row by row. Of a matrix, only the diagonal is among the components."""
+        own = [x for x in self.component_names() if x.startswith(f"{parameter}[")]
+        if rank == 1:
+            return own
+        pairs = (x[len(parameter) + 1 : -1] for x in own)
+        labels = [x[: len(x) // 2] for x in pairs]
+        return [f"{parameter}[{a},{b}]" for a in labels for b in labels]
 
     @abstractmethod
     def log_evidence(self) -> Array:

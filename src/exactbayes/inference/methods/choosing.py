@@ -50,5 +50,10 @@ def method_under(family: Family, prior: Prior, choice: Choice) -> Method:
     # This loads the integrator, which a conjugate fit has no use for.
     from exactbayes.inference.methods.quadrature import Quadrature
 
-    assert isinstance(prior, DensityPrior)
-    return Quadrature(family, prior, choice)
+    if isinstance(prior, DensityPrior):
+        return Quadrature(family, prior, choice)
+    from exactbayes.inference.methods.atomic import Atomic
+    from exactbayes.priors.atomic import AtomicPrior
+
+    assert isinstance(prior, AtomicPrior)
+    return Atomic(family, prior, choice)

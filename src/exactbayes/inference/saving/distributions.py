@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from exactbayes.distributions import NAMED
+from exactbayes.distributions.atoms import Discrete
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.computed.constructors import from_cdf, from_density
 from exactbayes.distributions.computed.inverted import Inverted
@@ -88,6 +89,20 @@ class _Mixed(Tagged, SavedDistribution, tag="mixture"):
             is_same = np.all(logs <= 0) and np.allclose(np.exp(logs), self.weights)
             require(is_same, "a mixture's log_weights are not the logs of its weights")
         return Mixture.with_shares([x.restored() for x in self.components], self.weights, logs)
+
+
+class _Finite(Tagged, SavedDistribution, tag="discrete"):
+    values: Numbers
+    log_weights: Numbers
+
+    @classmethod
+    def describing(cls, dist: Batch) -> Self | None:
+        return cls(dist.values, dist.log_weights) if isinstance(dist, Discrete) else None
+
+    def restored(self) -> Discrete:
+        logs = shaped(self.log_weights, self.values.shape, "log_weights")
+        Discrete(self.values, np.exp(logs))  # It refuses what could not have been saved.
+        return Discrete.with_logs(self.values, logs)
 
 
 class _Truncated(Tagged, SavedDistribution, tag="truncated"):

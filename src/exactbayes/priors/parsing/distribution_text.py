@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.distributions import NAMED
+from exactbayes.distributions.atoms import Discrete
 from exactbayes.distributions.batch import Batch
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ExactBayesError, ModelError, closest, quote, suggest
@@ -21,10 +22,11 @@ from exactbayes.priors.parsing.dirichlet_text import DIRICHLET_USAGE, dirichlet_
 
 _USAGES = {
     "Dirichlet": DIRICHLET_USAGE,
+    "Discrete": "Write the values and their weights, as in Discrete([0.25, 0.5], [1, 3]).",
     "Mixture": "Write the components and their weights, as in "
     "Mixture([Beta(2, 30), Beta(1, 1)], [0.8, 0.2]).",
 }
-_DISTRIBUTIONS: Mapping[str, Any] = ChainMap[str, Any]({"Mixture": Mixture}, NAMED)
+_DISTRIBUTIONS: Mapping[str, Any] = ChainMap[str, Any]({"Discrete": Discrete, "Mixture": Mixture}, NAMED)
 
 
 def read_dist_or_formula(text: str) -> Batch | Expression:
@@ -39,7 +41,7 @@ def read_dist_or_formula(text: str) -> Batch | Expression:
     keywords = {key: _number(x, call.name) for key, x in call.keywords.items()}
     if call.name not in _USAGES:
         return _built(call.name, positional, keywords)
-    if call.name == "Mixture" or bool(positional) == bool(keywords):
+    if call.name != "Dirichlet" or bool(positional) == bool(keywords):
         raise _unreadable(call.name, text)
     return dirichlet_of(positional, keywords)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+from exactbayes.distributions.atoms import has_atoms
 from exactbayes.distributions.batch import Batch
 from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.formulas.evaluation import CONSTANTS
@@ -79,6 +80,10 @@ def _resolve(given: Any, model: Model) -> tuple[Prior, str]:
     else:
         density = read_single(_with_haldane(given, model), names)
         factors = [(density, names) if isinstance(density, Batch) else density]
+    if any(isinstance(x, tuple) and has_atoms(x[0]) for x in factors):
+        from exactbayes.priors.atomic import AtomicPrior
+
+        return AtomicPrior.of(factors, model, given), rule
     try:
         return from_factors(factors, model), rule
     except OverflowError:
