@@ -5,7 +5,11 @@ import numpy as np
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.counts import CountPair, count_prob_best
 from exactbayes.decisions.differences import contrast_quantile, contrast_tail
+from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.prob_best import prob_best
+from exactbayes.decisions.shapes import have_few_events
+from exactbayes.decisions.skewed_differences import skewed_contrasts
+from exactbayes.decisions.skewed_prob_best import skewed_prob_best
 from exactbayes.decisions.smooth_differences import smooth_contrasts
 from exactbayes.decisions.smooth_prob_best import smooth_prob_best
 from exactbayes.decisions.tails import Profiles
@@ -13,6 +17,8 @@ from exactbayes.numerics.arrays import Array, blocks
 
 # How many arms the general route takes together, which bounds its memory.
 _ARMS_AT_A_TIME = 1 << 11
+# From this many, one grid that is fine enough for all costs more than adapting it.
+_MANY_ARMS = 20
 # In standard deviations of the wider arm.
 _DENSITY_STEP = 2e-4
 
@@ -25,7 +31,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     merit = arms.mean[rows] if higher else -arms.mean[rows]
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
-    if arms.are_analytic:
+    if rows.shape[1] >= _MANY_ARMS and have_few_events(arms, rows).all():
+        best, loss = skewed_prob_best(arms, rows, top, higher)
+    elif arms.are_analytic:
         best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
     else:
         best, loss = np.empty(rows.shape), np.full(len(rows), np.nan)
@@ -38,10 +46,11 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     return best.clip(0, 1), np.where(has_loss[:, None], losses, np.inf)
 
 
-def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Array:
+def chance_to_beat(arms: Arms, pairs: Array, margin: float | Margin, higher: bool) -> Array:
     """For each pair of continuous arms, that the first is better by more than the margin."""
-    threshold, chance = margin if higher else -margin, np.full(len(pairs), np.nan)
-    for k in _parts(np.full(len(pairs), arms.are_analytic), 2):
+    margin = margin if isinstance(margin, Margin) else Margin(margin)
+    threshold, chance = margin.threshold(higher), np.full(len(pairs), np.nan)
+    for k in _parts(np.full(len(pairs), arms.are_analytic and not margin.is_relative), 2):
         best, loss = smooth_prob_best(arms, pairs[k], 0 * k, higher, np.array([0, threshold]))
         chance[k] = np.where(np.isnan(loss), np.nan, best[:, 0])
     # Small counts need the general route, and many arms share them.
@@ -49,13 +58,13 @@ def chance_to_beat(arms: Arms, pairs: Array, margin: float, higher: bool) -> Arr
     if (waiting := np.isnan(chance)).any():
         source[waiting] = source[waiting][arms.first_alike(pairs[waiting])]
     for k in _parts(waiting & (source == np.arange(len(pairs))), 8):
-        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, False))
+        upper, at, ratio = (np.full(len(k), x) for x in (higher, threshold, margin.is_relative))
         chance[k] = contrast_tail(Profiles(arms, pairs[k]), pairs[k], upper, at, ratio)[0]
     return chance[source].clip(0, 1)
 
 
 def contrasts(
-    arms: Arms, pairs: Array, margin: float, higher: bool, tail: float, in_logs: bool
+    arms: Arms, pairs: Array, margin: Margin, higher: bool, tail: float, in_logs: bool
 ) -> Array:
     """For each pair, the chance that the first is better than the second by more than the margin,
     then the two ends and the median of the difference, and those of the lift.
@@ -64,13 +73,18 @@ def contrasts(
     """
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
-    threshold, found = margin if higher else -margin, np.full((len(pairs), 7), np.nan)
-    if arms.are_analytic:
-        found = smooth_contrasts(arms, pairs, tail, threshold)
+    margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
+    if (k := np.flatnonzero(have_few_events(arms, pairs))).size:
+        found[k] = skewed_contrasts(arms, pairs[k], tail, margin, higher)
+    if arms.are_analytic and (k := np.flatnonzero(np.isnan(found[:, 1:]).any(axis=1))).size:
+        smooth = smooth_contrasts(
+            arms, pairs[k], tail, margin.threshold(higher), margin.is_relative
+        )
+        smooth[:, 0] = 1 - smooth[:, 0] if higher else smooth[:, 0]
+        found[k] = np.where(np.isnan(smooth), found[k], smooth)
     if in_logs:
         found[:, 4:] = 0
     chance, ends = found[:, 0], found[:, 1:]
-    chance[:] = 1 - chance if higher else chance
     if (k := np.flatnonzero(np.isnan(chance))).size:
         chance[k] = chance_to_beat(arms, pairs[k], margin, higher)
     source = np.arange(len(pairs))

@@ -128,7 +128,10 @@ class Discrete(Distribution):
         while np.any(is_open := high - low > 1):
             middle = (low + high) // 2
             reaches = tail_reaches(upper, self._pick(sums, middle), p)
-            low, high = np.where(is_open & ~reaches, middle, low), np.where(is_open & reaches, middle, high)
+            low, high = (
+                np.where(is_open & ~reaches, middle, low),
+                np.where(is_open & reaches, middle, high),
+            )
         return np.clip(self.values[high], *self._support())
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -165,7 +168,9 @@ class Discrete(Distribution):
 
     def truncate(self, lower: float = -np.inf, upper: float = np.inf) -> Any:
         """The distribution given that lower ≤ X ≤ upper."""
-        kept = slice(int(self._place(np.float64(lower), -1)), int(self._place(np.float64(upper), 1)))
+        kept = slice(
+            int(self._place(np.float64(lower), -1)), int(self._place(np.float64(upper), 1))
+        )
         if not np.all((self.log_weights[..., kept] > -np.inf).any(axis=-1)):
             raise ModelError(f"{self!r} has no value from {lower:g} to {upper:g}. Widen the range.")
         return self.with_logs(self.values[kept], self.log_weights[..., kept])
@@ -182,7 +187,13 @@ class Discrete(Distribution):
 
     def __repr__(self) -> str:
         values, weights = (
-            np.array2string(x, separator=", ", threshold=12, max_line_width=1 << 20, formatter={"float_kind": f"{{:.{digits}g}}".format})
+            np.array2string(
+                x,
+                separator=", ",
+                threshold=12,
+                max_line_width=1 << 20,
+                formatter={"float_kind": f"{{:.{digits}g}}".format},
+            )
             for x, digits in ((self.values, 12), (self.weights, 6))
         )
         return f"Discrete({values}, {weights})"
@@ -219,7 +230,9 @@ class SpikeAndSlab(ScalarMixture):
         # A value's neighbours within rounding count as that value.
         values = np.concatenate([x.values for x in flattened(self)[0] if isinstance(x, Discrete)])
         nearest = values[np.abs(found[:, None] - values).argmin(axis=1)]
-        is_atom = np.abs(found - nearest) <= 2 * _SAME_VALUE * np.abs(nearest) + 1e-20 * (high - low)
+        is_atom = np.abs(found - nearest) <= 2 * _SAME_VALUE * np.abs(nearest) + 1e-20 * (
+            high - low
+        )
         return np.where(is_atom, nearest, found)
 
     def _no_density(self, *_: object) -> NoReturn:

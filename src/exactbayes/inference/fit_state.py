@@ -18,11 +18,11 @@ from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.formulas.tree import Expression, Name
-from exactbayes.inference.questions import Of, asked, distribution_of, read_quantity
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.prediction import NewRow, known_values
+from exactbayes.inference.questions import Of, asked, distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.parsing.specification import PriorLike
 from exactbayes.statistics import Statistics, Term

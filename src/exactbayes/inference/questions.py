@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from exactbayes.distributions import Distribution
-from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.distributions.atoms import has_atoms
+from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, indicators_in, names_in, substitute, walk
+from exactbayes.formulas.tree import (
+    COMPARISONS,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    indicators_in,
+    names_in,
+    substitute,
+)
 from exactbayes.inference.methods.base import Solution
 from exactbayes.numerics.arrays import Array
 
@@ -54,10 +63,14 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
         elif name in state.family.columns or indicators_in(formula):
             advice = "A column has no one value here; write a number in its place."
         elif _in_group(state, name):
-            advice = "That is one group's, so ask post[formula] or probability(), not for each group."
+            advice = (
+                "That is one group's, so ask post[formula] or probability(), not for each group."
+            )
         raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
     if not names_in(formula):
-        raise ModelError(f"{quote(text)} holds no parameter. {suggest('', components, 'parameters')}")
+        raise ModelError(
+            f"{quote(text)} holds no parameter. {suggest('', components, 'parameters')}"
+        )
     if 0 < sum(x in components for x in names_in(formula)) < len(names_in(formula)):
         raise ModelError(
             f"{quote(text)} names a group for some parameters and not for others. Name one for each."
@@ -104,7 +117,10 @@ def distribution_of(solution: Solution, formula: Expression, label: str = "") ->
 
 
 def _at_draws(
-    solution: Solution, formula: Expression, label: str, places: Mapping[str, tuple[str, int | slice]]
+    solution: Solution,
+    formula: Expression,
+    label: str,
+    places: Mapping[str, tuple[str, int | slice]],
 ) -> Array:
     """The formula at joint draws. Each of its names is a component, in some of the groups."""
     from exactbayes.inference.functions.sampled import values_at_draws
@@ -131,7 +147,10 @@ def across_groups(state: "FitState", formula: Expression) -> Distribution:
             "distribution would be too narrow. Use compare(), which widens them."
         )
     if not state.method.pools_groups:
-        state, places = state.take(groups), {name: (x, int(np.searchsorted(groups, k))) for name, (x, k) in places.items()}
+        state, places = (
+            state.take(groups),
+            {name: (x, int(np.searchsorted(groups, k))) for name, (x, k) in places.items()},
+        )
     solution = state.proper_solution
     if groups.size == 1:
         own = substitute(formula, {name: Name(x) for name, (x, _) in places.items()})

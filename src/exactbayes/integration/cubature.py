@@ -66,7 +66,7 @@ def _of_panels(integral: Integral, is_wanted: Flags, is_second: bool) -> Nodes:
 def _completed(
     integrand: Integrand, nodes: Nodes, log_share: Floats, is_second: bool
 ) -> tuple[Sections, Floats]:
-    """The nodes with every inner name fixed too, and their log weights. Each owner has its share."""
+    """The nodes with every inner name fixed, and their log weights. Each owner has its share."""
     owner = integrand.lines.owner[nodes.line]
     log = nodes.log + (log_share - log_sums(nodes.log, owner, integrand.owners))[owner]
     k = np.flatnonzero(log > -DEPTH)

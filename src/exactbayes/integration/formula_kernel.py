@@ -12,7 +12,7 @@ from exactbayes.formulas import variation
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import IN_LONG_DOUBLE
 from exactbayes.formulas.intervals import LARGEST, SMALLEST, Interval, bounds, enclose
-from exactbayes.formulas.log_form import LogWriter, log_name
+from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
@@ -38,7 +38,9 @@ from exactbayes.integration.terms import (
     origin_name,
     square_name,
     terms_of,
+    writer_for,
 )
+from exactbayes.integration.transforms import FARTHEST
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 from exactbayes.statistics.summaries import KeptRows
 
@@ -52,6 +54,8 @@ _RESIDUAL_RANGE = 4.0
 # Each pole needs a line of its own, summed over every row, so the cost grows as the square.
 _MOST_POLES = 1000
 _MOST_HINTS = 33
+# An enclosure that is this many times wider than its top is large has no useful floor.
+_NO_FLOOR = 1e3
 
 _Values = Mapping[str, Any]
 
@@ -63,6 +67,8 @@ class _Bound(NamedTuple):
     rows: Rows | None = None
     sign: float = 1.0
     distances: Distances | None = None
+    # A prior's lines end at roots that were rounded, as that of 3θ − 1 is. Rows are exact.
+    is_prior: bool = False
 
 
 class FormulaKernel(Kernel):
@@ -76,9 +82,9 @@ class FormulaKernel(Kernel):
         squares: Sequence[Sequence[Floats]],
         highs: Sequence[Floats],
         kept: KeptRows | None = None,
-        groups: int = 1,
+        groups: int = 0,
     ) -> None:
-        """Each of `squares` has the arrays that `SQUARE_FIELDS` names."""
+        """Each of `squares` has the arrays that `SQUARE_FIELDS` names. A prior has no `groups`."""
 
         def combined(combination: list[tuple[float, int]]) -> Floats:
             return sum((number * sums[k] for number, k in combination), np.zeros(1))
@@ -96,7 +102,7 @@ class FormulaKernel(Kernel):
     def _bound(self, term: Term, kept: KeptRows | None, groups: int) -> Iterator[_Bound]:
         if term.row is None:
             if any(self._statistics[name].any() for name in term.statistics):
-                yield _Bound(term)
+                yield _Bound(term, is_prior=not groups)
             return
         assert kept is not None
         weight = kept.weight * evaluate(term.row, kept.columns)
@@ -171,7 +177,7 @@ class FormulaKernel(Kernel):
                         raise AccuracyError(
                             f"the likelihood has a pole or a zero wherever {Name(name)} equals a "
                             f"row, and there are {count:,} rows; quadrature follows at most "
-                            f"{_MOST_POLES:,}. Use fewer rows, or a likelihood that is smooth there."
+                            f"{_MOST_POLES:,}. Use fewer rows, or a smooth likelihood."
                         )
                     return rows.at_ranks(row, count)
         return np.empty((1, 0))
@@ -251,6 +257,10 @@ class FormulaKernel(Kernel):
             lost = lost if far is None else lost & ~far
             total = _mended((total, None), lost, self._in_long_double, values, group)[0]
         noise = noise + rounding
+        if is_checked and np.count_nonzero(is_ceiling := (noise == np.inf) & (total > -np.inf)):
+            # With no lower bound there is still a ceiling, which is the value plus its error.
+            noise = np.where(is_ceiling, _NO_FLOOR * (FARTHEST + np.abs(total)), noise)
+            total = np.where(is_ceiling, total + rounding - noise, total)
         if np.count_nonzero(is_lost := ~(np.abs(total) < -OVERFLOWED)):
             total = np.where(is_lost, np.where(total < 0, OVERFLOWED, np.nan), total)
             noise = np.where(is_lost, -OVERFLOWED, noise)
@@ -369,20 +379,18 @@ def _estimate(
         return _value(bound, spelling, values, group), None
 
     def enclosed(values: _Values, group: Indices) -> tuple[Floats, Floats]:
-        low, high = _enclosure(bound, spelling, _as_rounded(values), group, True)
-        # With no lower bound there is still a ceiling, which is the value plus its error.
-        low = np.maximum(low, high - 2e3 * (1 + np.abs(high)))
-        middle = np.where(high < OVERFLOWED, -np.inf, low / 2 + high / 2)
-        return np.asarray(middle, np.float64), np.asarray(high / 2 - low / 2, np.float64)
+        low, high = _enclosure(bound, spelling, _as_rounded(values, bound.is_prior), group, True)
+        is_ceiling = low < high - _NO_FLOOR * (1 + np.abs(high))
+        middle = np.where(is_ceiling, high, low / 2 + high / 2)
+        error = np.where(is_ceiling, np.inf, high / 2 - low / 2)
+        return np.where(high < OVERFLOWED, -np.inf, middle).astype(float), error.astype(float)
 
     def more_precisely(values: _Values, group: Indices) -> tuple[Floats, Floats]:
         value, error = enclosed(_long(values), group)
         return value, np.maximum(error, NOTICEABLE_ROUNDING)
 
     value, error = enclosed(values, group)
-    lost = (error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)) & (
-        error < 1e4 * (1 + np.abs(value))
-    )
+    lost = error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)
     if np.count_nonzero(lost) and _extends(spelling):
         lost &= np.logical_and.reduce(
             np.broadcast_arrays(
@@ -393,12 +401,13 @@ def _estimate(
     return value, error
 
 
-def _as_rounded(values: _Values) -> dict[str, Any]:
-    """Each parameter as the interval that its rounding leaves. Origins and statistics are exact."""
+def _as_rounded(values: _Values, with_origins: bool) -> dict[str, Any]:
+    """Each parameter as the interval that its rounding leaves. Statistics are exact."""
     result = dict(values)
     for name in values:
         if origin_name(name) in values:
-            for alias, ulps in ((name, 1), (log_name(name), 0), (offset_name(name), 0)):
+            aliases = [(name, 1), (log_name(name), 0), (offset_name(name), 0)]
+            for alias, ulps in aliases + [(origin_name(name), 1)] * with_origins:
                 x = np.clip(values[alias], -LARGEST, LARGEST)
                 error = ulps * np.finfo(x.dtype).eps * np.abs(x) + SMALLEST * 1e-15
                 result[alias] = Interval(
@@ -415,7 +424,7 @@ def _of_lines(x: Any, lines: Indices | slice) -> Any:
 
 def _points_on_a_line(spelling: Spelling, values: _Values) -> int:
     arrays = (x.low if isinstance(x := values[name], Interval) else x for name in spelling.inputs)
-    return max(x.shape[1] for x in arrays)
+    return int(max(x.shape[1] for x in arrays))
 
 
 def _value(bound: _Bound, spelling: Spelling, values: _Values, group: Indices) -> Floats:
@@ -484,13 +493,6 @@ def _variation(bound: _Bound, values: _Values, group: Indices) -> tuple[Floats, 
     return (low, high, hidden) if bound.sign > 0 else (-high, -low, hidden)
 
 
-def writer_for(parameters: Mapping[str, Support], known: Mapping[str, Support]) -> LogWriter:
-    with_logs, positive = (
-        {name for name, x in ranges.items() if x.lower >= 0} for ranges in (parameters, known)
-    )
-    return LogWriter(with_logs, positive, wide=False)
-
-
 @lru_cache(maxsize=256)
 def formula_kernel(
     density: Expression, parameters: tuple[tuple[str, Support], ...]
@@ -502,4 +504,4 @@ def formula_kernel(
     sums, highs = (
         [np.atleast_1d(evaluate(x.row, {})) for x in terms] for terms in (form.sums, form.limits)
     )
-    return FormulaKernel(form, terms_of(form, names, writer), sums, (), highs)
+    return FormulaKernel(form, terms_of(form, dict(parameters), {}), sums, (), highs)

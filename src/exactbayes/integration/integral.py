@@ -1,9 +1,9 @@
 """Adaptive quadrature of exp(g) along many lines at once, by interpolating g.
 
-The log of a posterior is close to a polynomial over a far wider range than the posterior is. So each
-panel interpolates the log at the Lobatto nodes, and the exponential of that cheap interpolant is
-integrated on eight parts of the panel. The error is the panel's mass times the interpolant's error,
-plus the parts' own.
+The log of a posterior is close to a polynomial over a far wider range than the posterior is. So
+each panel interpolates the log at the Lobatto nodes, and the exponential of that cheap interpolant
+is integrated on eight parts of the panel. The error is the panel's mass times the interpolant's
+error, plus the parts' own.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,7 +44,7 @@ _MEASURES = np.column_stack([WEIGHTS, TO_SERIES[:, -2:]])
 
 
 class _Measured(NamedTuple):
-    """For each panel. Logs of masses are as (panel, moment), for the mass and the highest moment."""
+    """Logs of masses are as (panel, moment), for the mass and the highest moment."""
 
     log: Floats
     roughness: Floats
@@ -109,7 +109,7 @@ class Integral:
         point, log_jacobian = transform.point_and_jacobian(panels.low / 2 + panels.high / 2)
         margin = 4 * np.spacing(np.abs(point.value)) * np.exp(-log_jacobian)
         margin += 4 * self.scan.spacing(panels.line, np.maximum(-panels.low, panels.high))
-        return np.fmin(margin, (panels.high - panels.low) / 400)
+        return np.asarray(np.fmin(margin, (panels.high - panels.low) / 400))
 
     def _kinks(self, panels: Panels, only_jumps: bool) -> Floats:
         margin = self._margin(panels)
@@ -144,7 +144,7 @@ class Integral:
         steepness = np.minimum(top - log.min(axis=1, keepdims=True), DEPTH) / width
         noise = np.where((log > top - DEPTH) & ~is_unknown, noise, 0)
         noise += steepness * self.scan.spacing(panels.line, panels.low)[:, None]
-        return log, noise, is_unknown.any(axis=1)
+        return log, noise, np.asarray(is_unknown.any(axis=1))
 
     def _measure(self, panels: Panels, parents: tuple[_Measured, Indices] | None) -> _Measured:
         if not panels.line.size:
@@ -186,7 +186,7 @@ class Integral:
         return _Measured(log, roughness, noise.max(axis=1), typical, strikes, *logs)
 
     def _mismatch(self, panels: Panels, log: Floats) -> Floats:
-        """How far each interpolant is from the scan's samples inside its panel, beyond their noise."""
+        """How far each interpolant is below the scan's samples, beyond their noise."""
         if (seen := self._seen) is None:
             return np.zeros(())
         k = np.searchsorted(keys(panels.line, panels.low), keys(seen.line, seen.u)) - 1
@@ -217,14 +217,16 @@ class Integral:
         if self.integrand.has_kinks:
             is_rough |= ~np.isnan(self._kinks(panels, only_jumps=True)).all(axis=1)
         if not np.count_nonzero(is_rough):
-            return is_rough
+            return np.asarray(is_rough)
         is_rough &= (measured.strikes < _STRIKES) & (np.bincount(line)[line] < _MOST_PANELS / share)
         # Where nothing is known at any node, smaller panels would learn no more.
         is_rough &= (measured.roughness < np.inf) | (
             np.bincount(line, measured.roughness == np.inf)[line] < 30
         )
         is_rough &= (found.top_noise[line] < _UNRESOLVED) & (np.abs(found.top[line]) < _HOPELESS)
-        return is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
+        return np.asarray(
+            is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
+        )
 
 
 def _capped(log: Floats, roughness: Floats, interpolation: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Joint:
         return cls(problem, innermost)
 
     def cut_opposite_mass(self, angle: str) -> "Joint":
-        """The same density, which has period 2π in `angle`, over the turn around its mean direction."""
+        """The same density, periodic in `angle`, over the turn around its mean direction."""
         if not self.is_proper.any():
             return self
         centre, axis = self.marginals.circular_mean()[self.owners(angle)], self.problem.axes[angle]
@@ -80,7 +80,9 @@ class Joint:
     def inner_log_mass(self) -> Floats:
         """The log integral of `problem.log_density`, by the most accurate order."""
         errors = np.where(self._is_certain, self._by_order(self.marginals.error), np.inf)
-        return self._by_order(self.marginals.integral.log_mass)[errors.argmin(axis=0), self._every]
+        return np.asarray(
+            self._by_order(self.marginals.integral.log_mass)[errors.argmin(axis=0), self._every]
+        )
 
     @property
     def log_mass(self) -> Floats:
@@ -123,7 +125,7 @@ class Joint:
                 f"is so large that rounding moves it by {worst:.1e}, and {_LARGEST_ROUNDING:.0e} "
                 "is the most allowed. Use a conjugate prior, which needs no quadrature."
             )
-        return is_finite
+        return np.asarray(is_finite)
 
     def reasons(self) -> dict[str, Flags]:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""
@@ -153,7 +155,7 @@ class Joint:
         return int(self._is_certain[:, self.is_proper].sum(axis=1).argmax())
 
     def cubature(self, is_second: bool = False) -> Cubature:
-        """Nodes and weights for each group. The second rule shares no node, and checks the first."""
+        """Nodes and weights by group. The second rule shares no node, and checks the first."""
         if is_second not in self._cubatures:
             owner = self.owners(self.names[self.best_order])[self.is_proper]
             self.marginals.require(owner)

@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from exactbayes.display import progress
 from exactbayes.errors import AccuracyError, listed
 from exactbayes.formulas.tree import Name
-from exactbayes.integration import progress
 from exactbayes.integration.batches import greatest, joined, keys, taken
 from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
 from exactbayes.integration.integral import Integral
@@ -54,6 +54,7 @@ class Integrand:
 
     def __init__(self, problem: Problem, batches: Sequence[Sections], work: Work) -> None:
         self.problem, self.batches, self.work, self.depth = problem, batches, work, problem.depth
+        self.is_thorough = False
         self._first_owner = np.cumsum([0, *(x.group.size for x in batches)])
         self.owners, self.is_innermost = int(self._first_owner[-1]), len(batches[0].names) == 1
         self._own_lines = [problem.lines(x, self._poles(x)) for x in batches]
@@ -96,9 +97,6 @@ class Integrand:
         for k in range(len(self.batches)):
             if edges[k] < edges[k + 1]:
                 yield k, (some := slice(edges[k], edges[k + 1])), line[some] - self._first_line[k]
-
-    def name_of(self, owner: int) -> str:
-        return self.batches[np.searchsorted(self._first_owner, owner, "right") - 1].names[0]
 
     def hints(self) -> Floats:
         rows = []
@@ -170,7 +168,7 @@ class Integrand:
             for position, kinks in enumerate(self._kinks[k]):
                 if kinks.are_jumps or not only_jumps:
                     set_of = self.batches[k].group[owner] if kinks.by_group else owner
-                    places = kinks.between(set_of, *ends, _KINKS_AT_A_TIME)
+                    places = kinks.between(set_of, ends[0], ends[1], _KINKS_AT_A_TIME)
                     found[some, position :: max(map(len, self._kinks))] = transform.position(places)
         found[~((found > low[:, None]) & (found < high[:, None]))] = np.nan
         return np.sort(found, axis=1)
@@ -207,6 +205,8 @@ class Integrand:
     def inner_sections(self, line: Indices, u: Floats) -> tuple[list[Sections], Floats]:
         """One for each point, with the log of the Jacobian there."""
         points = list(self._points(line, u))
+        if any(x.kinks for x in self.problem.axes.values()):
+            points = [(*x[:3], x[3].as_origin(), x[4]) for x in points]
         batches = [sections.inner(owner, point) for _, sections, owner, point, _ in points]
         return batches, np.concatenate([x[-1].ravel() for x in points])
 
@@ -227,10 +227,12 @@ class Integrand:
             def depth_below(tops: Floats) -> Floats:
                 """Less what the outer variable's second moment may make up."""
                 highest, place = self._note_highest(owner[k], u[k], tops + log_jacobian[k])
-                return highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place)
+                return np.asarray(highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place))
 
             inner = Integrand(self.problem, subset(batches, k), self.work)
-            *estimates, noise[k] = _from_scan(Scan(inner, depth_below, is_outer=False), inner)
+            *estimates, noise[k] = _from_scan(
+                Scan(inner, None if self.is_thorough else depth_below, is_outer=False), inner
+            )
             _assign((found, peaks), k, estimates)
         self._remember(keys(line, u), peaks, noise)
         result.log[:] = (found.log + log_jacobian).reshape(result.log.shape)
@@ -251,7 +253,7 @@ class Integrand:
         self._noise = np.concatenate([self._noise, noise])[order]
 
     def recall(self, line: Indices, u: Floats) -> tuple[Peaks, Floats]:
-        """The inner peaks at these points, from those on both sides, and the density's noise there."""
+        """The inner peaks at these points, from those on both sides, and the noise there."""
         if self._memory.size < 2:
             return Peaks(
                 np.full(u.size, np.nan), np.zeros(u.size), np.zeros(u.size, np.intp)
@@ -305,6 +307,8 @@ def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Float
     owners, owner = integrand.owners, integrand.lines.owner
     is_finite, is_empty = scan.verdict == Verdict.FINITE, scan.owner_top == -np.inf
     log, noise = np.where(scan.verdict == Verdict.INFINITE, np.inf, np.nan), np.zeros(owners)
+    if np.count_nonzero(is_infinite := log == np.inf):
+        noise[is_infinite & scan.is_cut_short()] = np.inf
     is_waiting = is_finite & ~is_empty & ~scan.is_rough
     if np.count_nonzero(is_rough := is_finite & scan.is_rough):
         log[is_rough], noise[is_rough] = taken(scan.rough_estimate(), is_rough)
@@ -333,4 +337,6 @@ def _from_scan(scan: Scan, integrand: Integrand) -> tuple[Estimate, Peaks, Float
         is_known = (integral.error < 0.1) | (np.abs(integral.log_mass) > 1e9)
         log[is_waiting] = np.where(is_known, integral.log_mass, np.nan)[is_waiting]
         noise[is_waiting] = (integral.noise + integral.error)[is_waiting]
+        if np.count_nonzero(is_blurred := is_waiting & is_known & (integral.error >= 0.1)):
+            noise[is_blurred] = scan.rough_estimate().noise[is_blurred]
     return Estimate(log, noise), peaks, top_noise

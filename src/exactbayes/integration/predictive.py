@@ -1,11 +1,10 @@
 """The distribution of a new row: its likelihood, averaged over the posterior.
 
-The average is a sum over the posterior's nodes wherever two rules agree on it. Elsewhere, as in a far
-tail or beside a kink, it is the evidence with the new row over the evidence without it.
+The average is a sum over the posterior's nodes wherever two rules agree on it. Elsewhere, as in a
+far tail or beside a kink, it is the evidence with the new row over the evidence without it.
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -42,7 +41,7 @@ class Predictive(Marginals):
         posterior: Joint | None,
         tails: tuple[Kernel, Kernel] | None,
     ) -> None:
-        """Without a posterior, the density is already normalised. `tails` are P(X ≤ x) and P(X > x)."""
+        """Without a posterior, the density is normalised. `tails` are P(X ≤ x) and P(X > x)."""
         super().__init__(problem, [sections], label)
         self._posterior, self._tails, self._sections = posterior, tails, sections
         # A mixture's narrow part can fall between the nodes. Only the total mass shows that.
@@ -67,12 +66,11 @@ class Predictive(Marginals):
     def _new_integrand(self) -> Integrand:
         return _Summed(self) if self._has_nodes else super()._new_integrand()
 
-    @cached_property
-    def is_certain(self) -> Flags:
+    def _certified(self) -> Flags:
         gap = self.integral.log_mass - self._log_total(np.arange(self.owners))
         if self._posterior is not None:
             gap /= 1 + self._posterior.error[self._sections.group] / LARGEST_ERROR
-        return Marginals.is_certain.func(self) & (np.abs(gap) <= 10 * (LARGEST_ERROR + self.error))
+        return np.asarray(super()._certified() & (np.abs(gap) <= 10 * (LARGEST_ERROR + self.error)))
 
     @property
     def _has_nodes(self) -> bool:
@@ -85,7 +83,7 @@ class Predictive(Marginals):
         )
 
     def _summed(self, kernel: Kernel, at: At, group: Indices, is_second: bool) -> Floats:
-        """The log of the kernel's mean at each of the flat points. NaN if the nodes do not reach."""
+        """The log of the kernel's mean at each flat point. NaN if the nodes do not reach."""
         assert self._posterior is not None
         nodes, found = self._posterior.cubature(is_second), np.empty(group.size)
         starts, stops = (
@@ -171,7 +169,7 @@ class Predictive(Marginals):
         return super().quantile(upper, owner, p)
 
     def _solved(self, upper: Flags, owner: Indices, p: Floats) -> Floats:
-        """By Newton's method on the normal score of the tail, first with one rule and then checked."""
+        """By Newton's method on the tail's normal score, first with one rule and then checked."""
         assert self._tails is not None
         tails, row = self._tails, self.problem.kernels[-1]
         whole = self.problem.layout(self._sections.names[0]).whole.take(self._sections.group[owner])

@@ -110,7 +110,9 @@ class Problem:
         lows, highs, hidden = zip(*(x.bounds(box, group) for x in self.kernels), strict=True)
         is_empty = np.logical_or.reduce([x == -np.inf for x in np.broadcast_arrays(*highs)])
         return Bounds(
-            sum(lows), np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)), sum(hidden)
+            sum(lows, np.zeros(())),
+            np.where(is_empty, -np.inf, np.fmin(sum(highs), np.inf)),
+            sum(hidden, np.zeros(())),
         )
 
     @cached_property
@@ -205,9 +207,10 @@ def _crossings(sections: Sections, whole: Transform, formula: Expression) -> Flo
     for column, j in enumerate(_first_and_last(changes)):
         k = np.flatnonzero(changes.sum(axis=1) > column)
         start = above[k, j[k], None]
-        found[k, column] = _change(
-            lambda x, k=k, start=start: (level(x, k) > 0) != start, values[k], j[k]
-        )[0]
+        sides = np.column_stack(
+            _change(lambda x, k=k, start=start: (level(x, k) > 0) != start, values[k], j[k])
+        )
+        found[k, column] = sides[np.arange(k.size), np.abs(level(sides, k)).argmin(axis=1)]
     return found
 
 

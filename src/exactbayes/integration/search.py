@@ -25,6 +25,9 @@ _UNNOTICED = 1e-11
 _CORE = 1e-3
 # Edges move this many floats inward, so that a jump along one is outside the box.
 _MARGIN = 2
+# With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
+_SHALLOWER = 12.0
+_LOG_EXTREME = 100.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
 _MOST_BOXES, _MOST_WORK = 400_000, 1e8
@@ -142,8 +145,8 @@ class Search:
         return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
-        floor = self._proven[group] - self._depth
-        return (hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor)
+        floor = self._proven[group] - self._depth + _SHALLOWER * (len(self._lines) > 1)
+        return np.asarray((hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor))
 
     def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:
         """Those along which the box is unresolved even with the others held at their middles.
@@ -162,6 +165,11 @@ class Search:
         )
         np.fmax.at(self._proven, boxes.group, found.low[:count])
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
+        # Where the formula overflows even across the core, the test of the tails takes over.
+        sizes = np.log(np.abs([boxes.low, boxes.high]))
+        is_extreme = (np.abs(sizes) > _LOG_EXTREME).all(axis=0) & (sizes[0] * sizes[1] > 0)
+        is_extreme &= boxes.low * np.sign(boxes.high) > 0
+        has_room[is_extreme.any(axis=1) & (found.high[:count] == np.inf)] = False
         if sides == 1:
             return has_room
         alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)

@@ -60,13 +60,17 @@ class AtomicPrior(Prior):
             own = [(dist, (name,)) for name, (dist, _, _) in zip(spiked, choice, strict=True)]
             atoms = {name: x for name, (_, x, _) in zip(spiked, choice, strict=True) if x}
             count = np.prod([x.values.size for x in atoms.values()], dtype=float)
-            if count > (most := _MOST_COMBINATIONS if len(atoms) == len(ranges) else _MOST_INTEGRALS):
+            if count > (
+                most := _MOST_COMBINATIONS if len(atoms) == len(ranges) else _MOST_INTEGRALS
+            ):
                 raise ModelError(
                     f"the prior has {count:,.0f} combinations of values, and the limit in this "
                     f"model is {most:,}. Use fewer values."
                 )
             values = np.meshgrid(*(x.values for x in atoms.values()))
-            logs = sum(np.meshgrid(*(x.log_weights for x in atoms.values())), sum(x[2] for x in choice))
+            logs = sum(
+                np.meshgrid(*(x.log_weights for x in atoms.values())), sum(x[2] for x in choice)
+            )
             fixed = dict(zip(atoms, map(np.ravel, values), strict=True))
             slices.append(Slice(fixed, np.ravel(logs), numerical_prior([*others, *own], model)))
         return cls(tuple(spiked.items()), tuple(slices), slices[0].prior, given)
@@ -101,7 +105,9 @@ class AtomicPrior(Prior):
         return self.rest.shapes(statistics, [x for x in names if x not in own]) | own
 
 
-def _choices(name: str, dist: Any, allowed: Support) -> Iterator[tuple[Continuous, Discrete | None, float]]:
+def _choices(
+    name: str, dist: Any, allowed: Support
+) -> Iterator[tuple[Continuous, Discrete | None, float]]:
     """The values, beside a stand-in that spans them; and then the slab. Each has its log weight."""
     spikes, slabs = parted(dist)
     values = np.concatenate([x.values for x, _ in spikes])
@@ -113,7 +119,9 @@ def _choices(name: str, dist: Any, allowed: Support) -> Iterator[tuple[Continuou
         )
     if logs.max() > -np.inf:
         room = np.ptp(values) / 100 or np.abs(values[0]) / 100 or 1.0
-        span = Uniform(max(values.min() - room, allowed.lower), min(values.max() + room, allowed.upper))
+        span = Uniform(
+            max(values.min() - room, allowed.lower), min(values.max() + room, allowed.upper)
+        )
         yield span, Discrete.with_logs(values, logs), float(np.logaddexp.reduce(logs))
     if slabs and (log_weight := np.logaddexp.reduce([log for _, log in slabs])) > -np.inf:
         parts, weights = [x for x, _ in slabs], np.exp([log - log_weight for _, log in slabs])

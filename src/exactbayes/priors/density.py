@@ -29,9 +29,18 @@ from exactbayes.formulas.tree import (
 from exactbayes.integration.densities.grids import around, inside
 from exactbayes.integration.densities.landmarks import find_landmarks
 from exactbayes.integration.formula_kernel import formula_kernel
-from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel, flattened, named
+from exactbayes.integration.kernels import (
+    OVERFLOWED,
+    At,
+    Bounds,
+    Box,
+    Estimate,
+    Kernel,
+    flattened,
+    named,
+)
 from exactbayes.integration.problem import Axis
-from exactbayes.integration.transforms import Lines, Transform
+from exactbayes.integration.transforms import Lines, Point, Transform
 from exactbayes.numerics.arrays import Array, Floats, Indices
 from exactbayes.priors.shapes import LogFunction
 
@@ -64,12 +73,26 @@ class NamedFactor(Kernel):
     @cached_property
     def breakpoints(self) -> list[float]:
         """A distribution that is not in the catalogue may have peaks, poles or jumps at these."""
-        is_catalogued = self.dist.domains and not isinstance(self.dist, Integrated)
-        return [] if is_catalogued else self.dist.landmarks().tolist()[:_MOST_BREAKPOINTS]
+        return [] if _is_named(self.dist) else self.dist.landmarks().tolist()[:_MOST_BREAKPOINTS]
 
     @cached_property
     def _hints(self) -> Floats:
         return np.asarray(self.dist.icdf(_HINT_PROBABILITIES))[None]
+
+    def bounds(self, box: Box, group: Indices) -> Bounds:
+        """A named density has at most one peak or trough, so it is extreme there or at the ends."""
+        if not _is_named(self.dist) or isinstance(self.dist, Circular):
+            return super().bounds(box, group)
+        low, high = box[self.name]
+        x = np.hstack([low, high, self._peaks.clip(low, high)])
+        log = self.log({self.name: Point.at(x)}, group, is_checked=False).log
+        return Bounds(
+            np.fmax(log, -np.inf).min(axis=1), np.fmax(log, -np.inf).max(axis=1), np.zeros(())
+        )
+
+    @cached_property
+    def _peaks(self) -> Floats:
+        return np.append(np.nan_to_num(self.dist.landmarks()), self._hints[0, 3])[None]
 
     def hints(self, name: str) -> Floats:
         return self._hints if name == self.name else super().hints(name)
@@ -93,7 +116,7 @@ class NamedFactor(Kernel):
     def _beside(self, origin: Floats, offset: Floats) -> Floats:
         """The log density at origin + offset, from two floats near that, which is not one.
 
-        Beside an end or a breakpoint it is taken as a power of the distance, and elsewhere as linear.
+        Beside an end or a breakpoint it is a power of the distance, and elsewhere linear.
         """
         is_singular = np.isin(origin, [*self.dist.support(), *self.breakpoints])
         step = np.copysign(_CLEAR_FLOATS * np.spacing(np.abs(origin)), offset)
@@ -105,15 +128,17 @@ class NamedFactor(Kernel):
         return np.asarray(log[0] + slope * (wanted - first))
 
 
+def _is_named(dist: Distribution) -> bool:
+    return bool(dist.domains) and not isinstance(dist, Integrated)
+
+
 def _estimate(dist: Distribution, x: Floats) -> Estimate:
     """A distribution that was found numerically knows where its density is lost."""
     x = dist.turned(x) if isinstance(dist, Circular) else x
     if isinstance(dist, Numerical | Integrated):
         log, noise = dist.estimate(x.ravel())
         return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
-    if isinstance(dist, Mixture) and not all(
-        x.domains and not isinstance(x, Integrated) for x in dist.components
-    ):
+    if isinstance(dist, Mixture) and not all(map(_is_named, dist.components)):
         logs, noises = map(
             np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True)
         )
@@ -141,6 +166,7 @@ class _Function(Kernel):
 
     names: tuple[str, ...]
     function: LogFunction
+    ends: tuple[float, ...]
 
     def involves(self, name: str) -> bool:
         return name in self.names
@@ -149,7 +175,13 @@ class _Function(Kernel):
         values, by_point = flattened(named({name: at[name] for name in self.names}), group)
         log = (self.function(values) + np.zeros(by_point.size)).reshape(by_point.shape)
         log = np.where(np.isfinite(log), log, np.nan)
-        return Estimate(log, _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING)
+        noise = _ROUNDING * np.abs(log) + _NUMERICAL_ROUNDING
+        for name in self.names:
+            # It may have a pole at an end, from which the distance of a float has few digits.
+            point = at[name]
+            is_at_end = np.isin(point.origin, self.ends) & (point.origin != 0)
+            noise = noise + np.where(is_at_end, np.abs(1e-16 * point.origin / point.offset), 0)
+        return Estimate(log, noise)
 
 
 @dataclass(frozen=True)
@@ -217,8 +249,9 @@ class PriorDensity:
             tuple(dict(self.ranges)),
             {k: x for k, (_, x) in self._landmarks.items() if x.size},
         )
+        ends = tuple(end for _, support in self.ranges for end in support[:2])
         found: list[Kernel] = [
-            x if isinstance(x, NamedFactor) else _Function(names, x) for x in self.functions
+            x if isinstance(x, NamedFactor) else _Function(names, x, ends) for x in self.functions
         ]
         found += [] if self.formula == ONE else [formula_kernel(self.formula, self.ranges)]
         return [*found, _Hints(hints)] if hints or not found else found
@@ -317,7 +350,7 @@ class PriorDensity:
             transform = Lines.between(whole, np.array([axis.breakpoints])).transform
             every = np.arange(transform.low.size)[:, None]
             points = transform.take(every).point(np.tile(u, every.shape)).value.ravel()
-            grids.append(inside(points, axis.low, axis.high))
+            grids.append(inside(points, float(axis.low), float(axis.high)))
         mesh = dict(zip(self.axes, np.meshgrid(*grids), strict=True))
         _, sign, log, _ = np.broadcast_arrays(
             *evaluate_in_logs(self.formula, mesh), *mesh.values()

@@ -1,7 +1,7 @@
 """One or more files as one table. Columns are matched by name, file by file."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,8 +14,8 @@ from exactbayes.data.files.options import File
 from exactbayes.data.files.reducing import TextRows, keyed_apart, reduce_pieces
 from exactbayes.data.header import Header, position
 from exactbayes.data.job import Job
-from exactbayes.data.progress import Meter, report
 from exactbayes.data.totals import Totals
+from exactbayes.display.progress import Meter
 from exactbayes.numerics.domains import PLAIN_INTEGER
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class FileSet:
 
                 parts.append(reduce_columnar(job, self._typed))
         finally:
-            report(1.0)
+            Meter(1).advance(1)  # ends the display, also after a refusal
         return reduce(Totals.merge, parts)
 
 
@@ -80,11 +80,13 @@ def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
     # The extra byte keeps the job open until the last rows are reduced.
     meter = Meter(sum(reader.file.size for reader in readers) + 1)
     totals = reduce_pieces(keyed_apart(job), [TextRows(job, x, meter) for x in readers])
-    if totals.keys is None:
-        return totals
-    # Keys become integers only where that loses nothing: 7 does, while 007 stays text.
+    return totals if totals.keys is None else totals.relabelled(partial(_typed_keys, job.by))
+
+
+def _typed_keys(names: tuple[str, ...], keys: pa.Table) -> pa.Table:
+    """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
     columns = []
-    for column in totals.keys.columns:
+    for column in keys.columns:
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
-    return totals.sorted_by(pa.table(columns, names=list(job.by)))
+    return pa.table(columns, names=list(names))

@@ -176,7 +176,9 @@ class SearchedCounts(Counting):
         )
 
     def _run_length(self, level: Array, middle: Array, guess: Array) -> Array:
-        def too_long_or_enough(part: SearchedCounts, length: Array, level: Array, middle: Array) -> Array:
+        def too_long_or_enough(
+            part: SearchedCounts, length: Array, level: Array, middle: Array
+        ) -> Array:
             start = part._run_start(length, middle)
             outside = part._tail(False, start - 1) + part._tail(True, start + length - 1)
             enough = outside <= (1 - level) * (1 + TIE)

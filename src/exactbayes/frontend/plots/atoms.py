@@ -30,7 +30,9 @@ def draw_atoms(
     view = view.including(shown.min(initial=view.low), shown.max(initial=view.high)).widened(0.03)
     size, top, note = 6 if shown.size <= 50 else 2, masses.max(), ""
     if prior is not None:
-        (drawn["prior"],) = axes.plot(*_atoms(prior), "o", color=GREY, ms=size, mfc="none", gid="prior")
+        (drawn["prior"],) = axes.plot(
+            *_atoms(prior), "o", color=GREY, ms=size, mfc="none", gid="prior"
+        )
         top = max(top, _atoms(prior)[1].max())
     axes.vlines(values, 0, masses, color=BLUE, linewidth=size / 3, gid="mass")
     (drawn["posterior"],) = axes.plot(values, masses, "o", color=BLUE, ms=size - 1)

@@ -95,7 +95,9 @@ def curve_of(dist: Distribution, view: View, marks: Array) -> Curve:
     if isinstance(dist, Counting):
         mass = dist.pmf(x)
         return Curve(x, mass, float(mass.max()), whole=True)
-    return traced(partial(known_log_density, dist), view, _without_empty_spikes(dist, x), dist.icdf(_SHARES))
+    return traced(
+        partial(known_log_density, dist), view, _without_empty_spikes(dist, x), dist.icdf(_SHARES)
+    )
 
 
 def _without_empty_spikes(dist: Distribution, x: Array) -> Array:

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 
 from exactbayes.display.digits import percent
 from exactbayes.distributions.atoms import has_atoms
-from exactbayes.frontend.plots.atoms import draw_atoms
-from exactbayes.frontend.plots.survival import is_lifetime, plot_survival
 from exactbayes.distributions.base import Counting, Distribution
 from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.frontend.plots.atoms import draw_atoms
 from exactbayes.frontend.plots.batches import interval_name, plot_batches
 from exactbayes.frontend.plots.curves import Estimate, draw_curve, frame, points_of, require_level
 from exactbayes.frontend.plots.figures import (
@@ -29,6 +28,7 @@ from exactbayes.frontend.plots.figures import (
 from exactbayes.frontend.plots.forest import ranked
 from exactbayes.frontend.plots.labels import short
 from exactbayes.frontend.plots.overlays import MOST_OVERLAID, curves_of
+from exactbayes.frontend.plots.survival import is_lifetime, plot_survival
 from exactbayes.frontend.plots.views import View, view_of
 from exactbayes.inference.prediction import NewRow
 from exactbayes.numerics.arrays import Array

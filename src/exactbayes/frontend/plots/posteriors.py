@@ -1,6 +1,5 @@
 """`Posterior.plot`: which picture suits this many groups and parameters."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,7 @@ from matplotlib.axes import Axes
 
 from exactbayes.data.results import key_labels
 from exactbayes.distributions import Distribution
-from exactbayes.errors import DataError, ModelError, quote, suggest
+from exactbayes.errors import DataError
 from exactbayes.frontend.plots.batches import plot_batches
 from exactbayes.frontend.plots.curves import require_level
 from exactbayes.frontend.plots.elements import plot_elements

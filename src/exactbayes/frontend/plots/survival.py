@@ -14,7 +14,14 @@ from exactbayes.families.base import role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import LIMITS
 from exactbayes.frontend.plots.curves import Estimate
-from exactbayes.frontend.plots.figures import COLOURS, Picture, add_legend, finished, name_axes, picture
+from exactbayes.frontend.plots.figures import (
+    COLOURS,
+    Picture,
+    add_legend,
+    finished,
+    name_axes,
+    picture,
+)
 from exactbayes.frontend.plots.labels import distinct, short
 from exactbayes.frontend.plots.views import view_of
 from exactbayes.inference.fit_state import FitState
@@ -28,7 +35,11 @@ def is_lifetime(dist: Distribution) -> bool:
     """Whether it is a fit's predictive, in a family that has a survival function."""
     origin = dist.origin
     is_new_row = origin is not None and isinstance(origin.name, NewRow)
-    return is_new_row and isinstance(dist, Continuous) and origin.whole.family.for_new_rows.survival() is not None  # type: ignore[union-attr]
+    return (
+        is_new_row
+        and isinstance(dist, Continuous)
+        and origin.whole.family.for_new_rows.survival() is not None
+    )  # type: ignore[union-attr]
 
 
 def plot_survival(dist: Distribution, level: float, ax: Axes | None) -> Picture:
@@ -54,10 +65,15 @@ def plot_survival(dist: Distribution, level: float, ax: Axes | None) -> Picture:
     subject = short(str(state.family.for_new_rows.observation), 30)
     title = f"Survival curve of {subject}"
     if singles[1:]:
-        labels = key_labels(state.totals.keys.take(groups)) if state.totals.keys else [""] * groups.size
+        labels = (
+            key_labels(state.totals.keys.take(groups)) if state.totals.keys else [""] * groups.size
+        )
         for role, values in known.items():
             if np.ptp(values[places]):
-                labels = [f"{a} {role} = {b:g}".strip() for a, b in zip(labels, values[places], strict=True)]
+                labels = [
+                    f"{a} {role} = {b:g}".strip()
+                    for a, b in zip(labels, values[places], strict=True)
+                ]
         add_legend(figure, dict(zip(distinct(labels), lines, strict=True)))
         title += f" by {' and '.join(state.by)}" * bool(state.by)
     else:

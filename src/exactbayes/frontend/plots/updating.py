@@ -12,8 +12,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from exactbayes.distributions.atoms import has_atoms
-from exactbayes.frontend.plots.atoms import draw_atoms
 from exactbayes.distributions.base import Counting, Distribution
+from exactbayes.frontend.plots.atoms import draw_atoms
 from exactbayes.frontend.plots.batches import interval_name
 from exactbayes.frontend.plots.curves import (
     Curve,

@@ -18,9 +18,9 @@ from exactbayes.distributions import (
     StudentT,
 )
 from exactbayes.distributions.atoms import Discrete
-from exactbayes.errors import ModelError
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
+from exactbayes.errors import ModelError
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.parser import complemented
@@ -51,14 +51,19 @@ def of_independent(
         return _of_values(label, formula, dists)
     for name, dist in dists.items():
         if isinstance(dist, Mixture):
-            parts = [of_independent(label, formula, {**dists, name: x}, constants) for x in dist.components]
+            parts = [
+                of_independent(label, formula, {**dists, name: x}, constants)
+                for x in dist.components
+            ]
             return _mixed(parts, dist.log_weights)
     for name, dist in dists.items():
         if isinstance(dist, Discrete):
             if len(dists) == 1 or dist.values.size > MOST_COMPONENTS:
                 return None
             cases = (substitute(formula, {name: Number(x)}) for x in dist.values.tolist())
-            return _mixed([of_independent(label, x, dists, constants) for x in cases], dist.log_weights)
+            return _mixed(
+                [of_independent(label, x, dists, constants) for x in cases], dist.log_weights
+            )
     if len(dists) == 1 and not constants and (named := _named(formula, *dists.values())):
         return named
     shape = np.broadcast_shapes(*(x.batch_shape for x in dists.values()))

@@ -14,7 +14,17 @@ from exactbayes.distributions import Beta, Distribution, MultivariateT, Normal, 
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.parser import parse_own
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, joined, names_in, substitute, without_ones
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    joined,
+    names_in,
+    substitute,
+    without_ones,
+)
 from exactbayes.inference.functions.closed_forms import of_independent
 from exactbayes.numerics.arrays import Floats
 from exactbayes.numerics.triangles import applied
@@ -74,13 +84,17 @@ def of_rule(rule: ConjugatePrior[Any], label: str, formula: Expression) -> Distr
 
 @of_rule.register
 def _(rule: GaussianPrior, label: str, formula: Expression) -> Distribution | None:
-    return _of_coefficients(label, formula, rule.component_names(), rule.peak.centre, rule.peak.factor)
+    return _of_coefficients(
+        label, formula, rule.component_names(), rule.peak.centre, rule.peak.factor
+    )
 
 
 @of_rule.register
 def _(rule: GaussianGammaPrior, label: str, formula: Expression) -> Distribution | None:
     linear = rule.linear
-    return _with_noise(label, formula, linear.names, linear.peak.centre, linear.peak.factor, rule.spread)
+    return _with_noise(
+        label, formula, linear.names, linear.peak.centre, linear.peak.factor, rule.spread
+    )
 
 
 @of_rule.register
@@ -88,7 +102,10 @@ def _(rule: NormalGammaPrior, label: str, formula: Expression) -> Distribution |
     mean = rule.mean
     if mean.exponentiated:
         formula = substitute(formula, {mean.name: Apply("exp", (Name(mean.name),))})
-    centre, factor = np.asarray(mean.centre)[..., None], np.power(mean.precision, -0.5)[..., None, None]
+    centre, factor = (
+        np.asarray(mean.centre)[..., None],
+        np.power(mean.precision, -0.5)[..., None, None],
+    )
     return _with_noise(label, formula, [mean.name], centre, factor, rule.spread)
 
 
@@ -102,12 +119,16 @@ def _(rule: NormalWishartPrior, label: str, formula: Expression) -> Distribution
     return _of_coefficients(label, formula, names, mean.loc, factor, mean.df)
 
 
-def _directions(formula: Expression, names: Sequence[str], most: int) -> tuple[Expression, Floats] | None:
+def _directions(
+    formula: Expression, names: Sequence[str], most: int
+) -> tuple[Expression, Floats] | None:
     """The formula in the sums `first and `second, and their weights, if `most` of them suffice."""
     basis = np.empty((0, len(names)))
     for row in _weights_in(formula, names):
-        if np.linalg.matrix_rank(more := np.vstack([basis, row / np.abs(row).max(initial=1e-300)]), _SAME_DIRECTION) > len(basis):
-            basis = np.vstack([more[:-1] , row])
+        if np.linalg.matrix_rank(
+            more := np.vstack([basis, row / np.abs(row).max(initial=1e-300)]), _SAME_DIRECTION
+        ) > len(basis):
+            basis = np.vstack([more[:-1], row])
     if not 0 < len(basis) <= most:
         return None
 
@@ -162,7 +183,9 @@ def _with_noise(
     """The coefficients are centre + sd · factor · z, where sd is the precision to the power −½."""
     if spread.name not in names_in(formula):
         typical = np.sqrt(np.divide(spread.rate, spread.shape))[..., None, None]
-        return _of_coefficients(label, formula, names, centre, factor * typical, np.asarray(2 * spread.shape))
+        return _of_coefficients(
+            label, formula, names, centre, factor * typical, np.asarray(2 * spread.shape)
+        )
     if (found := _directions(formula, names, 1)) is None:
         return None
     formula, (weights,) = found
@@ -173,7 +196,9 @@ def _with_noise(
     meanings[spread.name] = Apply("log", (noise,)) if spread.logged else noise
     sd = GammaPrior("", -0.5, spread.shape, spread.rate).marginals()[""]
     dists = _owned(sd=sd, z=Normal.unchecked(0 * width, 1))
-    return of_independent(label, substitute(formula, meanings), dists, _owned(m=centre @ weights, width=width))
+    return of_independent(
+        label, substitute(formula, meanings), dists, _owned(m=centre @ weights, width=width)
+    )
 
 
 @of_rule.register
@@ -191,7 +216,9 @@ def _(rule: DirichletPrior, label: str, formula: Expression) -> Distribution | N
     else:
         return None
     parts, firsts = list(map(_own, shares)), [k[0] for _, k in classes]
-    return of_independent(label, _with_sums(formula, names, lambda x: _sum(x[firsts], parts)), dists)
+    return of_independent(
+        label, _with_sums(formula, names, lambda x: _sum(x[firsts], parts)), dists
+    )
 
 
 def _classes(weights: Floats) -> Iterator[tuple[Floats, Any]]:

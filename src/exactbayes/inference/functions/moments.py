@@ -164,7 +164,9 @@ class Moments:
             return found, np.zeros(group.size, bool)
 
     @staticmethod
-    def _summed(tilt: _Tilt, rule: Callable[[bool], Cubature], group: Indices, order: int) -> Floats:
+    def _summed(
+        tilt: _Tilt, rule: Callable[[bool], Cubature], group: Indices, order: int
+    ) -> Floats:
         by_rule = []
         for nodes in map(rule, (False, True)):
             sign, log = tilt.gap(nodes.at, nodes.group)

@@ -7,7 +7,6 @@ parts that make a pole, a kink or a jump. They are found on a grid, and then to 
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,7 +16,7 @@ from exactbayes.errors import AccuracyError
 from exactbayes.formulas.derivatives import derivative
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.kinks import corners
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in, walk
+from exactbayes.formulas.tree import ONE, Apply, Expression, Number, names_in, walk
 from exactbayes.inference.functions.variables import members
 from exactbayes.integration.transforms import LAST_IN_FLOATS, Transform
 from exactbayes.numerics.arrays import Flags, Floats, Indices
@@ -97,7 +96,10 @@ class Pieces:
 
     def places(self, line: Indices, widths: Floats) -> Floats:
         """So many widths from each line's median, on a scale that has no ends."""
-        u, transform = self._centre[line, None] + self._width[line, None] * widths, self._transform.take(line[:, None])
+        u, transform = (
+            self._centre[line, None] + self._width[line, None] * widths,
+            self._transform.take(line[:, None]),
+        )
         y, (low, high, *_) = transform.point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)), transform
         inside = y.value.clip(np.nextafter(low, high), np.nextafter(high, low))
         reach = np.fmin(_FARTHEST * (self._unit + np.abs(self.median))[line, None], 1e300)
@@ -154,8 +156,10 @@ class Pieces:
 
     def _mass(self, line: Indices, low: Floats, high: Floats) -> Floats:
         """From the nearer tail, so that a small mass keeps its digits."""
-        found, is_upper = np.zeros(line.size), (low > self.median[line]) | (
-            (high >= self._transform.high[line]) & (low > self._transform.low[line])
+        found, is_upper = (
+            np.zeros(line.size),
+            (low > self.median[line])
+            | ((high >= self._transform.high[line]) & (low > self._transform.low[line])),
         )
         for upper, near, far in ((False, high, low), (True, low, high)):
             end = (self._transform.high if upper else self._transform.low)[line]
@@ -201,7 +205,9 @@ class Pieces:
         """As (sign, line), the greatest q for which the formula is like ±distance**-q at a cut."""
         distance = np.fmax(self._unit[:, None], 1e-4 * np.abs(self.cuts))
         # Far out, a cut is more likely to be where the formula overflows.
-        distance[np.abs(self.cuts - self.median[:, None]) > _FARTHEST_POLE * self._unit[:, None]] = np.nan
+        distance[
+            np.abs(self.cuts - self.median[:, None]) > _FARTHEST_POLE * self._unit[:, None]
+        ] = np.nan
         found = np.zeros((2, self._every.size))
         for side in (-1, 1):
             far, near = (self.value(self.cuts + side * x * distance) for x in _NEAR_POLE)

@@ -6,7 +6,6 @@ adaptive in the normal score of X, to 1e-9 of the tail, or 1e-14 if that is more
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -18,7 +17,6 @@ from exactbayes.distributions.computed.integrated import on_flat
 from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Expression
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
 from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
@@ -26,8 +24,6 @@ from exactbayes.inference.functions.tabulated import tabulated
 from exactbayes.inference.functions.variables import Variables
 from exactbayes.integration.adaptive import NODES, WEIGHTS, Panels, last_terms, refine
 from exactbayes.integration.batches import greatest
-from exactbayes.integration.densities import regions
-from exactbayes.integration.densities.mass import Mass
 from exactbayes.integration.transforms import LAST_IN_FLOATS, Transform
 from exactbayes.numerics.arrays import Array, Flags, Floats, Indices, blocks, choose
 from exactbayes.numerics.domains import COUNT, Domain
@@ -136,7 +132,12 @@ class _Solver:
             )
 
     def tail(
-        self, upper: Flags, place: Indices, t: Floats, rounds: int = _MOST_ROUNDS, with_density: bool = False
+        self,
+        upper: Flags,
+        place: Indices,
+        t: Floats,
+        rounds: int = _MOST_ROUNDS,
+        with_density: bool = False,
     ) -> tuple[Floats, Floats]:
         """The tail and the density. The density is rough unless it is asked for."""
         if not self._is_pair:
@@ -162,10 +163,14 @@ class _Solver:
             floors = _FLOOR / np.column_stack([np.ones(place.size), reach])
             allowed = totals * [_TOLERANCE, _DENSITY_TOLERANCE] + floors
             # The density's integrand may be a spike between nodes. The tail's is a step there.
-            return np.asarray((found.error / allowed[panels.line])[:, : 1 + with_density].max(axis=1))
+            return np.asarray(
+                (found.error / allowed[panels.line])[:, : 1 + with_density].max(axis=1)
+            )
 
         def is_rough(panels: Panels, found: _Measured) -> Flags:
-            return (excess(panels, found) > 1) & (np.bincount(panels.line) < _MOST_PANELS)[panels.line]
+            return (excess(panels, found) > 1) & (np.bincount(panels.line) < _MOST_PANELS)[
+                panels.line
+            ]
 
         first = Panels(entry, self._panels.low[panel], self._panels.high[panel])
         panels, found = refine(first, measure, is_rough, lambda x: x.divided(4), rounds)
@@ -183,7 +188,9 @@ class _Solver:
         if not self._is_pair:
             return self._along.value(self._along.places(self._every, _ROUGH_SCORES))[:, None]
         panels = self._panels
-        k = np.transpose([np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES])
+        k = np.transpose(
+            [np.flatnonzero((panels.low <= s) & (s < panels.high)) for s in _ROUGH_SCORES]
+        )
         node = np.abs(panels.nodes()[k] - _ROUGH_SCORES[:, None]).argmin(axis=2)
         line = (k * NODES.size + node).ravel()
         values = self._lines.value(self._lines.places(line, _ROUGH_SCORES), line)
@@ -210,8 +217,14 @@ class _Solver:
             return self._lines.range()
         outer, inner = self.question.variables.names
         line = self._panels.line.repeat(NODES.size)
-        ends = (-greatest(-self._lines.edges[:, 0], line, self.group.size), greatest(self._lines.edges[:, -1], line, self.group.size))
-        box = {outer: intervals.Interval(*self._along.edges[:, [0, -1]].T), inner: intervals.Interval(*ends)}
+        ends = (
+            -greatest(-self._lines.edges[:, 0], line, self.group.size),
+            greatest(self._lines.edges[:, -1], line, self.group.size),
+        )
+        box = {
+            outer: intervals.Interval(*self._along.edges[:, [0, -1]].T),
+            inner: intervals.Interval(*ends),
+        }
         low, high = intervals.enclose(
             self.question.formula, box | self._constants(self._every), is_rounded=False
         )
@@ -241,7 +254,9 @@ class _Solver:
             )
         (low, high), (centre, width) = ([x[place] for x in y] for y in (self.support, self.rough))
         transform, sign = Transform(low, high, centre, width), np.where(upper, -1, 1)
-        middle = np.where((centre > low) & (centre < high), centre, centre.clip(low + width, high - width))
+        middle = np.where(
+            (centre > low) & (centre < high), centre, centre.clip(low + width, high - width)
+        )
         u = np.nan_to_num(transform.position(middle), posinf=0, neginf=0)
         scale = np.minimum(width * np.exp(-transform.log_jacobian(u)), 1)
 
@@ -295,7 +310,9 @@ class Pushforward(Continuous):
     @classmethod
     def of(cls, question: Question, shape: tuple[int, ...]) -> Self:
         member = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-        return cls.unchecked(member)._carrying(_question=question, _solvers={}, _tables_by_member={})
+        return cls.unchecked(member)._carrying(
+            _question=question, _solvers={}, _tables_by_member={}
+        )
 
     def _with(self, values: Iterable[Array]) -> Self:
         shared = ("_question", "_solvers", "_tables_by_member", "_uses_tables")
@@ -381,7 +398,9 @@ class Pushforward(Continuous):
     def _log_density(self, x: Array) -> Array:
         def density(solver: _Solver, place: Indices, t: Floats) -> Floats:
             solver.require_density()
-            return solver.tail(t > solver.rough[0][place], place, np.nan_to_num(t), with_density=True)[1]
+            return solver.tail(
+                t > solver.rough[0][place], place, np.nan_to_num(t), with_density=True
+            )[1]
 
         if self._are_many(x):
             return self._from_tables(lambda table, x: table._log_density(x), x)
@@ -390,7 +409,9 @@ class Pushforward(Continuous):
     def _solve(self, upper: Array, p: Array) -> Array:
         sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
         if self._are_many(p):
-            found = self._from_tables(lambda table, upper, p: table._quantile(upper, p), sides, tail)
+            found = self._from_tables(
+                lambda table, upper, p: table._quantile(upper, p), sides, tail
+            )
             return np.where(tail > 0, found, np.where(sides, *self._support()[::-1]))
         return self._each(lambda x, k, upper, p: x.quantile(upper, k, p), sides, tail)
 

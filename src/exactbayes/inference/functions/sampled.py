@@ -62,7 +62,12 @@ class Sampled(Continuous):
 
     @classmethod
     def of(
-        cls, label: str, formula: Expression, values: Floats, marginals: Mapping[str, Distribution], shape: tuple[int, ...]
+        cls,
+        label: str,
+        formula: Expression,
+        values: Floats,
+        marginals: Mapping[str, Distribution],
+        shape: tuple[int, ...],
     ) -> Self:
         sample = _Sample(label, formula, np.sort(values.T), marginals)
         return cls.unchecked(np.arange(values.shape[1]).reshape(shape))._carrying(_sample=sample)
@@ -99,7 +104,10 @@ class Sampled(Continuous):
 
     def _at_share(self, p: Array) -> Array:
         ordered = self._sample.ordered
-        return ordered[self._group, np.clip(np.ceil(p * ordered.shape[1]) - 1, 0, ordered.shape[1] - 1).astype(np.intp)]
+        return ordered[
+            self._group,
+            np.clip(np.ceil(p * ordered.shape[1]) - 1, 0, ordered.shape[1] - 1).astype(np.intp),
+        ]
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         share, (low, high) = 1 - p if upper else p, self._support()
@@ -107,7 +115,9 @@ class Sampled(Continuous):
 
     def _log_density(self, x: Array) -> Array:
         score = ndtri(self._tail(False, x))
-        width = _BANDWIDTH * (1 + score * score / 4) * (_DRAWS / self._sample.ordered.shape[1]) ** 0.2
+        width = (
+            _BANDWIDTH * (1 + score * score / 4) * (_DRAWS / self._sample.ordered.shape[1]) ** 0.2
+        )
         below, above = (self._at_share(ndtr(np.nan_to_num(score + s * width))) for s in (-1, 1))
         log = np.log(2 * width / (above - below)) - score * score / 2 - np.log(2 * np.pi) / 2
         return np.where(np.isfinite(score), log, -np.inf)
@@ -166,13 +176,19 @@ class Sampled(Continuous):
 
 class _Sample:
     def __init__(
-        self, label: str, formula: Expression, ordered: Floats, marginals: Mapping[str, Distribution]
+        self,
+        label: str,
+        formula: Expression,
+        ordered: Floats,
+        marginals: Mapping[str, Distribution],
     ) -> None:
         self.label, self.formula, self.ordered, self._marginals = label, formula, ordered, marginals
 
     @cached_property
     def support(self) -> Floats:
-        box = dict.fromkeys(names_in(self.formula), intervals.Interval(np.array(-np.inf), np.array(np.inf)))
+        box = dict.fromkeys(
+            names_in(self.formula), intervals.Interval(np.array(-np.inf), np.array(np.inf))
+        )
         box |= {name: intervals.Interval(*x.support()) for name, x in self._marginals.items()}
         low, high = intervals.enclose(self.formula, box, is_rounded=False)
         ends = np.where(low > -1e300, low, -np.inf), np.where(high < 1e300, high, np.inf)
@@ -191,10 +207,14 @@ class _Sample:
         mean = found[0] + beyond
         found = np.array([mean, np.where(has_sd, found[1], np.abs(mean) + np.inf)])
         # Where the sd is in doubt, so is the error of the mean.
-        return found, ~np.isfinite(found) | (shares[1] < _THEIR_SHARE) | (shares < _THEIR_SHARE / 100)
+        return found, ~np.isfinite(found) | (shares[1] < _THEIR_SHARE) | (
+            shares < _THEIR_SHARE / 100
+        )
 
 
-def moments_along_axes(formula: Expression, marginals: Mapping[str, Distribution]) -> tuple[Array, Array]:
+def moments_along_axes(
+    formula: Expression, marginals: Mapping[str, Distribution]
+) -> tuple[Array, Array]:
     """What poles and far tails, which draws never reach, add to the mean; and whether the sd survives.
 
     Each parameter varies alone, with the others at their medians. The first is 0, ±∞ or NaN.
@@ -206,7 +226,9 @@ def moments_along_axes(formula: Expression, marginals: Mapping[str, Distribution
     for name in names_in(formula):
         others = {x: Name(f"`median {x}") for x in names_in(formula) if x != name}
         try:
-            along = of_independent("", substitute(formula, others), {name: marginals[name]}, medians)
+            along = of_independent(
+                "", substitute(formula, others), {name: marginals[name]}, medians
+            )
             if along is None:
                 continue
             mean, sd = along.mean(), along.standard_deviation()

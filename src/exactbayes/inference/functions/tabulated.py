@@ -6,9 +6,9 @@ import numpy as np
 
 from exactbayes.distributions.base import Continuous
 from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.errors import AccuracyError
 from exactbayes.inference.functions.variables import Shallow
+from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.numerics.arrays import Floats, Indices
 
@@ -33,7 +33,9 @@ class _Density(Kernel):
         (point,) = at.values()
         x = point.value.clip(*np.nextafter(self.quantiles[[0, -1]], self.quantiles[[-1, 0]]))
         # Beside a pole, the rounding of x is an error in the density.
-        distance = np.abs(x[..., None] - np.append(self.dist.support(), self.breakpoints)).min(axis=-1)
+        distance = np.abs(x[..., None] - np.append(self.dist.support(), self.breakpoints)).min(
+            axis=-1
+        )
         rounding = 10 * np.spacing(np.abs(x)) / distance
         places, back = np.unique(x, return_inverse=True)
         log = self.dist._log_density(places)[back].reshape(x.shape)

@@ -8,11 +8,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from exactbayes.distributions import Distribution, LogGamma, LogitBeta, Normal, StudentT
-from exactbayes.integration.cubature import Cubature
-from exactbayes.formulas.tree import Apply, Expression, Name, substitute
 from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.distributions.continuous.symmetric import Symmetric
-from exactbayes.distributions.continuous.transformed import Transformed
+from exactbayes.formulas.tree import Apply, Expression, Name, substitute
+from exactbayes.integration.cubature import Cubature
 from exactbayes.integration.draws import joint_draws
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel
@@ -102,9 +100,13 @@ class Independent(Variables):
     def _product_rule(self, group: Indices, is_second: bool) -> Cubature:
         """The trapezoid rule in t, with the variable at centre + width · a · sinh(t / a)."""
         t, at, log = (_STEPS + is_second / 2) * _STEP / _STRETCH, {}, np.zeros(())
-        for (name, dist), own in zip(self.dists.items(), np.meshgrid(*[t] * len(self.dists)), strict=True):
+        for (name, dist), own in zip(
+            self.dists.items(), np.meshgrid(*[t] * len(self.dists)), strict=True
+        ):
             whole = self.density.layout(name).whole.take(group[:, None])
-            lower, centre, upper = whole.position(self.density.layout(name).hints[group]).T[..., None]
+            lower, centre, upper = whole.position(self.density.layout(name).hints[group]).T[
+                ..., None
+            ]
             if _is_log(dist):
                 x = centre + (upper - lower) / 2 * _STRETCH * np.sinh(own.ravel())
                 at[name] = Point(np.exp(x), x, 0 * x, np.exp(x))
@@ -170,7 +172,9 @@ class _Factor(Kernel):
         if _is_log(self.dist):
             log = members(self.dist, group[:, None])._log_density(point.log)
             log = np.fmax(log, OVERFLOWED) - point.log
-            return Estimate(log, np.where(log > OVERFLOWED, 1e-15, 1) * (np.abs(log) + np.abs(point.log)))
+            return Estimate(
+                log, np.where(log > OVERFLOWED, 1e-15, 1) * (np.abs(log) + np.abs(point.log))
+            )
         x, by_point = np.broadcast_arrays(point.value, group[:, None])
         log, noise = _estimate(members(self.dist, by_point.ravel()), x.ravel())
         least, most = members(self.dist, by_point).support()
@@ -192,9 +196,7 @@ class OfJoint(Variables):
     def second(self, group: Indices, x: Floats) -> Distribution:
         outer, inner = self.names
         names = (inner, *(name for name in self.joint.names if name not in self.names))
-        conditionals = Shallow(
-            self.joint.problem, [Sections(names, {outer: Point.at(x)}, group)]
-        )
+        conditionals = Shallow(self.joint.problem, [Sections(names, {outer: Point.at(x)}, group)])
         return Integrated.of(conditionals, np.arange(group.size))
 
     def swapped(self) -> Variables:

@@ -1,9 +1,9 @@
 """Bayes's theorem as a sum: a case for each single value, with the other parameters integrated out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, listed
 from exactbayes.families.base import Values
-from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.inference.functions.closed_forms import mapped_values
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.predictives import at_known_parameters, by_integration
@@ -67,14 +67,19 @@ class _Cases:
 
     def __init__(self, method: Atomic, part: Slice, statistics: Summaries) -> None:
         groups, self.size = np.size(statistics.n), part.log_weights.size
-        self.fixed, self.free = part.fixed, tuple(x for x in part.prior.names if x not in part.fixed)
+        self.fixed, self.free = (
+            part.fixed,
+            tuple(x for x in part.prior.names if x not in part.fixed),
+        )
         if groups * self.size > (most := _MOST_INTEGRALS if self.free else _MOST_CASES):
             raise ModelError(
                 f"{groups:,} groups times {self.size:,} values is more than the limit, {most:,}. "
                 "Use fewer values, or fit the groups in batches."
             )
         density = part.prior.density
-        own = [x for x in density.kernels if not (isinstance(x, NamedFactor) and x.name in part.fixed)]
+        own = [
+            x for x in density.kernels if not (isinstance(x, NamedFactor) and x.name in part.fixed)
+        ]
         likelihood = method.quadrature.reading.kernel(statistics)
         self.problem, self._groups = Problem(density.axes, [likelihood, *own], groups), groups
         self._by_name: dict[str, Marginals] = {}
@@ -88,15 +93,23 @@ class _Cases:
             self.error = np.where(found.is_certain, found.error, 0).reshape(groups, -1).max(axis=1)
         else:
             at = {name: Point.at(np.tile(x, (groups, 1))) for name, x in part.fixed.items()}
-            logs = self.problem.log_density(at, np.arange(groups)).log + np.zeros((groups, self.size))
+            logs = self.problem.log_density(at, np.arange(groups)).log + np.zeros(
+                (groups, self.size)
+            )
             if np.isnan(logs).any():
                 raise self._no_likelihood(int(np.isnan(logs).any(axis=0).argmax()))
         # An overflow at a value such as p = 0 is a likelihood of 0.
         logs = np.where(logs > OVERFLOWED / 1e10, logs, -np.inf)
-        self.logs: Floats = np.where(part.log_weights > -np.inf, logs, -np.inf) + part.log_weights + self.problem.log_constant[:, None]
+        self.logs: Floats = (
+            np.where(part.log_weights > -np.inf, logs, -np.inf)
+            + part.log_weights
+            + self.problem.log_constant[:, None]
+        )
 
     def _no_likelihood(self, case: int) -> ModelError:
-        return ModelError(f"the rows have no likelihood at {self.shown(case)}. Leave that out of the prior.")
+        return ModelError(
+            f"the rows have no likelihood at {self.shown(case)}. Leave that out of the prior."
+        )
 
     def shown(self, case: int) -> str:
         return listed([f"{Name(name)} = {x[case]:g}" for name, x in self.fixed.items()])
@@ -145,10 +158,19 @@ class _Summed(Solution):
         return self._shaped(np.isfinite(self._log_mass))
 
     def reasons(self) -> list[tuple[Array, str]]:
-        found = [(self._log_mass == -np.inf, "it has no mass, since the prior allows no value that the rows allow")]
+        found = [
+            (
+                self._log_mass == -np.inf,
+                "it has no mass, since the prior allows no value that the rows allow",
+            )
+        ]
         for cases in self.cases:
             if (is_infinite := cases.logs == np.inf).any():
-                where = f" at {cases.shown(int(is_infinite.any(axis=0).argmax()))}" if cases.fixed else ""
+                where = (
+                    f" at {cases.shown(int(is_infinite.any(axis=0).argmax()))}"
+                    if cases.fixed
+                    else ""
+                )
                 found.append((is_infinite.any(axis=1), f"its mass is infinite{where}"))
         return found
 
@@ -158,7 +180,9 @@ class _Summed(Solution):
         return self.method.prior.remedy()
 
     def error(self) -> Array:
-        return np.where(self.is_proper(), self._shaped(np.max([x.error for x in self.cases], axis=0)), np.nan)[()]
+        return np.where(
+            self.is_proper(), self._shaped(np.max([x.error for x in self.cases], axis=0)), np.nan
+        )[()]
 
     def component_names(self) -> tuple[str, ...]:
         return self.method.prior.names
@@ -183,7 +207,9 @@ class _Summed(Solution):
             yield Discrete.with_logs(cases.fixed[name], self._shaped(within)), total
             return
         usable = np.flatnonzero(shares > -np.inf)
-        for k, log in self._weighty(cases) if cases.fixed else [(0, shares[:, 0])] * bool(usable.size):
+        for k, log in (
+            self._weighty(cases) if cases.fixed else [(0, shares[:, 0])] * bool(usable.size)
+        ):
             # A case that a group rules out has no distribution there, and borrows one.
             owner = self._proper_group * cases.size + k
             owner = np.where(log > -np.inf, owner, owner[log.argmax()])
@@ -213,8 +239,12 @@ class _Summed(Solution):
                 for own in (k[x] for x in blocks(k.size, _MOST_PREDICTIVES)):
                     known = (*cases.fixed, *cases.free[:position])
                     at = {name: Point.at(found[name][own]) for name in known}
-                    given = Marginals(cases.problem, [Sections(cases.free[position:], at, group[own])])
-                    found[cases.free[position]][own] = Integrated.of(given, np.arange(own.size)).sample(rng=rng)
+                    given = Marginals(
+                        cases.problem, [Sections(cases.free[position:], at, group[own])]
+                    )
+                    found[cases.free[position]][own] = Integrated.of(
+                        given, np.arange(own.size)
+                    ).sample(rng=rng)
             case = case - cases.size
         return {name: x.reshape(drawn.shape)[()] for name, x in found.items()}
 
@@ -252,6 +282,8 @@ class _Summed(Solution):
                 if cases.free:
                     dist = by_integration(family, Joint(cases.problem, None), shape, values)
                 else:
-                    dist = at_known_parameters(family, {name: x[k] for name, x in cases.fixed.items()}, shape, values)
+                    dist = at_known_parameters(
+                        family, {name: x[k] for name, x in cases.fixed.items()}, shape, values
+                    )
                 parts.append((dist, log))
         return self._mixed(parts)  # type: ignore[no-any-return]

@@ -108,7 +108,9 @@ def at_known_parameters(
 ) -> Distribution:
     likelihood = family.likelihood
     numbers = {name: Number(float(x)) for name, x in parameters.items()}
-    density, lower, upper = (substitute(x, numbers) for x in (likelihood.density, likelihood.lower, likelihood.upper))
+    density, lower, upper = (
+        substitute(x, numbers) for x in (likelihood.density, likelihood.lower, likelihood.upper)
+    )
     known = replace(likelihood, density=density, lower=lower, upper=upper, parameters=())
     ranges = ((likelihood.variable, fixed_ends(likelihood)), *likelihood.constants)
     row = formula_kernel(bounded_density(known, tuple(dict(ranges))), ranges)

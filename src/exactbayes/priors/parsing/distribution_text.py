@@ -26,7 +26,9 @@ _USAGES = {
     "Mixture": "Write the components and their weights, as in "
     "Mixture([Beta(2, 30), Beta(1, 1)], [0.8, 0.2]).",
 }
-_DISTRIBUTIONS: Mapping[str, Any] = ChainMap[str, Any]({"Discrete": Discrete, "Mixture": Mixture}, NAMED)
+_DISTRIBUTIONS: Mapping[str, Any] = ChainMap[str, Any](
+    {"Discrete": Discrete, "Mixture": Mixture}, NAMED
+)
 
 
 def read_dist_or_formula(text: str) -> Batch | Expression:
