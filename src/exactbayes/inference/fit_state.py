@@ -165,12 +165,14 @@ class FitState:
         """The same posterior, showing these parameters or formulas. A vector is its elements."""
         if of is None:
             return self
-        if not (texts := list(of) if isinstance(of, list | tuple) else [of]):
+        texts: list[Any] = list(of) if isinstance(of, list | tuple) else [of]
+        if not texts:
             raise ModelError("of is empty; list a parameter or a formula, or leave it out.")
         found: dict[str, Expression] = {}
         for text in texts:
             elements = [x for x in self.solution.component_names() if x.startswith(f"{text}[")]
-            found |= {x: Name(x) for x in elements} or {text: read_quantity(self, text)}
+            for label in elements or [text]:
+                found[label] = read_quantity(self, label)
         state = replace(self, asked=found)
         vars(state)["solution"] = self.solution
         return state

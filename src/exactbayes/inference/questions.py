@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
 from exactbayes.distributions import Distribution
-from exactbayes.distributions.atoms import has_atoms
+from exactbayes.distributions.atoms import Discrete, has_atoms
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.parser import parse_formula
@@ -45,7 +45,8 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
         return Name(text)
     if text in state.groups and text not in state.family.parameters:
         raise ModelError(
-            f"the model has no parameter {quote(text)}. For that group, write post.group({quote(text)})."
+            f"the model has no parameter {quote(text)}. "
+            f"For that group, write post.group({quote(text)})."
         )
     formula = parse_formula(text)
     # cov[x, y] is cov[x,y].
@@ -73,7 +74,7 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
         )
     if 0 < sum(x in components for x in names_in(formula)) < len(names_in(formula)):
         raise ModelError(
-            f"{quote(text)} names a group for some parameters and not for others. Name one for each."
+            f"{quote(text)} names a group for some parameters and not others. Name one for each."
         )
     return formula
 
@@ -229,6 +230,6 @@ def _between(dist: Distribution, conditions: list[Apply]) -> Array:
         return np.where(dist.cdf(low) < 0.5, below, above)
 
     if any(x.operator == "==" for x in conditions) and has_atoms(dist) and low < high:
-        return dist.pmf(high)
+        return cast(Discrete, dist).pmf(high)
     holes = (mass(*x) for x in excluded if low < x[1] <= high)
     return np.maximum(mass(low, max(low, high)) - sum(holes), 0)[()]

@@ -55,7 +55,7 @@ class AtomicPrior(Prior):
                     f"the prior {factor[0]!r} is for one parameter, and the model has "
                     f"{len(factor[1])}. Give one for each, as in {{{factor[1][0]!r}: ...}}."
                 )
-        ranges, slices = dict(model.likelihood.parameters), []
+        ranges, slices = dict(model.bound_likelihood.parameters), []
         for choice in product(*(_choices(name, x, ranges[name]) for name, x in spiked.items())):
             own = [(dist, (name,)) for name, (dist, _, _) in zip(spiked, choice, strict=True)]
             atoms = {name: x for name, (_, x, _) in zip(spiked, choice, strict=True) if x}

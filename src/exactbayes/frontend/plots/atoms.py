@@ -1,4 +1,4 @@
-"""A distribution that has single values: a stem for each, and a curve for any density beside them."""
+"""A distribution that has single values: a stem for each, and any density beside them."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A new row's survival curve, with a pointwise band for the share of all rows that outlast each time.
+"""A new row's survival curve, with a pointwise band for the share that outlast each time.
 
 The curve is exact. The band is read from seeded draws of the parameters, to about a line's width.
 """
@@ -33,21 +33,18 @@ _DRAWS, _POINTS = 10_000, 121
 
 def is_lifetime(dist: Distribution) -> bool:
     """Whether it is a fit's predictive, in a family that has a survival function."""
-    origin = dist.origin
-    is_new_row = origin is not None and isinstance(origin.name, NewRow)
-    return (
-        is_new_row
-        and isinstance(dist, Continuous)
-        and origin.whole.family.for_new_rows.survival() is not None
-    )  # type: ignore[union-attr]
+    if (origin := dist.origin) is None or not isinstance(origin.name, NewRow):
+        return False
+    return isinstance(dist, Continuous) and origin.whole.family.for_new_rows.survival() is not None
 
 
 def plot_survival(dist: Distribution, level: float, ax: Axes | None) -> Picture:
     origin = dist.origin
-    assert origin is not None and isinstance(origin.name, NewRow)
+    assert origin is not None
     state: FitState = origin.whole
     groups, places = map(np.ravel, origin.places())
     singles = [dist[k] for k in np.ndindex(dist.batch_shape)] if dist.batch_shape else [dist]
+    assert isinstance(origin.name, NewRow)
     known = {k: np.broadcast_to(x, origin.shape).ravel() for k, x in origin.name.values.items()}
     view = view_of(singles, level)
     if view.scale == "linear" and all(x.support()[0] == 0 for x in singles):

@@ -66,7 +66,7 @@ def plot_updating(
         title = "{}: median {}, interval {}".format(short(name, 18), *found.words())
         words.append(title + ".")
         if has_atoms(dist):
-            stems, note = draw_atoms(axes, dist, prior and prior.dist, short(name, 40))
+            stems, note = draw_atoms(axes, dist, prior.dist if prior else None, short(name, 40))
             name_axes(axes, title=title)
             entries |= stems
             more.append(note)

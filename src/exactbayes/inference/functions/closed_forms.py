@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -75,8 +75,10 @@ def of_independent(
     return Pushforward.of(Question(label, formula, variables, flat), shape)
 
 
-def _mixed(parts: list[Any], log_weights: Floats) -> Any:
-    return None if any(x is None for x in parts) else Mixture.of_any_size(parts, log_weights)
+def _mixed(parts: list[Any], log_weights: Floats) -> Distribution | None:
+    if any(x is None for x in parts):
+        return None
+    return cast(Distribution, Mixture.of_any_size(parts, log_weights))
 
 
 def _of_values(label: str, formula: Expression, dists: Mapping[str, Any]) -> Discrete | None:
@@ -85,7 +87,9 @@ def _of_values(label: str, formula: Expression, dists: Mapping[str, Any]) -> Dis
     places = map(np.ravel, np.meshgrid(*(np.arange(x.values.size) for x in dists.values())))
     picked = list(zip(dists, dists.values(), places, strict=True))
     values = evaluate(formula, {name: x.values[k] for name, x, k in picked})
-    return mapped_values(label, values, sum(x.log_weights[..., k] for _, x, k in picked))
+    return mapped_values(
+        label, values, np.asarray(sum(x.log_weights[..., k] for _, x, k in picked))
+    )
 
 
 def mapped_values(label: str, values: Floats, log_weights: Floats) -> Discrete:
@@ -118,7 +122,7 @@ def _named(node: Expression, dist: Distribution) -> Distribution | None:
         return dist if names_in(node) else None
     if isinstance(dist, Normal | StudentT) and (terms := linear_terms(node, ())):
         shift = evaluate(terms.pop(None, Number(0.0)), {})
-        return _affine(dist, evaluate(*terms.values(), {}), shift)
+        return _affine(dist, evaluate(terms.popitem()[1], {}), shift)
     match node:
         case Apply("/", (x, Apply("-", (Number(1), y)))) if x == y:
             inner = _named(x, dist)

@@ -26,6 +26,7 @@ from exactbayes.formulas.tree import (
     without_ones,
 )
 from exactbayes.inference.functions.closed_forms import of_independent
+from exactbayes.inference.functions.pieces import singular_parts
 from exactbayes.numerics.arrays import Floats
 from exactbayes.numerics.triangles import applied
 from exactbayes.priors import ConjugatePrior
@@ -135,7 +136,7 @@ def _directions(
     def written(weights: Floats) -> Expression:
         exact = (basis == weights).all(axis=1) * 1.0
         shares = exact if exact.any() else np.linalg.lstsq(basis.T, weights)[0]
-        return _sum(shares, [_own("first"), _own("second")][: len(basis)])
+        return _sum(np.asarray(shares, float), [_own("first"), _own("second")][: len(basis)])
 
     return _with_sums(formula, names, written), basis
 
@@ -156,6 +157,10 @@ def _of_coefficients(
     if (found := _directions(formula, names, 2)) is None:
         return None
     formula, basis = found
+    # A divisor is better taken as the outer variable, where its zero is at one fixed place.
+    if len(basis) == 2 and "`first" not in names_in(*singular_parts(formula)):
+        formula = substitute(formula, _owned(first=_own("second"), second=_own("first")))
+        basis = basis[::-1]
     (m1, v1), *others = ((centre @ x, applied(factor.mT, x)) for x in basis)
     s1 = np.linalg.norm(v1, axis=-1)
     if not others:

@@ -179,7 +179,7 @@ class Moments:
             spread = np.sqrt(highest - mean**2) if order == 2 else highest
             by_rule.append([mean, spread * (order == 2), spread, of_edge / highest])
         mean, sd, spread, of_edge = by_rule[0]
-        error = np.abs(np.subtract(*by_rule)[:2]).max(axis=0)
+        error = np.abs(np.subtract(by_rule[0], by_rule[1])[:2]).max(axis=0)
         is_sure = (error <= _TOLERANCE * spread) & (of_edge < _TOLERANCE)
         unit = tilt.unit[group]
         sd = np.where(is_sure, unit * sd if order == 2 else np.inf, UNDECIDED)

@@ -100,7 +100,8 @@ class Pieces:
             self._centre[line, None] + self._width[line, None] * widths,
             self._transform.take(line[:, None]),
         )
-        y, (low, high, *_) = transform.point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)), transform
+        y = transform.point(u.clip(-LAST_IN_FLOATS, LAST_IN_FLOATS))
+        low, high = transform.low, transform.high
         inside = y.value.clip(np.nextafter(low, high), np.nextafter(high, low))
         reach = np.fmin(_FARTHEST * (self._unit + np.abs(self.median))[line, None], 1e300)
         return np.asarray(inside.clip(-reach, reach))
@@ -149,7 +150,7 @@ class Pieces:
         start, transform = was_above[line, k, None], self._transform.take(line[:, None])
         # First on the scale of the grid, on which one step may span many powers of ten.
         ends = transform.position(np.column_stack([grid[line, last[line, k]], grid[line, k + 1]]))
-        low, high = first_change(
+        _, high = first_change(
             lambda u: (level(transform.point(u).value, line) > 0) != start, *ends.T
         )
         return line, transform.point(high[:, None]).value[:, 0]
@@ -172,7 +173,7 @@ class Pieces:
     def _mass_where(self, flags: Flags) -> Floats:
         line, piece = np.nonzero(flags)
         mass = self._mass(line, self.edges[line, piece], self.edges[line, piece + 1])
-        return np.bincount(line, mass, self._every.size)
+        return np.asarray(np.bincount(line, mass, self._every.size), float)
 
     @cached_property
     def undefined(self) -> Floats:
@@ -188,7 +189,7 @@ class Pieces:
     def direction(self) -> Floats:
         """1 or −1 for a line on which the formula is monotone throughout, and otherwise 0."""
         is_whole = np.isnan(self.cuts).all(axis=1)
-        return is_whole * np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0]))
+        return np.where(is_whole, np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0])), 0.0)
 
     def at_ends(self) -> Floats:
         """The values at which each line's density may have a pole, a kink or a jump."""
@@ -234,7 +235,8 @@ class Pieces:
             density[k] = np.exp(log) / np.abs(self.value(root, own[k], self._slope))
         mass = self._mass(own, low, high)
         density[np.isnan(density)] = 0
-        return np.bincount(entry, mass, line.size), np.bincount(entry, density, line.size)
+        tail, total = (np.asarray(np.bincount(entry, x, line.size), float) for x in (mass, density))
+        return tail, total
 
     def _root(self, line: Indices, piece: Indices, t: Floats) -> Floats:
         transform = self._transform.take(line)

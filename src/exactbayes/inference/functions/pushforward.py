@@ -17,7 +17,8 @@ from exactbayes.distributions.computed.integrated import on_flat
 from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Expression
+from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.formulas.separation import factors_of
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
 from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
 from exactbayes.inference.functions.tabulated import tabulated
@@ -25,7 +26,7 @@ from exactbayes.inference.functions.variables import Variables
 from exactbayes.integration.adaptive import NODES, WEIGHTS, Panels, last_terms, refine
 from exactbayes.integration.batches import greatest
 from exactbayes.integration.transforms import LAST_IN_FLOATS, Transform
-from exactbayes.numerics.arrays import Array, Flags, Floats, Indices, blocks, choose
+from exactbayes.numerics.arrays import Array, Flags, Floats, Indices, blocks, choose, mend
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.roots import solve_increasing
 
@@ -43,6 +44,8 @@ _LINES_AT_A_TIME = 1 << 13
 _ENOUGH_SMOOTHING = 0.3
 # From this many points of one distribution, its table is the quicker way.
 _MANY = 100
+# The tails that a table leaves out. Far tails are dear, so only a comparison has the second.
+_BULK, _FAINT = 9e-7, 1e-9
 
 
 def at_scores(dist: Distribution, s: Floats) -> Floats:
@@ -89,8 +92,8 @@ class _Solver:
             self._lines = self._lines_at(self._panels)
         if (undefined := self._average(self._lines.undefined).max()) > NEGLIGIBLE:
             raise ModelError(
-                f"{question.label} has no value with probability {undefined:.2g}, as the log or the "
-                "root of a negative number has none. Keep it in range with abs, min or max."
+                f"{question.label} has no value with probability {undefined:.2g}, as the log or "
+                "the root of a negative number has none. Keep it in range with abs, min or max."
             )
 
     def _constants(self, place: Indices) -> dict[str, Floats]:
@@ -109,20 +112,23 @@ class _Solver:
     def _weighted(by_line: Floats, panels: Panels) -> Floats:
         """The integrand at the nodes, per unit of a panel's own coordinate."""
         half = (panels.high - panels.low)[:, None] / (2 * np.sqrt(2 * np.pi))
-        return by_line.reshape(*by_line.shape[:-1], -1, NODES.size) * (
-            half * np.exp(-(panels.nodes() ** 2) / 2)
-        )
+        weights: Floats = half * np.exp(-(panels.nodes() ** 2) / 2)
+        return by_line.reshape(*by_line.shape[:-1], -1, NODES.size) * weights
 
     def _average(self, by_line: Floats) -> Floats:
         if not self._is_pair:
             return by_line
-        return np.bincount(self._panels.line, self._weighted(by_line, self._panels) @ WEIGHTS)
+        by_panel = self._weighted(by_line, self._panels) @ WEIGHTS
+        return np.asarray(np.bincount(self._panels.line, by_panel), float)
 
     def corners(self) -> Floats:
         """Values at which the density may not be smooth."""
         found = self._lines.at_ends()
         # With two variables, only a value that every line shares is not smoothed away.
-        return found[0, (found == found[0]).all(axis=0)]
+        shared = found[0, (found == found[0]).all(axis=0)]
+        # A product of two variables that both change sign has a pole at 0.
+        factors = [x for x in factors_of(self.question.formula) if names_in(x)]
+        return np.append(shared, [0.0] * (self._is_pair and len(factors) > 1))
 
     def require_density(self) -> None:
         if self._average(self._lines.flat).max() > NEGLIGIBLE:
@@ -180,7 +186,7 @@ class _Solver:
                 "to the draws of sample()."
             )
         tail, density = (np.bincount(panels.line, x) for x in found.value.T)
-        return np.minimum(tail, 1), density
+        return np.minimum(tail, 1), np.asarray(density, float)
 
     @cached_property
     def _on_grid(self) -> Floats:
@@ -303,9 +309,8 @@ class Pushforward(Continuous):
     _question: Question
     # Shared with the parts of this batch, and keyed by their groups. It keeps only a few.
     _solvers: dict[bytes, _Solver]
-    _tables_by_member: dict[float, Distribution]
-    # None leaves it to the size of each call.
-    _uses_tables: bool | None = None
+    _tables_by_member: dict[tuple[float, float], Distribution]
+    _has_tables, _left_out = True, _BULK
 
     @classmethod
     def of(cls, question: Question, shape: tuple[int, ...]) -> Self:
@@ -315,7 +320,7 @@ class Pushforward(Continuous):
         )
 
     def _with(self, values: Iterable[Array]) -> Self:
-        shared = ("_question", "_solvers", "_tables_by_member", "_uses_tables")
+        shared = ("_question", "_solvers", "_tables_by_member", "_has_tables", "_left_out")
         return self.unchecked(*values)._carrying(**{x: getattr(self, x) for x in shared})
 
     def _solver(self, group: Indices) -> _Solver:
@@ -352,68 +357,85 @@ class Pushforward(Continuous):
         return self._each(lambda x, k: x.support[0][k]), self._each(lambda x, k: x.support[1][k])
 
     def for_many_calls(self) -> Self:
-        return self._carrying(_uses_tables=len(self._question.variables.names) > 1)
+        return self._carrying(_left_out=_FAINT) if self._is_pair else self
+
+    @property
+    def _is_pair(self) -> bool:
+        return len(self._question.variables.names) > 1
 
     def _tabulated(self, member: float) -> Distribution:
-        if member not in self._tables_by_member:
-            single = self._with([member])._carrying(_uses_tables=False)
+        if (key := (member, self._left_out)) not in self._tables_by_member:
             solver = self._solver(np.array([member], np.intp))
             solver.require_density()
             with np.errstate(all="ignore"):
-                table = tabulated(single, self._question.label, solver.corners())
-            self._tables_by_member[member] = table
-        return self._tables_by_member[member]
+                self._tables_by_member[key] = tabulated(
+                    self._exact([member]), self._question.label, solver.corners(), self._left_out
+                )
+        return self._tables_by_member[key]
 
-    def _are_many(self, x: Array) -> bool:
-        if self._uses_tables is None and len(self._question.variables.names) > 1:
-            is_many = np.broadcast(x, self.member).size >= _MANY * np.size(self.member)
-            return is_many and self._has_tables()
-        return bool(self._uses_tables)
+    def _exact(self, member: Iterable[Array]) -> Self:
+        return self._with(member)._carrying(_has_tables=False)
 
-    def _has_tables(self) -> bool:
+    def _uses_tables(self, x: Array) -> bool:
+        if not (self._is_pair and self._has_tables):
+            return False
+        if self._left_out == _FAINT:
+            return True
         try:
-            for member in np.unique(self.member):
-                self._tabulated(member)
+            is_many = np.broadcast(x, self.member).size >= _MANY * np.size(self.member)
+            return is_many and all(map(self._tabulated, np.unique(self.member)))
         except ExactBayesError:
             return False
-        return True
 
     def _from_tables(self, method: Callable[..., Array], *arguments: Array) -> Array:
         member, *arrays = np.broadcast_arrays(self.member, *arguments)
         found = np.empty(member.shape)
-        for each in np.unique(member):
-            k = member == each
-            found[k] = method(self._tabulated(each), *(x[k] for x in arrays))
+        with np.errstate(all="ignore"):
+            for each in np.unique(member):
+                k = member == each
+                found[k] = method(self._tabulated(each), *(x[k] for x in arrays))
         return found[()]
+
+    def _beyond_tables(
+        self, found: Array, is_beyond: Array, method: Callable[..., Array], *arguments: Array
+    ) -> Array:
+        """What a table leaves out is found exactly, unless it is too faint to matter."""
+        if self._left_out == _FAINT:
+            return found
+        return mend(
+            found, is_beyond, lambda k, *x: method(self._exact([k]), *x), self.member, *arguments
+        )
 
     def _tail(self, upper: bool, x: Array) -> Array:
         def tail(solver: _Solver, place: Indices, upper: Flags, t: Floats) -> Floats:
             found = solver.tail(upper, place, np.nan_to_num(t))[0]
             return np.where(np.isinf(t), (t < 0) == upper, found)
 
-        if self._are_many(x):
-            return self._from_tables(lambda table, x: table._tail(upper, x), x)
-        return self._each(tail, np.array(upper), x)
+        if not self._uses_tables(x):
+            return self._each(tail, np.array(upper), x)
+        inside = self._from_tables(lambda table, x: table._tail(upper, x), x)
+        found = inside + self._left_out * (1 - 2 * inside) * (self._left_out != _FAINT)
+        return self._beyond_tables(found, inside % 1 == 0, lambda own, x: own._tail(upper, x), x)
 
     def _log_density(self, x: Array) -> Array:
         def density(solver: _Solver, place: Indices, t: Floats) -> Floats:
             solver.require_density()
-            return solver.tail(
-                t > solver.rough[0][place], place, np.nan_to_num(t), with_density=True
-            )[1]
+            upper = t > solver.rough[0][place]
+            return solver.tail(upper, place, np.nan_to_num(t), with_density=True)[1]
 
-        if self._are_many(x):
-            return self._from_tables(lambda table, x: table._log_density(x), x)
-        return np.log(self._each(density, x))
+        if not self._uses_tables(x):
+            return np.log(self._each(density, x))
+        found = self._from_tables(lambda table, x: table._log_density(x), x) - 2 * self._left_out
+        return self._beyond_tables(found, found == -np.inf, type(self)._log_density, x)
 
     def _solve(self, upper: Array, p: Array) -> Array:
         sides, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
-        if self._are_many(p):
-            found = self._from_tables(
-                lambda table, upper, p: table._quantile(upper, p), sides, tail
-            )
-            return np.where(tail > 0, found, np.where(sides, *self._support()[::-1]))
-        return self._each(lambda x, k, upper, p: x.quantile(upper, k, p), sides, tail)
+        if not self._uses_tables(p):
+            return self._each(lambda x, k, upper, p: x.quantile(upper, k, p), sides, tail)
+        inside = np.maximum(tail - self._left_out, 0) / (1 - 2 * self._left_out)
+        found = self._from_tables(lambda table, upper, p: table._quantile(upper, p), sides, inside)
+        found = np.where(tail > 0, found, np.where(sides, *self._support()[::-1]))
+        return self._beyond_tables(found, inside == 0, type(self)._solve, sides, tail)
 
     def _quantile(self, upper: bool, p: Array) -> Array:
         return self._solve(np.array(upper), p)
@@ -451,14 +473,28 @@ class Pushforward(Continuous):
         return self._to_support(self._from_tables(lambda table: table.mode()))
 
     def _entropy(self) -> Array:
-        return self._from_tables(lambda table: table.entropy())
+        return self._carrying(_left_out=_FAINT)._from_tables(lambda table: table.entropy())
 
     def _densest(self, level: Array) -> list[Interval]:
         member, level = np.broadcast_arrays(self.member, level)
         pairs = zip(member.flat, level.flat, strict=True)
-        found = [self._tabulated(k).highest_density_region(x) for k, x in pairs]
-        pieces = side_by_side(found, member.shape)
-        return [(self._to_support(lower), self._to_support(upper)) for lower, upper in pieces]
+        own = self if np.all(level < 1 - 100 * _BULK) else self._carrying(_left_out=_FAINT)
+        found = [own._densest_of(k, x) for k, x in pairs]
+        return side_by_side(found, member.shape)
+
+    def _densest_of(self, member: float, level: float) -> list[Interval]:
+        table, single, share = self._tabulated(member), self._with([member]), level
+        # A region that reaches an end of the table takes in the tail that was left out there.
+        for _ in range(2):
+            pieces = table.highest_density_region(min(share / (1 - 2 * self._left_out), 1 - 1e-15))
+            if not (reached := np.isin(table.support(), pieces).sum()) or share < level:
+                break
+            share = level - reached * self._left_out
+        # The table has no density right beside a pole, which must not part the region.
+        ends = np.ravel(pieces)
+        is_gap = np.diff(table.cdf(ends))[1::2] > _BULK
+        ends = ends[np.r_[True, is_gap.repeat(2), True]]
+        return [(single._to_support(lower), single._to_support(upper)) for lower, upper in ends.reshape(-1, 2)]
 
     def _to_support(self, x: Array) -> Array:
         """The end of a table stands for the end of the support."""

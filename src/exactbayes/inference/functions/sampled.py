@@ -97,7 +97,7 @@ class Sampled(Continuous):
             found = np.empty(x.size)
             for k in np.unique(group):
                 found[group == k] = np.searchsorted(ordered[k], x[group == k], "right")
-            return found / ordered.shape[1]
+            return np.asarray(found / ordered.shape[1])
 
         share = on_flat(below, self._group, x)
         return 1 - share if upper else share
@@ -135,7 +135,7 @@ class Sampled(Continuous):
         if not self._sample.moments[1][position][self._group].all():
             raise UncertainMomentError(
                 f"{self._sample.label} has such heavy tails that draws cannot certify its "
-                f"{('mean', 'sd')[position]}, which may be infinite. Use the median and an interval."
+                f"{('mean', 'sd')[position]}, which may be infinite. Use the median."
             )
         return self._sample.moments[0][position][self._group]
 
@@ -215,7 +215,7 @@ class _Sample:
 def moments_along_axes(
     formula: Expression, marginals: Mapping[str, Distribution]
 ) -> tuple[Array, Array]:
-    """What poles and far tails, which draws never reach, add to the mean; and whether the sd survives.
+    """What poles and far tails, which draws miss, add to the mean; and whether the sd survives.
 
     Each parameter varies alone, with the others at their medians. The first is 0, ±∞ or NaN.
     """

@@ -1,6 +1,6 @@
 """A table of a density that is dear to evaluate, for searches and for calls at many points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.numerics.arrays import Floats, Indices
 
-# The table leaves out the first of these tails on each side.
-_TAILS = np.array([1e-9, 1e-6, 1e-3, 0.1, 0.3])
-_NOISE, _FLOOR = 2e-9, 1e-14
+_HINTS = np.array([1e-3, 0.1, 0.3])
+_NOISE, _FLOOR = 2e-8, 1e-14
+# Nearer to a breakpoint than this share of the width, the integrator's power law takes over.
+_NEAREST = 1e-9
+_MOST_POINTS = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class _Density(Kernel):
     dist: Continuous
     quantiles: Floats
     breakpoints: Floats
+    label: str
+    spent: list[int] = field(default_factory=list)
 
     def hints(self, name: str) -> Floats:
         return self.quantiles[None, 1:-1]
@@ -37,25 +41,35 @@ class _Density(Kernel):
             axis=-1
         )
         rounding = 10 * np.spacing(np.abs(x)) / distance
-        places, back = np.unique(x, return_inverse=True)
-        log = self.dist._log_density(places)[back].reshape(x.shape)
+        lower, upper = self.quantiles[_HINTS.size : _HINTS.size + 2]
+        beside = np.abs(x[..., None] - self.breakpoints).min(axis=-1, initial=np.inf)
+        is_known = (rounding < 1e-3) & (beside > _NEAREST * (upper - lower))
+        places, back = np.unique(x[is_known], return_inverse=True)
+        self.spent.append(places.size)
+        if sum(self.spent) > _MOST_POINTS:
+            raise _too_steep(self.label)
+        log = np.full(x.shape, np.nan)
+        log[is_known] = self.dist._log_density(places)[back]
         # Far out, the density is known only to a fixed share of the whole mass.
-        lower, upper = self.quantiles[_TAILS.size - 1 : _TAILS.size + 1]
-        reach = np.abs(x - lower) + (upper - lower)
-        noise = _NOISE + np.fmin(rounding, 1) + np.fmin(_FLOOR / (np.exp(log) * reach), 0.01)
-        return Estimate(np.where(rounding < 1e-3, log, np.nan), noise)
+        faintness = _FLOOR / (np.exp(log) * (np.abs(x - lower) + (upper - lower)))
+        return Estimate(log, _NOISE + np.fmin(rounding, 1) + np.fmin(faintness, 0.01))
 
 
-def tabulated(dist: Continuous, label: str, breakpoints: Floats) -> Integrated:
-    """For a single distribution, whose density is smooth but for these places."""
-    quantiles = np.sort(np.concatenate(dist._quantiles([(False, _TAILS), (True, _TAILS)])))
+def _too_steep(label: str) -> AccuracyError:
+    return AccuracyError(
+        f"the density of {label} is too steep somewhere to be tabulated, as a mode, a "
+        "highest-density region or a comparison needs. Use the median, interval or cdf."
+    )
+
+
+def tabulated(dist: Continuous, label: str, breakpoints: Floats, tail: float) -> Integrated:
+    """For a single distribution, less `tail` on each side. It is smooth but for `breakpoints`."""
+    tails = np.append(tail, _HINTS)
+    quantiles = np.sort(np.concatenate(dist._quantiles([(False, tails), (True, tails)])))
     inside = breakpoints[(breakpoints > quantiles.min()) & (breakpoints < quantiles.max())]
     axis = Axis(quantiles[0], quantiles[-1], tuple(np.unique(inside).tolist()))
-    problem = Problem({"x": axis}, [_Density(dist, quantiles, inside)], 1)
+    problem = Problem({"x": axis}, [_Density(dist, quantiles, inside, label)], 1)
     marginals = Shallow(problem, [Sections(("x",), {}, np.zeros(1, np.intp))], label)
     if not marginals.is_certain[0]:
-        raise AccuracyError(
-            f"the density of {label} is too steep somewhere to be tabulated, as a mode, a "
-            "highest-density region or a comparison needs. Use the median, interval or cdf."
-        )
+        raise _too_steep(label)
     return Integrated.of(marginals, np.float64(0))

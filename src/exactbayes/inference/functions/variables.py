@@ -137,7 +137,7 @@ class Independent(Variables):
 
 
 def _is_outermost(dimensions: int) -> Flags:
-    return np.abs(np.meshgrid(*[_STEPS] * dimensions)).max(axis=0).ravel() == _STEPS[-1]
+    return np.asarray(np.abs(np.meshgrid(*[_STEPS] * dimensions)).max(axis=0).ravel() == _STEPS[-1])
 
 
 def _is_smooth(dist: Distribution) -> bool:
@@ -146,7 +146,7 @@ def _is_smooth(dist: Distribution) -> bool:
 
 
 def _is_log(dist: Distribution) -> bool:
-    """The integrator is given the exponential of these, whose tails are the powers that it judges."""
+    """The integrator is given the exponential of these, since it judges tails that are powers."""
     return isinstance(dist, LogGamma | LogitBeta)
 
 
@@ -223,7 +223,7 @@ class Shallow(Marginals):
     """For far tails that are only ever added to larger ones, so are not worth a deeper table."""
 
     @property
-    def _deep(self) -> Marginals:  # type: ignore[override]
+    def _deep(self) -> Marginals:
         return self
 
     def quantile(self, upper: Flags, owner: Indices, p: Floats) -> Floats:

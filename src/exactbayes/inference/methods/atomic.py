@@ -1,4 +1,4 @@
-"""Bayes's theorem as a sum: a case for each single value, with the other parameters integrated out."""
+"""Bayes's theorem as a sum over single values, with the other parameters integrated out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -197,7 +197,8 @@ class _Summed(Solution):
 
     def _weighty(self, cases: _Cases) -> Iterator[tuple[int, Floats]]:
         shares = self._shares(cases)
-        return ((k, shares[:, k]) for k in np.flatnonzero(shares.max(axis=0) > _LOG_NEGLIGIBLE))
+        weighty = np.flatnonzero(shares.max(axis=0) > _LOG_NEGLIGIBLE).tolist()
+        return ((k, shares[:, k]) for k in weighty)
 
     def _parts(self, name: str, cases: _Cases) -> Iterator[tuple[Distribution, Floats]]:
         shares = self._shares(cases)
@@ -266,12 +267,12 @@ class _Summed(Solution):
 
     def predictive(self, values: Values) -> Distribution:
         family, shape = self.method.family.for_new_rows, np.shape(self.statistics.n)
-        parts = []
+        parts: list[tuple[Any, Floats]] = []
         for cases in self.cases:
             if cases.fixed and cases.free:
                 raise ModelError(
                     "there is no predictive where some parameters have a Discrete prior and others "
-                    "a density. Draw the parameters with sample(), and simulate new rows from those."
+                    "a density. Draw the parameters with sample(), and simulate rows from those."
                 )
             for k, log in self._weighty(cases):
                 if len(parts) == _MOST_PREDICTIVES:
