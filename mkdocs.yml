@@ -68,6 +68,7 @@ nav:
       - Saving a posterior: saving.md
   - Results:
       - Posteriors: posteriors.md
+      - Asking about a formula: questions.md
       - Comparing groups: comparing.md
       - Planning an experiment: plans.md
       - Plots and reports: plots.md

@@ -61,15 +61,7 @@ def segments():
 
 def lifetimes():
     post = eb.fit("months ~ Weibull(shape=k, scale=s)", EXAMPLES / "pumps.csv", observed="failed")
-    draws, months = post.sample(4000, rng=1), np.arange(61)
-    curves = np.exp(-((months[:, None] / draws["s"]) ** draws["k"]))
-    band = np.quantile(curves, [0.025, 0.975], axis=1)
-    axes = new_axes(xlabel="months", ylabel="share still running", xlim=(0, 60), ylim=(0, 1.02))
-    axes.plot(months, curves.mean(axis=1), color=BLUE, label="posterior mean")
-    axes.fill_between(months, *band, color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
-    axes.plot(months, np.exp(-((months / 30) ** 2)), "k:", label="the curve that made the data")
-    axes.legend(frameon=False)
-    return axes.figure
+    return post.predictive().plot("survival")
 
 
 def formula():

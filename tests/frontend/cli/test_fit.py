@@ -134,3 +134,14 @@ def test_windows_ranges_aggregates_and_densities_are_options(command, tmp_path):
     assert 0 < mean("t ~ Exponential(r)", "--ranges", "r=(0, 0.1)") < 0.1
     density = "r*exp(-r*x)", "--x", "(0, inf)", "--param", "r=(0, inf)", "--known", "x=t"
     assert mean(*density) == pytest.approx(3 / 12)
+
+
+def test_of_shows_formulas_and_a_bad_one_saves_nothing(command, table, tmp_path):
+    state, given = tmp_path / "state.json", ("fit", table, BERNOULLI, "--missing", "drop")
+    assert command(*given, "--of", "q/(1-q)", "--save", state).status != 0
+    assert not state.exists()
+    command(*given, "--save", state)
+    result = command("show", state, "--of", "p/(1-p)", "--of", "-p", "--format", "json")
+    rows = json.loads(result.out)
+    assert [row["parameter"] for row in rows] == ["p/(1-p)", "-p"]
+    assert [row["mean"] for row in rows] == pytest.approx([2.5 / 0.5, -2.5 / 4])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from exactbayes.distributions.base import Continuous, Distribution, Interval, side_by_side
-from exactbayes.distributions.counts.discrete import Discrete
+from exactbayes.distributions.counts.discrete import SearchedCounts
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import COUNT, Domain
 
@@ -151,7 +151,7 @@ def _region(one: CurveMember, level: float) -> list[Interval]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-class WeightedCounts(_ByMember, Discrete):
+class WeightedCounts(_ByMember, SearchedCounts):
     """Each member has `top`, `log_mass(k)`, `tail(upper, k)` and `moment(order)`."""
 
     def _support(self) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from exactbayes.distributions import Distribution
+from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.derivatives import derivative
 from exactbayes.formulas.evaluation import evaluate
@@ -36,6 +37,8 @@ _NEAR_POLE = np.array([1e-4, 1e-7])
 _FARTHEST_POLE = 1e15
 # In widths. Farther out, a square or a cube inside the formula could overflow and change its value.
 _FARTHEST = 1e60
+# The tail to which a named distribution is followed, and that for one by quadrature.
+_FAINTEST_TAILS = (1e-40, 1e-16)
 
 
 def singular_parts(formula: Expression) -> Iterator[Expression]:
@@ -84,8 +87,14 @@ class Pieces:
         self.edges = np.column_stack([low, np.fmin(self.cuts, high[:, None]), high])
         margin = _ROUNDING * (np.abs(self.cuts) + self._unit[:, None])
         # Just inside each piece, so that a pole or a jump is seen from the right side.
-        self._starts = np.fmin(np.column_stack([grid[:, 0], self.cuts + margin]), grid[:, -1:])
-        self._stops = np.fmin(np.column_stack([self.cuts - margin, grid[:, -1]]), grid[:, -1:])
+        starts = np.fmin(np.column_stack([grid[:, 0], self.cuts + margin]), grid[:, -1:])
+        stops = np.fmin(np.column_stack([self.cuts - margin, grid[:, -1]]), grid[:, -1:])
+        self._extremes = np.hstack([starts, stops])
+        # Beyond the mass, a formula's parts may overflow and give it any value.
+        self.faintest = _FAINTEST_TAILS[isinstance(dist, Integrated)]
+        ends = dist.icdf(self.faintest), dist.iccdf(self.faintest)
+        least, most = (np.broadcast_to(x, lines)[:, None] for x in ends)
+        self._starts, self._stops = starts.clip(least, most), stops.clip(least, most)
         self._at_starts, self._at_stops = (self.value(x) for x in (self._starts, self._stops))
 
     def value(self, y: Floats, line: Indices | None = None, of: Expression | None = None) -> Floats:
@@ -188,8 +197,9 @@ class Pieces:
     @cached_property
     def direction(self) -> Floats:
         """1 or −1 for a line on which the formula is monotone throughout, and otherwise 0."""
-        is_whole = np.isnan(self.cuts).all(axis=1)
-        return np.where(is_whole, np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0])), 0.0)
+        is_kept = self._stops > self._starts
+        rise = np.where(is_kept, self._at_stops - self._at_starts, 0).sum(axis=1)
+        return np.where(is_kept.sum(axis=1) == 1, np.sign(np.nan_to_num(rise)), 0.0)
 
     def at_ends(self) -> Floats:
         """The values at which each line's density may have a pole, a kink or a jump."""
@@ -197,7 +207,7 @@ class Pieces:
 
     def range(self) -> tuple[Floats, Floats]:
         at_ends = self.value(self.edges[:, [0, -1]])
-        values = np.hstack([self._at_starts, self._at_stops, at_ends])
+        values = np.hstack([self.value(self._extremes), at_ends])
         negative, positive = self.poles()
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         return np.where(negative > 0, -np.inf, low), np.where(positive > 0, np.inf, high)

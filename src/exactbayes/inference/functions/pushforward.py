@@ -17,8 +17,8 @@ from exactbayes.distributions.computed.integrated import on_flat
 from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.formulas.separation import factors_of
+from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
 from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
 from exactbayes.inference.functions.tabulated import tabulated
@@ -248,15 +248,16 @@ class _Solver:
             return self._along.value(x, place)
 
         is_monotone = (self._along.direction[place] != 0) & (not self._is_pair)
+        is_monotone &= (p > self._along.faintest) | np.isnan(self._along.cuts[place]).all(axis=1)
         found = choose(is_monotone, mapped, self._solved, upper, place, np.where(p > 0, p, 0.5))
         return np.where(p > 0, found, np.where(upper, *(x[place] for x in self.support[::-1])))
 
     def _solved(self, upper: Flags, place: Indices, p: Floats) -> Floats:
         """Newton's method on the tail's normal score: on the first panels, and then adaptively."""
-        if self._is_pair and p.min(initial=1) < 100 * _FLOOR:
+        if p.min(initial=1) < (least := 100 * (_FLOOR if self._is_pair else self._along.faintest)):
             raise AccuracyError(
-                f"a quantile at a tail probability of {p.min():g} was asked for, and a formula of "
-                f"two parameters is followed to {100 * _FLOOR:g}. Ask for a less extreme one."
+                f"a quantile at a tail probability of {p.min():g} was asked for, and "
+                f"{self.question.label} is followed to {least:g}. Ask for a less extreme one."
             )
         (low, high), (centre, width) = ([x[place] for x in y] for y in (self.support, self.rough))
         transform, sign = Transform(low, high, centre, width), np.where(upper, -1, 1)
@@ -293,11 +294,17 @@ class _Solver:
         if self._is_pair:
             for own, by_line in zip(poles, self._lines.poles(), strict=True):
                 np.maximum.at(own, self._panels.line.repeat(NODES.size), by_line)
-        _, formula, variables, constants = self.question
-        centre, unit = np.ones((2, variables.density.groups))
-        centre[self.group], unit[self.group] = self.rough[0], _TILT_UNIT * self.rough[1]
-        moments = Moments(variables, formula, constants, centre, unit)
-        return moments.of(self.group, poles, np.isinf(self.support))
+        variables, group = self.question.variables.narrowed(self.group)
+
+        def spread(own: Floats) -> Floats:
+            by_group = np.ones(variables.density.groups)
+            by_group[group] = own
+            return by_group
+
+        constants = {name: spread(x) for name, x in self._constants(self._every).items()}
+        centre, unit = spread(self.rough[0]), spread(_TILT_UNIT * self.rough[1])
+        moments = Moments(variables, self.question.formula, constants, centre, unit)
+        return moments.of(group, poles, np.isinf(self.support))
 
 
 class Pushforward(Continuous):
@@ -491,10 +498,13 @@ class Pushforward(Continuous):
                 break
             share = level - reached * self._left_out
         # The table has no density right beside a pole, which must not part the region.
-        ends = np.ravel(pieces)
+        ends: Floats = np.ravel(pieces)
         is_gap = np.diff(table.cdf(ends))[1::2] > _BULK
         ends = ends[np.r_[True, is_gap.repeat(2), True]]
-        return [(single._to_support(lower), single._to_support(upper)) for lower, upper in ends.reshape(-1, 2)]
+        return [
+            (single._to_support(lower), single._to_support(upper))
+            for lower, upper in ends.reshape(-1, 2)
+        ]
 
     def _to_support(self, x: Array) -> Array:
         """The end of a table stands for the end of the support."""

@@ -66,6 +66,10 @@ class Variables(ABC):
     def density(self) -> Problem:
         """It may be of more names than these. Its axes are in the order to integrate them in."""
 
+    def narrowed(self, group: Indices) -> tuple["Variables", Indices]:
+        """Variables that cover at least these groups, and the groups' places among theirs."""
+        return self, group
+
     def in_density(self, formula: Expression) -> Expression:
         """The formula in the names that `density` has."""
         return formula
@@ -85,6 +89,10 @@ class Independent(Variables):
 
     def second(self, group: Indices, x: Floats) -> Distribution:
         return members(self.dists[self.names[1]], group)
+
+    def narrowed(self, group: Indices) -> tuple[Variables, Indices]:
+        dists = {name: members(x, group) for name, x in self.dists.items()}
+        return Independent(dists, group.size), np.arange(group.size)
 
     def swapped(self) -> Variables:
         return Independent(dict(reversed(list(self.dists.items()))), self.groups)
