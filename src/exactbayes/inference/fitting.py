@@ -11,12 +11,13 @@ from exactbayes.families import Family
 from exactbayes.families.base import Levels
 from exactbayes.families.censored import Censored
 from exactbayes.formulas.support import read_support
-from exactbayes.inference.fit_state import FitState
+from exactbayes.inference.fit_state import FitState, job_for
 from exactbayes.inference.ledger import recorded
 from exactbayes.inference.methods.base import TOLERANCE, Method, require_tolerance
 from exactbayes.inference.methods.choosing import method_for
 from exactbayes.inference.notation import Given, Ranges, bind_to_table
 from exactbayes.inference.posterior import Posterior
+from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
 
 
@@ -34,6 +35,7 @@ def fit(
     truncated: str | None = None,
     aggregates: Mapping[str, str] | None = None,
     tolerance: float = TOLERANCE,
+    hyperprior: PriorLike = None,
 ) -> Posterior:
     """The exact posterior of a model's unknown parameters.
 
@@ -59,6 +61,9 @@ def fit(
             `variance` or `sum_squares` for `sd`. A spread has the divisor n − 1.
         tolerance: the error allowed in any probability, where three or more unknowns are
             integrated.
+        hyperprior: the prior of a population's parameters, in any form that `prior` takes. It goes
+            with `prior="hierarchical"`, or with a population such as `"p ~ Beta(a, b)"`. Without
+            `by`, those and the empirical prior take each row as a group.
 
     >>> post = fit("y ~ Bernoulli(p)", {"y": [1, 0, 1, 1]}, prior="Beta(2, 3)")
     >>> post["p"]
@@ -76,6 +81,7 @@ def fit(
         truncated,
         aggregates,
         tolerance,
+        hyperprior,
     )
     return Posterior(recorded(data, request.fit))
 
@@ -95,6 +101,7 @@ class Request:
     truncated: str | None = None
     aggregates: Mapping[str, str] | None = None
     tolerance: float = TOLERANCE
+    hyperprior: PriorLike = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | Family):
@@ -121,8 +128,10 @@ class Request:
         if isinstance(self.model, str) and family.for_new_rows.levels:
             levels = source.labels(family, self.weights, self.missing)
             family = self._family(source.names, keys, levels)
-        method = method_for(family, self.prior).with_tolerance(float(self.tolerance))
-        job = Job(family, keys, self.weights, self.missing, method.reducer)
+        method = method_for(
+            family, with_hyperprior(self.prior, self.hyperprior, tuple(source.names))
+        ).with_tolerance(float(self.tolerance))
+        job = job_for(Job(family, keys, self.weights, self.missing, method.reducer), method)
         job.require_columns(source.names)
         unused = tuple(x for x in source.names if x not in job.columns)
         method.require_groups(keys, list(unused))

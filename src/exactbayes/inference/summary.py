@@ -118,7 +118,7 @@ def summary_columns(
     state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
-    if not (state.by or state.solution.is_proper()):
+    if not ((state.by and state.method.shared is None) or state.solution.is_proper().all()):
         raise state.refusal(state.solution)
     columns = summarise(state, level, interval)
     return _in_order(columns, len(state.by), len(state.shown_names), sort, top)
