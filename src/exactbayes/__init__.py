@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from exactbayes.errors import ModelError as ModelError
     from exactbayes.errors import NotRegularError as NotRegularError
     from exactbayes.families import Family as Family
-    from exactbayes.families.derived.derive import derive as derive
+    from exactbayes.inference.deriving import derive as derive
     from exactbayes.inference.design import regression as regression
     from exactbayes.inference.fitting import fit as fit
     from exactbayes.inference.posterior import Posterior as Posterior

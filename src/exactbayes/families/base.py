@@ -27,6 +27,7 @@ from exactbayes.formulas.tree import (
     substitute,
     without_ones,
 )
+from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import Domain
 from exactbayes.priors import ConjugatePrior
 from exactbayes.statistics import Rows, Statistics, Term
@@ -326,6 +327,10 @@ class Family(ABC):
     def catalogued(self) -> "Family":
         """The family whose density this one has, with a bare unknown for each formula of them."""
         return self
+
+    def require_density(self, where: Callable[[], Mapping[str, Array]]) -> None:
+        """Refuse a user's formula whose total is not 1 where the posterior lies."""
+        return
 
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""

@@ -122,7 +122,7 @@ class Censored(Wrapper):
             )
         if family.survival() is None:
             raise ModelError(
-                f"{family} cannot be censored or truncated, since it has no formula for its CDF. "
+                f"{family} cannot be censored or truncated, since no formula for its CDF is known. "
                 "Use a family that has one, such as Weibull, Gamma, LogNormal, Normal or Poisson."
             )
         return cls(family.response, family.arguments, family, observed, ends, window)
@@ -383,6 +383,8 @@ class Censored(Wrapper):
 
     def __repr__(self) -> str:
         flag = f", right-censored where {Name(self.observed)} = 0" if self.observed else ""
+        if self.ends and not self.whole.notation:
+            flag += ", known to lie in [{}, {}]".format(*self.ends)
         return f"{self.whole!r}{flag}" + (f", truncated to {self.window}" if self.window else "")
 
 

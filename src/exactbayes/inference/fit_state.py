@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
+from exactbayes.inference.bulk import bulk_of
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
@@ -135,7 +136,9 @@ class FitState:
 
     @cached_property
     def solution(self) -> Solution:
-        return self.method.solve(self.statistics)
+        solution = self.method.solve(self.statistics)
+        self.family.for_new_rows.require_density(partial(bulk_of, solution))
+        return solution
 
     @property
     def proper_solution(self) -> Solution:

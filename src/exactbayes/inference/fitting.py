@@ -41,9 +41,9 @@ def fit(
         data: a mapping of columns, a pandas, Polars, PyArrow, DuckDB, Dask or Spark table, or
             files: a path, a glob, a list of them, or a `File` with options.
         prior: a distribution, its text, a formula in the parameters, a mapping from parameter to
-            one of those, or `"jeffreys"`, `"independence-jeffreys"`, `"flat"` or `"empirical"`,
-            which is fitted to the groups. For most families the default is Jeffreys's prior,
-            taken separately for a location and a scale.
+            one of those, or `"jeffreys"`, `"independence-jeffreys"`, `"reference"`,
+            `"reference(k)"`, `"flat"` or `"empirical"`, which is fitted to the groups. For most
+            families the default is Jeffreys's prior, taken separately for a location and a scale.
         by: the column or columns whose values split the rows into groups, each fitted on its own.
         weights: a column that says how many times each row counts.
         observed: a column that is 1 where the event was seen, and 0 where the row is

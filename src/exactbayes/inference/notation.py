@@ -1,6 +1,7 @@
 """From `column ~ Family(arguments)` and a table's column names to a `Family`."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
@@ -342,3 +343,13 @@ def _check_roles(family: Family) -> None:
             f"the model {family} uses {quote(family.response)} on both sides. "
             "Give the argument another column or a new name."
         )
+
+
+def surely_known(model: Model) -> tuple[str, ...]:
+    """The names that can only be columns, whatever the table has."""
+    formulas = list(model.left)
+    if (kind := CATALOGUE.get(model.call.name)) is not None:
+        with suppress(ModelError):  # `bind_model` words the refusal
+            pairs = zip(kind.slots, _match_slots(kind, model.call), strict=True)
+            formulas += [x for slot, (_, x) in pairs if slot.unknown == "never"]
+    return tuple(x for x in columns_in(*formulas) if x not in CONSTANTS)

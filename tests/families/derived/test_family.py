@@ -39,7 +39,7 @@ PARETO = "a*m**a/x**(a+1)", "(m, inf)", RATE, {"m": POSITIVE}
         (("a*exp(-a*x)", POSITIVE, {"x": POSITIVE}), "has the name 'x'"),
         ((*EXPONENTIAL, RATE), "'a' is in both"),
         ((np.exp, POSITIVE, RATE), "must be a formula in x"),
-        (("y ~ Poisson(a)",), "pass the posterior's family"),
+        (("y ~ Poison(a)",), "Did you mean 'Poisson'"),
         (("__import__('os')", POSITIVE, RATE), "__import__"),
     ],
 )

@@ -13,7 +13,14 @@ from exactbayes.formulas.evaluation import CONSTANTS, evaluate
 from exactbayes.formulas.functions import FUNCTIONS
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.formulas.support import LIMITS, Support, checked_support, parse_ends, read_support
+from exactbayes.formulas.support import (
+    LIMITS,
+    Support,
+    checked_support,
+    closed_ends,
+    parse_ends,
+    read_support,
+)
 from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
 
 _MOST_PARAMETERS = 3
@@ -23,9 +30,9 @@ _RESERVED = ("x", *LIMITS, *FUNCTIONS)
 def read_likelihood(density: str, x: Any, params: Any, constants: Any) -> Likelihood:
     formula = parse_formula(density)
     if x is None:
-        raise ModelError("derive needs the support of x, such as x='(0, inf)' or x='0..n'.")
-    parameters = _ranges("params", params)
-    known = _ranges("constants", {} if constants is None else constants)
+        raise ModelError("derive needs the support of x, such as x='(0, inf)' or x='0..n' (--x).")
+    parameters = read_ranges("params", params)
+    known = read_ranges("constants", {} if constants is None else constants)
     if not 1 <= len(parameters) <= _MOST_PARAMETERS:
         raise ModelError(
             f"params has {len(parameters)} names; it needs one to {_MOST_PARAMETERS}. "
@@ -52,7 +59,15 @@ def read_likelihood(density: str, x: Any, params: Any, constants: Any) -> Likeli
         "x", formula, lower, upper, integers, tuple(parameters.items()), tuple(known.items())
     )
     require_support(likelihood)
-    return likelihood
+    return with_constants(likelihood, constants or {})
+
+
+def with_constants(likelihood: Likelihood, given: Mapping[str, Any]) -> Likelihood:
+    """With these ranges, and any ends that they include, for the constants that it has."""
+    ranges = read_ranges("constants", given)
+    constants = tuple((name, ranges.get(name, own)) for name, own in likelihood.constants)
+    ends = [(k, end) for k, x in constants if k in given for end in closed_ends(given[k], x)]
+    return replace(likelihood, constants=constants, closed_ends=tuple(ends))
 
 
 def require_support(likelihood: Likelihood) -> None:
@@ -73,7 +88,7 @@ def readable_likelihood(family: Family) -> tuple[Likelihood, dict[str, Expressio
     for role, formula in family.formulas.items():
         if role == "x" or role_name(role) in used:
             is_column = role != "x" and isinstance(formula, Name) and formula.name.isidentifier()
-            name = str(formula) if is_column else role
+            name = str(formula) if is_column else role.replace(" ", "")
             while name in taken:
                 name += "_"
             taken.append(name)
@@ -82,7 +97,7 @@ def readable_likelihood(family: Family) -> tuple[Likelihood, dict[str, Expressio
     return replace(likelihood, constants=constants).replacing(names), bound
 
 
-def _ranges(argument: str, given: Any) -> dict[str, Support]:
+def read_ranges(argument: str, given: Any) -> dict[str, Support]:
     if not isinstance(given, Mapping):
         raise ModelError(
             f"{argument} = {quote(given)}; it must be a mapping from each name to its range, "

@@ -1,33 +1,32 @@
 """How a derived family's rows become the statistics of an update rule."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
-from exactbayes.distributions import Distribution, LogNormal, LogStudentT
+from exactbayes.distributions import Distribution
 from exactbayes.families.base import ConjugateFamily, Values, role_name
-from exactbayes.families.catalogue.normal import Normal
+from exactbayes.families.derived.expansion import Reading
 from exactbayes.families.derived.row_terms import row_value
-from exactbayes.formulas.tree import Apply, Expression, Name, names_in
-from exactbayes.priors import BetaPrior, ConjugatePrior, GammaPrior, NormalGammaPrior, NormalPrior
-from exactbayes.statistics import Events, Moments, Operations, Rows, Statistics, Trials
+from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.priors import ConjugatePrior
+from exactbayes.statistics import Operations, Rows, Statistics, Term
 from exactbayes.statistics.array_rows import ON_ARRAYS
-from exactbayes.statistics.moments import unless_underflowed
 from exactbayes.statistics.scatter import (
-    BinomialScatter,
-    GammaScatter,
-    NegativeBinomialScatter,
-    NormalScatter,
-    PoissonScatter,
     Scatter,
 )
 
 OBSERVATION = role_name("x")
-_LOGGED = Apply("log", (Name(OBSERVATION),))
+RULES: "list[type[ClosedForm]]" = []
 
 
 @dataclass(frozen=True)
-class ClosedForm:
-    """Formulas here are in role names."""
+class ClosedForm(ABC):
+    """One update rule, as found in one formula. Formulas here are in role names."""
+
+    # How many unknowns the rule can have.
+    unknowns: ClassVar[tuple[int, ...]] = (1,)
 
     member: ConjugatePrior[Any]
     # Whether `member` is known to be the independence Jeffreys prior.
@@ -38,48 +37,51 @@ class ClosedForm:
     # which then lends its predictive and its care with huge counts.
     terms: tuple[Expression, Expression, Expression] | None = None
 
+    def __init_subclass__(cls) -> None:
+        RULES.append(cls)
+
+    @classmethod
+    @abstractmethod
+    def candidates(cls, reading: Reading) -> Iterator[Self]:
+        """The ways in which the formula may have this kernel, best first and not yet checked."""
+
+    @abstractmethod
+    def reduce_terms(self, rows: Rows, *terms: Term) -> Statistics: ...
+
+    @abstractmethod
+    def scatter_of_terms(self, rows: Rows, a: Term, b: Term) -> Scatter | None: ...
+
+    @abstractmethod
+    def log_likelihood(self, statistics: Any, at: dict[str, float]) -> Any:
+        """At these values of the parameters, for the check against the density."""
+
+    @property
+    def varying(self) -> list[bool]:
+        """Whether each of the first two terms depends on the observation."""
+        return [OBSERVATION in names_in(term) for term in (self.terms or ())[:2]]
+
     def reduce(self, rows: Rows, values: Values) -> Statistics:
         if self.terms is None:
-            return self.relative.reduce(rows, self._relative_values(values, rows.operations))
+            return self.relative.reduce(rows, self.relative_values(values, rows.operations))
         row = by_role_name(values)
         terms = [row_value(term, row, rows.operations) for term in self.terms]
-        if isinstance(self.member, BetaPrior):
-            return Trials.reduce(rows, *terms)
-        if isinstance(self.member, GammaPrior):
-            events = Events.reduce(rows, *terms)
-            return replace(events, b=unless_underflowed(rows, events.b, events.b > 0))
-        return Moments.reduce(rows, *terms)
+        return self.reduce_terms(rows, *terms)
 
     def scatter(self, rows: Rows, values: Values) -> Scatter | None:
         if self.terms is None:
-            return self.relative.scatter(rows, self._relative_values(values, rows.operations))
+            return self.relative.scatter(rows, self.relative_values(values, rows.operations))
         a, b = (row_value(term, by_role_name(values), rows.operations) for term in self.terms[:2])
-        a_varies, b_varies = (OBSERVATION in names_in(term) for term in self.terms[:2])
-        if isinstance(self.member, GammaPrior):
-            return (GammaScatter if b_varies else PoissonScatter).reduce(rows, a, b)
-        if not isinstance(self.member, BetaPrior):
-            is_known = isinstance(self.member, NormalPrior) and not b_varies
-            return NormalScatter.of_values(rows, a, b) if is_known else None
-        if a_varies and b_varies:
-            return BinomialScatter.reduce(rows, a, b)
-        return NegativeBinomialScatter.reduce(rows, *((b, a) if a_varies else (a, b)))
+        return self.scatter_of_terms(rows, a, b)
 
     def jeffreys_prior(self, joint: bool) -> ConjugatePrior[Any]:
-        if joint and isinstance(self.member, NormalGammaPrior):
-            return replace(self.member, spread=replace(self.member.spread, shape=0.0))
         return self.member
 
     def predictive(self, posterior: Any, values: Values) -> Distribution | None:
-        is_logged = self.terms is not None and self.terms[0] == _LOGGED and self.is_jeffreys
-        if self.terms is not None and not (is_logged and isinstance(self.relative, Normal)):
+        if self.terms is not None:
             return None
-        dist = self.relative.predictive(posterior, self._relative_values(values, ON_ARRAYS))
-        if dist is None or self.terms is None:
-            return dist
-        kind = LogNormal if isinstance(posterior, NormalPrior) else LogStudentT
-        return kind.unchecked(*dist.parameters.values())
+        return self.relative.predictive(posterior, self.relative_values(values, ON_ARRAYS))
 
-    def _relative_values(self, values: Values, ops: Operations) -> Values:
+    def relative_values(self, values: Values, ops: Operations) -> Values:
         row = by_role_name(values)
         return {
             role: row_value(formula, row, ops)

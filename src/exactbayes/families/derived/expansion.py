@@ -19,21 +19,29 @@ from exactbayes.formulas.tree import ONE, Apply, Expression, Number, names_in
 Coefficients = dict[Term, Terms]
 
 
-class Expansion(Expander):
+class Reading(Expander):
     def __init__(self, likelihood: Likelihood) -> None:
         # Atoms are taken to be positive. The numerical check catches a match that this spoils.
         self._positive = [name for name, support in likelihood.parameters if support.lower >= 0]
         super().__init__(likelihood.names, self._positive)
-        self._density = likelihood.density
+        self.likelihood = likelihood
         self.atoms: dict[str, Expression] = {}
+        self.found = self._coefficients()
+        self.log_base = self.found.get(CONSTANT, {})
 
-    def coefficients(self) -> Coefficients | None:
-        """None unless the parameters enter the log density through a few simple terms."""
+    def only(self, *wanted: Term) -> list[Terms] | None:
+        """The coefficient of each wanted term, or None if the parameters enter in any other."""
+        if self.found.keys() - {CONSTANT, *wanted}:
+            return None
+        return [self.found.get(term, {}) for term in wanted]
+
+    def _coefficients(self) -> Coefficients:
+        """Empty unless the parameters enter the log density through a few simple terms."""
         try:
             with np.errstate(all="ignore"):
-                return self._split(self.logarithm(self._density)[1])
+                return self._split(self.logarithm(self.likelihood.density)[1])
         except (NoSuchFormError, ArithmeticError, ValueError):
-            return None
+            return {}
 
     def _split(self, terms: Terms) -> Coefficients:
         found: Coefficients = {}

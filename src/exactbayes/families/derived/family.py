@@ -1,9 +1,10 @@
 """The `Family` that `derive` returns."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from exactbayes.errors import ModelError, quote, suggest
@@ -15,6 +16,7 @@ from exactbayes.families.base import (
     Values,
     role_name,
 )
+from exactbayes.families.censored import Censored, Ends
 from exactbayes.families.derived.arguments import require_support
 from exactbayes.families.derived.closed_form import OBSERVATION
 from exactbayes.families.derived.row_checks import RowRules, domain_of
@@ -23,9 +25,18 @@ from exactbayes.families.matched import Matched
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.likelihood import Likelihood
-from exactbayes.formulas.tree import ONE, Expression, Name, Number, names_in, without_ones
+from exactbayes.formulas.parser import parse_model
+from exactbayes.formulas.tree import (
+    ONE,
+    Expression,
+    Name,
+    Number,
+    names_in,
+    substitute,
+    without_ones,
+)
 from exactbayes.numerics.arrays import Array
-from exactbayes.numerics.domains import REAL
+from exactbayes.numerics.domains import REAL, Domain
 from exactbayes.priors.parsing.specification import reference_title
 from exactbayes.priors.shapes import LogFunction
 
@@ -40,6 +51,18 @@ def _role(name: str) -> str:
     return name + "_" if _TAKEN_ROLES.fullmatch(name) else name
 
 
+def _ends_in(given: object) -> Ends | None:
+    match given:
+        case [str(lower), str(upper)]:
+            return Name(lower), Name(upper)
+        case str() if re.fullmatch(r"\[.+,.+\]", given.strip()):
+            ends = (
+                substitute(x, {"inf": Number(math.inf)}) for x in parse_model(f"{given} ~ X()").left
+            )
+            return next(ends), next(ends)
+    return None
+
+
 @dataclass(frozen=True, repr=False)
 class DerivedFamily(Matched):
     """A likelihood given as a formula. `print` shows its derivation, and `fit` accepts it."""
@@ -52,12 +75,18 @@ class DerivedFamily(Matched):
         """A name that is not `bound` to a formula of columns is read from its own column."""
         known = (Argument(name, None, bound.get(name, Name(name))) for name, _ in stated.constants)
         unknown = (Argument(name, name, ONE) for name in stated.names)
-        return cls(names_in(bound.get(stated.variable, Name("x")))[0], (*known, *unknown), stated)
+        seen = bound.get(stated.variable, Name("x"))
+        left = None if isinstance(seen, Name) else seen
+        return cls(names_in(seen)[0], (*known, *unknown), stated, left=left)
 
-    def bind(self, /, **known: float | str) -> Self:
-        """The same family, with `x` tied to a column, and constants to numbers or columns."""
+    def bind(self, /, **known: float | str | Sequence[str]) -> Any:
+        """The same family, with `x` tied to a column, and constants to numbers or columns.
+
+        For rows that are known only to lie between two columns, `x` is `"[lower, upper]"`.
+        """
+        ends = _ends_in(known.get(self.stated.variable))
         variable, ranges = self.stated.variable, dict(self.stated.constants)
-        bound = {variable: Name(self.response), **{x.keyword: x.known for x in self.arguments}}
+        bound = {variable: self.observation, **{x.keyword: x.known for x in self.arguments}}
         for name, value in known.items():
             if name in self.parameters:
                 raise ModelError(
@@ -67,16 +96,21 @@ class DerivedFamily(Matched):
             if name != variable and name not in ranges:
                 advice = suggest(name, [variable, *ranges], "names to bind")
                 raise ModelError(f"{self!r} has no constant {quote(name)}. {advice}")
-            if isinstance(value, str):
+            if name == variable and ends:
+                bound[name] = ends[0]
+            elif isinstance(value, str):
                 bound[name] = Name(value)
-            elif name == variable or (number := domain_of(ranges[name]).require(name, value)).ndim:
+            elif name == variable or (number := self._domain(name).require(name, value)).ndim:
                 rule = "a column's name" if name == variable else "one number or a column's name"
                 raise ModelError(f"{name} = {quote(value)}; it must be {rule}.")
             else:
                 bound[name] = Number(float(number))
         family = self.of(self.stated, bound)
         require_support(family.bound_likelihood)
-        return family
+        return Censored.of(family, ends=ends) if ends else family
+
+    def _domain(self, name: str) -> Domain:
+        return domain_of(dict(self.stated.constants)[name], self.stated.closed_sides(name))
 
     @cached_property
     def _numbers(self) -> dict[str, Number]:
@@ -85,9 +119,13 @@ class DerivedFamily(Matched):
         return {x.keyword: Number(float(evaluate(x.known, {}))) for x in fixed}
 
     @cached_property
-    def likelihood(self) -> Likelihood:
+    def _in_roles(self) -> dict[str, Expression]:
         roles = {name: Name(role_name(_role(name))) for name, _ in self.stated.constants}
-        return self.stated.replacing({self.stated.variable: Name(OBSERVATION), **roles})
+        return {self.stated.variable: Name(OBSERVATION), **roles}
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.stated.replacing(self._in_roles)
 
     @cached_property
     def _rules(self) -> RowRules:
@@ -100,14 +138,25 @@ class DerivedFamily(Matched):
     @cached_property
     def slots(self) -> tuple[Slot, ...]:  # type: ignore[override]
         known = [
-            Slot(_role(k), f"the constant {k}", domain_of(x), (k,))
-            for k, x in self.stated.constants
+            Slot(_role(k), f"the constant {k}", self._domain(k), (k,))
+            for k, _ in self.stated.constants
         ]
         unknown = [Slot(_role(k), k, REAL, (k,), unknown="alone") for k in self.stated.names]
         return (*known, *unknown)
 
     def joint_checks(self, values: Values) -> list[Check]:
         return self._rules.joint_checks(values)
+
+    def survival(self) -> Expression | None:
+        from exactbayes.symbolic.likelihood.tails import tail_of
+
+        tail = tail_of(self.stated)
+        return tail and substitute(tail, self._in_roles)
+
+    def require_density(self, where: Callable[[], Mapping[str, Array]]) -> None:
+        from exactbayes.symbolic.likelihood.normalisation import require_density_in_posterior
+
+        require_density_in_posterior(self.as_bound, where())
 
     def quantity(self, name: str) -> Quantity:
         return quantity_of(self.bound_likelihood, self.conjugate, name)
@@ -127,23 +176,24 @@ class DerivedFamily(Matched):
             return None
         from exactbayes.families.derived.objective import default_interest
 
-        if (of := default_interest(self._shown)) is None:
+        if (of := default_interest(self.as_bound)) is None:
             return None
         return self.reference_prior(of), reference_title(of, self.parameters)
 
     def _by_rule(self, title: str) -> JeffreysPrior:
         from exactbayes.families.derived.objective import objective_prior, rule_called
 
-        return objective_prior(self._shown, rule_called(title, self.parameters), self.conjugate)
+        return objective_prior(self.as_bound, rule_called(title, self.parameters), self.conjugate)
 
     def numerical_prior(self, title: str) -> LogFunction:
         """A rule's log density as a function, whether or not it also has a formula."""
         from exactbayes.families.derived.objective import as_function, rule_called
 
-        return as_function(self._shown, rule_called(title, self.parameters))
+        return as_function(self.as_bound, rule_called(title, self.parameters))
 
     @cached_property
-    def _shown(self) -> Likelihood:
+    def as_bound(self) -> Likelihood:
+        """`stated`, with any constants that are bound to numbers in place."""
         shown = self.stated.replacing(self._numbers)
         return replace(shown, density=without_ones(shown.density)) if self._numbers else shown
 
@@ -152,7 +202,7 @@ class DerivedFamily(Matched):
         """The symbolic working, with any constants that are bound to numbers in place."""
         from exactbayes.symbolic.derivation import derivation_of
 
-        return derivation_of(self._shown)
+        return derivation_of(self.as_bound)
 
     @property
     def symbols(self) -> Any:
@@ -217,7 +267,7 @@ class DerivedFamily(Matched):
 
     def __repr__(self) -> str:
         bound = [f", {x.keyword}={x}" for x in self.arguments if x.unknown is None]
-        return f"{Name(self.response)} ~ Derived({quote(str(self.stated.density))}{''.join(bound)})"
+        return f"{self.observation} ~ Derived({quote(str(self.stated.density))}{''.join(bound)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.response, self.arguments, self.stated)
+        return partial(type(self), left=self.left), (self.response, self.arguments, self.stated)

@@ -92,11 +92,15 @@ def as_function(likelihood: Likelihood, rule: Rule) -> _LogKernel:
 
 @lru_cache(maxsize=128)
 def default_interest(likelihood: Likelihood) -> str | None:
-    """The parameter whose reference prior is the default, if one is."""
+    """The parameter whose reference prior is the default, if one is.
+
+    One with no formula is not: it takes seconds, and is unknown far into the tails.
+    """
     try:
-        if (shape := shape_of_interest(_information(likelihood))) is not None:
-            as_function(likelihood, Rule("reference", shape))
-            _kernel(likelihood, Rule("reference", shape))
+        shape = shape_of_interest(_information(likelihood))
+        if shape is None or _kernel(likelihood, rule := Rule("reference", shape)).numerical:
+            return None
+        as_function(likelihood, rule)  # refuses one that changes from row to row
     except (ModelError, NotRegularError, AccuracyError):
         return None
     return shape

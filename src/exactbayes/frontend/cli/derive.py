@@ -10,14 +10,14 @@ from exactbayes.frontend.cli.options import TAKES_A_FORMULA
     short_help="Derive a likelihood's statistics and its priors.",
     context_settings=TAKES_A_FORMULA,
 )
-@click.argument("density", help="A formula in x that integrates to 1.")
-@click.option(
-    "--x", required=True, metavar="SUPPORT", help="An interval such as '(0, inf)', or 0..n."
+@click.argument(
+    "density",
+    help="A formula in x that integrates to 1, or a model such as 't ~ Gamma(k, rate=r)'.",
 )
+@click.option("--x", metavar="SUPPORT", help="A formula's support, such as '(0, inf)', or 0..n.")
 @click.option(
     "--param",
     multiple=True,
-    required=True,
     metavar="NAME=RANGE",
     help="An unknown, such as 'a=(0, inf)'. One to three.",
 )
@@ -29,10 +29,10 @@ from exactbayes.frontend.cli.options import TAKES_A_FORMULA
 )
 @click.option("--latex", is_flag=True, help="Write the steps as LaTeX.")
 def derive(
-    density: str, x: str, param: tuple[str, ...], constant: tuple[str, ...], latex: bool
+    density: str, x: str | None, param: tuple[str, ...], constant: tuple[str, ...], latex: bool
 ) -> None:
-    """Derive a likelihood's sufficient statistics, conjugate prior and Jeffreys prior."""
-    from exactbayes.families.derived import derive as deriving
+    """Derive a likelihood's statistics, and its conjugate, Jeffreys and reference priors."""
+    from exactbayes.inference import deriving
 
     family = deriving.derive(density, x, _ranges("--param", param), _ranges("--constant", constant))
     print(family.latex() if latex else family)

@@ -89,9 +89,9 @@ fitting = _together(
     click.option(
         "--prior",
         multiple=True,
-        help="jeffreys, independence-jeffreys, flat, empirical, a distribution such "
-        "as 'Beta(2, 30)', or a formula such as 1/rate. For one prior per parameter, repeat as "
-        "NAME=PRIOR.",
+        help="jeffreys, independence-jeffreys, reference, 'reference(k)', flat, empirical, a "
+        "distribution such as 'Beta(2, 30)', or a formula such as 1/rate. For one prior per "
+        "parameter, repeat as NAME=PRIOR.",
     ),
     click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
     click.option(
@@ -171,7 +171,7 @@ def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
     known = {name: _number_or_name(x) for name, x in (options.pop("known") or {}).items()}
     if not any(of_density):
         return Request(model, _prior_of(prior), known=known, **options)
-    from exactbayes.families.derived.derive import derive
+    from exactbayes.inference.deriving import derive
 
     return Request(derive(model, *of_density), _prior_of(prior), known=known, **options)
 

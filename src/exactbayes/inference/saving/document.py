@@ -32,11 +32,14 @@ from exactbayes.inference.saving.models import SavedModel, saved_model
 from exactbayes.inference.saving.priors import SavedPrior
 from exactbayes.inference.saving.records import (
     FormatError,
+    Formula,
     Record,
     Tagged,
     count,
+    from_formula,
     from_values,
     require,
+    to_formula,
     to_values,
 )
 from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
@@ -79,20 +82,29 @@ class _Definition(Record, kw_only=True):
     prior: SavedPrior | list[_GroupPrior]
     truncated: str | UnsetType = UNSET
     aggregates: dict[str, str] | UnsetType = UNSET
+    # A derived family's interval. In the notation, the model's text has it.
+    ends: list[Formula] | UnsetType = UNSET
 
     @classmethod
     def of(cls, state: FitState) -> "_Definition":
         family, whole = state.family, state.family.for_new_rows
         rows: dict[str, Any] = {"observed": None}
         if isinstance(family, Censored):
-            whole = whole if family.ends is None else Censored.of(whole, ends=family.ends)
             rows = {"observed": family.observed, "truncated": str(family.window or "") or UNSET}
+            if family.ends and whole.notation:
+                whole = Censored.of(whole, ends=family.ends)
+            elif family.ends:
+                rows["ends"] = [to_formula(x) for x in family.ends]
         elif isinstance(family, Aggregated):
             rows["aggregates"] = dict(family.aggregates)
         return _Definition(model=saved_model(whole), prior=_prior_of(state), **rows)
 
     def family(self) -> Family:
         family: Family = self.model.restored()
+        if self.ends:
+            require(len(self.ends) == 2, "an interval does not have two ends")
+            lower, upper = map(from_formula, self.ends)
+            family = Censored.of(family, ends=(lower, upper))
         if self.observed is not None or self.truncated:
             family = Censored.of(family, self.observed, truncated=self.truncated or None)
         return Aggregated.of(family, self.aggregates) if self.aggregates else family

@@ -4,6 +4,7 @@ import re
 from typing import Self
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from exactbayes.errors import ModelError
 from exactbayes.families import CATALOGUE, Argument, Family
@@ -188,13 +189,14 @@ class _Derived(_Model, SavedModel, tag="derived"):
     constants: list[_NamedRange]
     direction: str | None
     known: dict[str, Formula]
+    closed_ends: dict[str, list[float]] | UnsetType = UNSET
 
     @classmethod
     def describing(cls, family: Family) -> Self | None:
         if not isinstance(family, DerivedFamily):
             return None
-        stated = family.stated
-        known = {stated.variable: Name(family.response)} | {
+        stated, closed = family.stated, family.stated.closed_ends
+        known = {stated.variable: family.observation} | {
             x.keyword: x.known for x in family.arguments if x.unknown is None
         }
         return cls(
@@ -206,6 +208,7 @@ class _Derived(_Model, SavedModel, tag="derived"):
             [_NamedRange.describing(x, name=name) for name, x in stated.constants],
             stated.direction,
             {name: to_formula(x) for name, x in known.items()},
+            {k: [x for own, x in closed if own == k] for k, _ in closed} or UNSET,
         )
 
     def built(self) -> DerivedFamily:
@@ -219,6 +222,7 @@ class _Derived(_Model, SavedModel, tag="derived"):
             tuple((x.name, x.restored()) for x in self.parameters),
             tuple((x.name, x.restored()) for x in self.constants),
             self.direction,
+            tuple((name, x) for name, ends in (self.closed_ends or {}).items() for x in ends),
         )
         known = {name: from_formula(x) for name, x in self.known.items()}
         require(known.keys() == {self.variable, *dict(stated.constants)}, "a constant has no value")

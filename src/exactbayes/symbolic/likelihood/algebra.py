@@ -445,3 +445,9 @@ def _to_power(base: Expression, power: Fraction) -> Expression:
 
 def multiplied(factors: list[Expression]) -> Expression:
     return reduce(lambda a, b: Apply("*", (a, b)), [x for x in factors if x != ONE] or [ONE])
+
+
+def replaced(node: Expression, old: Expression, new: Expression) -> Expression:
+    if node == old or not isinstance(node, Apply):
+        return new if node == old else node
+    return Apply(node.operator, tuple(replaced(x, old, new) for x in node.operands))

@@ -23,7 +23,7 @@ from exactbayes.formulas.tree import (
 )
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood import probes
-from exactbayes.symbolic.likelihood.algebra import FAILURES, Algebra, TooLongError
+from exactbayes.symbolic.likelihood.algebra import FAILURES, Algebra, TooLongError, replaced
 from exactbayes.symbolic.likelihood.probes import Points, log_of, taken, values_at
 from exactbayes.symbolic.likelihood.regularity import moving_support
 
@@ -135,8 +135,8 @@ class _Splitter:
         if (switch := next(self._switches(density, rows), None)) is None:
             return algebra.logarithm(density)
         holds = values_at(switch, rows) == 1
-        on = switch, _replaced(density, switch, ONE), taken(rows, holds)
-        off = Apply("-", (ONE, switch)), _replaced(density, switch, ZERO), taken(rows, ~holds)
+        on = switch, replaced(density, switch, ONE), taken(rows, holds)
+        off = Apply("-", (ONE, switch)), replaced(density, switch, ZERO), taken(rows, ~holds)
         rare, usual = sorted([on, off], key=lambda case: self._reach(*case[1:]))
         log = self._among(*usual[1:])
         if not probes.count_of(rare[2]):
@@ -244,9 +244,3 @@ class _Splitter:
             else:
                 seconds = [add(x, scaled(second, w)) for x, w in zip(seconds, weights, strict=True)]
         return [pair for pair in zip(firsts, seconds, strict=False) if pair[1]], seconds[-1]
-
-
-def _replaced(node: Expression, old: Expression, new: Expression) -> Expression:
-    if node == old or not isinstance(node, Apply):
-        return new if node == old else node
-    return Apply(node.operator, tuple(_replaced(x, old, new) for x in node.operands))

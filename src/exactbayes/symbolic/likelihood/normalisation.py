@@ -15,6 +15,7 @@ from exactbayes.formulas.tree import Expression, Name, Number, substitute
 from exactbayes.integration.densities.integers import IntegerMass
 from exactbayes.integration.densities.mass import DensityMass
 from exactbayes.integration.densities.sources import FormulaDensity
+from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.likelihood.integrand import Integrand, half_lines_between
 from exactbayes.symbolic.likelihood.probes import (
     Point,
@@ -26,6 +27,7 @@ from exactbayes.symbolic.likelihood.probes import (
     joined,
     point,
     probes,
+    ranges_of,
     show_point,
     taken,
     with_support,
@@ -40,6 +42,8 @@ _TOLERANCE = 1e-7
 _ROUGH_TOLERANCE = 1e-3
 # The slower method takes up to a tenth of a second.
 _MOST_SURVEYS = 4
+# The search for where the total is lost narrows by 16 in each round.
+_MOST_EDGES, _EDGE_ROUNDS, _EDGE_POINTS = 2, 4, 17
 # Points on each half-line at which the sign is looked at.
 _SIGN_CHECKS = 120
 _REMEDY = "Include its normalising constant, and check the support and the parameters' ranges."
@@ -67,6 +71,38 @@ def require_density(likelihood: Likelihood) -> None:
             raise _wrong_total(likelihood, here, mass, _REMEDY)
     further = joined([at_special_values(likelihood), across_scales(likelihood, _DECADES)])
     require_density_at(likelihood, further)
+    for row in np.flatnonzero(_is_lost(integrand, further))[:_MOST_EDGES]:
+        require_density_at(likelihood, _edge(integrand, point(at, 0), point(further, row)))
+
+
+def _is_lost(integrand: Integrand, at: Points) -> Array:
+    return np.asarray(score_moments(integrand, at, retries=False).mass < _ROUGH_TOLERANCE)
+
+
+def _edge(integrand: Integrand, kept: Point, lost: Point) -> Points:
+    """Points across the place between these two where the total falls to nothing.
+
+    No total at all may be mass that quadrature missed. Mass that leaves the support leaves it
+    gradually, so somewhere on the way the total is a fraction that can be confirmed.
+    """
+    whole = [name for name, span in ranges_of(integrand.likelihood).items() if span.integers]
+    for _ in range(_EDGE_ROUNDS):
+        at = {name: np.linspace(kept[name], lost[name], _EDGE_POINTS) for name in kept}
+        at |= {name: at[name].round() for name in whole}
+        first = max(int(_is_lost(integrand, at).argmax()), 1)
+        kept, lost = point(at, first - 1), point(at, first)
+    return at
+
+
+def require_density_in_posterior(likelihood: Likelihood, at: Points) -> None:
+    """At these values of the parameters, with any constants at moderate values."""
+    if at:
+        points = joined([{**probes(likelihood, 1), **at}])
+        is_inside = [
+            (x.lower < points[k]) & (points[k] < x.upper) for k, x in likelihood.parameters
+        ]
+        place = "That is where the posterior lies. "
+        require_density_at(likelihood, taken(points, np.all(is_inside, axis=0)), place)
 
 
 def require_density_at(likelihood: Likelihood, at: Points, place: str = "") -> None:
@@ -80,7 +116,10 @@ def require_density_at(likelihood: Likelihood, at: Points, place: str = "") -> N
     _require_non_negative(integrand, at)
     found = score_moments(integrand, at, retries=False)
     gap = np.abs(found.mass - 1)
-    for row in np.flatnonzero((gap >= _TOLERANCE) & (found.mass_error < gap / 100))[:_MOST_SURVEYS]:
+    doubtful = np.flatnonzero((gap >= _TOLERANCE) & (found.mass_error < gap / 100))
+    # Equal totals have one cause, such as a mixture's component that was missed.
+    distinct = np.sort(np.unique(found.mass[doubtful].round(8), return_index=True)[1])
+    for row in doubtful[distinct][:_MOST_SURVEYS]:
         try:
             mass = _surveyed_mass(likelihood, here := point(at, int(row)))
         except (InvalidDensityError, AccuracyError, ModelError):
