@@ -24,7 +24,7 @@ from exactbayes.priors import ConjugatePrior
 from exactbayes.priors.parsing.specification import REFERENCE, interest_in, rule_in
 from exactbayes.statistics import Term
 from exactbayes.symbolic.jeffreys.information import Information
-from exactbayes.symbolic.jeffreys.kernels import Kernel
+from exactbayes.symbolic.jeffreys.kernels import Kernel, tabulated
 from exactbayes.symbolic.jeffreys.rules import (
     INDEPENDENCE,
     JOINT,
@@ -47,6 +47,11 @@ def _kernel(likelihood: Likelihood, rule: Rule) -> Kernel:
     return having(kernel_of(_information(likelihood), rule), likelihood.names, likelihood)
 
 
+@lru_cache(maxsize=128)
+def _for_fit(likelihood: Likelihood, rule: Rule) -> Kernel:
+    return tabulated(_kernel(likelihood, rule), dict(likelihood.parameters))
+
+
 @dataclass(frozen=True)
 class _LogKernel:
     """A numerical prior that can be pickled and compared."""
@@ -56,7 +61,7 @@ class _LogKernel:
     constants: tuple[tuple[str, float], ...]
 
     def __call__(self, at: Mapping[str, Term]) -> Term:
-        kernel = _kernel(self.likelihood, self.rule)
+        kernel = _for_fit(self.likelihood, self.rule)
         return kernel.log_within(self.likelihood, {**dict(self.constants), **at})
 
 
@@ -121,7 +126,8 @@ def _cancels(formula: Expression, kernel: _LogKernel) -> bool:
         points += [{**typical, name: x} for x in points_near_ends(support)]
     at = {name: np.array([point[name] for point in points]) for name in typical}
     with np.errstate(all="ignore"):
-        reliable = kernel(at)
+        exact = _kernel(kernel.likelihood, kernel.rule)
+        reliable = exact.log_within(kernel.likelihood, {**dict(kernel.constants), **at})
         gap = evaluate_in_logs(formula, at).log - reliable
         is_finite = np.isfinite(evaluate(LogWriter((), (), wide=False).log(formula), at))
         is_sound = is_finite & (np.abs(gap - gap[0]) < _LOST_DIGITS)

@@ -1,5 +1,6 @@
 """A prior's density up to a constant: a formula, times any factors that are known numerically."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Protocol
@@ -9,7 +10,9 @@ import numpy as np
 from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.tree import Apply, Expression, names_in, walk
+from exactbayes.formulas.tree import Apply, Expression, joined, names_in, walk
+from exactbayes.formulas.separation import factors_of
+from exactbayes.formulas.support import Support
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.jeffreys.information import Information
 from exactbayes.symbolic.jeffreys.lazy_table import LazyTable
@@ -70,28 +73,66 @@ class Kernel:
         return log
 
 
+def tabulated(kernel: Kernel, ranges: Mapping[str, Support]) -> Kernel:
+    """For a fit: the factors in one parameter whose terms may cancel are interpolated."""
+    by_names: dict[tuple[str, ...], list[Expression]] = {}
+    for factor in factors_of(kernel.formula):
+        names = tuple(sorted(set(names_in(factor)) - CONSTANTS.keys()))
+        by_names.setdefault(names, []).append(factor)
+    rest, tables = [], []
+    for names, factors in by_names.items():
+        part = joined("*", factors)
+        if len(names) == 1 and names[0] in ranges and _risky_sums(part):
+            table = LazyTable(partial(_log_along, part, names[0]), ranges[names[0]])
+            tables.append(_Tabulated(names, table))
+        else:
+            rest.append(part)
+    return Kernel(joined("*", rest), (*kernel.numerical, *tables))
+
+
+@dataclass(frozen=True)
+class _Tabulated:
+    needed: tuple[str, ...]
+    table: LazyTable
+
+    def log(self, at: Points, tolerance: float) -> Array:
+        return self.table(at[self.needed[0]])
+
+
+def _log_along(formula: Expression, name: str, values: Array) -> Array:
+    return _formula_log(formula, {name: values})
+
+
+def _risky_sums(formula: Expression) -> list[Apply]:
+    """All but those such as 1 − p, which are as exact as p is."""
+    sums = (x for x in walk(formula) if isinstance(x, Apply) and x.operator in ("+", "-"))
+    return [x for x in sums if names_in(x) and any(isinstance(y, Apply) for y in x.operands)]
+
+
+@np.errstate(all="ignore")
 def _formula_log(formula: Expression, at: Points) -> Array:
     """In long doubles, and with as many digits as it takes wherever its terms cancel."""
     log = np.full(count_of(at), log_of(formula, at), float)
     at = {name: at[name] for name in names_in(formula) if name in at}
-    sums = [x for x in walk(formula) if isinstance(x, Apply) and x.operator in ("+", "-")]
-    if sums := [x for x in sums if names_in(x)]:
-        below, above = (
-            log_of(formula, {name: x * (1 + nudge) for name, x in at.items()})
-            for nudge in (-_NUDGE, _NUDGE)
+    if sums := _risky_sums(formula):
+        risky = joined("*", filter(_risky_sums, factors_of(formula)))
+        below, middle, above = (
+            log_of(risky, {name: x * (1 + nudge) for name, x in at.items()})
+            for nudge in (-_NUDGE, 0, _NUDGE)
         )
-        log[~(np.abs(below + above - 2 * log) < _NOISE * (1 + np.abs(log)))] = np.nan
+        allowed = _NOISE * (1 + np.abs(log))
+        log[~(np.abs(below + above - 2 * middle) < allowed)] = np.nan
         for node in sums:
-            log[np.broadcast_to(_loses_digits(node, at), log.shape)] = np.nan
+            log[_rounding(node, at) > 10 * allowed] = np.nan
     for row in np.flatnonzero(np.isnan(log)):
         log[row] = _settled_log(formula, tuple(point(at, int(row)).items()))
     return log
 
 
-def _loses_digits(node: Apply, at: Points) -> Array:
-    """Whether a sum is mostly the rounding of its terms, which a nudge may leave unchanged."""
+def _rounding(node: Apply, at: Points) -> Array:
+    """A sum's relative error from the rounding of its terms, which a nudge may leave unchanged."""
     total, first = (evaluate_in_logs(x, dict(at)).log for x in (node, node.operands[0]))
-    return first - total > np.log(10 * _NOISE / (EPSILON * (1 + np.abs(first))))
+    return np.exp(first - total) * EPSILON * (1 + np.abs(first))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -15,6 +15,8 @@ _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1))
 # In u, on which power laws are straight. Floats end soon after the last.
 _OUTWARD = np.array([1.0, 3, 6, 12, 25, 50, 100, 200, 400, 700])
 _EDGES = np.r_[-_OUTWARD[::-1], _OUTWARD]
+# Beyond this, values are dearest and most functions are power laws, which three points show.
+_FAR = 50
 _TOLERANCE = 1e-11
 # Roughness that halving a cell does not lessen is the function's own noise, if it is below this.
 _NOISE = 1e-7
@@ -49,11 +51,19 @@ class LazyTable:
 
     def _fit(self, low: float, high: float) -> _Fit:
         if (low, high) not in self._fits:
-            values = self._function(self._line.point(low + (high - low) * (_NODES + 1) / 2).value)
-            series = _TO_SERIES @ values
-            roughness = 0.0 if np.isnan(values).all() else np.abs(series[-3:]).max()
-            self._fits[low, high] = _Fit(series, roughness)
+            self._fits[low, high] = self._new_fit(low, high)
         return self._fits[low, high]
+
+    def _new_fit(self, low: float, high: float) -> _Fit:
+        def at(nodes: Array) -> Array:
+            return self._function(self._line.point(low + (high - low) * (nodes + 1) / 2).value)
+
+        if min(abs(low), abs(high)) >= _FAR:
+            first, middle, last = at(np.array([-1.0, 0, 1]))
+            if abs(first + last - 2 * middle) < _TOLERANCE or np.isnan([first, middle, last]).all():
+                return _Fit(np.array([middle, (last - first) / 2]), 0.0)
+        series = _TO_SERIES @ (values := at(_NODES))
+        return _Fit(series, 0.0 if np.isnan(values).all() else np.abs(series[-3:]).max())
 
     def _within(
         self, low: float, high: float, x: Array, u: Array, depth: int = 0, before: float = np.inf
