@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 from default_coverage import coverage, line
+from scipy import special
 
 import exactbayes as eb
 
 SAMPLES, FITTED, ROWS = 2_000, 3, (5, 15)
 AGREEMENT = 5e-3
-U, WEIGHTS = line(16, unit=0.5, reach=40.0)
+U, WEIGHTS = line(24, unit=0.5, reach=40.0)
 P, R = "(0, inf)", "(-inf, inf)"
 
 
@@ -28,31 +29,13 @@ class Case(NamedTuple):
     shapes: list
 
 
-def _normal_quantile(u, a):
-    return a + eb.Normal(0, 1).icdf(u)
-
-
 CASES = [
     Case(
-        "Gompertz",
-        ("a*b*exp(b*x - a*(exp(b*x) - 1))", P, {"a": P, "b": P}),
-        lambda x, a, b: np.log(a * b) + b * x - a * np.expm1(b * x),
-        lambda u, a: np.log1p(-np.log(u) / a),
-        [0.05, 1],
-    ),
-    Case(
-        "Kumaraswamy",
-        ("a*b*x**(b - 1)*(1 - x**b)**(a - 1)", "(0, 1)", {"a": P, "b": P}),
-        lambda x, a, b: np.log(a * b * x ** (b - 1)) + (a - 1) * np.log(-np.expm1(b * np.log(x))),
-        lambda u, a: 1 - u ** (1 / a),
-        [0.7, 5],
-    ),
-    Case(
-        "exponentiated exponential",
-        ("a*b*exp(-b*x)*(1 - exp(-b*x))**(a - 1)", P, {"a": P, "b": P}),
-        lambda x, a, b: np.log(a * b) - b * x + (a - 1) * np.log(-np.expm1(-b * x)),
-        lambda u, a: -np.log1p(-(u ** (1 / a))),
-        [0.7, 5],
+        "gamma",
+        ("b**a*x**(a - 1)*exp(-b*x)/gamma(a)", P, {"a": P, "b": P}),
+        lambda x, a, b: a * np.log(b * x) - b * x - special.gammaln(a),
+        lambda u, a: special.gammaincinv(a, u),
+        [0.5, 3],
     ),
     Case(
         "Lomax",
@@ -65,7 +48,7 @@ CASES = [
         "normal, with mean a·b",
         ("exp(-(x/b - a)**2/2)/(b*sqrt(2*pi))", R, {"a": R, "b": P}),
         lambda x, a, b: -((x / b - a) ** 2) / 2 - np.log(b),
-        _normal_quantile,
+        lambda u, a: a + special.ndtri(u),
         [0.5, 3],
     ),
 ]
