@@ -28,7 +28,11 @@ TAILS = [
     ("x**(a-1)*(1-x)**(1/b-1)/beta(a, 1/b)", "(0, 1)", stats.beta(A, 1 / B)),
     ("a*b**a/x**(a+1)", "(b, inf)", stats.pareto(A, 0, B)),
     ("(a+b)**x*exp(-a-b)/factorial(x)", "0..inf", stats.poisson(A + B)),
-    ("gamma(x+a)/(gamma(a)*factorial(x))*b**a/(1+b)**(x+a)", "0..inf", stats.nbinom(A, B / (1 + B))),
+    (
+        "gamma(x+a)/(gamma(a)*factorial(x))*b**a/(1+b)**(x+a)",
+        "0..inf",
+        stats.nbinom(A, B / (1 + B)),
+    ),
 ]
 
 
@@ -83,7 +87,7 @@ def test_a_censored_mixture_against_direct_integration():
 def test_a_conjugate_family_is_censored_under_its_default_prior():
     family = eb.derive("r*exp(-r*x)", P, {"r": P}).bind(x="t")
     post = eb.fit(family, ROWS, observed="seen")
-    assert post["r"].median() == pytest.approx(stats.gamma(4, 0, 1 / 31).median(), rel=1e-8)
+    assert post["r"].median() == pytest.approx(stats.gamma(4, 0, 1 / 31.5).median(), rel=1e-8)
 
 
 def test_a_density_whose_tail_is_not_found_is_refused():

@@ -10,9 +10,9 @@ import numpy as np
 from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_evaluation import EPSILON, evaluate_in_logs
-from exactbayes.formulas.tree import Apply, Expression, joined, names_in, walk
 from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.support import Support
+from exactbayes.formulas.tree import Apply, Expression, joined, names_in, walk
 from exactbayes.numerics.arrays import Array
 from exactbayes.symbolic.jeffreys.information import Information
 from exactbayes.symbolic.jeffreys.lazy_table import LazyTable
