@@ -14,6 +14,7 @@ x = sp.Symbol("x")
 HUGE = (x + 2) ** 9999 * (x - 1) ** 9999
 
 
+@pytest.mark.slow
 def test_giving_up_is_told_from_having_no_method():
     assert attempt(20_000, sp.expand, HUGE) is GAVE_UP
     assert attempt(10**7, sp.solve, sp.cos(x) - x, x) is None

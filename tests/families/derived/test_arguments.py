@@ -48,6 +48,7 @@ def test_a_constant_may_equal_a_closed_end(tmp_path):
         eb.fit(eb.derive(*arguments, {"b": P}), rows, "flat")
 
 
+@pytest.mark.slow
 def test_a_zero_inflated_poisson_is_an_exponential_family():
     params = {"w": "(0, 1)", "r": P}
     for zero in ("(x==0)", "0**x", "(x<1)"):
@@ -98,6 +99,7 @@ def test_a_model_that_cannot_be_derived(model, options, message):
         eb.derive(model, **options)
 
 
+@pytest.mark.slow
 def test_a_fit_does_not_load_sympy():
     code = """import sys, exactbayes as eb
 P = "(0, inf)"

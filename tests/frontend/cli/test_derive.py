@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 import exactbayes as eb
@@ -39,3 +41,19 @@ def test_a_refusal_is_one_line(command, arguments, message):
     run = command("derive", *arguments)
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert message in run.err
+
+
+def test_a_model_needs_no_other_option(command):
+    run = command("derive", "t ~ Weibull(shape=k, scale=s)")
+    assert run.status == 0
+    assert "Reference prior for k" in run.out
+
+
+def test_a_density_is_fitted_to_intervals_under_a_reference_prior(command, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("low,high\n1,2\n2,4\n0.5,0.5\n3,3\n")
+    options = "--prior", "reference(a)", "--format", "csv"
+    run = command("fit", str(path), "a*exp(-a*x)", *RATE, "--known", "x=[low, high]", *options)
+    twin = command("fit", str(path), "[low, high] ~ Exponential(a)", *options)
+    assert (run.status, twin.status) == (0, 0)
+    means = [float(next(csv.DictReader(x.out.splitlines()))["mean"]) for x in (run, twin)]
+    assert means[0] == pytest.approx(means[1], rel=1e-8)

@@ -156,7 +156,17 @@ class DerivedFamily(Matched):
     def require_density(self, where: Callable[[], Mapping[str, Array]]) -> None:
         from exactbayes.symbolic.likelihood.normalisation import require_density_in_posterior
 
-        require_density_in_posterior(self.as_bound, where())
+        if not self._is_catalogued:
+            require_density_in_posterior(self.as_bound, where())
+
+    @property
+    def _is_catalogued(self) -> bool:
+        """Whether it is a catalogued density on that family's whole support, so its total is 1."""
+        if self._form is None or self._form.terms is not None or self._rules.vanishing:
+            return False
+        own, twin = self.bound_likelihood, self._form.relative.likelihood
+        roles = {role_name(role): x for role, x in self._form.relative.formulas.items()}
+        return (own.lower, own.upper) == (twin.lower, substitute(twin.upper, roles))
 
     def quantity(self, name: str) -> Quantity:
         return quantity_of(self.bound_likelihood, self.conjugate, name)

@@ -74,7 +74,7 @@ class RowRules:
                 fixed[side], included[side] = row_value(end, {}, ON_ARRAYS), closed
         support = Support(fixed[0], fixed[1], likelihood.integers)
         self.domain = domain_of(support, (included[0], included[1]))
-        self._vanishing = vanishing_factors(likelihood)
+        self.vanishing = vanishing_factors(likelihood)
 
     def joint_checks(self, values: Values) -> list[Check]:
         """The ends that vary from row to row, and the places inside where the density is 0."""
@@ -83,7 +83,7 @@ class RowRules:
             holds = _within(values["x"], _value(end, values), upper, included)
             rule = f"the support needs x {_WORDS[upper, included]}"
             checks.append(Check(holds, _complaint(rule, end, values)))
-        for factor in self._vanishing:
+        for factor in self.vanishing:
             rule = "the density is 0 there, through its factor"
             checks.append(Check(_value(factor, values) != 0, _complaint(rule, factor, values)))
         return checks

@@ -99,7 +99,8 @@ class _Outcome(Record):
             return self.description == prior.formula()
         if not isinstance(prior, DensityPrior) or self.at.keys() != set(prior.names):
             return False
-        then = from_values(self.log_density, Numbers)
+        saved = self.log_density
+        then = saved if isinstance(saved, np.ndarray) else from_values(saved, Numbers)
         now = _log_density(prior, {k: shaped(x, (then.size,), k) for k, x in self.at.items()})
         finite = np.isfinite(then)
         if not np.array_equal(finite, np.isfinite(now)):
