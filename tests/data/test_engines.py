@@ -4,6 +4,7 @@ import uuid
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -121,3 +122,10 @@ class TestParquet(Agreement):
         table["y"][[2222, 2900]] = np.inf
         with pytest.raises(eb.DataError, match="row 2223: y = inf"):
             eb.fit(NORMAL, write(path, table, row_group_size=250))
+
+
+def test_series_whose_index_is_in_another_order_are_refused():
+    k, n = pd.Series({"a": 1, "b": 5}), pd.Series({"b": 20, "a": 10})
+    with pytest.raises(eb.DataError, match="same index in another order"):
+        eb.fit("k ~ Binomial(n, p)", {"k": k, "n": n})
+    assert eb.fit("k ~ Binomial(n, p)", {"k": k, "n": n.reset_index(drop=True)})["p"].a == 6.5

@@ -2,7 +2,9 @@
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import exactbayes as eb
@@ -136,3 +138,22 @@ def test_one_subtotal_in_the_middle_of_a_long_file(write, label):
     content = "g,k\n" + "a,1\na,2\n" * 300_000 + "b,2\n" * 300_000
     with pytest.raises(eb.DataError, match="line 900002, data row 900001: this looks like"):
         eb.fit(P, write(content + f"{label},600000\n" + "c,1\n" * 600_000))
+
+
+def test_a_rollup_is_refused_from_a_query_too():
+    rows = "(values ('a', 1, 10), ('b', 2, 20), ('c', 4, 25)) t(g, k, n)"
+    query = f"select g, sum(k)::int k, sum(n)::int n from {rows} group by"
+    for form in (lambda x: x, lambda x: x.pl().lazy()):
+        with pytest.raises(eb.DataError, match="totals row: its 'g' is blank"):
+            eb.fit("k ~ Binomial(n, p)", form(duckdb.sql(f"{query} rollup(g)")))
+        assert eb.fit("k ~ Binomial(n, p)", form(duckdb.sql(f"{query} g")))["p"].a == 7.5
+
+
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_long_frame_with_a_total_at_its_end(form):
+    y = np.random.default_rng(0).poisson(3, 60_000)
+    table = {"g": ["a", "b"] * 30_000 + ["Total"], "y": np.append(y, y.sum())}
+    with pytest.raises(eb.DataError, match="row 60001: this looks like a totals row"):
+        eb.fit("y ~ Poisson(r)", form(table))
+    table["y"][-1] = 3
+    assert eb.fit("y ~ Poisson(r)", form(table)).statistics["n"] == 60_001

@@ -174,7 +174,7 @@ def test_a_reused_name_counts_only_when_its_rows_are_new(suffix, kind, size):
 
 def test_rows_in_another_order_or_with_other_line_ends():
     start(path := put("a.csv", day(1)))
-    refused(put(path, path.read_text().replace("\n", "\r\n")), "holds rows that it had")
+    refused(put(path, path.read_text().replace("\n", " \r\n")), "holds rows that it had")
     refused(put(path, day(1)[::-1]), "holds rows that it had")
 
 
@@ -373,3 +373,52 @@ def test_a_saved_file_names_no_path_sheet_or_unused_column():
         assert not any(x in Path(name).read_text() for x in ("secret", "project"))
     assert json.loads(Path("nested.json").read_text())["prior"]["given"]["of"]["files"] == []
     assert b"secret value" not in pickle.dumps(post)
+
+
+@pytest.mark.parametrize("count", [3, 30_000])
+@pytest.mark.parametrize(
+    "resaved",
+    [
+        lambda x: x.replace("\n", "\r\n"),
+        lambda x: x.replace("\n", "\r"),
+        lambda x: "\ufeff" + x,
+    ],
+)
+def test_a_file_that_an_editor_saved_again_is_the_same_file(resaved, count):
+    text = put("a.csv", day(1, count)).read_text()
+    post = pickle.loads(pickle.dumps(eb.fit(MODEL, "a.csv")))
+    with pytest.raises(eb.DataError, match="same content"):
+        post.update(put("b.csv", resaved(text)))
+    assert post.update(put("a.csv", resaved(text))).statistics["n"] == count
+
+
+def test_line_ends_are_the_same_wherever_the_chunks_are_cut():
+    text = b"y\r\n1\r\n\r\n22\r3\n4"
+    for size in range(1, len(text) + 1):
+        pieces = [text[k : k + size] for k in range(0, len(text), size)]
+        assert b"".join(fingerprints._with_plain_line_ends(pieces)) == b"y\n1\n\n22\n3\n4"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".csv.gz"])
+def test_a_running_export_with_the_newest_rows_first(suffix):
+    post = eb.fit(MODEL, put("monday" + suffix, day(1, 200)))
+    with pytest.raises(eb.DataError, match="ends with all the rows of 'monday"):
+        post.update(put("tuesday" + suffix, day(2) + day(1, 200)))
+    assert post.update(put("tuesday" + suffix, day(2, 250))).statistics["n"] == 450
+
+
+@pytest.mark.parametrize(("copy", "count"), [("log (1).csv", 200), ("log.csv.gz", 3)])
+def test_a_glob_that_matches_a_copy_is_refused(copy, count):
+    put("log.csv", day(1, count)), put(copy, day(1, count))
+    with pytest.raises(eb.DataError, match="has the same content as 'log"):
+        eb.fit(MODEL, "log*")
+    put(copy, day(2, count))
+    assert eb.fit(MODEL, "log*").statistics["n"] == 2 * count
+
+
+def test_a_key_that_is_written_as_a_float_in_one_file():
+    paths = [put("a.csv", "g,y\n1,1\n2,2\n"), put("b.csv", "g,y\n2.0,5\n3.0,1\n")]
+    with pytest.raises(eb.DataError, match=r"keys '2' and '2\.0'"):
+        eb.fit(MODEL, paths, by="g")
+    with pytest.raises(eb.DataError, match=r"keys '2' and '2\.0'"):
+        eb.fit(MODEL, paths[0], by="g").update(paths[1])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
 from exactbayes.data import totals_rows
-from exactbayes.data.columns import Column, as_column, as_numbers
+from exactbayes.data.columns import Column, as_column
 from exactbayes.data.engines.memory_engine import reduce_columns
 from exactbayes.data.files.options import File, are_paths
 from exactbayes.data.header import positions
@@ -102,6 +103,18 @@ def _pandas_columns(frame: Any) -> "_Columns":
     return _Columns(names + levels, column, "pandas")
 
 
+def _require_one_order(columns: Mapping[str, Any]) -> None:
+    """pandas would pair its series by their labels, and all else pairs by position."""
+    indexes = [(name, x.index) for name, x in columns.items() if hasattr(x, "iloc")]
+    for (one, first), (other, second) in pairwise(indexes):
+        if not first.equals(second) and set(first) == set(second):
+            raise DataError(
+                f"the series {quote(one)} and {quote(other)} have the same index in another order. "
+                "To pair their rows by the index, put them in a DataFrame; to pair them by "
+                "position, pass their .to_numpy()."
+            )
+
+
 def _spelling(job: Job, names: Sequence[str]) -> dict[str, str]:
     """The table's name for each of the job's columns."""
     return {x: names[k] for x, k in positions((*job.numeric_columns, *job.by), names).items()}
@@ -151,19 +164,18 @@ class _Columns:
 
     def reduce(self, job: Job) -> Totals:
         spelling = _spelling(job, self.names)
-        columns = {name: as_column(name, self.column(x)) for name, x in spelling.items()}
+        given = {name: self.column(x) for name, x in spelling.items()}
+        columns = {name: as_column(name, x) for name, x in given.items()}
         lengths = {name: len(x) for name, x in columns.items() if x.shape}
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"{quote(name)} has {n}" for name, n in lengths.items())
             raise DataError(f"the columns differ in length: {listed}. Give each one value a row.")
+        _require_one_order(given)
         length = max(lengths.values(), default=1)
         full: dict[str, Column] = {
             name: x if x.shape else np.broadcast_to(x, length) for name, x in columns.items()
         }
         numeric = {name: full[name] for name in job.numeric_columns}
         totals = reduce_columns(job, numeric, {name: full[name] for name in job.by})
-        if len(numeric) < len(self.names) and length * len(self.names) <= totals_rows.FEW_CELLS:
-            numbers = [as_numbers(name, x, 0)(slice(0, length)) for name, x in numeric.items()]
-            remedy = "If it is data, change that label or drop that column."
-            totals_rows.search_table(job, self.names, numbers, self.column, remedy)
+        totals_rows.search_frame(job, self.names, self.column, length)
         return totals

@@ -11,6 +11,7 @@ import numpy as np
 
 from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import PLAIN_INTEGER
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.counts import Counts, require_room
 from exactbayes.statistics.scatter import Scatter
@@ -154,6 +155,21 @@ def placed(values: Array, slots: Array, size: int) -> Array:
     return result
 
 
+def require_one_spelling(name: str, keys: "pa.ChunkedArray") -> None:
+    """Of text keys from several tables. pandas writes 7 as 7.0 on a day when a key is missing."""
+    import pyarrow.compute as pc
+
+    if pc.all(pc.match_substring_regex(keys, rf"^({PLAIN_INTEGER.pattern})(\.0)?$")).as_py():
+        pointed = keys.filter(pc.ends_with(keys, ".0"))
+        both = pointed.filter(pc.is_in(pc.utf8_slice_codeunits(pointed, 0, -2), keys))
+        if len(both):
+            key = both[0].as_py()
+            raise DataError(
+                f"column {quote(name)} has the keys {quote(key[:-2])} and {quote(key)}, which "
+                "would be two groups. Write each key in the same way in every table."
+            )
+
+
 def _stacked(top: "pa.Table", bottom: "pa.Table") -> "pa.Table":
     import pyarrow as pa
 
@@ -166,6 +182,7 @@ def _stacked(top: "pa.Table", bottom: "pa.Table") -> "pa.Table":
         # One file's keys may all be whole numbers while the next file's are not.
         if any(map(pa.types.is_large_string, kinds)) and any(map(pa.types.is_integer, kinds)):
             pair = [table.cast(pa.schema({name: pa.large_string()})) for table in pair]
+            require_one_spelling(name, pa.concat_tables(pair)[0])
         try:
             columns[name] = pa.concat_tables(pair, promote_options="permissive")[0]
         except pa.ArrowException:

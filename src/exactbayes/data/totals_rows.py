@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.data.header import fold
+from exactbayes.data.columns import as_column, as_numbers
+from exactbayes.data.header import fold, positions
 from exactbayes.data.job import Job
 from exactbayes.errors import RowError, quote
-from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.arrays import Array, blocks
 
 FEW_CELLS = 100_000  # a table of up to so many is searched whole
+# Of a longer frame, so many rows at each end, and the largest of them, are looked at first.
+_END_ROWS, _LARGEST_ROWS = 200, 20
 
 _SUM = (
     r"(?:sub|grand|zwischen|teil|gesamt|eind)?(?:tota(?:ls?|les?|li|al|lt|is)|sum(?:me|m?a)?|somm?[ea]"
@@ -60,6 +63,31 @@ def is_suspect(first: Any, last: Any, largest: Any) -> bool:
     return bool(is_worded or (top[0] in (_ALL, _BLANK) and chance < 0.02))
 
 
+def search_frame(job: Job, names: Sequence[str], column: Callable[[str], Any], length: int) -> None:
+    """A frame. Of a long one, only the columns whose first or last rows give cause."""
+    used = [names[k] for k in positions(job.numeric_columns, names).values()]
+    if not used or len(used) == len(names):
+        return
+
+    def numbers(name: str, rows: slice) -> Array:
+        cells = as_column(name, column(name))
+        return as_numbers(name, cells if cells.shape else np.broadcast_to(cells, length), 0)(rows)
+
+    if length * len(names) > FEW_CELLS:
+        ends = slice(0, min(_END_ROWS, length)), slice(max(length - _END_ROWS, 0), length)
+        outcomes = np.concatenate([numbers(used[0], x) for x in ends]).astype(float)
+        top, suspects = np.argsort(-np.abs(outcomes))[:_LARGEST_ROWS], []
+        for name in (x for x in names if x not in used and np.any(np.abs(outcomes) > 1)):
+            with suppress(Exception):
+                whole = column(name)
+                first, last = (np.asarray(getattr(whole, "iloc", whole)[x]) for x in ends)
+                suspects += [name] * is_suspect(first, last, np.append(first, last)[top])
+        if not (names := suspects):
+            return
+    remedy = "If it is data, change that label or drop that column."
+    search_table(job, names, [numbers(x, slice(0, length)) for x in used], column, remedy)
+
+
 def search_table(
     job: Job, names: Sequence[str], numbers: list[Array], column: Callable[[str], Any], remedy: str
 ) -> None:
@@ -70,18 +98,20 @@ def search_table(
             with suppress(Exception):
                 kind = object if isinstance(cells := column(name), list) else None
                 labels[name] = np.asarray(cells, kind).reshape(len(numbers[0]))
-        search(job, [*labels], [Rows(numbers, [*labels.values()])], remedy)
+        spans = blocks(len(numbers[0]), FEW_CELLS)
+        parts = (Rows([x[k] for x in numbers], [x[k] for x in labels.values()]) for k in spans)
+        search(job, [*labels], parts, remedy)
 
 
 @np.errstate(all="ignore")
-def search(job: Job, names: Sequence[str], blocks: Iterable[Rows], remedy: str) -> None:
+def search(job: Job, names: Sequence[str], pieces: Iterable[Rows], remedy: str) -> None:
     """Raise a `RowError` at the first such row. `names` are those of the labels.
 
     Terms have three lines for each numeric column: its value, whether it has one, and is not 0.
     """
     parts, naming, start, peak = [], None, 0, 0.0
     labels: dict[tuple[int, int], str] = {}  # the first of each sense in each column
-    for block in blocks:
+    for block in pieces:
         values = np.array(block.numbers, float)
         senses = np.array([_senses(x) for x in block.labels], int).reshape(-1, values.shape[1])
         for k, cells in enumerate(block.labels):
@@ -101,7 +131,7 @@ def search(job: Job, names: Sequence[str], blocks: Iterable[Rows], remedy: str) 
             break
     if not labels:
         return
-    positions, terms, senses = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
+    places, terms, senses = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
     is_worded = np.any((senses == _TOTAL) | (senses == _AVERAGE), axis=0)
     # A row that is dropped as incomplete does no harm.
     keys = [job.missing == "drop" and fold(x) in map(fold, job.by) for x in names]
@@ -119,7 +149,7 @@ def search(job: Job, names: Sequence[str], blocks: Iterable[Rows], remedy: str) 
         bar = min(2 * peak, terms[0, 0] @ is_rest) if _ONLY_TOTAL.fullmatch(label) else 20 * peak
         is_stale = sense == _TOTAL and terms[0, 0, rows].min() > max(bar, 1) and is_rest.sum() > 1
         if is_stale or any(_evidence(sense, terms, rows, x) >= needed for x in rests):
-            found.append((positions[rows[0]], k, "blank" if sense == _BLANK else quote(label)))
+            found.append((places[rows[0]], k, "blank" if sense == _BLANK else quote(label)))
     if found:
         position, k, label = min(found)
         raise RowError(

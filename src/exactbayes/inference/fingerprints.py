@@ -4,6 +4,7 @@ Saved files hold them, so docs/saved-format.md fixes how each is found.
 """
 
 import bz2
+import codecs
 import gzip
 import hashlib
 import io
@@ -13,7 +14,7 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ _PARQUET = re.compile(rb"PAR1\x15")
 _WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
 # Arrow's formats, and a JSON array.
 _OTHERS_WITHOUT_LINES = re.compile(rb"ARROW1|FEA1|\xff{4}|(\xef\xbb\xbf)?\s*\[\s*\{")
+# Those formats but JSON, and UTF-16.
+_NOT_TEXT = re.compile(rb"PAR1\x15|PK\x03\x04|\xd0\xcf\x11\xe0|ARROW1|FEA1|\xff|\xfe")
 _JSON_LINE = re.compile(rb'(\xef\xbb\xbf)?\{\s*"')
 
 
@@ -73,7 +76,18 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
     """Without its compression, which changes with the time and the tool while the rows do not."""
     start = _start(file)
     stream = next((x(file) for mark, x in _UNPACKERS.items() if re.match(mark, start)), file)
-    return iter(lambda: stream.read(_CHUNK), b"")
+    head = stream.read(_CHUNK)
+    pieces = chain(filter(None, [head]), iter(lambda: stream.read(_CHUNK), b""))
+    return pieces if _NOT_TEXT.match(head) else _with_plain_line_ends(pieces)
+
+
+def _with_plain_line_ends(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """An editor or a transfer may change the byte order mark and the line ends, but no row."""
+    known = codecs.BOM_UTF8
+    for piece in pieces:
+        text = piece.removeprefix(known)
+        known = b"\n" * piece.endswith(b"\r")  # the second half of a line end
+        yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def sha256_of(file: BinaryIO) -> str:
@@ -90,7 +104,7 @@ def content_of(file: BinaryIO, skip_rows: int, skip_footer: int) -> Content | No
     hashed, size = hashlib.sha256(head), len(head)
     for piece in pieces:
         hashed.update(piece)
-        size, tail = size + len(piece), piece if len(piece) == _CHUNK else tail + piece
+        size, tail = size + len(piece), piece if 2 * len(piece) > _CHUNK else tail + piece
     opening = digest(head[:BEYOND_CHANCE]) if size >= BEYOND_CHANCE else ""
     content = Content(size, hashed.hexdigest(), opening, None, 0)
     if is_parquet:
@@ -156,6 +170,20 @@ def beginnings(file: BinaryIO, earlier: Collection[Content]) -> set[str]:
         hashed.update(piece)
         done += len(piece)
     return found & {x.sha256 for x in earlier}
+
+
+def ends_with(file: BinaryIO, size: int, earlier: Content) -> bool:
+    """Whether it is the earlier content with more rows below the header: newest first."""
+    pieces = _chunks(file)
+    head = next(pieces, b"")
+    if _NOT_TEXT.match(head):
+        return False
+    header = b"" if _JSON_LINE.match(head) else head[: head.find(b"\n") + 1]
+    hashed, unwanted = hashlib.sha256(header), size - earlier.size + len(header)
+    for piece in chain([head], pieces):
+        hashed.update(piece[max(unwanted, 0) :])
+        unwanted -= len(piece)
+    return hashed.hexdigest() == earlier.sha256
 
 
 def shares_rows(file: BinaryIO, size: int, earlier: Content) -> bool:

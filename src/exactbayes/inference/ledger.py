@@ -201,6 +201,12 @@ class _Index:
             how = how if first in latest else f"begins with all of {self._named(first)}"
             return f"{how}. Put only the new rows in a file of their own, or fit all rows afresh."
         if not latest:
+            before = self.records[-1:]
+            if seen and before and _is_added_to_at_the_top(seen, record, before[0]):
+                return (
+                    f"ends with all the rows of {self._named(before[0])}. Put only the new rows in "
+                    "a file of their own, or fit all rows afresh."
+                )
             return None
         if seen is None or None in (content.marks, latest[0].content.marks):
             return (
@@ -218,14 +224,27 @@ class _Index:
         return self._labels.get(record, "a file that was counted before")
 
 
+def _is_added_to_at_the_top(seen: "Sighting", record: "Record", earlier: "Record") -> bool:
+    from exactbayes.inference.fingerprints import BEYOND_CHANCE, ends_with
+
+    size = record.content.size
+    is_possible = BEYOND_CHANCE <= earlier.content.size < size and earlier.may_overlap(record)
+    return is_possible and seen.read(ends_with, size, earlier.content)
+
+
 def recorded(data: Any, fit: Callable[[Any], "FitState"]) -> "FitState":
     """`fit(data)`, with a ledger of the files. They must be seen before they are read."""
     if (file := _as_file(data)) is None:
         state = fit(data)
         return replace(state, ledger=Ledger(has_other_rows=_has_rows(state.totals)))
-    from exactbayes.inference.sightings import only, sighted
+    from exactbayes.inference.sightings import first_copy, only, sighted
 
     with sighted(file) as sightings:
+        if pair := first_copy(sightings):
+            raise DataError(
+                f"{pair[1].label} has the same content as {pair[0].label}. If it is a copy, leave "
+                "it out. If not, fit without it, and add it with update --again (again=True)."
+            )
         state = fit(only(sightings))
         entries = map(_as_read, sightings if _has_rows(state.totals) else ())
         return replace(state, ledger=Ledger(tuple(filter(None, entries))))

@@ -5,6 +5,8 @@ Nothing is hashed until a record is asked for, so a fit that is never saved does
 
 import io
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,6 +24,7 @@ _T = TypeVar("_T")
 
 # What is kept of a file, to know it by if it is overwritten before it is hashed.
 _HEAD = 1 << 12
+_PACKED = re.compile(r"\.(gz|bz2|xz|zst)$")
 PIPE = digest("-")
 
 
@@ -114,6 +117,23 @@ def _glance(path: str) -> tuple[tuple[int, ...], bytes]:
         stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         file.seek(0)  # outside Linux, the copy of a pipe shares its offset
         return stamp, file.read(_HEAD)
+
+
+def first_copy(sightings: Sequence[Sighting]) -> tuple[Sighting, Sighting] | None:
+    """A file and its archive, or a copy too long for chance. Only likely ones are hashed."""
+    alike = defaultdict(list)
+    for seen in sightings:
+        _, size, *_ = seen._stamp
+        alike[seen._partition, _PACKED.sub("", seen.path)].append(seen)
+        if size >= fingerprints.BEYOND_CHANCE:
+            alike[seen._partition, f"{size} {digest(seen._head)}"].append(seen)
+    for suspects in (x for x in alike.values() if len(x) > 1):
+        known: dict[str, Sighting] = {}
+        for seen in suspects:
+            sha256 = seen.record and seen.record.content.sha256
+            if sha256 and known.setdefault(sha256, seen) is not seen:
+                return known[sha256], seen
+    return None
 
 
 def only(sightings: Sequence[Sighting]) -> File:

@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 
 from exactbayes.data.job import Job
 from exactbayes.data.totals import Totals
+from exactbayes.data.totals_rows import FEW_CELLS, search_frame
 from exactbayes.errors import DataError, ExactBayesError
 
 if TYPE_CHECKING:
@@ -60,7 +61,9 @@ def _reduce_polars(job: Job, frame: Any) -> Totals:
     names = frame.collect_schema().names()
     used = frame.select(pl.nth(names.index(name)) for name in batches.used_columns(job))
     frames = used.collect_batches(chunk_size=2 * batches.BATCH_ROWS, engine="streaming")
-    return batches.reduce_frames(job, frames)[0]
+    totals, rows = batches.reduce_frames(job, frames)
+    _search_again(job, names, rows, lambda: frame.collect().get_columns())
+    return totals
 
 
 def _reduce_relation(job: Job, relation: Any) -> Totals:
@@ -72,7 +75,21 @@ def _reduce_relation(job: Job, relation: Any) -> Totals:
         is_zoned = relation.types[place].id == "time with time zone"
         fields.append(f"#{place + 1}{'::VARCHAR' * is_zoned} AS cell{k}")
     read = relation.project(", ".join(fields)).to_arrow_reader(batches.BATCH_ROWS)
-    return batches.reduce_frames(job, (x.rename_columns(names) for x in batches.gathered(read)))[0]
+    frames = (x.rename_columns(names) for x in batches.gathered(read))
+    totals, rows = batches.reduce_frames(job, frames)
+    _search_again(job, relation.columns, rows, lambda: relation.to_arrow_table().columns)
+    return totals
+
+
+def _search_again(job: Job, names: list[str], rows: int, fetch: Callable[[], list[Any]]) -> None:
+    """A short result may be a rollup, so its query is run once more, for the labels."""
+    if rows > 2 and len(job.numeric_columns) < len(names) <= FEW_CELLS / rows:
+        try:
+            columns = fetch()
+        except Exception:  # a stream can be read only once, and an unused column may fail
+            return
+        if len(columns[0]) == rows:
+            search_frame(job, names, dict(zip(names, columns, strict=True)).__getitem__, rows)
 
 
 @contextmanager

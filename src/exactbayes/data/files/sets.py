@@ -14,7 +14,7 @@ from exactbayes.data.files.options import File
 from exactbayes.data.files.reducing import TextRows, keyed_apart, reduce_pieces
 from exactbayes.data.header import Header, position
 from exactbayes.data.job import Job
-from exactbayes.data.totals import Totals
+from exactbayes.data.totals import Totals, require_one_spelling
 from exactbayes.display.progress import Meter
 from exactbayes.numerics.domains import PLAIN_INTEGER
 
@@ -84,7 +84,9 @@ def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
         return totals
     # Keys become integers only where that loses nothing: 7 does, while 007 stays text.
     columns = []
-    for column in totals.keys.columns:
+    for name, column in zip(job.by, totals.keys.columns, strict=True):
+        if len(readers) > 1:
+            require_one_spelling(name, column)
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
     return totals.sorted_by(pa.table(columns, names=list(job.by)))
