@@ -1,6 +1,6 @@
 """The features that no other suite times, each beside a peer or a baseline. All data are generated.
 
-Only `save` and `load` have a target, since most do more than what they stand beside.
+Few have a target, since most do more than what they stand beside.
 """
 
 import io
@@ -170,6 +170,8 @@ def uses(rng):
         lambda: eb.elicit("Beta", quantiles={0.05: 0.02, 0.95: 0.3}).a,
         lambda: np.exp(optimize.root(misses, [0, 1]).x[0]),
         1e-6,
+        calls=20,
+        target=1,
     )
 
 
@@ -214,7 +216,7 @@ def families(rng):
             return stats.beta.ppf([[0.5], [0.025], [0.975]], alpha, alpha.sum() - alpha)[0]
 
         work = f"`Categorical` summary, 10⁶ rows of {labels:,} labels"
-        yield race(work, "pandas + `beta.ppf`", ours, theirs)
+        yield race(work, "pandas + `beta.ppf`", ours, theirs, rounds=9, target=1)
 
 
 def races():

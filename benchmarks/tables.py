@@ -152,4 +152,4 @@ def small_race(label, tables, prior, shapes):
     # The untimed round calls only ours, once.
     next(their_tables)
     work = f"one small fit and its interval{label}"
-    return Race(work, "conjugate-models", 2, ours, theirs, calls=CALLS)
+    return Race(work, "conjugate-models", 4, ours, theirs, calls=CALLS)

@@ -270,3 +270,16 @@ def test_limits_on_labels_and_cells():
     wide = eb.fit(LABELS, {"colour": np.arange(5000), "g": 0}, by="g")
     with pytest.raises(eb.DataError, match="5,000 labels in 5,000 groups"):
         wide.update({"colour": 0, "g": np.arange(5000)})
+
+
+@pytest.mark.parametrize("groups", [1, 3, 120])
+def test_a_summary_of_many_labels_is_that_of_each_beta(groups):
+    counts = np.random.default_rng(groups).integers(1, 30, (groups, 40))
+    g, label = np.indices(counts.shape).reshape(2, -1)
+    table = {"g": g, "label": label, "w": counts.ravel()}
+    by = "g" if groups > 1 else None
+    found = eb.fit("label ~ Categorical(p)", table, "Dirichlet(2)", by=by, weights="w").summary()
+    alpha = counts + 2
+    upper = stats.beta.ppf(0.975, alpha, alpha.sum(axis=1, keepdims=True) - alpha)
+    assert found["parameter"].to_list() == [f"p[{k}]" for k in label]
+    np.testing.assert_allclose(found["upper"], upper.ravel(), rtol=1e-10)

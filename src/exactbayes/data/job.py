@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from exactbayes.data.totals import Totals
 from exactbayes.errors import DataError, RowError, quote, show_number
 from exactbayes.families import Check, Family
 from exactbayes.families.base import Values
-from exactbayes.formulas.tree import Expression, Name, columns_in, names_in
+from exactbayes.formulas.tree import Expression, Name, names_in
 from exactbayes.numerics.domains import NON_NEGATIVE, REAL
 from exactbayes.statistics import Operations, Rows, Term
 from exactbayes.statistics.base import Reducer
@@ -35,8 +34,8 @@ class Job:
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
-        extra = () if self.weights in (None, *self.family.columns) else (self.weights,)
-        return (*self.family.columns, *map(str, extra))
+        columns, weights = self.family.columns, self.weights
+        return columns if weights is None or weights in columns else (*columns, weights)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -50,13 +49,10 @@ class Job:
         for name in self.columns:
             require_column(name, available)
 
-    @cached_property
+    @property
     def _formulas(self) -> dict[str, Expression]:
         """What the checks speak of: roles, the weight, and columns inside larger formulas."""
-        formulas = dict(self.family.formulas)
-        inner = columns_in(*(x for x in formulas.values() if not isinstance(x, Name)))
-        inner = tuple(name for name in inner if name not in self.family.may_be_empty)
-        formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
+        formulas = self.family.checked_formulas
         return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
 
     def inspect(

@@ -46,7 +46,9 @@ def count_labels(job: Job, reduce: Reduce) -> Totals:
     family = _AsKey(column, job.family.arguments)
     cells = reduce(replace(job, family=family, by=(*job.by, column)))
     assert cells.keys is not None
-    labels, label_slots = distinct_rows(cells.keys.select([column]))
+    labels, label_slots = (
+        distinct_rows(cells.keys.select([column])) if job.by else (cells.keys, slice(None))
+    )
     keys, group_slots = distinct_rows(cells.keys.select(job.by)) if job.by else (None, 0)
     groups = 1 if keys is None else len(keys)
     require_room(groups, len(labels))

@@ -105,7 +105,7 @@ def _pandas_columns(frame: Any) -> "_Columns":
 
 def _require_one_order(columns: Mapping[str, Any]) -> None:
     """pandas would pair its series by their labels, and all else pairs by position."""
-    indexes = [(name, x.index) for name, x in columns.items() if hasattr(x, "iloc")]
+    indexes = [(name, x.index) for name, x in columns.items() if hasattr(type(x), "iloc")]
     for (one, first), (other, second) in pairwise(indexes):
         if not first.equals(second) and set(first) == set(second):
             raise DataError(

@@ -65,9 +65,9 @@ def is_suspect(first: Any, last: Any, largest: Any) -> bool:
 
 def search_frame(job: Job, names: Sequence[str], column: Callable[[str], Any], length: int) -> None:
     """A frame. Of a long one, only the columns whose first or last rows give cause."""
-    used = [names[k] for k in positions(job.numeric_columns, names).values()]
-    if not used or len(used) == len(names):
+    if len(job.numeric_columns) in (0, len(names)):
         return
+    used = [names[k] for k in positions(job.numeric_columns, names).values()]
 
     def numbers(name: str, rows: slice) -> Array:
         cells = as_column(name, column(name))

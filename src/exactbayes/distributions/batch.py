@@ -94,7 +94,7 @@ class Batch:
     def unchecked(cls, *values: Any) -> Self:
         """Internal: no checks or copies, for floats that are valid and that nothing will change."""
         instance = cls.__new__(cls)
-        instance._set_parameters([np.asarray(x, np.float64)[()] for x in values])
+        instance._set_parameters([_floats(x) for x in values])
         return instance
 
     def _set_parameters(self, values: list[Array]) -> None:
@@ -202,7 +202,8 @@ class Batch:
         return all(np.array_equal(x, y) if x.ndim or y.ndim else x == y for x, y in pairs)
 
     def __hash__(self) -> int:
-        return hash((type(self), *((x + 0.0).tobytes() for x in self.parameters.values())))
+        values = self.parameters.values()
+        return hash((type(self), *[(x + 0.0).tobytes() if x.ndim else float(x) for x in values]))
 
     def __repr__(self) -> str:
         arguments = [
@@ -236,8 +237,10 @@ def one_of(owner: type, default: float | None, **given: Any) -> tuple[str, Any]:
 
 def joint_shape(what: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
     """The shape that all of `shapes` broadcast to."""
-    if len(distinct := set(shapes) - {()}) <= 1:
-        return max(distinct, default=())
+    if not any(shapes):
+        return ()
+    if len(distinct := set(shapes) - {()}) == 1:
+        return distinct.pop()
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
@@ -256,6 +259,10 @@ def generator(rng: Any) -> np.random.Generator:
             f"rng = {quote(rng)}; it must be None, an integer that is at least 0, "
             "or a NumPy Generator."
         ) from None
+
+
+def _floats(x: Any) -> Array:
+    return x if type(x) is np.float64 else np.asarray(x, np.float64)[()]
 
 
 def _show(x: Array) -> str:

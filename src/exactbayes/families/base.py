@@ -315,7 +315,7 @@ class Family(ABC):
         """Rules that tie a row's values together."""
         return []
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         """The names taken as unknown."""
         return tuple(x.unknown for x in self.arguments if x.unknown is not None)
@@ -329,7 +329,7 @@ class Family(ABC):
     def indicators(self) -> tuple[Indicator, ...]:
         return indicators_in(*self.formulas.values())
 
-    @property
+    @cached_property
     def label_columns(self) -> tuple[str, ...]:
         """The columns that are compared with text."""
         return tuple(dict.fromkeys(x.column for x in self.indicators))
@@ -352,6 +352,13 @@ class Family(ABC):
         """What is known of a row, by role."""
         known = {slot.role: x.known for slot, x in zip(self.slots, self.arguments, strict=True)}
         return {"x": self.observation, **known}
+
+    @cached_property
+    def checked_formulas(self) -> dict[str, Expression]:
+        """`formulas`, and the columns inside the larger ones."""
+        inner = columns_in(*(x for x in self.formulas.values() if not isinstance(x, Name)))
+        filled = (name for name in inner if name not in self.may_be_empty)
+        return self.formulas | {f"column{k}": Name(name) for k, name in enumerate(filled)}
 
     def values(self, row: Mapping[str, Term], functions: Functions) -> Values:
         return {role: evaluate(formula, row, functions) for role, formula in self.formulas.items()}

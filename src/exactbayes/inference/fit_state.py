@@ -139,7 +139,8 @@ class FitState:
 
     @property
     def proper_solution(self) -> Solution:
-        if not self.solution.is_proper().all():
+        proper = self.solution.is_proper()
+        if not (proper.all() if proper.ndim else proper):
             raise self.refusal(self.solution)
         return self.solution
 

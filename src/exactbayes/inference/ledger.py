@@ -139,6 +139,9 @@ class Ledger:
         return len(lacking)
 
 
+_ONLY_OTHER_ROWS = Ledger(has_other_rows=True)
+
+
 class _Index:
     """Records by each of their digests, since there may be thousands."""
 
@@ -236,7 +239,7 @@ def recorded(data: Any, fit: Callable[[Any], "FitState"]) -> "FitState":
     """`fit(data)`, with a ledger of the files. They must be seen before they are read."""
     if (file := _as_file(data)) is None:
         state = fit(data)
-        return replace(state, ledger=Ledger(has_other_rows=_has_rows(state.totals)))
+        return replace(state, ledger=_ONLY_OTHER_ROWS) if _has_rows(state.totals) else state
     from exactbayes.inference.sightings import first_copy, only, sighted
 
     with sighted(file) as sightings:
@@ -261,7 +264,7 @@ def _as_file(data: Any) -> File | None:
 
 
 def _has_rows(totals: Totals) -> bool:
-    return bool(totals.dropped or totals.keys or np.any(totals.statistics.n))
+    return bool(totals.dropped or (totals.statistics.n if totals.keys is None else totals.keys))
 
 
 def _require_flag(again: object) -> None:

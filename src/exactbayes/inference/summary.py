@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 IntervalKind = Literal["equal-tailed", "hdi"]
 
 _EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
+# With more groups, a call for each component costs little and needs less memory.
+_FEW_GROUPS = 100
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 
@@ -70,7 +72,8 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     LEVEL.require_one("level", level, "a summary takes one level")
     solution, totals = state.solution, state.totals
     proper = np.atleast_1d(solution.is_proper())
-    groups, width = proper.size, len(solution.component_names())
+    names = pa.array(solution.component_names(), pa.large_string())
+    groups, width = proper.size, len(names)
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     notes = _Notes((groups, width))
@@ -95,7 +98,6 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(solution.component_names(), pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
@@ -112,15 +114,15 @@ def summary_columns(
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
     solution = state.solution if state.by else state.proper_solution
     columns = summarise(state, level, interval)
-    return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
+    width = len(solution.component_names()) if state.by else 1
+    return _in_order(columns, width, sort, top)
 
 
-def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+def _in_order(columns: Columns, size: int, sort: Sort, top: int | None) -> Columns:
     """Groups are ranked by their first parameter. Without groups, the parameters are."""
     require_top(top)
     if not sort and top is None:
         return columns
-    size = width if keys else 1
     firsts = {name: column[::size] for name, column in columns.items()}
     by = sort if sort and sort is not True else "median"
     order = order_by(firsts, by, columns.keys() - {"n", *ESTIMATES})[:top]
@@ -133,6 +135,13 @@ def _marginals(solution: Solution, proper: Array) -> Iterator[tuple[Array, Array
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
+    with np.errstate(all="ignore"):
+        stacked = solution.stacked_components() if proper.size < _FEW_GROUPS else None
+    if stacked is not None:
+        *groups, width = stacked.batch_shape
+        rows, columns = rows.repeat(width), np.tile(np.arange(width), rows.size)
+        yield rows, columns, stacked[rows, columns] if groups else stacked
+        return
     with np.errstate(all="ignore"):
         dists = (x if proper.all() else x[rows] for x in solution.components().values())
     for part, dist in stacks(dists, rows.size):

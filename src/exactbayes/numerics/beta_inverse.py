@@ -32,20 +32,20 @@ def is_ordinary(p: Array, a: Array, b: Array) -> Array:
 
 def lower_quantile(p: Array, a: Array, b: Array) -> Array:
     """t = logit x − log(a / b), with probability p below it. NaN where the steps do not settle."""
-    z, left, right = ndtri(p), 1 / a, 1 / b
+    z, left, right = _plain(ndtri(p)), 1 / a, 1 / b
     w, s, d = z * z, left + right, right - left
     e = d * d / s
     by_s = (w + 3) / 48 + s * ((w * (w + 20) + 15) / 7680) + e * ((w * (w + 44) + 183) / 11520)
     by_e = (w + 11) / 144 + e * ((w * (9 * w - 284) - 1513) / 622080)
     skew = (w + 2) / 6 + s * ((w * (w + 9) + 8) / 240) - e * ((w * (3 * w + 7) - 16) / 6480)
-    return _stepped(_MOST_STEPS, z * np.sqrt(s) * (1 + s * by_s + e * by_e) + d * skew, p, a, b)
+    return _stepped(_MOST_STEPS, z * s**0.5 * (1 + s * by_s + e * by_e) + d * skew, p, a, b)
 
 
 def _stepped(steps: int, t: Array, p: Array, a: Array, b: Array) -> Array:
-    x = a / (a + b * np.exp(-t))
+    x = _plain(a / (a + b * np.exp(-t)))
     # The step starts from x as it was rounded, so that rounding costs nothing.
     y, n = 1 - x, a + b
-    r = (p - betainc(a, b, x)) * np.exp(betaln(a, b) - a * np.log(x) - b * np.log(y))
+    r = _plain((p - betainc(a, b, x)) * np.exp(betaln(a, b) - a * np.log(x) - b * np.log(y)))
     # h and its first four derivatives, each times the power of r that it comes with.
     spread, square = x * y, r * r
     h, h1 = (n * x - a) * r, n * spread * square
@@ -56,6 +56,13 @@ def _stepped(steps: int, t: Array, p: Array, a: Array, b: Array) -> Array:
     linear = 1 / 2 + h1 * (7 / 24 + h1 * (127 / 720)) + h2 * (11 / 120) + h3 / 45
     quadratic = 1 / 3 + h1 * (23 / 60) + h2 * (101 / 720)
     rest = 1 / 4 + h1 * (163 / 360) + h * (1 / 5 + h / 6)
-    t = np.log(x * b / (y * a)) + r * (constant + h * (linear + h * (quadratic + h * rest)))
+    t = np.log(np.divide(x * b, y * a)) + r * (constant + h * (linear + h * (quadratic + h * rest)))
+    if (is_settled := h * h + h1 <= _LONGEST_STEP**2) is True:
+        return t
     again = partial(_stepped, steps - 1) if steps > 1 else lambda t, *_: np.nan * t
-    return mend(t, ~(h * h + h1 <= _LONGEST_STEP**2), again, t, p, a, b)
+    return mend(t, np.logical_not(is_settled), again, t, p, a, b)
+
+
+def _plain(x: Array) -> Array:
+    """One number as Python's float, whose arithmetic is several times quicker than NumPy's."""
+    return x if x.ndim else float(x)

@@ -49,6 +49,8 @@ class Domain:
 
 def as_floats(name: str, value: ArrayLike) -> Array:
     try:
+        if type(value) is float or type(value) is int:
+            return np.float64(value)
         given = np.asarray(value)
         if given.dtype.kind in "biufO" and value is not None:
             return given.astype(np.float64, copy=False)[()]

@@ -175,6 +175,9 @@ class _LogitBeta(Variate):
     def quick_interval(self, p: Array, *shapes: Array) -> tuple[Array, Array]:
         """On a small batch the cost is NumPy's for each call, so both ends share their calls."""
         a, b = shapes
+        if not (a.ndim or b.ndim) and is_ordinary(p, a, b):
+            p, a, b = float(p), float(a), float(b)
+            return lower_quantile(p, a, b), -lower_quantile(p, b, a)
         if not a.ndim or a.shape != b.shape:
             return super().quick_interval(p, a, b)
         t = self.quick_quantile(False, p, np.array([a, b]), np.array([b, a]))

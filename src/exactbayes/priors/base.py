@@ -146,6 +146,10 @@ class ConjugatePrior(Prior, Generic[_Statistics]):
         """The scalar marginals that a summary lists: each parameter, or each element of one."""
         return self.marginals()
 
+    def stacked_components(self) -> Distribution | None:
+        """The same along a last batch axis, where they are of one kind and may be thousands."""
+        return None
+
     def component_names(self) -> tuple[str, ...]:
         return self.names
 

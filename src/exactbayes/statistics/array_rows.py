@@ -58,11 +58,11 @@ class ArrayRows:
 
     @cached_property
     def _count(self) -> Term:
-        if self.weights is None and self.slots is None:
+        if self.weights is not None:
+            return self._total(self.weights)
+        if self.slots is None:
             return np.float64(self.length)
-        return self._total(
-            np.broadcast_to(1.0, self.length) if self.weights is None else self.weights
-        )
+        return np.bincount(self.slots, minlength=self.size).astype(np.float64)
 
     @cached_property
     def _are_the_groups(self) -> bool:

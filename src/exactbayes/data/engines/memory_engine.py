@@ -62,14 +62,16 @@ def reduce_columns(
         values, checks = job.inspect(row, ON_ARRAYS, integers)
         rules = [c.holds for c in checks] + [~x for x in absent_keys.values()]
         valid = reduce(operator.and_, rules or [np.ones(block.stop - block.start, bool)])
-        dropped = 0
-        if not valid.all():
+        dropped, count = 0, int(np.count_nonzero(valid))
+        if count < valid.size:
             dropped = _count_missing(job, row, absent_keys, valid, first_row + block.start)
-        keep = valid & (values["times"] > 0) if "times" in values else valid
-        if not keep.all():
+        keep = valid
+        if "times" in values:
+            count = int(np.count_nonzero(keep := valid & (values["times"] > 0)))
+        if count < keep.size:
             values = {role: x[keep] if np.ndim(x) else x for role, x in values.items()}
             slots = None if slots is None else slots[keep]
-        rows = ArrayRows(int(np.count_nonzero(keep)), slots, size, values.get("times"))
+        rows = ArrayRows(count, slots, size, values.get("times"))
         return job.reduce(rows, values, dropped)
 
     def compiled(block: slice) -> Totals:

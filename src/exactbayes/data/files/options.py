@@ -70,8 +70,9 @@ class File:
 
 
 def are_paths(data: object) -> bool:
-    items = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(item, str | os.PathLike) for item in items)
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(item, str | os.PathLike) for item in data)
+    return isinstance(data, (str, os.PathLike))
 
 
 def option(name: str, value: object) -> str:

@@ -49,6 +49,10 @@ class Solution(ABC):
     def components(self) -> dict[str, Distribution]:
         return self.marginals()
 
+    def stacked_components(self) -> Distribution | None:
+        """The same along a last batch axis, where they are of one kind and may be thousands."""
+        return None
+
     @abstractmethod
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws."""

@@ -110,6 +110,9 @@ class _Updated(Solution):
     def components(self) -> dict[str, Distribution]:
         return self.posterior.components()
 
+    def stacked_components(self) -> Distribution | None:
+        return self.posterior.stacked_components()
+
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         return self.posterior.sample(shape, rng)
 

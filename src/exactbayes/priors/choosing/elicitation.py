@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit, ndtri
+from scipy.special import betainc, expit, logit, ndtri
 
 from exactbayes.distributions import (
     Beta,
@@ -18,8 +18,10 @@ from exactbayes.distributions import (
 from exactbayes.distributions.batch import joint_shape
 from exactbayes.errors import AccuracyError, ModelError, quote, show_number, suggest
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.beta_inverse import is_ordinary
 from exactbayes.numerics.domains import LEVEL, POSITIVE, REAL, Domain
 from exactbayes.numerics.quantiles import quantile
+from exactbayes.numerics.roots import LAST_STEP
 from exactbayes.numerics.secant import root_of_increasing
 from exactbayes.numerics.special import log_ratio
 from exactbayes.numerics.variates import LOG_GAMMA, LOGIT_BETA
@@ -35,6 +37,9 @@ _RANGES: dict[Any, Domain] = {
 }
 # The result's own quantiles must be this close, as a share of the distance between them.
 _TOLERANCE = 1e-8
+# Newton's method takes about four steps. Its slopes are differences over this change in a shape.
+_MOST_STEPS, _NUDGE = 10, 1e-7
+_NUDGED = 1 + _NUDGE * np.eye(2, 3, 1)[..., None]
 
 
 def elicit(
@@ -126,7 +131,7 @@ def _from_quantiles(dist: Any, quantiles: Mapping[float, float]) -> Any:
     try:
         found = _through(dist, p, x)
         size = np.minimum(x[1] - x[0], np.inf if dist is Normal else x)
-        if np.all(np.abs(found.icdf(p) - x) <= _TOLERANCE * size + 1e-14 * np.abs(x)):
+        if np.all(np.abs([found.icdf(q) for q in p] - x) <= _TOLERANCE * size + 1e-14 * np.abs(x)):
             return found
     except (AccuracyError, ModelError):
         pass  # its parameters are outside the range of floats
@@ -173,5 +178,25 @@ def _beta_through(p: Array, log_odds: Array, normal_width: Array) -> Beta:
         return -np.log1p(miss(1, place_for(size), size) / width)
 
     width = log_odds[1] - log_odds[0]
+    if (quick := _by_newton(p, log_odds, (normal_width / width) ** 2)) is not None:
+        return Beta(*quick)
     size = np.exp(root_of_increasing(shortfall, 2 * np.log(normal_width / width)))
     return Beta(*shapes(place_for(size), size))
+
+
+def _by_newton(p: Array, log_odds: Array, size: Array) -> Array | None:
+    """Newton's method for Φ⁻¹(cdf) in log a and log b. None if it leaves ordinary shapes."""
+    z, x = ndtri(p), expit(log_odds)
+    place = log_odds[0] - z[0] / np.sqrt(size)
+    shapes = size * (1 + np.exp([place, -place])) + 0.5
+    for _ in range(_MOST_STEPS):
+        a, b = shapes[:, None, None] * _NUDGED
+        misses = ndtri(betainc(a, b, x)) - z
+        f, g = misses[0]
+        (f_a, g_a), (f_b, g_b) = (misses[1:] - misses[0]) / _NUDGE
+        step = np.array([g * f_b - f * g_b, f * g_a - g * f_a]) / (f_a * g_b - f_b * g_a)
+        longest = np.abs(step).max()
+        shapes = shapes * np.exp(step / max(longest, 1))
+        if longest < LAST_STEP:
+            return shapes if is_ordinary(min(p[0], 1 - p[1]), *shapes) else None
+    return None

@@ -94,6 +94,9 @@ class DirichletPrior(ConjugatePrior[Counts]):
     def components(self) -> dict[str, Distribution]:
         return dict(zip(self.component_names(), self.joint().marginals(), strict=True))
 
+    def stacked_components(self) -> Distribution:
+        return self.joint()._elements()
+
     def with_log_density(self, terms: Terms) -> Self | None:
         """A power of p stands for that power of every share."""
         found = coefficients(terms, log_of(self.name))
