@@ -45,10 +45,25 @@ class Arms:
         member, which = np.divmod(np.arange(experiments * count), count)
         return cls(dists, which, member)
 
+    def where(self, keep: Array, others: "Arms") -> "Arms":
+        """These arms where `keep` holds, and the others elsewhere."""
+        dist = np.where(keep, self._dist, others._dist + len(self._dists))
+        arms = Arms(
+            [*self._dists, *others._dists], dist, np.where(keep, self._member, others._member)
+        )
+        arms.proper = np.where(keep, self.proper, others.proper)
+        return arms
+
     def all_improper(self) -> "Arms":
         arms = copy(self)
         arms.proper = np.zeros(self.count, bool)
         return arms
+
+    @property
+    def batch(self) -> Distribution | None:
+        """The arms as one batched distribution, if that is what they are."""
+        is_one = len(self._dists) == 1 and self._dists[0].batch_shape == (self.count,)
+        return self._dists[0] if is_one else None
 
     def one(self, arm: int) -> Distribution:
         dist = self._dists[int(self._dist[arm])]

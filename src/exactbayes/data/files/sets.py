@@ -1,7 +1,7 @@
 """One or more files as one table. Columns are matched by name, file by file."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -82,11 +82,15 @@ def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
     totals = reduce_pieces(keyed_apart(job), [TextRows(job, x, meter) for x in readers])
     if totals.keys is None:
         return totals
-    # Keys become integers only where that loses nothing: 7 does, while 007 stays text.
+    return totals.relabelled(partial(_typed_keys, job.by, len(readers)))
+
+
+def _typed_keys(names: tuple[str, ...], files: int, keys: pa.Table) -> pa.Table:
+    """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
     columns = []
-    for name, column in zip(job.by, totals.keys.columns, strict=True):
-        if len(readers) > 1:
+    for name, column in zip(names, keys.columns, strict=True):
+        if files > 1:
             require_one_spelling(name, column)
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
-    return totals.sorted_by(pa.table(columns, names=list(job.by)))
+    return pa.table(columns, names=list(names))
