@@ -14,6 +14,7 @@ SUITES = (
     "catalogue",
     "sampling",
     "quadrature",
+    "regression",
     "derived",
     "gaussians",
     "comparisons",

@@ -105,9 +105,10 @@ def _search_table(
             with suppress(Exception):
                 kind = object if isinstance(cells := column(name), list) else None
                 labels[name] = np.asarray(cells, kind).reshape(len(numbers[0]))
-        spans = blocks(len(numbers[0]), FEW_CELLS)
-        parts = (Rows([x[k] for x in numbers], [x[k] for x in labels.values()]) for k in spans)
-        search(job, [*labels], parts, remedy)
+        if any(x.dtype.kind not in "iub" for x in labels.values()):  # these hold no word or blank
+            spans = blocks(len(numbers[0]), FEW_CELLS)
+            parts = (Rows([x[k] for x in numbers], [x[k] for x in labels.values()]) for k in spans)
+            search(job, [*labels], parts, remedy)
 
 
 @np.errstate(all="ignore")
