@@ -1,7 +1,9 @@
 """Print each speed ratio as a Markdown table: `python benchmarks/run.py [SUITE...]`."""
 
+import argparse
 import importlib
-import sys
+import re
+import time
 
 import harness
 
@@ -23,10 +25,19 @@ SUITES = (
     "large",
 )
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("suites", nargs="*", default=SUITES)
+parser.add_argument("--cpu", action="store_true", help="count processor time, not elapsed time")
+parser.add_argument("--only", default="", help="a pattern that the work must match")
+options = parser.parse_args()
+clock = harness.processor_time if options.cpu else time.perf_counter
+
 print("| Work | Beside | exactbayes | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
-for suite in sys.argv[1:] or SUITES:
+for suite in options.suites:
     for race in importlib.import_module(suite).races():
-        ours, theirs = harness.run(race)
+        if not re.search(options.only, race.work):
+            continue
+        ours, theirs = harness.run(race, clock)
         target = "" if race.target is None else f"{race.target}x"
         if race.target is not None and theirs / ours < race.target:
             target += " (missed)"

@@ -32,8 +32,8 @@ from exactbayes.inference.saving.models import SavedModel, saved_model
 from exactbayes.inference.saving.priors import SavedPrior
 from exactbayes.inference.saving.records import (
     FormatError,
-    Numbers,
     Formula,
+    Numbers,
     Record,
     Tagged,
     count,
