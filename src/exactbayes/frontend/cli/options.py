@@ -96,8 +96,9 @@ fitting = _together(
         "--prior",
         multiple=True,
         help="jeffreys, independence-jeffreys, reference, 'reference(k)', flat, empirical, "
-        "hierarchical, a distribution such as 'Beta(2, 30)', a population such as 'p ~ Beta(a, b)', "
-        "or a formula such as 1/rate. For one prior per parameter, repeat as NAME=PRIOR.",
+        "hierarchical, a distribution such as 'Beta(2, 30)', a population such as "
+        "'p ~ Beta(a, b)', or a formula such as 1/rate. For one prior per parameter, repeat as "
+        "NAME=PRIOR.",
     ),
     click.option(
         "--hyperprior", multiple=True, help="The prior of a population's parameters, as --prior."
