@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from exactbayes.decisions.plans.plan import plan as plan
     from exactbayes.decisions.plans.prospects import Prospects as Prospects
     from exactbayes.decisions.scorecard import Scorecard as Scorecard
+    from exactbayes.distributions.atoms import Discrete as Discrete
     from exactbayes.distributions.base import Distribution as Distribution
     from exactbayes.distributions.computed.constructors import from_cdf as from_cdf
     from exactbayes.distributions.computed.constructors import from_density as from_density
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from exactbayes.errors import ModelError as ModelError
     from exactbayes.errors import NotRegularError as NotRegularError
     from exactbayes.families import Family as Family
-    from exactbayes.families.derived.derive import derive as derive
+    from exactbayes.inference.deriving import derive as derive
     from exactbayes.inference.design import regression as regression
     from exactbayes.inference.fitting import fit as fit
     from exactbayes.inference.posterior import Posterior as Posterior
