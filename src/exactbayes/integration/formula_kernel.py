@@ -368,7 +368,7 @@ def _mended(
     if not line.size:
         return found
     some = {
-        name: x if np.ndim(x) < 2 else x[line, k * (x.shape[1] > 1)][:, None]
+        name: x if np.ndim(x) < 2 else x[line * (len(x) > 1), k * (x.shape[1] > 1)][:, None]
         for name, x in values.items()
     }
     value, error = function(some, group[line])

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from exactbayes.errors import AccuracyError
-from exactbayes.integration.batches import log_sums, spans
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import LARGEST_ERROR, Marginals
@@ -27,7 +26,7 @@ _LOG_EDGE_WEIGHT = -36.0
 _MOST_GROUPS = 500
 # Beyond this many points for each distribution, its table is quicker than a sum for each.
 _FEW = 64
-_TERMS_AT_A_TIME = 1 << 16
+_TERMS_AT_A_TIME = 1 << 18
 
 
 class Predictive(Marginals):
@@ -49,11 +48,18 @@ class Predictive(Marginals):
             posterior is not None and tails is None and bool(problem.kernels[-1].multimodal)
         )
 
-    def cut_opposite_mass(self) -> "Predictive":
-        """For an angle: the same distributions, each over the turn around its mean direction."""
-        self.require(np.arange(self.owners))
+    def cut_opposite_mass(self, direction: str | None) -> "Predictive":
+        """For an angle: the same distributions, each over the turn around its mean direction.
+
+        If that is a parameter, its posterior shows it at no further cost.
+        """
+        if direction is not None and self._posterior is not None:
+            owners = self._posterior.owners(direction)[self._sections.group]
+            centre = self._posterior.marginals.circular_mean()[owners]
+        else:
+            self.require(np.arange(self.owners))
+            centre = self.circular_mean()
         other = self.with_problem(self.problem)
-        centre = self.circular_mean()
         other._sections = self._sections._replace(ends=(centre - np.pi, centre + np.pi))
         other.batches = [other._sections]
         return other
@@ -90,23 +96,22 @@ class Predictive(Marginals):
             np.searchsorted(nodes.group, group),
             np.searchsorted(nodes.group, group, "right"),
         )
-        for some in blocks(group.size, max(_TERMS_AT_A_TIME // (stops - starts).max(), 1)):
-            point, node = spans(starts[some], stops[some])
-            values = {name: x.take(point[:, None] + some.start) for name, x in at.items()}
-            values |= {name: x.take(node[:, None]) for name, x in nodes.at.items()}
-            log_weight, count = nodes.log_weight[node], some.stop - some.start
-            log = (
-                kernel.log(values, group[some][point], False).log[:, 0]
-                + kernel.log_constant
-                + log_weight
-            )
+        for own in np.unique(group):
+            points = np.flatnonzero(group == own)
+            some = slice(starts[points[0]], stops[points[0]])
+            # Points run down and nodes across, so what depends on the nodes alone is found once.
+            fixed = {name: Point(*(x[None, some] for x in y)) for name, y in nodes.at.items()}
+            log_weight = nodes.log_weight[some]
             is_edge = log_weight < _LOG_EDGE_WEIGHT
-            log[is_edge & np.isnan(log)] = -np.inf
-            total, of_edge = (
-                log_sums(log, point, count),
-                log_sums(log[is_edge], point[is_edge], count),
-            )
-            found[some] = np.where(of_edge < total + np.log(_TOLERANCE), total, np.nan)
+            for block in blocks(points.size, max(_TERMS_AT_A_TIME // log_weight.size, 1)):
+                k = points[block]
+                values = {name: x.take(k[:, None]) for name, x in at.items()} | fixed
+                log = kernel.log(values, group[k], False).log + kernel.log_constant + log_weight
+                log[:, is_edge] = np.fmax(log[:, is_edge], -np.inf)
+                top = log.max(axis=1)
+                terms = np.exp(log - top[:, None])
+                total, of_edge = terms.sum(axis=1), terms @ is_edge.astype(float)
+                found[k] = np.where(of_edge < _TOLERANCE * total, top + np.log(total), np.nan)
         return found
 
     def checked_sum(self, kernel: Kernel, sections: Sections) -> Estimate:

@@ -29,6 +29,8 @@ _MARGIN = 2
 _SHALLOWER = 14.0
 # Beyond this log of a parameter, a formula's squares and cubes may overflow.
 _LOG_EXTREME = 100.0
+# Only overflow or cancellation makes a log density this large.
+_ABSURD = 1e30
 # A bound that one side raises by more than this is worth dividing that side for.
 _LOOSE = 20.0
 _MOST_ROUNDS = 60
@@ -115,7 +117,7 @@ class Search:
             self._proven = np.fmax(self._proven, proven)
             k = np.flatnonzero(self._may_hide_mass(boxes.group, ceiling, hidden))
             is_divided = np.zeros(boxes.low.shape, bool)
-            is_divided[k] = self._sides_to_divide(taken(boxes, k), hidden[k])
+            is_divided[k] = self._sides_to_divide(taken(boxes, k), ceiling[k], hidden[k])
             is_open = is_divided.any(axis=1) & self._may_hide_mass(boxes.group, ceiling, hidden)
             if not remaining:
                 self._budget[boxes.group[is_open]] = -1
@@ -161,7 +163,7 @@ class Search:
         floor = self._proven[group] - self._depth
         return np.asarray((hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor))
 
-    def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:
+    def _sides_to_divide(self, boxes: Boxes, ceiling: Floats, hidden: Floats) -> Flags:
         """Those along which the box is unresolved even with the others held at their middles.
 
         The same call bounds each box's core, and so raises the proven mass.
@@ -177,21 +179,23 @@ class Search:
         found = self._densities(Boxes(np.tile(boxes.group, len(is_whole)), boxes.line, low, high))
         np.fmax.at(self._proven, boxes.group, found.low[:count] + np.log(2 * reach).sum(axis=1))
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
-        # Where the formula overflows even across the core, the test of the tails takes over.
+        # Where the formula overflows at an extreme, the test of the tails takes over.
         sizes = np.log(np.abs([boxes.low, boxes.high]))
         is_extreme = (np.abs(sizes) > _LOG_EXTREME).all(axis=0) & (sizes[0] * sizes[1] > 0)
         is_extreme &= boxes.low * np.sign(boxes.high) > 0
-        has_room[is_extreme.any(axis=1) & (found.high[:count] == np.inf)] = False
+        core = found.high[:count] + np.log(boxes.high - boxes.low).sum(axis=1)
+        is_low = core < self._proven[boxes.group] - self._depth
+        has_room[is_extreme.any(axis=1) & ((core > _ABSURD) | is_low & (ceiling > _ABSURD))] = False
         if sides == 1:
             return has_room
         alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)
         is_culprit = has_room & (alone > 1e-3 * np.minimum(hidden, 1)[:, None])
         # A box whose core is negligible is rather divided where its bound is loosest.
-        core = found.high[:count]
-        slack = np.where(has_room, found.high[count:].reshape(sides, count).T - core[:, None], 0)
-        core = core + np.log(boxes.high - boxes.low).sum(axis=1)
+        slack = np.where(
+            has_room, found.high[count:].reshape(sides, count).T - found.high[:count, None], 0
+        )
         is_loose = (slack >= slack.max(axis=1, keepdims=True) / 2) & (slack > _LOOSE)
-        is_low = (core < self._proven[boxes.group] - self._depth) & is_loose.any(axis=1)
+        is_low &= is_loose.any(axis=1)
         is_culprit = np.where(is_low[:, None], is_loose, is_culprit)
         return np.where(is_culprit.any(axis=1, keepdims=True), is_culprit, has_room)
 

@@ -139,7 +139,8 @@ def _of_new_row(
     marginal = Predictive(problem, sections, f"a new {family.observation}", posterior, tails)
     member = np.arange(group.size).reshape(group.shape)
     if family.is_circular:
-        return Direction.of(marginal.cut_opposite_mass(), member)
+        direction = likelihood.direction if likelihood.direction in joint.axes else None
+        return Direction.of(marginal.cut_opposite_mass(direction), member)
     if not likelihood.integers:
         return Integrated.of(marginal, member)
     if support.lower < 0:
