@@ -40,8 +40,8 @@ from exactbayes.inference.saving.records import (
     from_formula,
     from_values,
     require,
-    to_formula,
     shaped,
+    to_formula,
     to_values,
 )
 from exactbayes.inference.saving.statistics import SavedScatter, SavedStatistics, kind_for
