@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from exactbayes.decisions.plans.plan import plan as plan
     from exactbayes.decisions.plans.prospects import Prospects as Prospects
     from exactbayes.decisions.scorecard import Scorecard as Scorecard
+    from exactbayes.distributions.atoms import Discrete as Discrete
     from exactbayes.distributions.base import Distribution as Distribution
     from exactbayes.distributions.computed.constructors import from_cdf as from_cdf
     from exactbayes.distributions.computed.constructors import from_density as from_density

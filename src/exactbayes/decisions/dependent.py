@@ -15,8 +15,11 @@ from scipy.special import expit, logit, ndtr, ndtri, owens_t
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.others import log_of_others
 from exactbayes.errors import ModelError, quote
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.tree import names_in
 from exactbayes.inference.methods.base import Solution
-from exactbayes.inference.methods.hierarchy.conditionals import Bells, Conditionals
+from exactbayes.inference.methods.hierarchy.conditionals import Bells, Conditionals, Scale
 from exactbayes.inference.methods.hierarchy.method import Hierarchic
 from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
 from exactbayes.numerics.roots import solve_increasing
@@ -109,16 +112,28 @@ def _of_normals(tables: _Tables, first: Indices, ratio: Array, at: Floats) -> Fl
 class Dependent:
     def __init__(self, solution: Solution, name: str) -> None:
         assert isinstance(solution, Hierarchic)
-        if name != (own := solution.component_names()[0]):
-            raise ModelError(
-                f"the groups of a hierarchical posterior are compared in {quote(own)}, not in "
-                f"{quote(name)}. For anything else, compare joint draws from sample()."
-            )
-        self._solution = solution
+        self._solution, self._name = solution, name
 
     @cached_property
     def _nodes(self) -> Conditionals:
         return self._solution.conditionals()
+
+    @cached_property
+    def _scale(self) -> Scale:
+        """How what is compared follows from the variable that is tabulated, as odds do from theirs."""
+        if self._name == (own := self._solution.component_names()[0]):
+            return self._nodes.scale
+        u = np.array([-30.0, -1.3, 0.4, 2.1, 9.0])
+        values: dict[Scale, Floats] = {"identity": u, "log": np.exp(u), "logit": expit(u)}
+        if names_in(formula := parse_formula(self._name)) == (own,):
+            found = evaluate(formula, {own: values[self._nodes.scale]})
+            for scale, x in values.items():
+                if np.allclose(found, x, 1e-9, 0):
+                    return scale
+        raise ModelError(
+            f"the groups of a hierarchical posterior are compared in {quote(own)}, or in its odds, "
+            f"log or exponential, not in {quote(self._name)}. Compare joint draws, from sample()."
+        )
 
     def _tables(self, arms: Indices, nodes: Indices) -> _Tables:
         """For each node in turn, every arm."""
@@ -126,18 +141,18 @@ class Dependent:
 
     def _value(self, u: Floats) -> tuple[Floats, Floats]:
         """The parameter, and its slope."""
-        if self._nodes.scale == "identity":
+        if self._scale == "identity":
             return u, np.ones(u.shape)
-        x = np.exp(np.minimum(u, _FARTHEST)) if self._nodes.scale == "log" else expit(u)
-        return x, x if self._nodes.scale == "log" else x * expit(-u)
+        x = np.exp(np.minimum(u, _FARTHEST)) if self._scale == "log" else expit(u)
+        return x, x if self._scale == "log" else x * expit(-u)
 
     def _moved(self, u: Floats, factor: Floats, shift: Floats) -> Floats:
         """The place of factor · value + shift."""
-        if self._nodes.scale == "identity":
+        if self._scale == "identity":
             return factor * u + shift
         x = np.maximum(factor * self._value(u)[0] + shift, 0)
-        moved = np.log(x) if self._nodes.scale == "log" else logit(np.minimum(x, 1))
-        is_exact = (shift == 0) & ((factor == 1) | (u < -40) | (self._nodes.scale == "log"))
+        moved = np.log(x) if self._scale == "log" else logit(np.minimum(x, 1))
+        is_exact = (shift == 0) & ((factor == 1) | (u < -40) | (self._scale == "log"))
         return np.where(is_exact, u + np.log(factor), moved)
 
     def best_and_loss(self, rows: Indices, top: Indices, higher: bool) -> tuple[Floats, Floats]:
@@ -177,7 +192,7 @@ class Dependent:
             np.arange(weights.size) * (tables.mode.size // weights.size) + 2 * pair[:, None]
         ).ravel()
         ratio, at = ratio.repeat(weights.size)[:, None], at.repeat(weights.size)[:, None]
-        if self._nodes.are_normal:
+        if self._nodes.are_normal and self._scale == "identity":
             below, density = (
                 _of_normals(tables, first, ratio[:, 0], at[:, 0]).reshape(2, -1, weights.size)
                 @ weights
@@ -242,7 +257,7 @@ class Dependent:
 
         For a ratio of positive arms that is its log.
         """
-        in_logs, weights = ratio & (self._nodes.scale != "identity"), self._nodes.weights
+        in_logs, weights = ratio & (self._scale != "identity"), self._nodes.weights
         x = self._value(tables.at(np.arange(tables.mode.size), np.arange(float(_POINTS))))[0]
         gap, spread, level = np.empty((3, 2, pair.size))
         for k, values in enumerate((x, np.log(np.maximum(x, 1e-300)))):

@@ -63,7 +63,7 @@ class Conditionals:
     @property
     def are_normal(self) -> bool:
         """Their widths are then their standard deviations."""
-        return isinstance(self.given, Shrunk) and not self.given.rule.exponentiated
+        return isinstance(self.given, Shrunk)
 
     def bells(self, group: Indices, node: Indices) -> Bells:
         """For flat arrays."""

@@ -89,9 +89,10 @@ class Shrunk(Given):
     def posterior(self, groups: Groups, node: Indices) -> Distribution:
         return self.member(groups, node).marginals()[self.rule.name]
 
-    def coefficient(self, position: Indices, node: Indices) -> Normal:
-        spread = np.sqrt(np.sum(self.root[node, position] ** 2, axis=-1))
-        return Normal.unchecked(self.centre[node, position], spread)
+    def combination(self, factors: Floats, node: Indices) -> Normal:
+        """Of the coefficients times these factors, plus the last."""
+        spread = np.linalg.norm(factors[:-1] @ self.root[node], axis=-1)
+        return Normal.unchecked(self.centre[node] @ factors[:-1] + factors[-1], spread)
 
     def held_at(self, node: Indices, scores: Floats) -> "Shrunk":
         """With the coefficients fixed, at a row of standard normal `scores` for each of `node`."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,17 +14,22 @@ from exactbayes.distributions.batch import Origin, Shape
 from exactbayes.errors import ModelError
 from exactbayes.families.base import Family, Values, Wrapper
 from exactbayes.families.roles import Quantity
-from exactbayes.formulas.tree import Expression
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.linear import linear_terms
+from exactbayes.formulas.tree import Expression, Name, names_in, substitute
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.hierarchy.declaration import Declaration
-from exactbayes.inference.methods.hierarchy.marginals import shared_marginals
+from exactbayes.inference.methods.hierarchy.marginals import combination, group_marginals, shared_marginals
 from exactbayes.inference.methods.hierarchy.method import (
     Hierarchic,
     Hierarchy,
     Pooled,
     PopulationPrior,
 )
+from exactbayes.inference.methods.hierarchy.hyperposterior import no_rows
+from exactbayes.inference.questions import distribution_of
+from exactbayes.formulas.parser import parse_formula
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.hierarchical import NewGroup
 from exactbayes.priors.shapes import PriorShape
@@ -67,6 +72,44 @@ def population_of(state: FitState) -> FitState:
     return FitState(
         job, own, Totals(None, RowCount(np.float64(count)), None, 0), state.data_library
     )
+
+
+class Context(NamedTuple):
+    """What a picture of the groups sets them against."""
+
+    # What each group's own rows say. NaN without rows.
+    raw: Array
+    # The population's centre and a new group, by label.
+    rows: dict[str, Distribution]
+    remark: str
+
+
+@np.errstate(all="ignore")
+def context_of(state: FitState) -> Context:
+    """With columns in the population's mean, the centre and the new group are at their averages."""
+    method = _hierarchy(state, "a population")
+    pooled, declaration = method.shared, method.prior.declaration
+    population = pooled.hyperposterior.population
+    average = np.average(population.groups.design, axis=0, weights=population.copies)
+    new = group_marginals(pooled.hyperposterior, no_rows(average[None]), "a new group")[0]
+    if declaration.kind == "Normal":
+        pairs = zip(average.tolist(), declaration.coefficients, strict=False)
+        centre = " + ".join([*(f"{x!r} * {Name(name)}" for x, name in pairs), repr(float(average[-1]))])
+        centre = {"logit": "logistic({})", "log": "exp({})"}.get(declaration.link, "{}").format(centre)
+    elif declaration.kind == "Beta":
+        first, *others = declaration.arguments
+        centre = str(Name(x)) if (x := declaration.beta_mean) else f"{first} / ({first} + {others[0]})"
+    else:
+        centre = "{} / {}".format(*declaration.arguments)
+    value, rows = declaration.parameter_formula, {}
+    if names_in(formula := substitute(value, {"x": parse_formula(centre)})):
+        is_mean = value == Name("x") and not declaration.link
+        shared = population_of(state).solution
+        rows[f"population {'mean' if is_mean else 'centre'}"] = distribution_of(shared, formula)
+    own, size = population.estimates(pooled.groups)
+    raw = evaluate(value, {"x": np.where(size > 0, own, np.nan)})
+    remark = "The last rows are for the average of each column." * bool(declaration.traits)
+    return Context(raw, rows | {"a new group": new}, remark)
 
 
 def _refuse_part() -> NoReturn:
@@ -172,6 +215,20 @@ class _SharedSolution(Hierarchic):
         return self._marginals
 
     components = marginals
+
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        from exactbayes.inference.functions.pushforward import Pushforward, Question
+        from exactbayes.inference.functions.variables import OfJoint
+
+        found, used = self.hyperposterior, names_in(formula)
+        if set(used) <= set(found.names):
+            names = tuple(x for x in found.joint.names if x in used)
+            return Pushforward.of(Question(str(formula), formula, OfJoint(found.joint, names), {}), ())
+        coefficients, terms = self.method.prior.declaration.coefficients, linear_terms(formula, ())
+        if terms is None or not set(used) <= set(coefficients):
+            return None
+        factors = [evaluate(terms[x], {}) if x in terms else 0.0 for x in (*coefficients, None)]
+        return combination(found, np.array(factors, float), str(formula))
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         full = self.pooled.marginals[0].draw_shape(shape)
