@@ -45,6 +45,7 @@ nav:
   - Guides:
       - An A/B test, from plan to decision: guides/ab-test.md
       - Rates for 10,000 segments: guides/segments.md
+      - Meta-analysis and historical controls: guides/meta-analysis.md
       - Censored lifetimes: guides/lifetimes.md
       - From a formula to draws: guides/formula.md
       - Fusing sensor readings: guides/sensors.md
@@ -59,6 +60,7 @@ nav:
   - Priors:
       - The defaults: defaults.md
       - Choosing and checking: choosing-priors.md
+      - Hierarchical models: hierarchical.md
       - Earlier studies: earlier-studies.md
       - Priors that are not conjugate: quadrature.md
       - Three or more unknowns: regression.md

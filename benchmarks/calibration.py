@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import calibration_populations
 import false_winners
 import numpy as np
 from calibration_cases import CATALOGUED, CLOSED, FEATURES, LABELS, QUADRATURE, Case, find
@@ -342,8 +343,10 @@ the catalogue, it does not exist.
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
+        populations = pool.submit(calibration_populations.section, p_value)
         results = pool.map(_run_case, range(len(CASES)))
         faults = pool.map(_run_fault, range(len(FAULTS)))
         page, passed = report(list(results), list(faults))
-    PAGE.write_text(f"{page}\n{false_winners.section()}", encoding="utf-8")
-    sys.exit(0 if passed else f"A case failed or a fault was missed; see {PAGE}.")
+        hierarchies, least = populations.result()
+    PAGE.write_text(f"{page}\n{hierarchies}\n{false_winners.section()}", encoding="utf-8")
+    sys.exit(0 if passed and least > LEVEL else f"A case failed or a fault was missed; see {PAGE}.")

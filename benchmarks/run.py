@@ -18,6 +18,7 @@ SUITES = (
     "comparisons",
     "plans",
     "empirical",
+    "hierarchy",
     "features",
     "startup",
     "large",

@@ -50,13 +50,24 @@ def plan():
 
 def segments():
     table = pl.read_csv(EXAMPLES / "segments.csv").sort("segment")
-    post = eb.fit("clicks ~ Binomial(views, p)", table, "empirical", by="segment")
+    post = eb.fit("clicks ~ Binomial(views, p)", table, "hierarchical", by="segment")
     axes = new_axes(xscale="log", xlabel="views", ylabel="click rate")
     views = table["views"]
     axes.scatter(views, table["clicks"] / views, 6, ORANGE, linewidths=0, label="clicks / views")
     axes.scatter(views, post["p"].mean(), 4, BLUE, linewidths=0, label="posterior mean")
     axes.legend(frameon=False, markerscale=3)
     return axes.figure
+
+
+def meta_analysis():
+    studies = {
+        "study": list("ABCDEF"),
+        "y": [-0.92, -0.11, -0.64, 0.21, -0.45, -1.30],
+        "se": [0.31, 0.18, 0.25, 0.42, 0.12, 0.55],
+    }
+    hyperprior = {"mu": "Normal(0, 4)", "tau": "HalfNormal(0.5)"}
+    model, prior = "y ~ Normal(theta, se)", "theta ~ Normal(mu, tau)"
+    return eb.fit(model, studies, prior, by="study", hyperprior=hyperprior).plot()
 
 
 def lifetimes():
@@ -100,7 +111,7 @@ def sensors():
 
 PICTURES = {
     draw.__name__.replace("_", "-") + ".png": draw
-    for draw in (posterior, forest, inversion, ab_test, plan, segments, lifetimes, formula, sensors)
+    for draw in (posterior, forest, inversion, ab_test, plan, segments, meta_analysis, lifetimes, formula, sensors)
 }
 
 if __name__ == "__main__":

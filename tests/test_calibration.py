@@ -8,6 +8,7 @@ import pytest
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     calibration = importlib.import_module("calibration")
+    populations = importlib.import_module("calibration_populations")
     false_winners = importlib.import_module("false_winners")
 
 CLOSED = calibration.CLOSED
@@ -30,6 +31,12 @@ def is_quick(case):
 )
 def test_the_truth_falls_uniformly_in_the_posterior(case):
     assert least_p_value(case) > THRESHOLD
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", populations.CASES[2:4], ids=lambda x: x.population)
+def test_the_truth_falls_uniformly_in_a_hierarchical_posterior(case):
+    assert min(map(calibration.p_value, populations.positions(case, 40))) > THRESHOLD
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,13 @@ def test_eight_schools_pooled(public_data):
     assert_allclose([mu.mean(), mu.standard_deviation()], [7.685617, 4.071919], atol=1e-6)
 
 
+def test_rat_tumours(public_data):
+    rats, model = public_data / "rat_tumours.csv", "y ~ Binomial(n, p)"
+    post = eb.fit(model, rats, "p ~ Beta(a, b)", hyperprior="(a + b)**(-5/2)")
+    assert_allclose(post["p"][70].interval(), [0.0865293035, 0.378408087], 1e-8)
+    assert_allclose(post.population["a/(a + b)"].standard_deviation(), 0.013425833, 1e-8)
+
+
 def test_nist_numacc4(public_data):
     statistics = eb.fit("y ~ Normal(mu, sigma)", public_data / "nist_numacc4.csv").statistics
     assert_allclose(statistics["mean"], 10000000.2, rtol=1e-15)
