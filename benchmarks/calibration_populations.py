@@ -34,12 +34,50 @@ def _normal_rows(t, sigma=8, **_):
 _SHAPES = {"a": (eb.LogNormal, 0.7, 0.8), "b": (eb.LogNormal, 1.8, 0.6)}
 _NORMAL = {"mu": (eb.Normal, -1, 1.5), "tau": (eb.LogNormal, -0.5, 0.8)}
 CASES = [
-    Case("y ~ Binomial(n, t)", "t ~ Beta(a, b)", _SHAPES, lambda a, b: stats.beta(a, b), lambda t, **_: stats.binom(SIZES, t)),
-    Case("y ~ Poisson(t * n)", "t ~ Gamma(a, rate=b)", _SHAPES, lambda a, b: stats.gamma(a, scale=1 / b), lambda t, **_: stats.poisson(SIZES * t)),
-    Case("y ~ Normal(t, 8 / sqrt(n))", "t ~ Normal(mu, tau)", _NORMAL, lambda mu, tau: stats.norm(mu, tau), _normal_rows),
-    Case("y ~ Normal(t, 8 / sqrt(n))", "t ~ Normal(mu + b*dose, tau)", _NORMAL | {"b": (eb.Normal, 0.5, 1)}, lambda mu, b, tau: stats.norm(mu + b * DOSES, tau), _normal_rows),
-    Case("y ~ Normal(t, sigma / sqrt(n))", "t ~ Normal(mu, tau)", _NORMAL | {"sigma": (eb.LogNormal, 1, 0.5)}, lambda mu, tau, sigma: stats.norm(mu, tau), _normal_rows, 150),
-    Case("y ~ Binomial(n, t)", "logit(t) ~ Normal(mu, tau)", _NORMAL, lambda mu, tau: stats.norm(mu, tau), lambda t, **_: stats.binom(SIZES, t), 40),
+    Case(
+        "y ~ Binomial(n, t)",
+        "t ~ Beta(a, b)",
+        _SHAPES,
+        lambda a, b: stats.beta(a, b),
+        lambda t, **_: stats.binom(SIZES, t),
+    ),
+    Case(
+        "y ~ Poisson(t * n)",
+        "t ~ Gamma(a, rate=b)",
+        _SHAPES,
+        lambda a, b: stats.gamma(a, scale=1 / b),
+        lambda t, **_: stats.poisson(SIZES * t),
+    ),
+    Case(
+        "y ~ Normal(t, 8 / sqrt(n))",
+        "t ~ Normal(mu, tau)",
+        _NORMAL,
+        lambda mu, tau: stats.norm(mu, tau),
+        _normal_rows,
+    ),
+    Case(
+        "y ~ Normal(t, 8 / sqrt(n))",
+        "t ~ Normal(mu + b*dose, tau)",
+        _NORMAL | {"b": (eb.Normal, 0.5, 1)},
+        lambda mu, b, tau: stats.norm(mu + b * DOSES, tau),
+        _normal_rows,
+    ),
+    Case(
+        "y ~ Normal(t, sigma / sqrt(n))",
+        "t ~ Normal(mu, tau)",
+        _NORMAL | {"sigma": (eb.LogNormal, 1, 0.5)},
+        lambda mu, tau, sigma: stats.norm(mu, tau),
+        _normal_rows,
+        150,
+    ),
+    Case(
+        "y ~ Binomial(n, t)",
+        "logit(t) ~ Normal(mu, tau)",
+        _NORMAL,
+        lambda mu, tau: stats.norm(mu, tau),
+        lambda t, **_: stats.binom(SIZES, t),
+        40,
+    ),
 ]
 
 
@@ -70,7 +108,9 @@ def section(p_value):
     """The text, and the least p-value in it times their number."""
     found = [[p_value(u) for u in positions(case, case.replications)] for case in CASES]
     rows = (
-        f"| `{x.model}` | `{x.population}` | {x.replications} | " + " | ".join(f"{p:.2g}" for p in ps) + " |\n"
+        f"| `{x.model}` | `{x.population}` | {x.replications} | "
+        + " | ".join(f"{p:.2g}" for p in ps)
+        + " |\n"
         for x, ps in zip(CASES, found, strict=True)
     )
     return _HEAD + "".join(rows), np.min(found) * np.size(found)

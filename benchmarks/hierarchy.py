@@ -26,7 +26,14 @@ def nuts(model, seed):
     from numpyro.infer import MCMC, NUTS
 
     jax.clear_caches()
-    run = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, chain_method="sequential", progress_bar=False)
+    run = MCMC(
+        NUTS(model),
+        num_warmup=1000,
+        num_samples=1000,
+        num_chains=4,
+        chain_method="sequential",
+        progress_bar=False,
+    )
     run.run(jax.random.PRNGKey(seed))
     draws = np.asarray(run.get_samples()["value"])
     return draws.mean(axis=0), draws.std(axis=0), np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
@@ -38,7 +45,9 @@ def schools():
 
     def model():
         mu, tau = numpyro.sample("mu", d.Normal(0, 20)), numpyro.sample("tau", d.HalfNormal(10))
-        value = numpyro.deterministic("value", mu + tau * numpyro.sample("z", d.Normal().expand([8])))
+        value = numpyro.deterministic(
+            "value", mu + tau * numpyro.sample("z", d.Normal().expand([8]))
+        )
         numpyro.sample("y", d.Normal(value, SCHOOLS["se"]), obs=SCHOOLS["y"])
 
     def ours(_):
@@ -72,7 +81,16 @@ def million(work, model, table):
         return lambda _: summary(model, table, prior)
 
     work = f"Hierarchical, 10⁶ groups, {work}"
-    return Race(work, "our empirical prior", 0.33, under("hierarchical"), under("empirical"), 0.01, rounds=3, view=lambda x: x.mean())
+    return Race(
+        work,
+        "our empirical prior",
+        0.33,
+        under("hierarchical"),
+        under("empirical"),
+        0.01,
+        rounds=3,
+        view=lambda x: x.mean(),
+    )
 
 
 def millions():
@@ -86,7 +104,9 @@ def millions():
     table = {"t": t, "y": rng.poisson(t * rng.gamma(3, 1 / 2, size))}
     yield million("exposures all different", "y ~ Poisson(rate * t)", table)
     se = rng.lognormal(1, 0.5, size)
-    yield million("errors all different", META, {"se": se, "y": rng.normal(rng.normal(5, 2, size), se)})
+    yield million(
+        "errors all different", META, {"se": se, "y": rng.normal(rng.normal(5, 2, size), se)}
+    )
 
 
 def races():

@@ -111,7 +111,18 @@ def sensors():
 
 PICTURES = {
     draw.__name__.replace("_", "-") + ".png": draw
-    for draw in (posterior, forest, inversion, ab_test, plan, segments, meta_analysis, lifetimes, formula, sensors)
+    for draw in (
+        posterior,
+        forest,
+        inversion,
+        ab_test,
+        plan,
+        segments,
+        meta_analysis,
+        lifetimes,
+        formula,
+        sensors,
+    )
 }
 
 if __name__ == "__main__":

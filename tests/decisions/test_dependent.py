@@ -27,6 +27,10 @@ def test_two_normal_groups():
     assert_allclose(row["prob_beats_baseline"], weights @ gap.sf(0.5), atol=1e-7)
     for name, p in {"diff_lower": 0.025, "diff": 0.5, "diff_upper": 0.975}.items():
         assert_allclose(weights @ gap.cdf(row[name]), p, atol=1e-7)
+    asked = post["t[1] - t[0]"]
+    assert_allclose(asked.cdf(1), weights @ gap.cdf(1), atol=1e-7)
+    assert_allclose(asked.variance() + asked.mean() ** 2, weights @ gap.moment(2), 1e-7)
+    assert_allclose(post.probability("t[1] > t[0]"), row["prob_best"], atol=1e-7)
     z = gap.mean() / gap.std()
     loss = gap.std() * (stats.norm.pdf(z) - z * stats.norm.sf(z))
     assert_allclose(row["expected_loss"], weights @ loss, atol=1e-7)

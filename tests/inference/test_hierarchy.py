@@ -390,3 +390,21 @@ def test_a_bayes_factor_is_one_for_all_groups():
 def test_refusals(model, options, complaint):
     with pytest.raises(eb.ExactBayesError, match=complaint):
         eb.fit(model, COUNTS | {"dose": [0, 0, 1, 1, 1]}, **options).summary()
+
+
+@pytest.mark.parametrize("model", [BINOMIAL, POISSON])
+def test_huge_counts_keep_their_digits(model):
+    """Each group's own rows fix its rate, so the population sees the rates themselves."""
+    rates, hyperprior = (
+        np.array([0.1, 0.25, 0.3]),
+        {"a": "LogNormal(1, 0.5)", "b": "LogNormal(2, 0.5)"},
+    )
+    post = eb.fit(
+        model, {"y": rates * 1e12, "n": [1e12] * 3}, "hierarchical", hyperprior=hyperprior
+    )
+    a, b = map(np.exp, grid((-3, 5, 0.1), (-2, 6, 0.1)))
+    population = stats.beta(a, b) if model == BINOMIAL else stats.gamma(a, scale=1 / b)
+    log = population.logpdf(rates).sum(axis=1, keepdims=True)
+    log += stats.norm.logpdf(np.log(a), 1, 0.5) + stats.norm.logpdf(np.log(b), 2, 0.5)
+    assert_allclose(post.new_group().cdf(0.2), normalised(log) @ population.cdf(0.2), 1e-8)
+    assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.01 / 1e36), atol=0.05)

@@ -159,6 +159,10 @@ def across_groups(state: "FitState", formula: Expression) -> Distribution:
     dists = {name: solution.components()[x][k] for name, (x, k) in places.items()}
     are_independent = groups.size == len(places) and not state.method.pools_groups
     with np.errstate(all="ignore"):
+        match formula:
+            case Apply("-", (Name(one), Name(other))) if solution.ties_groups:
+                if found := solution.difference(places[one][1], places[other][1], label):
+                    return found
         if are_independent and (found := of_independent(label, formula, dists)) is not None:
             return found
         return Sampled.of(label, formula, _at_draws(solution, formula, label, places), dists, ())

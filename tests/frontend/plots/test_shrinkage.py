@@ -15,7 +15,10 @@ ROWS = {"y": [1, 4, 9], "n": [10, 20, 25]}
 def test_it_shows_raw_and_shrunken_estimates_and_the_population(model, raw, centre, tmp_path):
     post = eb.fit(model, ROWS, "hierarchical")
     (axes,) = post.plot().axes
-    lines = {gid: [x.get_xdata() for x in axes.lines if x.get_gid() == gid] for gid in ("raw", "interval")}
+    lines = {
+        gid: [x.get_xdata() for x in axes.lines if x.get_gid() == gid]
+        for gid in ("raw", "interval")
+    }
     assert_allclose(lines["raw"][0], raw)
     dists = post["t"][2], post["t"][1], post["t"][0], post.population[centre], post.new_group()
     assert_allclose(lines["interval"], [x.interval() for x in dists], 1e-6)

@@ -41,7 +41,9 @@ def plot_posterior(
     if state.by and state.method.shared and names == list(state.solution.component_names()):
         from exactbayes.frontend.plots.shrinkage import plot_shrinkage
 
-        return plot_shrinkage(state, partial(group_labels, state, groups), level, densest, notes, ax)
+        return plot_shrinkage(
+            state, partial(group_labels, state, groups), level, densest, notes, ax
+        )
     if groups.size > 1 or left_out:
         if len(names) > _MOST_GROUPED_PANELS:
             notes += (

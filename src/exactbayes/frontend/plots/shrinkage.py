@@ -66,7 +66,10 @@ def plot_shrinkage(
         axes.axvline(shared[0].median, color=ORANGE, lw=0.8, linestyle=":", zorder=1)
     name_axes(axes, view.named(short(name, 40)))
     write_beside(axes, [str(row) for row in rows])
-    key = {"raw estimate": Line2D([], [], **_HOLLOW), "shrunken estimate": Line2D([], [], color=BLUE, marker="o")}
+    key = {
+        "raw estimate": Line2D([], [], **_HOLLOW),
+        "shrunken estimate": Line2D([], [], color=BLUE, marker="o"),
+    }
     add_legend(figure, dict(key))
     is_hidden = np.any((raw < view.low) | (raw > view.high))
     more = [

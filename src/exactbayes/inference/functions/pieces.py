@@ -189,7 +189,9 @@ class Pieces:
     def direction(self) -> Floats:
         """1 or −1 for a line on which the formula is monotone throughout, and otherwise 0."""
         is_whole = np.isnan(self.cuts).all(axis=1)
-        return np.where(is_whole, np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0])), 0.0)
+        return np.where(
+            is_whole, np.sign(np.nan_to_num(self._at_stops[:, 0] - self._at_starts[:, 0])), 0.0
+        )
 
     def at_ends(self) -> Floats:
         """The values at which each line's density may have a pole, a kink or a jump."""

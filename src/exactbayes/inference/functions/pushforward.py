@@ -17,8 +17,8 @@ from exactbayes.distributions.computed.integrated import on_flat
 from exactbayes.errors import AccuracyError, ExactBayesError, ModelError, UncertainMomentError
 from exactbayes.formulas import intervals
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.formulas.separation import factors_of
+from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.inference.functions.moments import UNDECIDED, Moments
 from exactbayes.inference.functions.pieces import NEGLIGIBLE, Pieces
 from exactbayes.inference.functions.tabulated import tabulated
@@ -494,7 +494,10 @@ class Pushforward(Continuous):
         ends = np.ravel(pieces)
         is_gap = np.diff(table.cdf(ends))[1::2] > _BULK
         ends = ends[np.r_[True, is_gap.repeat(2), True]]
-        return [(single._to_support(lower), single._to_support(upper)) for lower, upper in ends.reshape(-1, 2)]
+        return [
+            (single._to_support(lower), single._to_support(upper))
+            for lower, upper in ends.reshape(-1, 2)
+        ]
 
     def _to_support(self, x: Array) -> Array:
         """The end of a table stands for the end of the support."""

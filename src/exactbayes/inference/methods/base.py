@@ -105,6 +105,10 @@ class Solution(ABC):
         """A marginal's, if the marginal itself cannot be trusted for it far out in a tail."""
         return None
 
+    def difference(self, first: int, second: int, label: str) -> Distribution | None:
+        """Of the only component in two groups that are tied, if this method has a way to it."""
+        return None
+
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         """A point, and the log ratio there. Times the prior, it is the evidence (Chib, 1995)."""
         raise ModelError("this model has a Bayes factor only under proper priors. Give it those.")

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy.special import gammaln
 
 from exactbayes.distributions import Distribution
 from exactbayes.errors import show_number
@@ -28,6 +29,7 @@ from exactbayes.inference.methods.hierarchy.population import (
 from exactbayes.integration.kernels import At, Estimate
 from exactbayes.numerics.arrays import Array, Floats, Indices
 from exactbayes.numerics.condensing import condensed
+from exactbayes.numerics.special import stirling_error
 from exactbayes.priors import BetaPrior, GammaPrior
 from exactbayes.priors.choosing.marginal_likelihood import COUNT_ORDER, RisingFactorials
 
@@ -39,6 +41,8 @@ _REACH = 38.0
 _SPREAD_HINTS = np.array([0.1, 1, 10, 100, 1e3, 1e4])
 # The default expects a mean rate of this many times the pooled one, which is next to no opinion.
 VAGUENESS = 100.0
+# From this many, rounding matters, and a population that is weak beside them has sums of its own.
+_MANY_EVENTS = 3e5
 
 
 class _Tabulated:
@@ -67,6 +71,9 @@ class _Excess:
     def __init__(self, counts: Floats, copies: Floats | None) -> None:
         seen = counts > 0
         sums = RisingFactorials(counts := counts[seen], None if copies is None else copies[seen])
+        is_used = sums.weights != 0
+        sums.counts, sums.weights = sums.counts[is_used], sums.weights[is_used]
+        self._sums, self._least = sums, np.log(counts.min(initial=1)) - _REACH
         self.total, self._slope = sums.total, sums.weights.sum() - sums.total
         least, most = np.log([counts.min(initial=1), counts.max(initial=1)])
         self._table = _Tabulated(
@@ -75,6 +82,37 @@ class _Excess:
 
     def __call__(self, log: Floats) -> Floats:
         return np.asarray(self._table(log) + self._slope * np.minimum(log - self._table.low, 0))
+
+    @cached_property
+    def log_gammas(self) -> float:
+        """Σ log Γ(k)."""
+        return float(gammaln(self._sums.counts) @ self._sums.weights)
+
+    @cached_property
+    def _weak(self) -> _Tabulated:
+        k, weights = self._sums.counts, self._sums.weights
+
+        def total(a: Floats) -> Floats:
+            a = a[:, None]
+            stirling = stirling_error(a + k) - stirling_error(k)
+            logs = (a + k - 0.5) * np.log1p(a / k) + a * (np.log(k) - 1) + stirling - gammaln(a)
+            return np.asarray(logs @ weights)
+
+        return _Tabulated(total, self._least, np.log(k.max(initial=1)))
+
+    def weak(self, log: Floats) -> Floats:
+        """Σ log(Γ(a + k) / (Γ(a) Γ(k))), whose terms are small if a is. NaN beyond the counts."""
+        found = self._weak(log) + self._sums.weights.sum() * np.minimum(log - self._least, 0)
+        return np.where((log <= self._weak.high) | (self.total == 0), found, np.nan)
+
+
+def _better(log: Floats, size: Floats, constant: float, *terms: Floats) -> Estimate:
+    """`log` less the constant, or else the sum of the terms, whichever cancels less."""
+    other, size = sum(terms), size + abs(constant)
+    is_better = (other_size := 8 * sum(map(np.abs, terms))) < size
+    return estimate(
+        np.where(is_better, other, log - constant), np.where(is_better, other_size, size)
+    )
 
 
 @dataclass(frozen=True)
@@ -146,7 +184,17 @@ class BetaPopulation(_Conjugate):
             np.where(gap < 0, successes.total, failures.total) - trials.total * -np.expm1(-rest)
         )
         sizes = 2 * np.abs(together) + np.abs(log) - pooled + slope * np.abs(a) / 4
-        return estimate(log, sizes)
+        if trials.total < _MANY_EVENTS:
+            return estimate(log, sizes)
+        terms = successes.weak(a), failures.weak(b), -trials.weak(np.maximum(a, b) + rest)
+        return _better(log, sizes, self.log_constant[0], *terms)
+
+    @cached_property
+    def log_constant(self) -> Floats:
+        successes, failures, trials = self._sums
+        if trials.total < _MANY_EVENTS:
+            return np.zeros(1)
+        return np.array([successes.log_gammas + failures.log_gammas - trials.log_gammas])
 
     @cached_property
     def spread(self) -> tuple[str, float, float] | None:
@@ -198,12 +246,16 @@ class GammaPopulation(_Conjugate):
         return _Excess(self.groups.first, self.copies)
 
     @cached_property
-    def _exposures(self) -> tuple[_Tabulated, _Tabulated]:
-        """Σ log(1 + exposure / rate), over the groups and over the events."""
+    def _condensed(self) -> tuple[Floats, list[Floats]]:
         events, exposure, _ = self.groups
         events = events if self.copies is None else events * self.copies
-        nodes, weights = condensed(exposure, [self.copies, events], COUNT_ORDER)
-        least, most = np.log([exposure.min(), exposure.max()])
+        return condensed(exposure, [self.copies, events], COUNT_ORDER)
+
+    @cached_property
+    def _exposures(self) -> tuple[_Tabulated, _Tabulated]:
+        """Σ log(1 + exposure / rate), over the groups and over the events."""
+        nodes, weights = self._condensed
+        least, most = np.log([nodes.min(), nodes.max()])
 
         def table(counts: Floats) -> _Tabulated:
             ends = least - _REACH, most + _REACH
@@ -219,7 +271,24 @@ class GammaPopulation(_Conjugate):
         seen, pooled = by_event(b) + events.total * under, events.total * (a - b)
         log = events(a) + pooled - exposed - seen
         sizes = np.abs(log) + np.abs(pooled) + 8 * exposed + 2 * seen
-        return estimate(log, sizes + np.abs(exposed - events.total) * np.abs(a) / 4)
+        sizes += np.abs(exposed - events.total) * np.abs(a) / 4
+        if events.total < _MANY_EVENTS:
+            return estimate(log, sizes)
+        weak = np.where(over > 0, np.nan, self._weak_exposures(b))
+        return _better(log, sizes, self.log_constant[0], events.weak(a), -exposed, -weak)
+
+    @cached_property
+    def _weak_exposures(self) -> _Tabulated:
+        """Σ log(1 + rate / exposure) over the events."""
+        (nodes, (_, events)), ends = self._condensed, self._exposures[0]
+        return _Tabulated(lambda b: np.log1p(b[:, None] / nodes) @ events, ends.low, ends.high)
+
+    @cached_property
+    def log_constant(self) -> Floats:
+        if self._events.total < _MANY_EVENTS:
+            return np.zeros(1)
+        nodes, (_, events) = self._condensed
+        return np.array([self._events.log_gammas - np.log(nodes) @ events])
 
     @cached_property
     def spread(self) -> tuple[str, float, float] | None:

@@ -36,6 +36,7 @@ from exactbayes.inference.methods.hierarchy.marginals import (
     shared_marginals,
 )
 from exactbayes.inference.methods.hierarchy.normal_population import NormalPopulation
+from exactbayes.inference.methods.hierarchy.pairs import Difference, Pairs
 from exactbayes.inference.methods.hierarchy.population import Groups, Population
 from exactbayes.numerics.arrays import BLOCK, Array, Floats, blocks
 from exactbayes.numerics.domains import REAL
@@ -190,7 +191,8 @@ class Pooled:
             rest = np.log1p(-peak) if isinstance(statistics, Trials) else -peak
             constant = statistics.log_likelihood(peak) - a * np.log(peak) - b * rest
         return (
-            self._total(constant)
+            float(self.hyperposterior.population.log_constant[0])
+            + self._total(constant)
             + self.hyperposterior.log_mass
             - self.hyperposterior.log_prior_mass()
         )
@@ -382,8 +384,14 @@ class Hierarchic(Solution):
         draws = self.sample(count, rng)
         return {name: draws[name] for name in self.component_names()}
 
+    @cached_property
     def conditionals(self) -> Conditionals:
         return conditionals(self.hyperposterior, self.groups)
+
+    def difference(self, first: int, second: int, label: str) -> Distribution:
+        ((name, dist),), pair = self.components().items(), np.array([first, second])
+        pairs = Pairs(conditionals(self.hyperposterior, self.groups.take(pair)), name, name)
+        return Difference(pairs, np.arange(2), dist[pair], label).batch(np.zeros(()))
 
     def log_evidence(self) -> Array:
         """One number, since the groups' rows are not independent."""

@@ -102,6 +102,8 @@ def node_rules(
         own_level, own_x, weights = gauss_rules(level[own], x[own], mass[own], fineness.tolerance)
         if weights.size > _MOST_NODES:
             raise too_fine()
+        kept = weights > fineness.tolerance / 300
+        own_level, own_x, weights = own_level[kept], own_x[kept], weights[kept]
         z = centre[own_level] + far[own_level] * np.sinh(own_x * unit[own_level])
         at = {key: taken(value, own_level) for key, value in fixed.items()} | {name: point_at(z)}
         found.append(Nodes(at, weights / weights.sum()))

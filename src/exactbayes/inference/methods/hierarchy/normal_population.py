@@ -216,6 +216,10 @@ class NormalPopulation(Population):
         gap = np.stack(np.broadcast_arrays(*gaps), -1) * np.exp(np.minimum(-log_unit, 600))
         return log_unit, root, prior, inverse, gap.clip(-1e140, 1e140)
 
+    def is_smooth_in(self, name: str) -> bool:
+        """Unequal groups can give the spread several peaks, and a heavy-tailed prior the mean."""
+        return name in self.declaration.rule.names
+
     def _holds_any(self, at: At) -> bool:
         return bool(self.normal_priors) or any(x in at for x in self.declaration.coefficients)
 

@@ -16,20 +16,24 @@ from exactbayes.families.base import Family, Values, Wrapper
 from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.linear import linear_terms
+from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import Expression, Name, names_in, substitute
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.hierarchy.declaration import Declaration
-from exactbayes.inference.methods.hierarchy.marginals import combination, group_marginals, shared_marginals
+from exactbayes.inference.methods.hierarchy.hyperposterior import no_rows
+from exactbayes.inference.methods.hierarchy.marginals import (
+    combination,
+    group_marginals,
+    shared_marginals,
+)
 from exactbayes.inference.methods.hierarchy.method import (
     Hierarchic,
     Hierarchy,
     Pooled,
     PopulationPrior,
 )
-from exactbayes.inference.methods.hierarchy.hyperposterior import no_rows
 from exactbayes.inference.questions import distribution_of
-from exactbayes.formulas.parser import parse_formula
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.hierarchical import NewGroup
 from exactbayes.priors.shapes import PriorShape
@@ -94,11 +98,17 @@ def context_of(state: FitState) -> Context:
     new = group_marginals(pooled.hyperposterior, no_rows(average[None]), "a new group")[0]
     if declaration.kind == "Normal":
         pairs = zip(average.tolist(), declaration.coefficients, strict=False)
-        centre = " + ".join([*(f"{x!r} * {Name(name)}" for x, name in pairs), repr(float(average[-1]))])
-        centre = {"logit": "logistic({})", "log": "exp({})"}.get(declaration.link, "{}").format(centre)
+        centre = " + ".join(
+            [*(f"{x!r} * {Name(name)}" for x, name in pairs), repr(float(average[-1]))]
+        )
+        centre = {"logit": "logistic({})", "log": "exp({})"}.get(declaration.link, "{}").format(
+            centre
+        )
     elif declaration.kind == "Beta":
         first, *others = declaration.arguments
-        centre = str(Name(x)) if (x := declaration.beta_mean) else f"{first} / ({first} + {others[0]})"
+        centre = (
+            str(Name(x)) if (x := declaration.beta_mean) else f"{first} / ({first} + {others[0]})"
+        )
     else:
         centre = "{} / {}".format(*declaration.arguments)
     value, rows = declaration.parameter_formula, {}
@@ -223,7 +233,9 @@ class _SharedSolution(Hierarchic):
         found, used = self.hyperposterior, names_in(formula)
         if set(used) <= set(found.names):
             names = tuple(x for x in found.joint.names if x in used)
-            return Pushforward.of(Question(str(formula), formula, OfJoint(found.joint, names), {}), ())
+            return Pushforward.of(
+                Question(str(formula), formula, OfJoint(found.joint, names), {}), ()
+            )
         coefficients, terms = self.method.prior.declaration.coefficients, linear_terms(formula, ())
         if terms is None or not set(used) <= set(coefficients):
             return None
