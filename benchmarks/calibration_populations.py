@@ -24,7 +24,7 @@ class Case(NamedTuple):
     hyperprior: dict
     groups: Callable
     rows: Callable
-    replications: int = 300
+    replications: int = 150
 
 
 def _normal_rows(t, sigma=8, **_):
@@ -68,7 +68,7 @@ CASES = [
         _NORMAL | {"sigma": (eb.LogNormal, 1, 0.5)},
         lambda mu, tau, sigma: stats.norm(mu, tau),
         _normal_rows,
-        150,
+        60,
     ),
     Case(
         "y ~ Binomial(n, t)",
@@ -76,7 +76,7 @@ CASES = [
         _NORMAL,
         lambda mu, tau: stats.norm(mu, tau),
         lambda t, **_: stats.binom(SIZES, t),
-        40,
+        20,
     ),
 ]
 

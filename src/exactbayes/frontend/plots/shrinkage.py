@@ -80,5 +80,6 @@ def plot_shrinkage(
         sampled_note(order.size, total, "groups", name) * (order.size < total),
     ]
     words = "; ".join(f"for {short(x)}, {row}" for x, row in [*zip(labels, rows, strict=True)][-3:])
-    description = f"A forest plot of {short(name)} in {total:,} groups: for {short(labels[0])}, {rows[0]}; {words}."
+    description = f"A forest plot of {short(name)} in {total:,} groups: for {short(labels[0])}, "
+    description += f"{rows[0]}; {words}."
     return finished(figure, description, [key_to_rows(level, densest), *more, *notes])

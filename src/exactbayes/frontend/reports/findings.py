@@ -41,9 +41,10 @@ def findings(state: FitState, level: float, densest: bool) -> list[str]:
 
         context = context_of(state)
         median, span = Estimate.each(context.rows["a new group"], level, densest)[0].words()
+        which, name = " with average columns" * bool(context.remark), state.family.parameters[0]
         sentences.append(
-            f"The groups inform each other. In a new group{' with average columns' * bool(context.remark)}, "
-            f"{state.solution.component_names()[0]} would be about {median} ({chance} interval {span})."
+            f"The groups inform each other. In a new group{which}, {name} would be about {median} "
+            f"({chance} interval {span})."
         )
     if len(dists) > MOST_PARAMETERS:
         sentences.append(f"These are the first {MOST_PARAMETERS} of {len(dists):,} parameters.")
