@@ -1,5 +1,7 @@
 """Hierarchical posteriors, against grids over the hyperparameters that share no code with them."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -408,3 +410,14 @@ def test_huge_counts_keep_their_digits(model):
     log += stats.norm.logpdf(np.log(a), 1, 0.5) + stats.norm.logpdf(np.log(b), 2, 0.5)
     assert_allclose(post.new_group().cdf(0.2), normalised(log) @ population.cdf(0.2), 1e-8)
     assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.01 / 1e36), atol=0.05)
+
+
+def test_pickling():
+    post = eb.fit(BINOMIAL, COUNTS, "hierarchical")
+    for dist in (post["p"][1], post.new_group(), post.population["a"]):
+        assert pickle.loads(pickle.dumps(dist)).median() == pytest.approx(dist.median(), 1e-12)
+
+
+def test_single_trials_need_groups():
+    with pytest.raises(eb.DataError, match="Name the groups"):
+        eb.fit("y ~ Bernoulli(p)", {"y": [0, 1, 1]}, "hierarchical")

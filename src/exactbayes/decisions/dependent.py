@@ -45,6 +45,10 @@ class Dependent(Pairs):
                     loss[line] += weight * regret @ widths
         return best / best.sum(axis=1, keepdims=True), loss
 
+    def rough_density(self, pair: Indices, x: Floats) -> Floats:
+        coarse = Pairs(self._nodes.coarse(), self._parameter, self._name)
+        return np.asarray(coarse.below(pair[None], False, x)[1, 0])
+
     def contrasts(
         self, pairs: Indices, margin: Margin, higher: bool, tail: float, in_logs: bool
     ) -> Floats:

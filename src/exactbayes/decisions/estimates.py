@@ -109,7 +109,7 @@ def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
     if arms.are_counts:
         return CountPair(arms, pair).difference_mass(x)
     if arms.joint:
-        return arms.joint.below(pair[None], False, x)[1, 0]
+        return arms.joint.rough_density(pair, x)
     # From the tails, which are certified even where an arm's own density has a pole.
     profiles = Profiles(arms, pair)
     step = _DENSITY_STEP * profiles.width[pair].max()

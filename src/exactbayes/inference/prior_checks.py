@@ -122,6 +122,11 @@ def sensitivity(
     tables = []
     for prior in priors.values() if isinstance(priors, Mapping) else priors:
         other = state.with_prior(prior, data)
+        if other.by != state.by:
+            raise ModelError(
+                f"the prior {quote(prior)} takes each row as a group, and this posterior has no "
+                "groups to set beside those. Fit with by=."
+            )
         tables.append(pa.table(summary.summarise(other, level, interval)))
     # The rows of one group and parameter go together, so that the eye can run down them.
     count, length = len(tables), len(tables[0])

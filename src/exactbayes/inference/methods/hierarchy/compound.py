@@ -19,7 +19,7 @@ from exactbayes.distributions.base import (
 )
 from exactbayes.distributions.computed.integrated import Integrated, on_flat
 from exactbayes.distributions.counts.discrete import tail_reaches
-from exactbayes.errors import AccuracyError
+from exactbayes.errors import AccuracyError, ModelError
 from exactbayes.inference.methods.hierarchy.population import estimate
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
@@ -28,6 +28,7 @@ from exactbayes.integration.transforms import Point, Transform
 from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blockwise, choose
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.roots import first_integer, solve_increasing
+from exactbayes.priors.hierarchical import NewGroup
 
 # The mean and the standard deviation of some members, given the ones that the nodes make.
 Mending = Callable[[Indices, Floats, Floats], tuple[Floats, Floats]]
@@ -257,6 +258,14 @@ class Compound(Distribution):
 
     def landmarks(self) -> Array:
         return np.unique(self.icdf(_HINTS))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Its members hold functions, so it is pickled as the way to it."""
+        from exactbayes.inference.methods.hierarchy.views import at_origin
+
+        if self.origin is None or not isinstance(self.origin.name, str | NewGroup):
+            raise ModelError(f"{self!r} cannot be pickled. Pickle the posterior that it is from.")
+        return at_origin, (self.origin,)
 
     def __eq__(self, other: object) -> bool:
         return super().__eq__(other) and self._members is getattr(other, "_members", None)

@@ -1,7 +1,7 @@
 """The groups at nodes where they are independent, on a scale where each is log-concave."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -42,6 +42,14 @@ class Conditionals:
     given: Given
     weights: Floats
     groups: Groups
+    # Each weight's node in `given`, if some have been left out.
+    kept: Indices | None = None
+
+    def coarse(self) -> "Conditionals":
+        """The nodes that a picture needs."""
+        order = np.argsort(-self.weights)
+        kept = order[: np.searchsorted(np.cumsum(self.weights[order]), 0.995) + 1]
+        return replace(self, weights=self.weights[kept] / self.weights[kept].sum(), kept=kept)
 
     @property
     def scale(self) -> Scale:
@@ -68,6 +76,7 @@ class Conditionals:
     def bells(self, group: Indices, node: Indices) -> Bells:
         """For flat arrays."""
         given, groups = self.given, self.groups.take(group)
+        node = node if self.kept is None else self.kept[node]
         if isinstance(given, Tilted):
             arguments = given.arguments(groups, node)
             mode, width = peak(given.link, *arguments)

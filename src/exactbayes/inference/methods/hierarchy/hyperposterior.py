@@ -53,7 +53,7 @@ class Hyperposterior:
         population, ranges = self.population, self.population.declaration.ranges
         if self.prior is None:
             axes = {name: Axis(*ranges[name][:2]) for name in self.names}
-            return Problem(axes, [population, Factor(population.default().log_density)], 1)
+            return Problem(axes, [population, Factor(population.log_default)], 1)
         density = self.prior.integrated.density
         kernels: list[Kernel] = [population, *density.kernels]
         if self.prior.has_jeffreys:

@@ -107,6 +107,10 @@ class Pooled:
     prior: PopulationPrior
     totals: Totals
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What has been solved holds functions, and can be solved again."""
+        return {"prior": self.prior, "totals": self.totals}
+
     @cached_property
     def groups(self) -> Groups:
         statistics, traits, declaration = (
@@ -153,6 +157,12 @@ class Pooled:
                 "from the population's spread. If it is a column of standard errors, check its "
                 "name; otherwise name the groups with by= (--by)."
             )
+        is_trials = self.totals.each_row and isinstance(self.totals.statistics, Trials)
+        if is_trials and prior is None and np.max(self.groups.first + self.groups.second) <= 1:
+            raise DataError(
+                "without by each row is a group, and single trials say nothing of how much groups "
+                "differ. Name the groups with by= (--by)."
+            )
         population: Population
         if isinstance(statistics := self.totals.statistics, Moments):
             sums = (
@@ -196,6 +206,10 @@ class Pooled:
             + self.hyperposterior.log_mass
             - self.hyperposterior.log_prior_mass()
         )
+
+    @cached_property
+    def shared_marginals(self) -> dict[str, Distribution]:
+        return shared_marginals(self.hyperposterior)
 
     @cached_property
     def marginals(self) -> Distribution:
@@ -364,7 +378,7 @@ class Hierarchic(Solution):
     def marginals(self) -> dict[str, Any]:
         found = self.components()
         if shared := self.method.prior.declaration.shared:
-            dist: Any = shared_marginals(self.hyperposterior)[str(shared.name)]
+            dist: Any = self.pooled.shared_marginals[str(shared.name)]
             found[str(shared.name)] = dist._with([self._for_each(dist.member)])
         return found
 

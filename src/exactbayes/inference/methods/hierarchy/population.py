@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,6 +85,16 @@ class Population(Kernel):
 
     @abstractmethod
     def default(self) -> Default: ...
+
+    def log_default(self, at: At) -> Floats:
+        return self._default.log_density(at)
+
+    @cached_property
+    def _default(self) -> Default:
+        return self.default()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_default"}
 
     @abstractmethod
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -25,7 +26,6 @@ from exactbayes.inference.methods.hierarchy.hyperposterior import no_rows
 from exactbayes.inference.methods.hierarchy.marginals import (
     combination,
     group_marginals,
-    shared_marginals,
 )
 from exactbayes.inference.methods.hierarchy.method import (
     Hierarchic,
@@ -61,6 +61,15 @@ def new_group(state: FitState, known: Mapping[str, ArrayLike]) -> Distribution:
         )
     )
     return dist.with_origin(Origin(state, (), name, dist.batch_shape))
+
+
+def at_origin(origin: Origin) -> Distribution:
+    """The distribution that came from there, solved again."""
+    if isinstance(name := origin.name, NewGroup):
+        columns = {column: np.reshape(x, origin.shape) for column, x in name.columns}
+        return reduce(getitem, origin.indices, new_group(origin.whole, columns))
+    whole: Distribution = origin.whole.marginal(name)
+    return reduce(getitem, origin.indices, whole)
 
 
 def population_of(state: FitState) -> FitState:
@@ -217,12 +226,8 @@ class _SharedSolution(Hierarchic):
     def component_names(self) -> tuple[str, ...]:
         return tuple(self.method.prior.declaration.ranges)
 
-    @cached_property
-    def _marginals(self) -> dict[str, Distribution]:
-        return shared_marginals(self.hyperposterior)
-
     def marginals(self) -> dict[str, Distribution]:
-        return self._marginals
+        return self.pooled.shared_marginals
 
     components = marginals
 
