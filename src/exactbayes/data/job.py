@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -68,14 +67,12 @@ class Job:
         for name in self.columns:
             require_column(name, available)
 
-    @cached_property
+    @property
     def _formulas(self) -> dict[str, Expression]:
         """What the checks speak of: roles, the weight, and columns inside larger formulas."""
-        formulas = dict(self.family.formulas)
-        inner = columns_in(*(x for x in formulas.values() if not isinstance(x, Name)))
-        inner = tuple(name for name in inner if name not in self.family.may_be_empty)
-        formulas |= {f"column{k}": Name(name) for k, name in enumerate(inner)}
-        formulas |= {trait_role(name): Name(name) for name in columns_in(*self.traits)}
+        formulas = self.family.checked_formulas
+        if self.traits:
+            formulas = formulas | {trait_role(x): Name(x) for x in columns_in(*self.traits)}
         return formulas if self.weights is None else formulas | {"weight": Name(self.weights)}
 
     def inspect(

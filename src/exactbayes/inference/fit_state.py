@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.formulas.tree import Expression, Name
+from exactbayes.inference.bulk import bulk_of
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
@@ -152,11 +153,14 @@ class FitState:
 
     @cached_property
     def solution(self) -> Solution:
-        return self.method.solve(self.statistics)
+        solution = self.method.solve(self.statistics)
+        self.family.for_new_rows.require_density(partial(bulk_of, solution))
+        return solution
 
     @property
     def proper_solution(self) -> Solution:
-        if not self.solution.is_proper().all():
+        proper = self.solution.is_proper()
+        if not (proper.all() if proper.ndim else proper):
             raise self.refusal(self.solution)
         return self.solution
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 IntervalKind = Literal["equal-tailed", "hdi"]
 
 _EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
+# With more groups, a call for each component costs little and needs less memory.
+_FEW_GROUPS = 100
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 
@@ -69,7 +71,8 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     LEVEL.require_one("level", level, "a summary takes one level")
     solution, totals = state.solution, state.totals
     proper = np.atleast_1d(solution.is_proper())
-    groups, width = proper.size, len(state.shown_names)
+    names = pa.array(state.shown_names, pa.large_string())
+    groups, width = proper.size, len(names)
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
     uncertain = {name: np.zeros((groups, width), bool) for name in ESTIMATES[:2]}
@@ -102,7 +105,6 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(state.shown_names, pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
@@ -118,18 +120,17 @@ def summary_columns(
     state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
-    if not ((state.by and state.method.shared is None) or np.all(state.solution.is_proper())):
+    if not ((state.by and state.method.shared is None) or state.solution.is_proper().all()):
         raise state.refusal(state.solution)
     columns = summarise(state, level, interval)
-    return _in_order(columns, len(state.by), len(state.shown_names), sort, top)
+    return _in_order(columns, len(state.shown_names) if state.by else 1, sort, top)
 
 
-def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+def _in_order(columns: Columns, size: int, sort: Sort, top: int | None) -> Columns:
     """Groups are ranked by their first parameter. Without groups, the parameters are."""
     require_top(top)
     if not sort and top is None:
         return columns
-    size = width if keys else 1
     firsts = {name: column[::size] for name, column in columns.items()}
     by = sort if sort and sort is not True else "median"
     order = order_by(firsts, by, columns.keys() - {"n", *ESTIMATES})[:top]
@@ -142,6 +143,14 @@ def _marginals(state: FitState, proper: Array) -> Iterator[tuple[Array, Array, D
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
+    may_stack = proper.size < _FEW_GROUPS and state.asked is None
+    with np.errstate(all="ignore"):
+        stacked = state.solution.stacked_components() if may_stack else None
+    if stacked is not None:
+        *groups, width = stacked.batch_shape
+        rows, columns = rows.repeat(width), np.tile(np.arange(width), rows.size)
+        yield rows, columns, stacked[rows, columns] if groups else stacked
+        return
     dists = (x if proper.all() else x[rows] for x in state.shown().values())
     for part, dist in stacks(dists, rows.size):
         yield rows.repeat(len(part)), np.tile(part, rows.size), dist

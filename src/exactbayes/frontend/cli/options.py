@@ -95,9 +95,10 @@ fitting = _together(
     click.option(
         "--prior",
         multiple=True,
-        help="jeffreys, independence-jeffreys, flat, empirical, hierarchical, a distribution such "
-        "as 'Beta(2, 30)', a population such as 'p ~ Beta(a, b)', or a formula such as 1/rate. For "
-        "one prior per parameter, repeat as NAME=PRIOR.",
+        help="jeffreys, independence-jeffreys, reference, 'reference(k)', flat, empirical, "
+        "hierarchical, a distribution such as 'Beta(2, 30)', a population such as "
+        "'p ~ Beta(a, b)', or a formula such as 1/rate. For one prior per parameter, repeat as "
+        "NAME=PRIOR.",
     ),
     click.option(
         "--hyperprior", multiple=True, help="The prior of a population's parameters, as --prior."
@@ -188,7 +189,7 @@ def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
     options["hyperprior"] = _prior_of(options["hyperprior"], "--hyperprior")
     if not any(of_density):
         return Request(model, _prior_of(prior), known=known, **options)
-    from exactbayes.families.derived.derive import derive
+    from exactbayes.inference.deriving import derive
 
     return Request(derive(model, *of_density), _prior_of(prior), known=known, **options)
 

@@ -42,6 +42,7 @@ from exactbayes.priors.parsing.specification import (
     EMPIRICAL,
     Choice,
     from_factors,
+    is_objective,
     read_single,
     resolve_prior,
     rule_in,
@@ -105,6 +106,10 @@ class _Outcome(Record):
             return cls(density=to_formula(density))
         if not isinstance(prior, DensityPrior) or isinstance(prior, DesignPrior):
             return cls(description=prior.formula())
+        return cls.by_values(prior)
+
+    @classmethod
+    def by_values(cls, prior: DensityPrior) -> Self:
         points = settings(prior.density.ranges)
         at = {name: np.array([point[name] for point in points], float) for name in prior.names}
         return cls(at=at, log_density=_log_density(prior, at))
@@ -114,7 +119,8 @@ class _Outcome(Record):
             return self.description == prior.formula()
         if not isinstance(prior, DensityPrior) or self.at.keys() != set(prior.names):
             return False
-        then = from_values(self.log_density, Numbers)
+        saved = self.log_density
+        then = saved if isinstance(saved, np.ndarray) else from_values(saved, Numbers)
         now = _log_density(prior, {k: shaped(x, (then.size,), k) for k, x in self.at.items()})
         finite = np.isfinite(then)
         if not np.array_equal(finite, np.isfinite(now)):
@@ -158,7 +164,8 @@ class SavedPrior(Record):
             density = from_formula(outcome.density)
             is_known = set(names_in(density)) <= {*family.parameters, *CONSTANTS}
             require(is_known, "the prior's density has a name that is no parameter")
-            return from_factors([ONE if _is_constant(density, family) else density], family), choice
+            prior = from_factors([ONE if _is_constant(density, family) else density], family)
+            return _as_written_now(prior, choice, family), choice
         if outcome.at and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
             prior = from_factors([family.numerical_prior(self.title)], family)
         else:
@@ -169,6 +176,16 @@ class SavedPrior(Record):
         is_same = not self.outcome or outcome.agrees_with(prior)
         require(is_same, "the prior's rule does not give the prior that was saved")
         return prior, choice
+
+
+def _as_written_now(prior: Prior, choice: Choice, family: Family) -> Prior:
+    """A derived prior that another release wrote in another form must still merge."""
+    is_derived = isinstance(family.for_new_rows, DerivedFamily) and is_objective(choice.name)
+    if is_derived and isinstance(prior, DensityPrior):
+        with suppress(ExactBayesError):
+            now = resolve_prior(choice.name, family)[0]
+            return now if _Outcome.by_values(prior).agrees_with(now) else prior
+    return prior
 
 
 def _saved(given: Any, names: tuple[str, ...]) -> Given:
