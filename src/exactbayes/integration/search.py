@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.formulas.intervals import Interval
-from exactbayes.integration.batches import joined, keys, spans, taken
+from exactbayes.integration.batches import joined, keys, log_sums, spans, taken
 from exactbayes.integration.kernels import Bounds, Box, Kinks
 from exactbayes.integration.transforms import LAST_IN_FLOATS, Lines
 from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
@@ -25,9 +25,12 @@ _UNNOTICED = 1e-11
 _CORE = 1e-3
 # Edges move this many floats inward, so that a jump along one is outside the box.
 _MARGIN = 2
-# With several parameters, a hidden peak is followed this much less deep: to 1e-13 of the mass.
-_SHALLOWER = 12.0
+# With several parameters, a hidden peak is followed this much less deep: to 1e-12 of the mass.
+_SHALLOWER = 14.0
+# Beyond this log of a parameter, a formula's squares and cubes may overflow.
 _LOG_EXTREME = 100.0
+# A bound that one side raises by more than this is worth dividing that side for.
+_LOOSE = 20.0
 _MOST_ROUNDS = 60
 # For each group: the boxes that may be bounded, and boxes times rows.
 _MOST_BOXES, _MOST_WORK = 400_000, 1e8
@@ -75,7 +78,10 @@ class Regions(NamedTuple):
             is_met = (fixed[other][section] >= low) & (fixed[other][section] <= high)
             box, section = box[is_met], section[is_met]
         low, high = (x[box, self.names.index(name)] for x in ends)
-        places = np.unique(keys(section[:, None], np.column_stack([low, low / 2 + high / 2, high])))
+        places = np.sort(
+            keys(section[:, None], np.column_stack([low, low / 2 + high / 2, high])), None
+        )
+        places = places[np.append(True, places[1:] != places[:-1])[: places.size]]
         return places.real.astype(np.intp), places.imag
 
 
@@ -89,7 +95,8 @@ class Search:
         depth: float,
     ) -> None:
         """Each parameter's lines are owned by the groups. `rows` is each group's cost of a box."""
-        self._bounds, self._lines, self._jumps, self._depth = bounds, lines, jumps, depth
+        self._bounds, self._lines, self._jumps = bounds, lines, jumps
+        self._depth = depth - _SHALLOWER * (len(lines) > 1)
         self._budget = np.minimum(_MOST_BOXES, _MOST_WORK / np.maximum(rows, 1))
         self._proven = np.full(rows.size, -np.inf)
 
@@ -103,7 +110,9 @@ class Search:
         for remaining in range(_MOST_ROUNDS, -1, -1):
             self._budget -= np.bincount(boxes.group, minlength=self._budget.size)
             low, ceiling, hidden = self._masses(boxes)
-            np.fmax.at(self._proven, boxes.group, low)
+            # The boxes are disjoint, so their masses add.
+            proven = log_sums(np.fmax(low, -np.inf), boxes.group, self._proven.size)
+            self._proven = np.fmax(self._proven, proven)
             k = np.flatnonzero(self._may_hide_mass(boxes.group, ceiling, hidden))
             is_divided = np.zeros(boxes.low.shape, bool)
             is_divided[k] = self._sides_to_divide(taken(boxes, k), hidden[k])
@@ -136,16 +145,20 @@ class Search:
 
     def _masses(self, boxes: Boxes) -> Bounds:
         """Bounds on the log of each box's mass."""
+        least, most, hidden = self._densities(boxes)
+        log_volume = np.log(boxes.high - boxes.low).sum(axis=1)
+        return Bounds(least + log_volume, most + log_volume, hidden)
+
+    def _densities(self, boxes: Boxes) -> Bounds:
         margin = _MARGIN * np.spacing(np.abs([boxes.low, boxes.high]))
         margin = np.minimum(margin, (boxes.high - boxes.low) / 2)
         low, high = boxes.low + margin[0], boxes.high - margin[1]
         box = {name: Interval(low[:, [k]], high[:, [k]]) for k, name in enumerate(self._lines)}
         least, most, hidden = self._bounds(box, boxes.group)
-        log_volume = np.log(boxes.high - boxes.low).sum(axis=1)
-        return Bounds(least + log_volume, most + log_volume, hidden + np.zeros(most.shape))
+        return Bounds(*np.broadcast_arrays(least, most, hidden, boxes.group)[:3])
 
     def _may_hide_mass(self, group: Indices, ceiling: Floats, hidden: Floats) -> Flags:
-        floor = self._proven[group] - self._depth + _SHALLOWER * (len(self._lines) > 1)
+        floor = self._proven[group] - self._depth
         return np.asarray((hidden > _UNNOTICED) & (ceiling + np.log(np.minimum(hidden, 1)) > floor))
 
     def _sides_to_divide(self, boxes: Boxes, hidden: Floats) -> Flags:
@@ -157,13 +170,12 @@ class Search:
         if not count:
             return np.zeros((0, sides), bool)
         middle = np.column_stack([self._edges(boxes, k, 2)[:, 1] for k in range(sides)])
-        shares = np.vstack([np.full(sides, _CORE), np.eye(sides)])[: 1 + sides * (sides > 1), None]
-        low, high = (np.where(shares == 1, x, middle + shares * (x - middle)) for x in boxes[2:])
-        group = np.tile(boxes.group, len(shares))
-        found = self._masses(
-            Boxes(group, boxes.line, low.reshape(-1, sides), high.reshape(-1, sides))
-        )
-        np.fmax.at(self._proven, boxes.group, found.low[:count])
+        reach = _CORE * np.minimum(middle - boxes.low, boxes.high - middle)
+        is_whole = np.vstack([np.zeros(sides), np.eye(sides)])[: 1 + sides * (sides > 1), None] > 0
+        low = np.where(is_whole, boxes.low, middle - reach).reshape(-1, sides)
+        high = np.where(is_whole, boxes.high, middle + reach).reshape(-1, sides)
+        found = self._densities(Boxes(np.tile(boxes.group, len(is_whole)), boxes.line, low, high))
+        np.fmax.at(self._proven, boxes.group, found.low[:count] + np.log(2 * reach).sum(axis=1))
         has_room = boxes.high - boxes.low > 16 * np.spacing(np.abs(middle))
         # Where the formula overflows even across the core, the test of the tails takes over.
         sizes = np.log(np.abs([boxes.low, boxes.high]))
@@ -174,6 +186,13 @@ class Search:
             return has_room
         alone = np.minimum(found.hidden[count:].reshape(sides, count).T, 1)
         is_culprit = has_room & (alone > 1e-3 * np.minimum(hidden, 1)[:, None])
+        # A box whose core is negligible is rather divided where its bound is loosest.
+        core = found.high[:count]
+        slack = np.where(has_room, found.high[count:].reshape(sides, count).T - core[:, None], 0)
+        core = core + np.log(boxes.high - boxes.low).sum(axis=1)
+        is_loose = (slack >= slack.max(axis=1, keepdims=True) / 2) & (slack > _LOOSE)
+        is_low = (core < self._proven[boxes.group] - self._depth) & is_loose.any(axis=1)
+        is_culprit = np.where(is_low[:, None], is_loose, is_culprit)
         return np.where(is_culprit.any(axis=1, keepdims=True), is_culprit, has_room)
 
     def _edges(self, boxes: Boxes, side: int, parts: int) -> Floats:
