@@ -140,6 +140,7 @@ def _refuse_part() -> NoReturn:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _OfGroups(Wrapper):
+    slots = ()
     declaration: Declaration
 
     @property
@@ -152,9 +153,7 @@ class _OfGroups(Wrapper):
 
     @property
     def for_new_rows(self) -> Family:
-        raise ModelError(
-            "a population predicts groups, not rows. Call the whole posterior's new_group()."
-        )
+        return self
 
     def why_no_evidence(self) -> str | None:
         return self.whole.why_no_evidence()
@@ -230,6 +229,9 @@ class _SharedSolution(Hierarchic):
         return self.pooled.shared_marginals
 
     components = marginals
+
+    def predictive(self, values: Values) -> Distribution:
+        raise ModelError("a population predicts groups, not rows. Call post.new_group().")
 
     def of_formula(self, formula: Expression) -> Distribution | None:
         from exactbayes.inference.functions.pushforward import Pushforward, Question
