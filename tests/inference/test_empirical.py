@@ -49,7 +49,7 @@ def test_rat_tumours_and_pumps(public_data):
 
 
 def test_eight_schools_have_no_optimum(public_data):
-    with pytest.raises(eb.DataError, match=r"no finite optimum.*without by"):
+    with pytest.raises(eb.DataError, match=r"no finite optimum.*hierarchical"):
         eb.fit("y ~ Normal(mu, se)", public_data / "eight_schools.csv", "empirical", by="school")
 
 
@@ -146,7 +146,7 @@ def test_data_without_an_answer_are_refused(model, y, n, cause):
 def test_rare_successes_reach_the_poisson_limit_or_are_refused():
     y = [1, 20, 300]
     assert_allclose(numbers(fit(BINOMIAL, y, 1e12)), numbers(fit(POISSON, y, 1e12)), rtol=1e-4)
-    with pytest.raises(eb.AccuracyError, match="Use Poisson"):
+    with pytest.raises(eb.AccuracyError, match="or Poisson"):
         fit(BINOMIAL, y, 1e15)
 
 
@@ -160,9 +160,7 @@ def test_a_poorly_determined_spread_is_flagged():
 
 def test_models_without_an_empirical_prior_are_refused():
     rows = {"id": [1, 1, 2, 2], "y": [1.0, 3.0, 7.0, 9.0], "n": [10] * 4}
-    with pytest.raises(eb.ModelError, match="by='id'"):
-        eb.fit(BINOMIAL, rows, "empirical")
-    with pytest.raises(eb.ModelError, match="numbers the rows"):
+    with pytest.raises(eb.DataError, match="only one group"):
         eb.fit(BINOMIAL, {"y": [1], "n": [2]}, "empirical")
     with pytest.raises(eb.ModelError, match=r"known spread.*sigma is 1\.41421"):
         eb.fit("y ~ Normal(mu, sigma)", rows, "empirical", by="id")

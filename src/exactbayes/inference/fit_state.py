@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -17,14 +17,24 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
+from exactbayes.formulas.tree import Expression, Name
+from exactbayes.inference.bulk import bulk_of
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
-from exactbayes.inference.prediction import known_values
+from exactbayes.inference.prediction import NewRow, known_values
+from exactbayes.inference.questions import Of, asked, distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
+from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.dispersion import Dispersion
+
+
+def job_for(job: Job, method: Method) -> Job:
+    """With what the method needs of the rows. To pool groups without `by`, each row is one."""
+    job = replace(job, reducer=method.reducer, traits=method.traits)
+    return replace(job, by=("group",), each_row=True) if method.pools_groups and not job.by else job
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,8 @@ class FitState:
     # For hints about misspelt names. They are not saved.
     unused_columns: tuple[str, ...] = ()
     ledger: Ledger = field(default_factory=Ledger)
+    # Formulas by label, to show in place of the parameters. They are not saved.
+    asked: Mapping[str, Expression] | None = None
 
     @classmethod
     def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
@@ -50,11 +62,14 @@ class FitState:
         return self.of(self.job, self.method, totals, *rest)
 
     def with_prior(self, prior: PriorLike, data: Any) -> Self:
-        method = method_for(self.family, prior).with_tolerance(self.method.tolerance)
+        self.method.require_whole()
+        method = method_for(
+            self.family, with_hyperprior(prior, None, (*self.job.columns, *self.unused_columns))
+        ).with_tolerance(self.method.tolerance)
         method.require_groups(self.by, list(self.unused_columns))
-        job = replace(self.job, reducer=method.reducer)
+        job = job_for(self.job, method)
         changed, totals = replace(self, job=job, method=method), self.totals
-        if job.reducer != self.job.reducer:
+        if job != self.job:
             if data is None:
                 raise ModelError(
                     f"the prior {quote(prior)} is fitted by {method.route} and this posterior by "
@@ -62,6 +77,8 @@ class FitState:
                     "data=."
                 )
             totals = changed.reduced(data)
+            if job.by != self.by:  # Each row has become a group.
+                return changed.with_totals(totals)
             same_keys = totals.keys is None or totals.keys.equals(self.totals.keys)
             if not (same_keys and np.allclose(totals.statistics.n, self.statistics.n, 1e-9, 0)):
                 raise DataError(
@@ -71,6 +88,7 @@ class FitState:
         return changed.with_totals(totals)
 
     def reduced(self, data: Any) -> Totals:
+        self.method.require_whole()
         source = open_source(data)
         self.job.require_columns(source.names)
         return source.reduce(self.job)
@@ -85,7 +103,7 @@ class FitState:
             raise ModelError(f"key = {quote(key)} is not one of the groups: no row has it.")
         return replace(
             self,
-            job=replace(self.job, by=()),
+            job=replace(self.job, by=(), each_row=False),
             method=self.method.for_one_group(found[0]),
             totals=replace(self.totals.map(None, itemgetter(found[0])), dropped=0),
             # It has counted no file whole, and may be merged with another group of the same files.
@@ -135,7 +153,9 @@ class FitState:
 
     @cached_property
     def solution(self) -> Solution:
-        return self.method.solve(self.statistics)
+        solution = self.method.solve(self.statistics)
+        self.family.for_new_rows.require_density(partial(bulk_of, solution))
+        return solution
 
     @property
     def proper_solution(self) -> Solution:
@@ -149,7 +169,7 @@ class FitState:
         improper = np.flatnonzero(~np.atleast_1d(solution.is_proper()))
         reason = next(text for groups, text in solution.reasons() if groups[improper[0]])
         subject, remedy = "the posterior", solution.remedy()
-        if self.by:
+        if self.by and self.method.shared is None:
             subject += f" of group {quote(self.groups[improper[0]])}"
             subject += f" (and {improper.size - 1:,} more)" * (improper.size > 1)
             remedy += " summary() still gives the other groups."
@@ -157,6 +177,40 @@ class FitState:
         return ImproperPosteriorError(
             f"{subject} is improper under the prior {prior}: {reason}. {remedy}"
         )
+
+    def asking(self, of: Of) -> Self:
+        """The same posterior, showing these parameters or formulas. A vector is its elements."""
+        if of is None:
+            return self
+        texts: list[Any] = list(of) if isinstance(of, list | tuple) else [of]
+        if not texts:
+            raise ModelError("of is empty; list a parameter or a formula, or leave it out.")
+        found: dict[str, Expression] = {}
+        for text in texts:
+            elements = [x for x in self.solution.component_names() if x.startswith(f"{text}[")]
+            for label in elements or [text]:
+                found[label] = read_quantity(self, label)
+        state = replace(self, asked=found)
+        vars(state)["solution"] = self.solution
+        return state
+
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return tuple(self.asked or self.solution.component_names())
+
+    @np.errstate(all="ignore")
+    def shown(self) -> dict[str, Distribution]:
+        """Meaningless for a group that is improper."""
+        if self.asked is None:
+            return self.solution.components()
+        for label, formula in self.asked.items():
+            if label not in self._shown:
+                self._shown[label] = distribution_of(self.solution, formula)
+        return self._shown
+
+    @cached_property
+    def _shown(self) -> dict[str, Distribution]:
+        return {}
 
     def require_parameter(self, name: str) -> None:
         if name in self.family.parameters:
@@ -168,16 +222,20 @@ class FitState:
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
 
     def marginal(self, name: str) -> Distribution:
-        self.require_parameter(name)
-        solution = self.proper_solution
-        dists = solution.marginals() if name in self.family.parameters else solution.components()
-        return self._as_part(dists[name], name)
+        """Of a parameter, of one element of it, or of a formula of those."""
+        if name in self.family.parameters:
+            return self._as_part(self.proper_solution.marginals()[name], name)
+        formula = read_quantity(self, name, across_groups=True)
+        dist = asked(self, formula)
+        if dist.batch_shape != self.shape:
+            return dist.with_origin(Origin(self, (), object(), ()))
+        return self._as_part(dist, formula.name if isinstance(formula, Name) else name)
 
     @np.errstate(all="ignore")
     def predictive(self, known: Mapping[str, ArrayLike]) -> Distribution:
         values = known_values(self.family.for_new_rows, known, self.shape)
         # New rows share the parameters, so no two predictives are independent.
-        return self._as_part(self.proper_solution.predictive(values), object())
+        return self._as_part(self.proper_solution.predictive(values), NewRow(values))
 
     def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
         return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))

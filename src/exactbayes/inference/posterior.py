@@ -19,6 +19,7 @@ from exactbayes.families import Family
 from exactbayes.inference.description import describe
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.merging import merged
+from exactbayes.inference.questions import probability
 from exactbayes.inference.summary import IntervalKind, summary_columns
 from exactbayes.inference.text_table import preview
 from exactbayes.numerics.arrays import Array
@@ -106,8 +107,18 @@ class Posterior:
         return proper if self.by else bool(proper)
 
     def __getitem__(self, name: str) -> Any:
-        """The marginal distribution of a parameter or one element of it, batched over groups."""
+        """The distribution of a parameter, or of a formula such as `"-a/b"`, batched over groups.
+
+        A formula that names groups, such as `"p[B] / p[A]"`, gives one distribution.
+        """
         return self._state.marginal(name)
+
+    def probability(self, event: str) -> Floats:
+        """The probability of a comparison, such as `"b > 0"` or `"0.4 < p < 0.6"`, for each group.
+
+        Multiply comparisons for the chance that all of them hold.
+        """
+        return probability(self._state, event)
 
     def group(self, key: Any) -> "Posterior":
         """One group's posterior, as if only its rows had been fitted, without `by`.
@@ -115,6 +126,22 @@ class Posterior:
         An empirical prior stays as it was fitted to all of the groups.
         """
         return Posterior(self._state.group(key))
+
+    @property
+    def population(self) -> "Posterior":
+        """Under a hierarchical prior, the posterior of all that the groups share."""
+        from exactbayes.inference.methods.hierarchy.views import population_of
+
+        return Posterior(population_of(self._state))
+
+    def new_group(self, **known: ArrayLike) -> Distribution:
+        """Under a hierarchical prior, the parameter's distribution in a group not yet seen.
+
+        It may be the prior of a later fit. `known` has the columns of the population's mean.
+        """
+        from exactbayes.inference.methods.hierarchy.views import new_group
+
+        return new_group(self._state, known)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.family.parameters)
@@ -126,14 +153,16 @@ class Posterior:
         *,
         sort: Sort = None,
         top: int | None = None,
+        of: str | Sequence[str] | None = None,
     ) -> Any:
         """A table with a row per group and parameter, in the library that the data came in.
 
         An improper group gets nulls, and the reason in `note`. `sort=True` puts the groups with
         the highest medians first, or `sort` names a column; `top` keeps that many of them.
+        `of` lists the parameters, or formulas of them, to show in place of all the parameters.
         """
         return in_library(
-            summary_columns(self._state, level, interval, sort, top), self._state.library
+            summary_columns(self._state.asking(of), level, interval, sort, top), self._state.library
         )
 
     def to_arrow(
@@ -143,9 +172,12 @@ class Posterior:
         *,
         sort: Sort = None,
         top: int | None = None,
+        of: str | Sequence[str] | None = None,
     ) -> "pa.Table":
         """`summary` as a PyArrow table, whatever the data came in."""
-        return in_library(summary_columns(self._state, level, interval, sort, top), "pyarrow")
+        return in_library(
+            summary_columns(self._state.asking(of), level, interval, sort, top), "pyarrow"
+        )
 
     def compare(
         self,
@@ -235,7 +267,7 @@ class Posterior:
     ) -> "Figure":
         """Prior, likelihood and posterior with its interval, or a forest plot of many groups.
 
-        Given Matplotlib's axes `ax`, it draws one parameter there.
+        `parameter` may be a formula. Given Matplotlib's axes `ax`, it draws one parameter there.
         """
         from exactbayes.frontend.plots.posteriors import plot_posterior
 
@@ -247,11 +279,12 @@ class Posterior:
         *,
         level: float = 0.95,
         interval: IntervalKind = "equal-tailed",
+        of: str | Sequence[str] | None = None,
     ) -> None:
         """Write one self-contained HTML page, with the findings, the summary and the plots."""
         from exactbayes.frontend.reports.pages import fit_report, write_report
 
-        write_report(path, lambda: fit_report(self._state, level, interval))
+        write_report(path, lambda: fit_report(self._state.asking(of), level, interval))
 
     def to_arviz(self, n: int = 4000, rng: Seed = None) -> Any:
         """`n` independent draws as one chain of ArviZ data, with the groups as a coordinate."""
@@ -267,6 +300,7 @@ class Posterior:
         """The log marginal likelihood of the rows, for each group. It needs a proper prior.
 
         An empirical prior is taken as given, so the sum is the maximum that fitting it reached.
+        A hierarchical prior gives one number, for all of the groups.
         """
         return self._state.log_evidence()
 

@@ -20,6 +20,8 @@ from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 
 _MOST_REASONS = 200
+# An order that is not certain may exceed the best one's log mass by this, besides its own error.
+_UNCERTAIN_EXCESS = 1e-3
 # Rounding moves the evidence by this much at about the size where it moves a probability by 1e-8.
 _LARGEST_ROUNDING = 2e-3
 # Compressed rows are compared with the rows themselves at these tails of every marginal.
@@ -114,7 +116,8 @@ class Joint:
         is_infinite = (verdicts == Verdict.INFINITE).any(axis=0) & ~is_misled.any(axis=0)
         if (is_unknown := ~(is_finite | is_infinite | is_empty.all(axis=0))).any():
             raise self.marginals.refusal(int(is_unknown.argmax()))
-        if np.any(is_finite & (is_infinite | (disagreement > LARGEST_ERROR + 4 * error))):
+        is_at_odds = (disagreement > LARGEST_ERROR + 4 * error) | self._is_contradicted()
+        if np.any(is_finite & (is_infinite | is_at_odds)):
             raise AccuracyError(
                 f"the posterior of {', '.join(self.names)} cannot be certified: integrating them "
                 "in different orders gives different answers. Use a prior with lighter tails."
@@ -127,13 +130,18 @@ class Joint:
             )
         return np.asarray(is_finite)
 
+    def _is_contradicted(self) -> Flags:
+        """Whether an order that is not certain has still found far more mass than the best one."""
+        with np.errstate(all="ignore"):
+            excess = self._by_order(self.marginals.integral.log_mass) - self.inner_log_mass
+        is_finite = self._by_order(self.marginals.verdict == Verdict.FINITE)
+        allowed = _UNCERTAIN_EXCESS + 20 * self._by_order(self.marginals.error)
+        return np.asarray((is_finite & (excess > allowed)).any(axis=0))
+
     def reasons(self) -> dict[str, Flags]:
         """Why the groups that are not proper are not, each reason with the groups that it fits."""
         reasons: dict[str, Flags] = {}
-        scan, verdicts = self.marginals.integral.scan, self._by_order(self.marginals.verdict)
-        is_inner = (
-            np.bincount(scan.lines.owner, ~np.isnan(scan.infinite_at), self.marginals.owners) > 0
-        )
+        verdicts = self._by_order(self.marginals.verdict)
         for count, group in enumerate(np.flatnonzero(~self.is_proper)):
             diverging = (
                 np.flatnonzero(verdicts[:, group] == Verdict.INFINITE) * self._every.size + group
@@ -143,9 +151,8 @@ class Joint:
             elif len(self.names) > 1 and count >= _MOST_REASONS:
                 reason = "its mass is infinite"
             else:
-                # A divergence of the outermost integral is the plainer one to describe.
-                owner = int(diverging[is_inner[diverging].argmin()])
-                reason = f"its mass is infinite, since its density {self.marginals.symptom(owner)}"
+                plainest = min(self.marginals.symptom(int(owner)) for owner in diverging)
+                reason = f"its mass is infinite, since its density {plainest.text}"
             reasons.setdefault(reason, np.zeros(self._every.size, bool))[group] = True
         return reasons
 

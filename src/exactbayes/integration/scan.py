@@ -99,6 +99,9 @@ class Scan:
     ) -> None:
         self.integrand, self.lines, self.is_outer = integrand, integrand.lines, is_outer
         self._depth_below, self._count = depth_below, integrand.lines.owner.size
+        self._is_whole = (self.lines.transform.low == -np.inf) & (
+            self.lines.transform.high == np.inf
+        )
         # The most ordinary u at which each line's integrand is infinite, if there is one.
         self.infinite_at = np.full(self._count, np.nan)
         # Where an inner integrand was still rising when floats gave out.
@@ -180,14 +183,7 @@ class Scan:
         slope = np.full(line.size + 1, np.nan)
         slope[1:-1] = (right - left) / width
         higher, top = np.fmax(left, right), self.owner_top[owner]
-        # An overflowed sample has no true height, so no chord starts from it.
-        start = np.where(self._height > OVERFLOWED, self._height, np.nan)
-        chord = slope.copy()
-        chord[1:-1] = (start[1:] - start[:-1]) / width
-        self._envelope = np.fmin(
-            start[:-1] + np.maximum(chord[:-2], 0) * width,
-            start[1:] - np.minimum(chord[2:], 0) * width,
-        )
+        self._envelope = self._highest_between(width)
         rounding = 20 * np.minimum(noise[1:], noise[:-1])
         rounding[rounding == np.inf] = 0
         may_peak = self._envelope > higher + _UNSEEN_RISE + rounding
@@ -227,11 +223,27 @@ class Scan:
         is_open &= self._starts[own + 1] - self._starts[own] < _MOST_SAMPLES
         return np.asarray(k[is_open & (width[k] > 64 * self.spacing(own, u[k]))])
 
+    def _highest_between(self, width: Floats) -> Floats:
+        """The most that a concave integrand can reach in each interval, from the chords beside."""
+        line, _, _, noise = self.samples
+        # An overflowed sample has no true height, so no chord starts from it.
+        height = np.where(self._height > OVERFLOWED, self._height, np.nan)
+        change, blur, span = np.full((3, line.size + 1), np.nan)
+        change[1:-1], blur[1:-1], span[1:-1] = np.diff(height), noise[1:] + noise[:-1], width
+        rises = []
+        for sign, beside in ((1, slice(None, -2)), (-1, slice(2, None))):
+            ratio = width / span[beside]
+            # Carried so far, a short chord would be mostly rounding.
+            rise = np.maximum(sign * change[beside] + (ratio > 100) * blur[beside], 0) * ratio
+            if np.count_nonzero(self._is_whole):
+                # What is straight in a location is exponential in u, and outgrows its chord.
+                rise *= np.exp(np.minimum((width + span[beside]) / 2, 3) * self._is_whole[line[1:]])
+            rises.append(rise)
+        return np.asarray(np.fmin(height[:-1] + rises[0], height[1:] + rises[1]))
+
     def spacing(self, line: Indices, u: Floats | float) -> Floats:
         """The rounding of u. On the whole line, a u near 0 is θ's own distance from the centre."""
-        transform = self.lines.transform
-        has_an_end = (transform.low > -np.inf) | (transform.high < np.inf)
-        return np.asarray(2e-16 * (np.abs(u) + has_an_end[line]))
+        return np.asarray(2e-16 * (np.abs(u) + ~self._is_whole[line]))
 
     def _divide(self, k: Indices) -> None:
         parts = 8 if k.size < 200 else 5
@@ -249,7 +261,7 @@ class Scan:
             near, far = np.where(is_rising, stop, start), np.where(is_rising, start, stop)
             is_cliff &= np.abs(near) < np.abs(far) / 100
             is_cliff &= (near * far >= 0) & (self.spacing(self.samples.line[k], 0.0) == 0)[:, None]
-            ratio = np.where(near == 0, 1 / change, near / far)
+            ratio = np.where(near == 0, np.maximum(1 / change, 1e-40), near / far)
             between = np.where(is_cliff, np.sort(far * ratio**fractions, axis=1), between)
         both = joined([self.samples, self._evaluated(self.samples.line[k], between)])
         place = np.concatenate([np.arange(self.samples.u.size), k.repeat(parts - 1)])
@@ -289,6 +301,9 @@ class Scan:
         depth, share = self.top[line] - log, (100 * self.top_noise).clip(1e-8, 1e-5)
         allowed = share[line] * np.maximum(np.abs(depth), 1) + 100 * least[line]
         allowed += _USABLE_SHARE * np.maximum(depth - 2 * self._growth - _NEGLIGIBLE / 4, 0)
+        # Where the tail is steep, more rounding leaves its slope as well known.
+        change = np.abs(np.diff(np.where(is_finite, log, np.nan), prepend=np.nan, append=np.nan))
+        allowed = np.fmax(allowed, 1e-6 * np.fmin(change[1:], change[:-1]))
         return np.flatnonzero(is_finite & (noise <= allowed))
 
     @cached_property
@@ -312,7 +327,7 @@ class Scan:
             is_closed |= (log[last] < _DROWNED) & self.integrand.is_bounded_at_ends()
             sinks = self._sinks_past(last) & (tail.verdict == Verdict.INFINITE)
             # A rise that bends, and is lost from sight so soon, shows nothing of the far tail.
-            is_early = (np.abs(u[last]) < ORDINARY) & ~tail.is_straight
+            is_early = (np.abs(u[last]) < ORDINARY) & (tail.bend > 0.05 * np.abs(tail.slope) + 1e-3)
             tail.verdict[sinks | (is_early & (tail.verdict == Verdict.INFINITE))] = (
                 Verdict.UNDECIDED
             )
@@ -351,6 +366,8 @@ class Scan:
         line, u, log, noise = self.samples
         beyond = _SIDES * (u - u[last][:, line]) > 0
         is_lower = (log > OVERFLOWED) & (log + 2 * noise < (log[last] - DEPTH)[:, line])
+        # Only far out may a square overflow where the integrand itself would not.
+        is_lower |= (log <= OVERFLOWED) & (log > -np.inf) & (np.abs(u) < 100)
         is_lower &= beyond & (np.abs(u) < LAST_IN_FLOATS)
         sinks: Flags = np.logical_or.reduceat(is_lower, self._starts[:-1], axis=1)
         return sinks

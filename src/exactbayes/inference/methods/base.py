@@ -37,6 +37,9 @@ def require_tolerance(given: object) -> None:
 class Solution(ABC):
     """The posterior of each group. Arrays and batches have the groups' shape, which may be ()."""
 
+    # Whether the groups' parameters depend on each other, so that marginals do not tell all.
+    ties_groups = False
+
     @abstractmethod
     def is_proper(self) -> Any: ...
 
@@ -69,6 +72,26 @@ class Solution(ABC):
     @abstractmethod
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws."""
+
+    def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """The same, with each element of a parameter by itself."""
+        axes, found = 1 + np.ndim(self.is_proper()), {}
+        for name, x in self.sample(count, rng).items():
+            if x.ndim == axes:
+                found[name] = x
+            else:
+                elements = np.moveaxis(x.reshape(*x.shape[:axes], -1), -1, 0)
+                found |= zip(self.element_names(name, x.ndim - axes), elements, strict=True)
+        return found
+
+    def element_names(self, parameter: str, rank: int) -> list[str]:
+        """Row by row. Of a matrix, only the diagonal is among the components."""
+        own = [x for x in self.component_names() if x.startswith(f"{parameter}[")]
+        if rank == 1:
+            return own
+        pairs = (x[len(parameter) + 1 : -1] for x in own)
+        labels = [x[: len(x) // 2] for x in pairs]
+        return [f"{parameter}[{a},{b}]" for a in labels for b in labels]
 
     @abstractmethod
     def log_evidence(self) -> Array:
@@ -130,6 +153,20 @@ class Method(ABC):
     def pools_groups(self) -> bool:
         """Whether each group's posterior draws on the others' rows."""
         return False
+
+    @property
+    def traits(self) -> tuple[Expression, ...]:
+        """Formulas of columns that it needs one value of for each group."""
+        return ()
+
+    @property
+    def shared(self) -> object | None:
+        """What the groups have in common, if that makes their posteriors depend on each other."""
+        return None
+
+    def require_whole(self) -> None:
+        """Refuse to change or save a view of a larger posterior."""
+        return
 
     @property
     def caution(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from exactbayes.distributions.batch import Batch
+from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ExactBayesError, quote
 from exactbayes.families import Family
 from exactbayes.families.derived.family import DerivedFamily
@@ -16,6 +17,8 @@ from exactbayes.formulas.evaluation import CONSTANTS
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.parser import parse_formula
 from exactbayes.formulas.tree import ONE, Expression, names_in
+from exactbayes.inference.methods.base import Method
+from exactbayes.inference.methods.choosing import method_for, method_under
 from exactbayes.inference.saving.distributions import Given, saved_distribution
 from exactbayes.inference.saving.records import (
     Formula,
@@ -33,11 +36,13 @@ from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.density import NamedFactor
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
+from exactbayes.priors.hierarchical import Hierarchical
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.specification import (
     EMPIRICAL,
     Choice,
     from_factors,
+    is_objective,
     read_single,
     resolve_prior,
     rule_in,
@@ -71,6 +76,22 @@ class _ByParameter(Tagged, Given, tag="by parameter"):
         return {name: x.restored() for name, x in self.entries.items()}
 
 
+class _Population(Tagged, Given, tag="population"):
+    text: str
+    columns: list[str]
+    # Without one it is the default, which is uniform shrinkage in every file of this kind.
+    hyperprior: Given | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, given: Hierarchical, names: tuple[str, ...]) -> Self:
+        own = UNSET if given.hyperprior is None else _saved(without_scipy(given.hyperprior), names)
+        return cls(given.population, list(given.columns), own)
+
+    def restored(self) -> Hierarchical:
+        own = None if self.hyperprior is UNSET else self.hyperprior.restored()
+        return Hierarchical(self.text, own, tuple(self.columns))
+
+
 class _Outcome(Record):
     """What a rule gave: a density to use in its place, or else something to check it by."""
 
@@ -85,6 +106,10 @@ class _Outcome(Record):
             return cls(density=to_formula(density))
         if not isinstance(prior, DensityPrior) or isinstance(prior, DesignPrior):
             return cls(description=prior.formula())
+        return cls.by_values(prior)
+
+    @classmethod
+    def by_values(cls, prior: DensityPrior) -> Self:
         points = settings(prior.density.ranges)
         at = {name: np.array([point[name] for point in points], float) for name in prior.names}
         return cls(at=at, log_density=_log_density(prior, at))
@@ -94,7 +119,8 @@ class _Outcome(Record):
             return self.description == prior.formula()
         if not isinstance(prior, DensityPrior) or self.at.keys() != set(prior.names):
             return False
-        then = from_values(self.log_density, Numbers)
+        saved = self.log_density
+        then = saved if isinstance(saved, np.ndarray) else from_values(saved, Numbers)
         now = _log_density(prior, {k: shaped(x, (then.size,), k) for k, x in self.at.items()})
         finite = np.isfinite(then)
         if not np.array_equal(finite, np.isfinite(now)):
@@ -110,11 +136,21 @@ class SavedPrior(Record):
 
     @classmethod
     def describing(cls, prior: Prior, choice: Choice, family: Family) -> Self:
-        given = _saved(EMPIRICAL if choice.is_empirical else choice.given, family)
+        if isinstance(choice.given, Hierarchical):
+            from exactbayes.inference.methods.hierarchy.method import PopulationPrior
+
+            assert isinstance(prior, PopulationPrior)
+            return cls(_Population.of(choice.given, tuple(prior.declaration.ranges)), choice.rule)
+        given = _saved(EMPIRICAL if choice.is_empirical else choice.given, family.parameters)
         entries = given.entries.values() if isinstance(given, _ByParameter) else [given]
         if choice.is_empirical or not any(isinstance(x, _Rule) for x in entries):
             return cls(given, choice.rule)
         return cls(given, choice.rule, _Outcome.describing(prior, family))
+
+    def method(self, family: Family) -> Method:
+        if isinstance(self.given, _Population):
+            return method_for(family, self.given.restored())
+        return method_under(family, *self.restored(family))
 
     def restored(self, family: Family) -> tuple[Prior, Choice]:
         given, outcome = (
@@ -128,7 +164,8 @@ class SavedPrior(Record):
             density = from_formula(outcome.density)
             is_known = set(names_in(density)) <= {*family.parameters, *CONSTANTS}
             require(is_known, "the prior's density has a name that is no parameter")
-            return from_factors([ONE if _is_constant(density, family) else density], family), choice
+            prior = from_factors([ONE if _is_constant(density, family) else density], family)
+            return _as_written_now(prior, choice, family), choice
         if outcome.at and isinstance(family, DerivedFamily) and not isinstance(given, Mapping):
             prior = from_factors([family.numerical_prior(self.title)], family)
         else:
@@ -141,14 +178,24 @@ class SavedPrior(Record):
         return prior, choice
 
 
-def _saved(given: Any, family: Family) -> Given:
+def _as_written_now(prior: Prior, choice: Choice, family: Family) -> Prior:
+    """A derived prior that another release wrote in another form must still merge."""
+    is_derived = isinstance(family.for_new_rows, DerivedFamily) and is_objective(choice.name)
+    if is_derived and isinstance(prior, DensityPrior):
+        with suppress(ExactBayesError):
+            now = resolve_prior(choice.name, family)[0]
+            return now if _Outcome.by_values(prior).agrees_with(now) else prior
+    return prior
+
+
+def _saved(given: Any, names: tuple[str, ...]) -> Given:
     if isinstance(given, Mapping):
-        return _ByParameter({name: _saved(given[name], family) for name in family.parameters})
+        return _ByParameter({name: _saved(given[name], names) for name in names})
     if given is None or rule_in(given):
         return _Rule(rule_in(given) or "default")
-    if isinstance(given, str) and is_haldane(given) and "haldane" not in family.parameters:
+    if isinstance(given, str) and is_haldane(given) and "haldane" not in names:
         return _Rule("haldane")
-    if isinstance(dist := read_single(given, family.parameters), Batch):
+    if isinstance(dist := read_single(given, names), Batch):
         return saved_distribution(dist)
     return _Text(str(given))
 
