@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from exactbayes.decisions.comparison import Better, Comparison
-    from exactbayes.decisions.sample_ratio import Split
+    from exactbayes.decisions.sample_ratio import Split, Unit
 
 _HINTS = {
     **dict.fromkeys(
@@ -156,6 +156,7 @@ class Posterior:
         level: float = 0.95,
         margin: float | str = 0.0,
         split: "Split" = None,
+        unit: "Unit" = None,
         looks: int = 1,
         adjust: str | Sequence[str] | None = None,
         data: Any = None,
@@ -176,6 +177,7 @@ class Posterior:
                 number in the parameter's units, or a share of the baseline such as `"1%"`.
             split: `"equal"`, or the intended share by key. If the groups' sizes do not match it,
                 no winner is named.
+            unit: `"rows"` or `"trials"`: which of them were assigned, for `split` to count.
             looks: how many times the experiment is looked at in all. A winner then needs the
                 higher chance that keeps false winners as rare as with one look.
             adjust: columns that were measured before the experiment, to adjust the mean for.
@@ -193,6 +195,7 @@ class Posterior:
             level=level,
             margin=margin,
             split=split,
+            unit=unit,
             looks=looks,
             adjust=adjust,
             data=data,
