@@ -55,6 +55,62 @@ def test_users_are_counted_by_rows_and_days_by_trials():
         assert not is_mismatched(arm, rng.poisson(each, 2 * cells))
 
 
+def test_few_users_with_many_trials_raise_no_false_alarm():
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        n, arm = rng.geometric(1 / 20, 121), rng.integers(2, size=121)
+        post = eb.fit(BINOMIAL, {"arm": arm, "n": n, "k": rng.binomial(n, 0.1)}, by="arm")
+        assert "split of the rows" in said(post.comparison(split="equal"))
+
+
+def test_rows_that_could_be_stores_or_days_need_their_unit():
+    arm = np.arange(28) % 2
+    n = np.repeat(np.arange(14) * 300 + 1500, 2) * (100 - 8 * arm) // 100
+    data = {"arm": arm, "n": n, "k": n // (10 - 2 * arm)}
+    post = eb.fit(BINOMIAL, data, by="arm")
+    unsaid, days, stores = (
+        post.comparison(split="equal", unit=x) for x in (None, "trials", "rows")
+    )
+    assert (unsaid.winner, days.winner, stores.winner) == (None, None, 1)
+    assert "a possible sample ratio mismatch" in said(unsaid)
+    assert "unit='rows'" in said(unsaid)
+    assert "because of a sample ratio mismatch" in said(days)
+    assert eb.comparison(BINOMIAL, data, by="arm", split="equal", unit="rows").winner == 1
+    # Neither the rows nor the trials are split like this.
+    assert "because of a sample ratio mismatch" in said(post.comparison(split={0: 9, 1: 1}))
+
+
+def equal_arms(sizes, spread, **options):
+    """A/A tests of log-normal rows, with an earlier column."""
+    rng, tests = np.random.default_rng(0), 600
+    arm = np.tile(np.repeat([0, 1], sizes), tests)
+    z, noise = rng.normal(size=(2, arm.size))
+    data = {"test": np.arange(tests).repeat(sum(sizes)), "arm": arm, "x": np.exp(spread * z)}
+    data["y"] = np.exp(spread * (0.8 * z + 0.6 * noise))
+    return eb.comparison("y ~ Normal(mu, s)", data, by="arm", within="test", **options)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "spread", "adjust"),
+    [((270, 30), 1.5, None), ((270, 30), 1.5, "x"), ((99, 99), 2, "x")],
+)
+def test_skewed_rows_give_no_more_false_winners(sizes, spread, adjust):
+    result = equal_arms(sizes, spread, adjust=adjust)
+    assert (result.table()["prob_best"] > 0.975).sum() / 600 > 0.09
+    assert np.mean([x is not None for x in result.winner]) < 0.065
+
+
+def test_a_small_skewed_arm_is_not_taken_to_be_within_a_margin():
+    result = equal_arms((270, 30), 1.5, baseline=0, better="lower", margin=-1e-6)
+    assert result.verdict.is_non_inferior.sum() / 600 < 0.035
+
+
+def test_a_small_tight_arm_still_wins_by_a_clear_lead():
+    rng, arm = np.random.default_rng(0), np.repeat([0, 1], [900, 100])
+    data = {"arm": arm, "y": rng.normal(1.5 * arm, 3 - 2 * arm)}
+    assert eb.comparison("y ~ Normal(mu, s)", data, by="arm").winner == 1
+
+
 def test_a_mismatch_voids_its_own_experiment_or_all_that_share_it():
     keys = {"test": [1, 1, 2, 2], "arm": list("ABAB")}
     post = fitted([5000, 4000, 5000, 5000], [100, 300, 100, 300], **keys)
@@ -74,6 +130,11 @@ def test_a_mismatch_voids_its_own_experiment_or_all_that_share_it():
         ({"split": {"A": 1}}, "no share for 'B'"),
         ({"split": {"A": 1, "B": 1, "C": 1}}, "'C' is not a value"),
         ({"split": {"A": 1, "B": 0}}, "above 0"),
+        ({"split": {"A": "90%", "B": "20%"}}, "add up to 110%"),
+        ({"split": {"A": 90, "B": "10%"}}, "on every one or on none"),
+        ({"split": "equal", "unit": "users"}, "'rows' or 'trials'"),
+        ({"unit": "rows"}, "Give split too"),
+        ({"margin": -2}, "percentage points write -0.02"),
         ({"margin": "1 pp"}, "such as '1%'"),
         ({"margin": "100%", "better": "lower"}, "100% or more"),
         ({"looks": 0}, "from 1 to"),

@@ -357,6 +357,11 @@ def test_midway_for_normal_outcomes():
         (lambda: two_arms(0.1, 0.12, threshold=95), "threshold = 95"),
         (lambda: two_arms(0.1, 0.12, futility=0.99), "below the threshold"),
         (lambda: two_arms(0.1, 0.12, looks=[0.5, 0.8]), "end with 1"),
+        (lambda: two_arms(0.1, 0.12, threshold=0.05), "two-sided test at that level write 0.975"),
+        (lambda: two_arms(0.1, 0.12).threshold_for(99, 0.95), "at most 0.5"),
+        (lambda: two_arms(0.1, 0.1, margin=-2), "percentage points write -0.02"),
+        (lambda: two_arms(10, 12), "For 10%, write 0.1"),
+        (lambda: two_arms(0.1, eb.fit(BERNOULLI, {"y": [0, 1]})), "is a posterior"),
         (lambda: two_arms(0.1, 0.12, looks=0), "looks = 0"),
         (lambda: two_arms(0.1, 0.12, looks=5).at(3), "at least 1"),
         (lambda: two_arms(0.1, 0.12).at(10.5), "whole number"),
@@ -400,3 +405,10 @@ def test_the_quick_chance_agrees_with_mpmath(shapes):
     ) / mp.beta(c, d)
     found = chance_of(eb.Beta(*shapes[:2]), eb.Beta(*shapes[2:]), np.arange(1), Margin(), True)
     assert found[0] == pytest.approx(float(expected), abs=2e-11)
+
+
+def test_percentages_mean_the_same_as_fractions():
+    plans = [eb.plan(BERNOULLI, {0: a, 1: b}, baseline=0) for a, b in [("10%", "20%"), (0.1, 0.2)]]
+    sizes = plans[0].sample_size(split={0: "75%", 1: "25%"})
+    assert sizes == plans[1].sample_size(split={0: 3, 1: 1})
+    assert "With 1 user in each arm" in str(plans[0].at(1))

@@ -92,6 +92,12 @@ def test_a_hazard_is_not_taken_for_its_times(users):
     )
     assert "lower on the event rate per unit of latency (where higher" in card.conclusion()[0]
     assert card.winner["latency"] is None
+    options = OPTIONS | {"dispersion": "model", "better": {"latency": "lower"}}
+    with pytest.raises(eb.ModelError, match="opposite ways"):
+        eb.compare(["latency ~ Exponential(r)"], users, **options)
+    hazard = eb.comparison(["latency ~ Exponential(r)"], users, parameter="r", **options)
+    mean = eb.comparison(["latency ~ Exponential(scale=m)"], users, **options)
+    assert (hazard.winner["latency"], mean.winner["latency"]) == ("B", "A")
 
 
 @pytest.mark.parametrize(

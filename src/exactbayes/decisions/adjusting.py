@@ -18,6 +18,8 @@ from exactbayes.data.job import Job
 from exactbayes.data.totals import pooled
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.design import Design
+from exactbayes.decisions.uneven_arms import with_borrowed_spread
+from exactbayes.distributions.continuous.student_t import StudentT
 from exactbayes.errors import DataError, ModelError, listed, quote
 from exactbayes.families import Argument
 from exactbayes.families.catalogue.binomial import Bernoulli
@@ -141,13 +143,33 @@ def adjusted(plain: Design, state: FitState, regression: FitState) -> tuple[Desi
             f"The groups differ in {listed(uneven)} by more than random assignment explains. The "
             "adjustment holds only for what was measured before the experiment began."
         )
+    weak = with_borrowed_spread(_on_one_slope(moments, experiments, is_fit), moments, experiments)
     evidence = evidence._replace(
         size=np.where(is_fit, moments.n, evidence.size),
         widening=np.where(is_fit, 1, evidence.widening),
-        weak=None if is_fit.all() else arms.where(is_fit, evidence.weak or plain.arms),
+        weak=weak if is_fit.all() else weak.where(is_fit, evidence.weak or plain.arms),
     )
     arms = arms if is_fit.all() else arms.where(is_fit, plain.arms)
     return replace(plain, arms=arms, evidence=evidence, remarks=tuple(remarks)), regression
+
+
+def _on_one_slope(moments: VectorMoments, experiments: Array, is_fit: Array) -> Arms:
+    """The arms with their experiment's pooled slopes (plain CUPED), for a sceptic.
+
+    A few large rows can set an arm's own slope, whose error the regression then understates. A
+    pooled slope treats every row alike whatever its arm, so equal arms stay equal.
+    """
+    whole = pooled(moments, experiments)
+    x, y = whole.root[..., 1:-1], whole.root[..., -1:]
+    lengths = np.fmax(np.linalg.norm(x, axis=-2, keepdims=True), 1e-300)
+    slopes = (np.linalg.pinv(np.nan_to_num(x / lengths)) @ y)[..., 0] / lengths[:, 0]
+    gaps, root = moments.mean_less(whole.mean), moments.root
+    mean = moments.mean[:, -1] - (gaps[:, 1:-1] * slopes).sum(axis=-1)
+    residuals = root[..., -1] - (root[..., 1:-1] * slopes[:, None]).sum(axis=-1)
+    scale = np.linalg.norm(residuals, axis=-1) / np.sqrt(moments.n * (moments.n - 1))
+    is_fit = is_fit & (scale > 0) & (scale < np.inf)
+    parameters = (np.where(is_fit, x, 1.0) for x in (moments.n - 1, mean, scale))
+    return Arms.of_batch(StudentT(*parameters), is_fit)
 
 
 def _are_uneven(moments: VectorMoments, experiments: Array) -> Array:

@@ -26,7 +26,7 @@ from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.design import Design
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.plans.looks import require_looks
-from exactbayes.decisions.sample_ratio import SampleRatio, Split, sample_ratio
+from exactbayes.decisions.sample_ratio import SampleRatio, Split, Unit, sample_ratio
 from exactbayes.decisions.verdict import Verdict
 from exactbayes.display.table import WIDTH, TextTable, printable
 from exactbayes.distributions import Distribution
@@ -56,7 +56,7 @@ _COLUMNS = (
     *("size", "estimate", "diff", "lift", "note"),
 )
 _OPTIONS = (
-    *("baseline", "better", "level", "margin", "split", "looks", "adjust"),
+    *("baseline", "better", "level", "margin", "split", "unit", "looks", "adjust"),
     *("within", "dispersion", "sort", "top"),
 )
 _HINTS = {
@@ -110,6 +110,7 @@ class Comparison(Printed):
         level: float = 0.95,
         margin: float | str = 0.0,
         split: Split | SampleRatio = None,
+        unit: Unit = None,
         looks: int = 1,
         sort: Sort = None,
         top: int | None = None,
@@ -122,7 +123,7 @@ class Comparison(Printed):
             raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
         self.better, self.is_directed = better or "higher", better is not None
         self.level = LEVEL.require_one("level", level)
-        self._margin = Margin.read(margin, self.better == "higher")
+        self._margin = Margin.read(margin, self.better == "higher").require_within(design.quantity)
         self.margin, self.is_relative = self._margin
         if self.margin and design.baselines is None:
             raise ModelError(
@@ -134,9 +135,7 @@ class Comparison(Printed):
                 f"{design.quantity.words} may be 0 or negative. Give it as a number."
             )
         self.looks = require_looks(looks)
-        self._sample_ratio = (
-            split if isinstance(split, SampleRatio | None) else sample_ratio(design, split)
-        )
+        self._sample_ratio = sample_ratio(design, split, unit)
         require_top(top)
         self._design, self._sort, self._top = design, sort or top is not None, top
         # The model and the prior behind the arms, if they have one.

@@ -39,6 +39,8 @@ class Evidence(NamedTuple):
     log_means: Array | None = None
     # Where an adjustment was asked for, and could not be made.
     is_unadjusted: Array = False
+    # (Σs)² / Σs² of the rows' sizes s, which is their number if they are alike (Kish's).
+    even_rows: Array = np.nan
 
     @classmethod
     def unknown(cls, count: int) -> "Evidence":

@@ -12,6 +12,7 @@ from exactbayes.decisions.adjusting import adjusted, refitted
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.design import Design, Evidence, experiments_of, require_ordered
+from exactbayes.decisions.uneven_arms import with_borrowed_spread
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.composed import Composed
@@ -134,8 +135,10 @@ def fitted_design(
     compared, statistics = _compared(state, parameter, experiments), state.statistics
     evidence = Evidence.unknown(len(keys))._replace(size=state.sizes, rows=statistics.n)
     solution, said = state.solution, statistics
-    can_vary = dispersion == "check" and (statistics.n != 1).any()
-    if can_vary and (measured := state.dispersion(compared.element)) is not None:
+    measured = state.dispersion(compared.element) if (statistics.n != 1).any() else None
+    if measured is not None:
+        evidence = evidence._replace(even_rows=measured.freedom + 1)
+    if measured is not None and dispersion == "check":
         widening, sceptics = measured.widening(experiments)
         evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
         if (sceptics > 1).any():
@@ -215,6 +218,8 @@ def _under_weak_prior(
         share = is_few * np.fmin(_POOLED_EVENTS / total, 1)
         more = said.merge(pooled(said, experiments).scaled(share))
         weak = compared.arms(method.solve(statistics, more)) or weak
+    if not method.pools_groups:
+        weak = with_borrowed_spread(weak, statistics, experiments)
     return None if weak is arms else weak
 
 

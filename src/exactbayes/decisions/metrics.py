@@ -11,7 +11,7 @@ from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.design import Design
 from exactbayes.decisions.groups import Check, description_of, design_of_groups
 from exactbayes.decisions.margins import Margin
-from exactbayes.decisions.sample_ratio import counts_rows, sample_ratio
+from exactbayes.decisions.sample_ratio import Unit, counts_rows, sample_ratio
 from exactbayes.decisions.scorecard import Scorecard
 from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
@@ -46,6 +46,7 @@ def comparison_of_metrics(
     within: str | Sequence[str] | None = None,
     dispersion: Check = "check",
     split: Any = None,
+    unit: Unit = None,
     **options: Any,
 ) -> Comparison | Scorecard:
     given = {key: x for key in BY_METRIC if (x := options.pop(key, None)) is not None}
@@ -70,17 +71,30 @@ def comparison_of_metrics(
             designs[name] = design_of_groups(state, parameter, baseline, within, dispersion)
     if len({(x.within, *x.keys.column_names) for x in designs.values()}) > 1:
         raise ModelError("the metrics are grouped by different columns. Fit them with the same by.")
-    ratio = None if split is None else sample_ratio(_assigned(states, designs), split)
+    ratio = sample_ratio(_assigned(states, designs), split, unit)
     found = {}
     for name, design in designs.items():
         with _about(name):
             shown = states[name]
             if name in regressions:
                 design, shown = adjusted(design, shown, regressions[name])
+            if not is_single and "parameter" not in own[name]:
+                _require_plain_direction(name, design, own[name].get("better"))
             rules = {key: own[name][key] for key in ("better", "margin") if key in own[name]}
             description = description_of(shown, dispersion)
             found[name] = Comparison(design, description, split=ratio, **rules, **options)
     return found[""] if is_single else Scorecard(found)
+
+
+def _require_plain_direction(metric: str, design: Design, better: str | None) -> None:
+    """A metric is named by its column, so "latency=lower" reads as shorter times."""
+    if better in ("higher", "lower") and design.quantity.is_inverse:
+        raise ModelError(
+            f"better = {better!r} could be said of the rows or of the {design.quantity.words}, "
+            "and those run opposite ways. For the rows, write the model with a mean or a scale, as "
+            "in Exponential(scale=mean). To keep this parameter, name it, as in "
+            f"parameter={{{metric!r}: ...}} (--parameter METRIC=NAME)."
+        )
 
 
 @contextmanager

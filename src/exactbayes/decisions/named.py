@@ -13,7 +13,7 @@ from exactbayes.decisions.comparison import Better, Comparison
 from exactbayes.decisions.design import Design, design_of_mapping
 from exactbayes.decisions.groups import Check, fitted_design, require_check
 from exactbayes.decisions.metrics import are_metrics, comparison_of_metrics
-from exactbayes.decisions.sample_ratio import Split
+from exactbayes.decisions.sample_ratio import Split, Unit
 from exactbayes.distributions.batch import Origin
 from exactbayes.errors import ModelError, quote
 from exactbayes.inference.fit_state import FitState
@@ -60,6 +60,7 @@ def compare(
     level: float = 0.95,
     margin: float | str | Mapping[str, float | str] = 0.0,
     split: Split = None,
+    unit: Unit = None,
     looks: int = 1,
     dispersion: Check = "check",
     sort: Sort = None,
@@ -90,6 +91,7 @@ def compare(
         level=level,
         margin=margin,
         split=split,
+        unit=unit,
         looks=looks,
         dispersion=dispersion,
         sort=sort,

@@ -2,31 +2,37 @@
 
 Of N units assigned at random, an arm with the share s gets Binomial(N, s). Each arm's two-sided
 tail is exact, and with three or more arms the least is multiplied by their number (Bonferroni).
+
+The units may be the rows or their trials. Unless the user says which, a mismatch is certain only
+if it holds either way.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, fdtrc
 
 from exactbayes.data.results import rows_with_key
 from exactbayes.data.totals import distinct_rows
 from exactbayes.decisions.design import Design
-from exactbayes.decisions.margins import number_or_percentage
+from exactbayes.decisions.margins import shares_from
 from exactbayes.errors import ModelError, listed, quote
 from exactbayes.numerics.arrays import Array
 
 Split: TypeAlias = Literal["equal"] | Mapping[Any, float | str] | None
+Unit: TypeAlias = Literal["rows", "trials"] | None
 
 # A mismatch voids the result, so a sound experiment should show one only this often.
 _FALSE_ALARMS = 1e-3
-# Users are many, with a few trials each, and days are few, with many. Rows are taken for the units
-# that were assigned if an arm has this many times more rows than a row has trials.
-_ROWS_TO_TRIALS = 5.0
-# From this many rows an arm, a mismatch of trials says that it took them for totals.
-_MANY_ROWS = 20
+# Users are many, with a few trials each, and days are few, with many. Rows are many if an arm has
+# this many times more of them than a row has trials, and a total has at least this many trials.
+_ROWS_TO_TRIALS, _LEAST_TOTAL = 5.0, 10.0
+_DOUBT = (
+    ". But the rows are split as intended, so it depends on what was assigned. If each row is a "
+    "total, such as a day's, say unit='trials' (--unit trials). If it is one user or store, "
+    "assigned as a whole, say unit='rows'"
+)
 _MOST_LISTED = 4
 
 
@@ -37,44 +43,72 @@ class SampleRatio(NamedTuple):
     mismatches: dict[str, str]
     # What was counted.
     unit: str
+    # Whether every mismatch holds whichever were assigned, the rows or their trials.
+    is_certain: bool = True
 
     def by_experiment(self, design: Design) -> list[str]:
         """An empty text where the split is as intended."""
         return [self.mismatches.get(name, "") for name in _experiment_names(design)]
 
 
+@np.errstate(all="ignore")
 def counts_rows(design: Design) -> bool:
-    """Whether the rows, and not their trials or exposure, are what was assigned."""
-    size, rows = design.evidence.size, design.evidence.rows
-    is_count = np.allclose(size, size.round(), 0, 1e-3)
-    are_many = rows.mean() ** 2 >= _ROWS_TO_TRIALS * size.mean()
-    return bool(not is_count or are_many or (size == rows).all())
+    """Whether the rows, and not their trials or exposure, are plainly what was assigned.
+
+    Users show three signs that totals seldom do, and it takes two: they are many, chance gives the
+    arms different numbers of them, and their own spread explains any gap in the trials per row.
+    """
+    size, rows, experiments = design.evidence.size, design.evidence.rows, design.experiments
+    if not _are_counts(size) or (size == rows).all():
+        return True
+    each = size.sum() / rows.sum()
+    are_many = rows.mean() >= _ROWS_TO_TRIALS * each
+    if rows.mean() < max(each, 2) or (are_many and each < _LEAST_TOTAL):
+        return bool(are_many)
+    are_unequal = (rows != _expected(rows, np.ones(len(rows)), experiments)).any()
+    # The analysis of variance of the trials per row.
+    between = np.sum((size - _expected(size, rows, experiments)) ** 2 / rows)
+    within = np.sum(size**2 * np.fmax(1 / design.evidence.even_rows - 1 / rows, 0))
+    first, second = len(rows) - experiments.max() - 1, rows.sum() - len(rows)
+    is_explained = fdtrc(first, second, between / first / (within / second)) >= _FALSE_ALARMS
+    return sum(map(bool, (are_many, are_unequal, is_explained))) >= 2
 
 
-def sample_ratio(design: Design, split: Split) -> SampleRatio:
+def _are_counts(size: Array) -> bool:
+    return np.allclose(size, size.round(), 0, 1e-3)
+
+
+def sample_ratio(design: Design, split: Split | SampleRatio, unit: Unit) -> SampleRatio | None:
+    if unit not in (None, "rows", "trials"):
+        raise ModelError(f"unit = {quote(unit)}; it must be 'rows' or 'trials'.")
+    if split is None and unit is not None:
+        raise ModelError("unit says what split counts. Give split too, or leave unit out.")
+    if isinstance(split, SampleRatio | None):
+        return split
     weights, size, rows = _weights(design, split), design.evidence.size, design.evidence.rows
     if np.isnan(size).any():
         raise ModelError(
             "split checks how many units each arm got, and only a fitted arm has a count. "
             "Compare the groups of a fit, or leave split out."
         )
-    experiments, by_rows = design.experiments, counts_rows(design)
-    if by_rows and rows.max() == 1 and (size != rows).any():
+    experiments = design.experiments
+    by_rows = counts_rows(design) if unit is None else unit == "rows"
+    if not _are_counts(size) and (not by_rows or rows.max() == 1):
         raise ModelError(
-            "split checks how many units each arm got, but each arm has one row, whose exposure "
-            "is not a count. Give the number of units as the exposure, or leave split out."
+            "split checks how many units each arm got, but the exposure is not a count. Give "
+            "the number of units as the exposure, or a row for each unit, or leave split out."
         )
-    unit = "trials" if design.quantity.is_probability else "units of exposure"
-    unit = "rows" if by_rows else unit
+    noun = "trials" if design.quantity.is_probability else "units of exposure"
+    noun = "rows" if by_rows else noun
     # Rows that are cells of a report are alike in number whatever the split, so where rows are
-    # counted the sizes must be off too.
-    counts = np.array([rows if by_rows else size, size])
+    # counted on a guess the sizes must be off too.
+    counts = np.array([rows if by_rows else size, rows if unit == "rows" else size])
     expected = np.array([_expected(x, weights, experiments) for x in counts])
 
     def test(rows: Array, counts: Array, expected: Array, sets: Array) -> dict[int, str]:
         tails, of_sizes = (_tails(*x, sets) for x in zip(counts, expected, strict=True))
         return {
-            k: _worded(design, rows[own], counts[0, own], expected[0, own], unit, tails[k])
+            k: _worded(design, rows[own], counts[0, own], expected[0, own], noun, tails[k])
             for k in np.flatnonzero(np.maximum(tails, of_sizes) < _FALSE_ALARMS).tolist()
             for own in [sets == k]
         }
@@ -89,10 +123,11 @@ def sample_ratio(design: Design, split: Split) -> SampleRatio:
         sums = (np.array([np.bincount(arm, x * passed) for x in y]) for y in (counts, expected))
         for text in test(first, next(sums), next(sums), 0 * first).values():
             found = dict.fromkeys(names, f"over the experiments together, {text}") | found
-    if not by_rows and rows.mean() >= _MANY_ROWS:
-        doubt = ". Each row was taken as a total over users; if it is one user, leave split out"
-        found = {name: text + doubt for name, text in found.items()}
-    return SampleRatio(found, unit)
+    if found and not (by_rows or unit) and rows.max() > 1:
+        of_rows = _tails(rows, _expected(rows, weights, experiments), experiments)
+        if (of_rows[[*failed] or ...] >= _FALSE_ALARMS).any():
+            return SampleRatio({name: x + _DOUBT for name, x in found.items()}, noun, False)
+    return SampleRatio(found, noun)
 
 
 def _expected(counts: Array, weights: Array, experiments: Array) -> Array:
@@ -144,12 +179,7 @@ def _weights(design: Design, split: Split) -> Array:
             "such as {'A': 0.9, 'B': 0.1} (--split A=0.9,B=0.1)."
         )
     weights, keys = np.full(design.arms.count, np.nan), design.keys.select(design.arm_columns)
-    for key, given in split.items():
-        share = np.nan
-        with suppress(TypeError, ValueError):
-            share = number_or_percentage(given) if isinstance(given, str) else float(given)
-        if not 0 < share < np.inf:
-            raise ModelError(f"split gives {quote(key)} {quote(given)}; a share must be above 0.")
+    for key, share in shares_from(split).items():
         weights[rows_with_key(keys, key, "a key of split")] = share
     if (lacking := np.flatnonzero(np.isnan(weights))).size:
         (name,) = design.labels(design.arm_columns, lacking[:1].tolist())

@@ -26,6 +26,9 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
 
     design = verdict.design
     proper, has_others = design.arms.proper, ~design.is_alone
+    mismatch = "sample ratio mismatch: the split is not as intended"
+    if verdict.is_split_in_doubt:
+        mismatch = "possible sample ratio mismatch: say which unit was assigned"
     causes = {
         "improper: add rows or use a proper prior": ~proper,
         "the only arm of its experiment": ~has_others,
@@ -33,7 +36,7 @@ def notes(verdict: Verdict) -> "pa.DictionaryArray":
         "too little data: it rests on the prior or on a few rows": verdict.has_little_data,
         "widened: the rows vary more than the model allows": design.evidence.widening > 1,
         "not adjusted: too few events or rows": proper & design.evidence.is_unadjusted,
-        "sample ratio mismatch: the split is not as intended": verdict.is_void[design.experiments],
+        mismatch: verdict.is_void[design.experiments],
     }
     if not (holds := np.array([*causes.values()])).any():
         return pa.nulls(len(proper), pa.dictionary(pa.int32(), pa.large_string()))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from exactbayes.decisions.design import Design
-from exactbayes.decisions.estimates import best_and_loss
+from exactbayes.decisions.estimates import best_and_loss, chance_to_beat
 from exactbayes.decisions.margins import Margin
 from exactbayes.decisions.plans.looks import threshold_over_looks
 from exactbayes.decisions.sample_ratio import SampleRatio
@@ -52,6 +52,11 @@ class Verdict:
         """By experiment, how its split differs from the intended one. Empty if none does."""
         found = self.sample_ratio
         return found.by_experiment(self.design) if found and found.mismatches else []
+
+    @property
+    def is_split_in_doubt(self) -> bool:
+        """Whether a mismatch holds only if the trials, and not the rows, were assigned."""
+        return self.sample_ratio is not None and not self.sample_ratio.is_certain
 
     @cached_property
     def is_void(self) -> Array:
@@ -132,16 +137,29 @@ class Verdict:
     def beats_baseline(self) -> Array:
         if self.design.baselines is None:
             return np.zeros(self.design.arms.count, bool)
-        return (self.clear_sides > 0) & (self.estimates["prob_beats_baseline"] >= 1 - self.doubt)
+        return (self.clear_sides > 0) & self._clears_margin
+
+    @cached_property
+    def _clears_margin(self) -> Array:
+        """Whether its chance to beat the baseline is high enough, under the weak prior too."""
+        design, margin = self.design, self.margin
+        clears = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
+        if margin.size and (weak := design.evidence.weak) is not None:
+            pairs = design.pairs()
+            pairs = pairs[clears[pairs[:, 0]] & weak.proper[pairs].all(axis=1)]
+            margin = margin.in_logs(self.higher) if design.quantity.exponential else margin
+            with np.errstate(all="ignore"):
+                chance = chance_to_beat(weak, pairs, margin, self.higher)
+            clears[pairs[:, 0]] = chance >= 1 - _SLACK * self.doubt
+        return clears
 
     @cached_property
     def is_non_inferior(self) -> Array:
         """Whether it is clearly no further behind the baseline than a negative margin allows."""
         if (baselines := self.design.baselines) is None or self.margin.size >= 0:
             return np.zeros(self.design.arms.count, bool)
-        is_clear = self.estimates["prob_beats_baseline"] >= 1 - self.doubt
         is_sound = ~(self.has_little_data | self.is_void[self.design.experiments])
-        return is_clear & is_sound & is_sound[baselines]
+        return self._clears_margin & is_sound & is_sound[baselines]
 
     @cached_property
     def is_clear(self) -> Array:

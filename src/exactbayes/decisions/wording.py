@@ -20,11 +20,6 @@ _VERY_PROBABLE = 0.95
 _NEGLIGIBLE_LOSS = 1e-3
 # Two claims against a baseline risk no more than naming either of two arms the winner.
 _MANY_CHALLENGERS = 3
-_VOID = "No winner can be named, because of a sample ratio mismatch"
-_MISMATCH_ADVICE = (
-    "Whatever lost or added those units may have biased the estimates too. Check the assignment, "
-    "the logging and any filter on the rows before you read them."
-)
 
 
 def conclusion(verdict: Verdict) -> list[str]:
@@ -32,7 +27,7 @@ def conclusion(verdict: Verdict) -> list[str]:
     if verdict.design.experiments.any():
         return [*_of_many(verdict), *on_direction(verdict), *remarks]
     if verdict.is_void[0]:
-        return [headline(verdict, verdict.ranking), _MISMATCH_ADVICE]
+        return [headline(verdict, verdict.ranking), *_on_bias(verdict)]
     return [
         headline(verdict, verdict.ranking),
         *_advice(verdict, verdict.ranking),
@@ -109,7 +104,8 @@ def caveats(verdict: Verdict, rows: Array) -> list[str]:
     )
     is_widened = bool((verdict.design.evidence.widening[rows] > 1).any())
     is_void = bool(verdict.is_void[verdict.design.experiments[rows]].any())
-    sentences += ["The split is not as intended, so these may be biased."] * is_void
+    verb = "may not be" if verdict.is_split_in_doubt else "is not"
+    sentences += [f"The split {verb} as intended, so these may be biased."] * is_void
     return sentences + ["The arms are widened for overdispersion."] * is_widened
 
 
@@ -149,8 +145,20 @@ def on_mismatches(verdict: Verdict) -> list[str]:
         f"{f'{own[0]}: {text}' if len(own) == 1 else text[0].upper() + text[1:]}."
         for text, own in sorted(names.items(), key=lambda x: -len(x[1]))[:_MOST_NAMED]
     ]
-    opening = f"{_VOID}, in {void.size:,} of the {len(verdict.leaders):,} experiments."
-    return [opening, *details, _MISMATCH_ADVICE]
+    opening = f"{_void(verdict)}, in {void.size:,} of the {len(verdict.leaders):,} experiments."
+    return [opening, *details, *_on_bias(verdict)]
+
+
+def _void(verdict: Verdict) -> str:
+    kind = "possible " * verdict.is_split_in_doubt
+    return f"No winner can be named, because of a {kind}sample ratio mismatch"
+
+
+def _on_bias(verdict: Verdict) -> list[str]:
+    return [
+        "Whatever lost or added those units may have biased the estimates too. Check the "
+        "assignment, the logging and any filter on the rows before you read them."
+    ] * (not verdict.is_split_in_doubt)
 
 
 def _name(design: Design, row: int) -> str:
@@ -194,7 +202,7 @@ def headline(verdict: Verdict, rows: Array) -> str:
     if len(rows) == 1:
         return f"{name} has nothing to be compared with, so there is no winner."
     if verdict.is_void[experiment]:
-        return f"{_VOID}: {verdict.mismatches[experiment]}."
+        return f"{_void(verdict)}: {verdict.mismatches[experiment]}."
     if (improper := rows[~design.arms.proper[rows]]).size:
         subject = f"{_names(design, improper)} {_have(improper)}"
         return f"No winner can be named: {subject} too little data for a proper posterior."

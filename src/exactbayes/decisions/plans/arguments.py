@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.decisions.margins import Margin
+from exactbayes.decisions.margins import Margin, shares_from
 from exactbayes.decisions.plans.looks import require_looks
 from exactbayes.decisions.plans.outcomes import Outcome
 from exactbayes.decisions.plans.searches import LARGEST, SUREST
@@ -23,6 +23,12 @@ THRESHOLD = Domain(
     f"a probability from {SUREST:g} to {1 - SUREST!r}, such as 0.975",
     lambda x: (x >= SUREST * 0.999) & (x <= 1 - SUREST * 0.999),
 )
+_ERROR_RATE = Domain(
+    "the chance of a false winner, above 0 and at most 0.5, such as 0.025",
+    lambda x: (x > 0) & (x <= 0.5),
+)
+# The significance levels in use go up to this, and a threshold so low names equal arms the winner.
+_GREATEST_ERROR_RATE = 0.1
 
 
 def place_of(key: Any, arms: Sequence[Any], option: str) -> int:
@@ -100,6 +106,21 @@ def fractions_of(looks: Any) -> Array:
     return found
 
 
+def threshold_of(threshold: Any) -> float:
+    if (found := THRESHOLD.require_one("threshold", threshold)) <= _GREATEST_ERROR_RATE:
+        raise ModelError(
+            f"threshold = {show_number(found)} looks like a significance level, but it is the "
+            f"chance that a winner needs. For a two-sided test at that level write "
+            f"{1 - found / 2:.8g}, and for a one-sided test {1 - found:.8g}."
+        )
+    return found
+
+
+def false_wins_of(false_wins: Any) -> float:
+    found = _ERROR_RATE.require_one("false_wins", false_wins)
+    return chance_of("false_wins", found)
+
+
 def futility_of(futility: Any, threshold: float) -> float | None:
     if futility is None:
         return None
@@ -110,10 +131,12 @@ def futility_of(futility: Any, threshold: float) -> float | None:
     return found
 
 
-def margin_of(margin: float | str, better: object, baseline: Truth) -> Margin:
+def margin_of(margin: float | str, better: object, baseline: Truth, family: Family) -> Margin:
     if better not in ("higher", "lower"):
         raise ModelError(f"better = {quote(better)}; it must be 'higher' or 'lower'.")
-    found = Margin.read(margin, better == "higher")
+    found = Margin.read(margin, better == "higher").require_within(
+        family.quantity(family.parameters[0])
+    )
     if found.is_relative and baseline.above(np.zeros(())) < 1 - 1e-6:
         raise ModelError(
             f"margin = {quote(margin)} is a share of a baseline that may not be above 0. Give it "
@@ -135,8 +158,7 @@ def shares_of(split: Any, arms: Sequence[Any]) -> list[float]:
     """Each arm's size over the smallest's."""
     if not (isinstance(split, Mapping) or split in (None, "equal")):
         raise ModelError(f"split = {quote(split)}; it must be 'equal', or a share for each arm.")
-    given = split if isinstance(split, Mapping) else 1
-    shares = [POSITIVE.require_one("split", x) for x in by_arm("split", given, arms)]
+    shares = by_arm("split", shares_from(split) if isinstance(split, Mapping) else 1.0, arms)
     return [x / min(shares) for x in shares]
 
 

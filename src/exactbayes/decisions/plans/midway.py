@@ -21,7 +21,7 @@ def chance_of_success(
     state: FitState, n: Any, baseline: Any, threshold: float, margin: float | str, better: str
 ) -> Any:
     outcome = outcome_of(state.family)
-    threshold = arguments.THRESHOLD.require_one("threshold", threshold)
+    threshold = arguments.threshold_of(threshold)
     _require_plain(state)
     keys = state.groups or ["the arm"]
     arms = [state.group(x) for x in state.groups] or [state]
@@ -38,7 +38,8 @@ def chance_of_success(
         place = int(rows_with_key(state.totals.keys, baseline, "baseline").argmax())
         base = truths[place] if more[place] else None, more[place : place + 1]
     to_beat = Truth(rival, outcome) if place is None else truths[place]
-    found, rule = {}, (arguments.margin_of(margin, better, to_beat), better == "higher")
+    lead = arguments.margin_of(margin, better, to_beat, state.family)
+    found, rule = {}, (lead, better == "higher")
     for k in set(range(len(keys))) - {place}:
         criterion = Criterion(outcome, now[k], rival if place is None else now[place], *rule)
         if more[k]:

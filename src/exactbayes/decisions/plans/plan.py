@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Size = int | Mapping[Any, int]
-Split = Literal["equal"] | Mapping[Any, float] | None
+Split = Literal["equal"] | Mapping[Any, float | str] | None
 
 
 def plan(
@@ -83,7 +83,7 @@ def plan(
     if correction not in ("bonferroni", "none"):
         raise ModelError(f"correction = {quote(correction)}; it must be 'bonferroni' or 'none'.")
     to_beat = truths[baseline] if arms[1:] else Truth(baseline, outcome)
-    threshold = arguments.THRESHOLD.require_one("threshold", threshold)
+    threshold = arguments.threshold_of(threshold)
     fractions = arguments.fractions_of(looks)
     return Plan(
         family,
@@ -92,7 +92,7 @@ def plan(
         dict(zip(arms, arguments.priors_of(prior, family, arms), strict=True)),
         baseline,
         threshold,
-        arguments.margin_of(margin, better, to_beat),
+        arguments.margin_of(margin, better, to_beat, family),
         better,
         arguments.futility_of(futility, threshold),
         fractions,
@@ -262,7 +262,7 @@ class Plan:
         The arms are those of `under_null`. With several arms and several looks, it is the sum of
         their chances that is held down.
         """
-        false_wins, null = arguments.chance_of("false_wins", false_wins), self.under_null()
+        false_wins, null = arguments.false_wins_of(false_wins), self.under_null()
         # The search is on each arm's own threshold, whose score is nearly linear in the result's.
         found = least_threshold(
             lambda x: replace(null, threshold=x, correction="none").at(n).bounds[1],

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from exactbayes.decisions.margins import number_or_percentage
 from exactbayes.decisions.plans.grids import NODES, TO_SERIES, WEIGHTS, Grid
 from exactbayes.decisions.plans.outcomes import TAIL, Outcome
 from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ModelError, quote, show_number
+from exactbayes.inference.posterior import Posterior
 from exactbayes.numerics.arrays import Array, blocks, choose
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
@@ -44,11 +46,19 @@ class Truth:
         found = given
         if isinstance(given, str) and given.lstrip()[:1].isupper():
             found = read_dist_or_formula(given)
+        elif isinstance(given, str) and np.isfinite(share := number_or_percentage(given)):
+            found = given = share
+        elif isinstance(given, Posterior):
+            raise ModelError(
+                f"{name} is a posterior; it must be a number or one distribution. Take its "
+                "parameter, as in post.group('control')['p']."
+            )
         elif not isinstance(given, int | float):
             found = without_scipy(given)
         if not isinstance(found, Distribution):
             if not low < (value := REAL.require_one(name, given)) < high:
-                raise ModelError(f"{name} = {show_number(value)}; it must be {rule}.")
+                hint = f" For {value:g}%, write {value / 100:g}." * (high == 1 and 1 <= value < 100)
+                raise ModelError(f"{name} = {show_number(value)}; it must be {rule}.{hint}")
             return cls(value, outcome)
         if found.batch_shape:
             raise ModelError(f"{name} is a batch of distributions; it must be one. Index it.")

@@ -89,14 +89,18 @@ def days(rows: float, per_day: float) -> int:
     return math.ceil(rows / POSITIVE.require_one("per_day", per_day) - 1e-9)
 
 
+def _counted(count: float, unit: str) -> str:
+    return f"{count:,.0f} {unit.replace('s ', ' ').removesuffix('s') if count == 1 else unit}"
+
+
 def _duration(rows: float, per_day: float) -> str:
-    return f"{(count := days(rows, per_day)):,} day{'s' * (count != 1)}"
+    return _counted(days(rows, per_day), "days")
 
 
 def prospects_sentences(found: "Prospects", per_day: float | None = None) -> list[str]:
     plan, unit = found.plan, unit_of(found.plan)
     total = found.totals[-1]
-    size = _by_arm({arm: f"{x[-1]:,.0f} {unit}" for arm, x in found.sizes.items()})
+    size = _by_arm({arm: _counted(x[-1], unit) for arm, x in found.sizes.items()})
     size += f" ({total:,.0f} in all)" * (len(found.sizes) > 1)
     if per_day is not None:
         size += f", which takes {_duration(total, per_day)} at {per_day:,.10g} a day"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
 
 _Command = Callable[..., None]
+_SHARED = ("dispersion", "level", "unit", "looks", "sort", "top")
 _BY_METRIC = ("parameter", "better", "margin", "adjust")
 
 
@@ -64,6 +65,11 @@ def _by_metric(name: str, metavar: str, help: str) -> Callable[[_Command], _Comm
     help="The intended split. If the sizes do not match it, no winner is named.",
 )
 @click.option(
+    "--unit",
+    type=click.Choice(["rows", "trials"]),
+    help="Which of them were assigned at random, for --split to count.",
+)
+@click.option(
     "--looks",
     default=1,
     type=click.IntRange(1),
@@ -91,7 +97,7 @@ def compare(
 ) -> None:
     """Find each group's chance of being best, its expected loss and its lift."""
     paths, models = _files_and_models(click.get_current_context().params["files"])
-    own = {name: given.pop(name) for name in ("dispersion", "level", "looks", "sort", "top")}
+    own = {name: given.pop(name) for name in _SHARED}
     own |= {name: _each(name, given.pop(name), len(models)) for name in _BY_METRIC}
     own |= {
         "baseline": baseline[0] if len(baseline) == 1 else baseline or None,

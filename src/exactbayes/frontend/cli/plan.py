@@ -60,14 +60,17 @@ _MOST_ROUNDS = 20
     "--threshold", default="0.975", metavar="CHANCE", help="Of beating the baseline, for success."
 )
 @click.option(
-    "--false-wins", metavar="CHANCE", help="Or find the threshold that allows only this many."
+    "--false-wins",
+    metavar="CHANCE",
+    help="Or find the threshold that allows only this many. It is one-sided: 2.5% matches "
+    "a two-sided test at 5%.",
 )
 @click.option("--futility", metavar="CHANCE", help="Give up early if the chance is below this.")
 @click.option(
     "--margin",
     default="0",
     metavar="LEAD",
-    help="The lead needed: a number, or a share such as 1%.",
+    help="The lead needed: a difference such as 0.01, or a share of the baseline such as 1%.",
 )
 @options.choice("--better", among=("higher", "lower"), help="Which way is better.")
 @options.choice("--correction", among=("bonferroni", "none"), help="For several arms.")
@@ -169,6 +172,11 @@ def _truth(given: dict[str, Any]) -> tuple[Any, Any]:
             "--truth for each arm and --baseline."
         )
     truth = {"control": _number("--baseline-rate", rate)}
+    if truth["control"] <= 0:
+        raise ModelError(
+            f"--baseline-rate is {rate}, and a lift is a share of one that is above 0. Give each "
+            "arm's value with --truth."
+        )
     for k, text in enumerate(lifts, 1):
         if abs(lift := _number("--lift", text)) >= 1 and "%" not in text:
             raise ModelError(f"--lift {text} could mean {text}% or {100 * lift:g}%. Write the %.")
@@ -198,10 +206,10 @@ def _design(given: dict[str, Any]) -> "Plan":
 
 
 def _solved(design: "Plan", given: dict[str, Any], per_day: float | None) -> "Prospects":
-    from exactbayes.decisions.plans.arguments import chance_of, shares_of
+    from exactbayes.decisions.plans.arguments import false_wins_of, shares_of
     from exactbayes.decisions.plans.searches import SUREST
 
-    split = None if given["split"] in ((), ("equal",)) else _read("--split", given["split"])
+    split: Any = None if given["split"] in ((), ("equal",)) else _by_arm("--split", given["split"])
     n = _read("--n", given["n"]) if given["n"] else None
     if given["days"]:
         if per_day is None:
@@ -213,7 +221,7 @@ def _solved(design: "Plan", given: dict[str, Any], per_day: float | None) -> "Pr
     if (false_wins := _optional("--false-wins", given["false_wins"])) is None:
         return design.at(design.sample_size(power, split=split) if n is None else n)
     # The threshold depends a little on the size, and the size on the threshold.
-    false_wins = chance_of("false_wins", false_wins)
+    false_wins = false_wins_of(false_wins)
     size = design.rough_sizes(power, false_wins, split) if n is None else n
     for _ in range(_MOST_ROUNDS):
         threshold = math.ceil(design.threshold_for(size, false_wins) * 10**_DECIMALS - 1e-6)
