@@ -11,6 +11,7 @@ import numpy as np
 
 from exactbayes.errors import DataError, quote
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.domains import PLAIN_INTEGER
 from exactbayes.statistics import Statistics
 from exactbayes.statistics.counts import Counts, require_room
 from exactbayes.statistics.scatter import Scatter
@@ -29,8 +30,20 @@ class Totals:
     # None if the family has none, or the rows were saved without it.
     scatter: Scatter | None
     dropped: int
+    # A row for each group: how many groups it stands for, and then the job's traits.
+    traits: Array = None
+    # Whether each row is a group, so that more rows are more groups.
+    each_row: bool = False
+
+    @property
+    def copies(self) -> Array:
+        """None if each group stands only for itself."""
+        return None if self.traits is None or np.all(self.traits[:, 0] == 1) else self.traits[:, 0]
 
     def merge(self, other: "Totals") -> "Totals":
+        if self.each_row and self.keys is not None and other.keys is not None:
+            later = numbered(self.keys.column_names[0], len(self.keys), len(other.keys))
+            other = replace(other, keys=later)
         here, there = self, other
         if self.keys is not None and not self.keys.equals(other.keys):
             keys, slots = distinct_rows(_as_labels(_stacked(self.keys, other.keys)))
@@ -40,12 +53,27 @@ class Totals:
             statistics, scatter = here.statistics.merge(there.statistics), here.scatter
             if there.scatter is not None:
                 scatter = there.scatter if scatter is None else scatter.merge(there.scatter)
-        return Totals(here.keys, statistics, scatter, self.dropped + other.dropped)
+        dropped, traits = self.dropped + other.dropped, here._traits_with(there)
+        return Totals(here.keys, statistics, scatter, dropped, traits, self.each_row)
+
+    def _traits_with(self, other: "Totals") -> Array:
+        if self.traits is None or other.traits is None or self.keys is None:
+            return None
+        traits = np.where(self.traits[:, :1] > 0, self.traits, other.traits)
+        if (clash := (traits != other.traits).any(axis=1) & (other.traits[:, 0] > 0)).any():
+            raise DataError(
+                f"the group {quote(self.keys.take([clash.argmax()]).to_pylist()[0])} has other "
+                "values in the columns of the population's mean than it had before. They must be "
+                "the same in all of its rows."
+            )
+        return traits
 
     def map(self, keys: "pa.Table | None", function: Callable[[Array], Array]) -> Self:
         """The groups that `function` makes of each term, under these keys."""
         scatter = self.scatter and self.scatter.map(function)
-        return replace(self, keys=keys, statistics=self.statistics.map(function), scatter=scatter)
+        traits = None if self.traits is None or keys is None else function(self.traits)
+        statistics, each_row = self.statistics.map(function), self.each_row and keys is not None
+        return type(self)(keys, statistics, scatter, self.dropped, traits, each_row)
 
     def as_group(self, key: "pa.Table") -> Self:
         """Rows without groups, as the one group of a batch."""
@@ -106,16 +134,24 @@ class Totals:
         return self
 
 
+def numbered(name: str, start: int, count: int) -> "pa.Table":
+    import pyarrow as pa
+
+    return pa.table({name: np.arange(start, start + count)})
+
+
 @dataclass(frozen=True, eq=False)
 class SeveralTotals(Totals):
     """Of `Jobs`. An engine only merges them, and sizes its work by the first one's groups."""
 
-    parts: tuple[Totals, ...]
+    parts: tuple[Totals, ...] = ()
 
     @classmethod
     def of(cls, parts: Iterable[Totals]) -> Self:
         first, *others = parts
-        return cls(first.keys, first.statistics, first.scatter, first.dropped, (first, *others))
+        return cls(
+            first.keys, first.statistics, first.scatter, first.dropped, parts=(first, *others)
+        )
 
     def merge(self, other: Totals) -> Self:
         assert isinstance(other, SeveralTotals)
@@ -176,6 +212,21 @@ def placed(values: Array, slots: Array, size: int) -> Array:
     return result
 
 
+def require_one_spelling(name: str, keys: "pa.ChunkedArray") -> None:
+    """Of text keys from several tables. pandas writes 7 as 7.0 on a day when a key is missing."""
+    import pyarrow.compute as pc
+
+    if pc.all(pc.match_substring_regex(keys, rf"^({PLAIN_INTEGER.pattern})(\.0)?$")).as_py():
+        pointed = keys.filter(pc.ends_with(keys, ".0"))
+        both = pointed.filter(pc.is_in(pc.utf8_slice_codeunits(pointed, 0, -2), keys))
+        if len(both):
+            key = both[0].as_py()
+            raise DataError(
+                f"column {quote(name)} has the keys {quote(key[:-2])} and {quote(key)}, which "
+                "would be two groups. Write each key in the same way in every table."
+            )
+
+
 def _stacked(top: "pa.Table", bottom: "pa.Table") -> "pa.Table":
     import pyarrow as pa
 
@@ -188,6 +239,7 @@ def _stacked(top: "pa.Table", bottom: "pa.Table") -> "pa.Table":
         # One file's keys may all be whole numbers while the next file's are not.
         if any(map(pa.types.is_large_string, kinds)) and any(map(pa.types.is_integer, kinds)):
             pair = [table.cast(pa.schema({name: pa.large_string()})) for table in pair]
+            require_one_spelling(name, pa.concat_tables(pair)[0])
         try:
             columns[name] = pa.concat_tables(pair, promote_options="permissive")[0]
         except pa.ArrowException:

@@ -31,7 +31,9 @@ def best_and_loss(arms: Arms, rows: Array, higher: bool) -> tuple[Array, Array]:
     merit = arms.mean[rows] if higher else -arms.mean[rows]
     top, leading = merit.argmax(axis=1), merit.max(axis=1, keepdims=True)
     has_loss = (leading[:, 0] > -np.inf) & ((merit == np.inf).sum(axis=1) < 2)
-    if rows.shape[1] >= _MANY_ARMS and have_few_events(arms, rows).all():
+    if arms.joint:
+        best, loss = arms.joint.best_and_loss(rows, top, higher)
+    elif rows.shape[1] >= _MANY_ARMS and have_few_events(arms, rows).all():
         best, loss = skewed_prob_best(arms, rows, top, higher)
     elif arms.are_analytic:
         best, loss = smooth_prob_best(arms, rows, top, higher, np.zeros(rows.shape[1]))
@@ -74,6 +76,8 @@ def contrasts(
     if arms.are_counts:
         return np.array([CountPair(arms, pair).contrasts(margin, higher, tail) for pair in pairs])
     margin, found = margin.in_logs(higher) if in_logs else margin, np.full((len(pairs), 7), np.nan)
+    if arms.joint:
+        return arms.joint.contrasts(pairs, margin, higher, tail, in_logs)
     if (k := np.flatnonzero(have_few_events(arms, pairs))).size:
         found[k] = skewed_contrasts(arms, pairs[k], tail, margin, higher)
     if arms.are_analytic and (k := np.flatnonzero(np.isnan(found[:, 1:]).any(axis=1))).size:
@@ -104,6 +108,8 @@ def contrasts(
 def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
     if arms.are_counts:
         return CountPair(arms, pair).difference_mass(x)
+    if arms.joint:
+        return arms.joint.below(pair[None], False, x)[1, 0]
     # From the tails, which are certified even where an arm's own density has a pole.
     profiles = Profiles(arms, pair)
     step = _DENSITY_STEP * profiles.width[pair].max()
@@ -116,6 +122,8 @@ def difference_density(arms: Arms, pair: Array, x: Array) -> Array:
 def difference_quantile(arms: Arms, pair: Array, p: float) -> float:
     if arms.are_counts:
         return CountPair(arms, pair).quantile(p, False)
+    if arms.joint:
+        return float(arms.joint.quantiles(pair[None], np.array([False]), np.array([p]))[0, 0])
     upper, tail, ratio = (np.array([x]) for x in (p > 0.5, min(p, 1 - p), False))
     return float(contrast_quantile(Profiles(arms, pair), pair[None], upper, tail, ratio)[0])
 

@@ -1,6 +1,6 @@
 """The summary table: a row per group and parameter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -11,9 +11,8 @@ from exactbayes.data.totals import Totals
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.base import show_pieces
 from exactbayes.distributions.stacking import stacks
-from exactbayes.errors import ModelError, quote
+from exactbayes.errors import ModelError, UncertainMomentError, quote
 from exactbayes.inference.fit_state import FitState
-from exactbayes.inference.methods.base import Solution
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import LEVEL
 
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 IntervalKind = Literal["equal-tailed", "hdi"]
 
 _EXCESS = "overdispersion: the rows vary more than the model allows, so this interval is too narrow"
+# With more groups, a call for each component costs little and needs less memory.
+_FEW_GROUPS = 100
 ESTIMATES = ("mean", "sd", "median", "lower", "upper")
 _COLUMNS = ("parameter", "n", *ESTIMATES, "note")
 
@@ -70,9 +71,11 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     LEVEL.require_one("level", level, "a summary takes one level")
     solution, totals = state.solution, state.totals
     proper = np.atleast_1d(solution.is_proper())
-    groups, width = proper.size, len(solution.component_names())
+    names = pa.array(state.shown_names, pa.large_string())
+    groups, width = proper.size, len(names)
     estimates = {name: np.zeros((groups, width)) for name in ESTIMATES}
     no_interval = np.zeros((groups, width), bool)
+    uncertain = {name: np.zeros((groups, width), bool) for name in ESTIMATES[:2]}
     notes = _Notes((groups, width))
     if state.method.caution:
         notes.set(proper, state.method.caution)
@@ -83,25 +86,32 @@ def summarise(state: FitState, level: float, interval: IntervalKind) -> Columns:
     if not proper.all():
         for fitting, reason in reversed(solution.reasons()):
             notes.set(fitting, f"improper: {reason}; add rows or use a proper prior")
-    for rows, parameters, dist in _marginals(solution, proper):
+    for rows, parameters, dist in _marginals(state, proper):
+        if error := getattr(dist, "sampling_error", 0):
+            notes.set((rows, parameters), f"from draws: probabilities are within {error:.1g}")
         values, pieces = _estimates(dist, level, interval)
-        for column in estimates.values():
-            column[rows, parameters] = next(values)
+        for name, column in estimates.items():
+            if (found := next(values)) is np.ma.masked:
+                uncertain[name][rows, parameters] = True
+            else:
+                column[rows, parameters] = found
         split |= {(rows[k], parameters[k]): text for k, text in pieces.items()}
     _note_moments(notes, estimates["mean"], estimates["sd"])
+    notes.set(uncertain["sd"], "the sd cannot be certified, and may be infinite; use the interval")
+    notes.set(uncertain["mean"], "the mean and sd cannot be certified; use the median")
     for place, text in split.items():
         notes.set(place, f"the highest-density region is not one interval but {text}")
         no_interval[place] = True
 
     columns = leading_columns(totals, width, _COLUMNS)
     n = columns.pop("n")
-    names = pa.array(solution.component_names(), pa.large_string())
     columns["parameter"] = names.take(
         np.tile(np.arange(width, dtype=np.min_scalar_type(width)), groups)
     )
     columns["n"] = n
     for name, column in estimates.items():
         blank = ~proper[:, None] | (no_interval & (name in ("lower", "upper")))
+        blank = blank | uncertain.get(name, False)
         columns[name] = pa.array(column.ravel(), mask=blank.ravel() if blank.any() else None)
     return columns | {"note": notes.encoded()}
 
@@ -110,17 +120,17 @@ def summary_columns(
     state: FitState, level: float, interval: IntervalKind, sort: Sort = None, top: int | None = None
 ) -> Columns:
     """An improper group is a row of nulls, but an improper posterior without groups is refused."""
-    solution = state.solution if state.by else state.proper_solution
+    if not ((state.by and state.method.shared is None) or state.solution.is_proper().all()):
+        raise state.refusal(state.solution)
     columns = summarise(state, level, interval)
-    return _in_order(columns, len(state.by), len(solution.component_names()), sort, top)
+    return _in_order(columns, len(state.shown_names) if state.by else 1, sort, top)
 
 
-def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | None) -> Columns:
+def _in_order(columns: Columns, size: int, sort: Sort, top: int | None) -> Columns:
     """Groups are ranked by their first parameter. Without groups, the parameters are."""
     require_top(top)
     if not sort and top is None:
         return columns
-    size = width if keys else 1
     firsts = {name: column[::size] for name, column in columns.items()}
     by = sort if sort and sort is not True else "median"
     order = order_by(firsts, by, columns.keys() - {"n", *ESTIMATES})[:top]
@@ -128,13 +138,20 @@ def _in_order(columns: Columns, keys: int, width: int, sort: Sort, top: int | No
     return {name: column.take(rows) for name, column in columns.items()}
 
 
-def _marginals(solution: Solution, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
+def _marginals(state: FitState, proper: Array) -> Iterator[tuple[Array, Array, Distribution]]:
     """Batches of the proper groups' marginals, with the group and the parameter of each member."""
     if not proper.any():
         return
     rows = np.flatnonzero(proper)
+    may_stack = proper.size < _FEW_GROUPS and state.asked is None
     with np.errstate(all="ignore"):
-        dists = (x if proper.all() else x[rows] for x in solution.components().values())
+        stacked = state.solution.stacked_components() if may_stack else None
+    if stacked is not None:
+        *groups, width = stacked.batch_shape
+        rows, columns = rows.repeat(width), np.tile(np.arange(width), rows.size)
+        yield rows, columns, stacked[rows, columns] if groups else stacked
+        return
+    dists = (x if proper.all() else x[rows] for x in state.shown().values())
     for part, dist in stacks(dists, rows.size):
         yield rows.repeat(len(part)), np.tile(part, rows.size), dist
 
@@ -166,8 +183,15 @@ def _estimates(
         int(k): show_pieces([(np.ravel(lower)[k], np.ravel(upper)[k]) for lower, upper in pieces])
         for k in split
     }
-    centre_and_spread = (method() for method in (dist.mean, dist.standard_deviation, dist.median))
-    return chain(centre_and_spread, pieces[0]), shown
+    centre_and_spread = map(_if_certain, (dist.mean, dist.standard_deviation))
+    return chain(centre_and_spread, (x() for x in [dist.median]), pieces[0]), shown
+
+
+def _if_certain(moment: Callable[[], Array]) -> Array:
+    try:
+        return moment()
+    except UncertainMomentError:
+        return np.ma.masked
 
 
 def _note_moments(notes: _Notes, mean: Array, sd: Array) -> None:

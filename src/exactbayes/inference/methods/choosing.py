@@ -13,12 +13,17 @@ from exactbayes.inference.methods.empirical import Empirical
 from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.by_group import ByGroup
 from exactbayes.priors.density_prior import DensityPrior
+from exactbayes.priors.hierarchical import Hierarchical
 from exactbayes.priors.parsing.specification import Choice, PriorLike, resolve_prior
 
 
 def method_for(family: Family, given: PriorLike) -> Method:
     if (by_group := ByGroup.read(given)) is not None:
         return each_group(family, by_group, [method_for(family, x) for _, x in by_group])
+    if (population := Hierarchical.read(given)) is not None:
+        from exactbayes.inference.methods.hierarchy.method import hierarchy_for
+
+        return hierarchy_for(family, population)
     if len(family.parameters) > 3 and family.conjugate is None:
         from exactbayes.inference.methods.regression.models import require_reach
 
@@ -54,7 +59,12 @@ def method_under(family: Family, prior: Prior, choice: Choice) -> Method:
     # This loads the integrator, which a conjugate fit has no use for.
     from exactbayes.inference.methods.quadrature import Quadrature
 
-    assert isinstance(prior, DensityPrior)
+    if not isinstance(prior, DensityPrior):
+        from exactbayes.inference.methods.atomic import Atomic
+        from exactbayes.priors.atomic import AtomicPrior
+
+        assert isinstance(prior, AtomicPrior)
+        return Atomic(family, prior, choice)
     if len(family.parameters) > 2:
         from exactbayes.inference.methods.regression.method import WeightedPoints
         from exactbayes.inference.methods.regression.models import model_for

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+from exactbayes.distributions.atoms import has_atoms
 from exactbayes.distributions.batch import Batch
 from exactbayes.errors import ModelError, closest, quote, suggest
 from exactbayes.formulas.evaluation import CONSTANTS
@@ -17,6 +18,7 @@ from exactbayes.priors.choosing.empirical import Fittable
 from exactbayes.priors.conjugate.beta import BetaPrior
 from exactbayes.priors.conjugate.dirichlet import DirichletPrior
 from exactbayes.priors.conjugate.normal_gamma import NormalGammaPrior
+from exactbayes.priors.hierarchical import HIERARCHICAL, Hierarchical
 from exactbayes.priors.parsing.dirichlet_text import is_haldane
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
 from exactbayes.priors.parsing.factors import (
@@ -28,7 +30,7 @@ from exactbayes.priors.parsing.factors import (
 )
 
 SinglePrior: TypeAlias = str | Batch | ImproperPrior
-PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | None
+PriorLike: TypeAlias = SinglePrior | Mapping[str, SinglePrior] | ByGroup | Hierarchical | None
 
 EMPIRICAL, REFERENCE = "empirical", "reference"
 _NAMED = ("jeffreys", "independence-jeffreys", REFERENCE, "flat", EMPIRICAL)
@@ -87,6 +89,10 @@ def _resolve(given: Any, model: Model) -> tuple[Prior, str]:
     else:
         density = read_single(_with_haldane(given, model), names)
         factors = [(density, names) if isinstance(density, Batch) else density]
+    if any(isinstance(x, tuple) and has_atoms(x[0]) for x in factors):
+        from exactbayes.priors.atomic import AtomicPrior
+
+        return AtomicPrior.of(factors, model, given), rule
     try:
         return from_factors(factors, model), rule
     except OverflowError:
@@ -249,11 +255,12 @@ def _text(given: str | ImproperPrior) -> str:
 
 
 def _refuse_name(text: str, name: str, parameters: tuple[str, ...]) -> NoReturn:
-    if (rule := closest(text, _NAMED)) is not None:
+    if (rule := closest(text, (*_NAMED, HIERARCHICAL))) is not None:
         raise ModelError(f"there is no prior called {quote(text)}. Did you mean {rule!r}?")
     if text.strip() == name and closest(name, parameters) is None:
         raise ModelError(
-            f"there is no prior called {quote(text)}. The named priors are {', '.join(_NAMED)}."
+            f"there is no prior called {quote(text)}. The named priors are "
+            f"{', '.join(_NAMED)} and {HIERARCHICAL}."
         )
     advice = suggest(name, parameters, "parameters")
     raise ModelError(
