@@ -55,12 +55,21 @@ def test_users_are_counted_by_rows_and_days_by_trials():
         assert not is_mismatched(arm, rng.poisson(each, 2 * cells))
 
 
-def test_few_users_with_many_trials_raise_no_false_alarm():
+@pytest.mark.parametrize("vary", [True, False])
+def test_few_users_with_many_trials_raise_no_false_alarm(vary):
     rng = np.random.default_rng(0)
     for _ in range(25):
-        n, arm = rng.geometric(1 / 20, 121), rng.integers(2, size=121)
+        n = rng.geometric(1 / 20, 120) if vary else np.full(120, 20)
+        arm = np.arange(120) < rng.integers(48, 60)
         post = eb.fit(BINOMIAL, {"arm": arm, "n": n, "k": rng.binomial(n, 0.1)}, by="arm")
         assert "split of the rows" in said(post.comparison(split="equal"))
+
+
+def test_a_missing_hour_does_not_turn_hours_into_users():
+    arm = np.arange(671) % 2
+    n = np.random.default_rng(0).integers(20, 280, 336).repeat(2)[:671] * (100 - 8 * arm) // 100
+    post = eb.fit(BINOMIAL, {"arm": arm, "n": n, "k": n // 10}, by="arm")
+    assert "mismatch" in said(post.comparison(split="equal"))
 
 
 def test_rows_that_could_be_stores_or_days_need_their_unit():
@@ -108,7 +117,8 @@ def test_a_small_skewed_arm_is_not_taken_to_be_within_a_margin():
 def test_a_small_tight_arm_still_wins_by_a_clear_lead():
     rng, arm = np.random.default_rng(0), np.repeat([0, 1], [900, 100])
     data = {"arm": arm, "y": rng.normal(1.5 * arm, 3 - 2 * arm)}
-    assert eb.comparison("y ~ Normal(mu, s)", data, by="arm").winner == 1
+    result = eb.comparison("y ~ Normal(mu, s)", data, by="arm")
+    assert (result.winner, result.table()["note"].null_count()) == (1, 2)
 
 
 def test_a_mismatch_voids_its_own_experiment_or_all_that_share_it():

@@ -143,10 +143,12 @@ def adjusted(plain: Design, state: FitState, regression: FitState) -> tuple[Desi
             f"The groups differ in {listed(uneven)} by more than random assignment explains. The "
             "adjustment holds only for what was measured before the experiment began."
         )
-    weak = with_borrowed_spread(_on_one_slope(moments, experiments, is_fit), moments, experiments)
+    on_one = evidence._replace(weak=_on_one_slope(moments, experiments, is_fit))
+    weak = with_borrowed_spread(on_one, arms, moments, experiments).weak or arms
     evidence = evidence._replace(
         size=np.where(is_fit, moments.n, evidence.size),
         widening=np.where(is_fit, 1, evidence.widening),
+        for_skew=np.where(is_fit, weak.sd / arms.sd, evidence.for_skew),
         weak=weak if is_fit.all() else weak.where(is_fit, evidence.weak or plain.arms),
     )
     arms = arms if is_fit.all() else arms.where(is_fit, plain.arms)

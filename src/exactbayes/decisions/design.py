@@ -35,6 +35,8 @@ class Evidence(NamedTuple):
     widening: Array
     # The same arms under a weak prior centred on the pooled rows, unless that changes nothing.
     weak: Arms | None = None
+    # The factor by which those arms' standard deviations allow for skewed rows.
+    for_skew: Array = 1.0
     # Where medians of skewed rows are compared, the log of each arm's mean row.
     log_means: Array | None = None
     # Where an adjustment was asked for, and could not be made.

@@ -156,6 +156,8 @@ def fitted_design(
         weak=_under_weak_prior(state, compared, arms, said, experiments),
         log_means=state.family.log_mean(statistics) if compared.quantity.exponential else None,
     )
+    if not state.method.pools_groups:
+        evidence = with_borrowed_spread(evidence, arms, statistics, experiments)
     design = Design(
         arms, evidence, keys, within, experiments, baseline, compared.quantity, state.library
     )
@@ -226,8 +228,6 @@ def _under_weak_prior(
         share = is_few * np.fmin(_POOLED_EVENTS / total, 1)
         more = said.merge(pooled(said, experiments).scaled(share))
         weak = compared.arms(method.solve(statistics, more)) or weak
-    if not method.pools_groups:
-        weak = with_borrowed_spread(weak, statistics, experiments)
     return None if weak is arms else weak
 
 

@@ -28,6 +28,8 @@ _FALSE_ALARMS = 1e-3
 # Users are many, with a few trials each, and days are few, with many. Rows are many if an arm has
 # this many times more of them than a row has trials, and a total has at least this many trials.
 _ROWS_TO_TRIALS, _LEAST_TOTAL = 5.0, 10.0
+# Cells of a report differ in number only by the few that are missing: by less than this times √n.
+_CHANCE_GAP = 0.1
 _DOUBT = (
     ". But the rows are split as intended, so it depends on what was assigned. If each row is a "
     "total, such as a day's, say unit='trials' (--unit trials). If it is one user or store, "
@@ -45,6 +47,8 @@ class SampleRatio(NamedTuple):
     unit: str
     # Whether every mismatch holds whichever were assigned, the rows or their trials.
     is_certain: bool = True
+    # Whether rows were counted on a guess, and their trials would not have passed.
+    rests_on_rows: bool = False
 
     def by_experiment(self, design: Design) -> list[str]:
         """An empty text where the split is as intended."""
@@ -65,10 +69,11 @@ def counts_rows(design: Design) -> bool:
     are_many = rows.mean() >= _ROWS_TO_TRIALS * each
     if rows.mean() < max(each, 2) or (are_many and each < _LEAST_TOTAL):
         return bool(are_many)
-    are_unequal = (rows != _expected(rows, np.ones(len(rows)), experiments)).any()
+    gaps = rows - _expected(rows, np.ones(len(rows)), experiments)
+    are_unequal = np.mean(gaps**2 / rows) > _CHANCE_GAP**2
     # The analysis of variance of the trials per row.
     between = np.sum((size - _expected(size, rows, experiments)) ** 2 / rows)
-    within = np.sum(size**2 * np.fmax(1 / design.evidence.even_rows - 1 / rows, 0))
+    within = np.sum(size**2 * np.fmax(1 / design.evidence.even_rows - 1 / rows, 1e-12))
     first, second = len(rows) - experiments.max() - 1, rows.sum() - len(rows)
     is_explained = fdtrc(first, second, between / first / (within / second)) >= _FALSE_ALARMS
     return sum(map(bool, (are_many, are_unequal, is_explained))) >= 2
@@ -127,7 +132,9 @@ def sample_ratio(design: Design, split: Split | SampleRatio, unit: Unit) -> Samp
         of_rows = _tails(rows, _expected(rows, weights, experiments), experiments)
         if (of_rows[[*failed] or ...] >= _FALSE_ALARMS).any():
             return SampleRatio({name: x + _DOUBT for name, x in found.items()}, noun, False)
-    return SampleRatio(found, noun)
+    is_guess = by_rows and unit is None and _are_counts(size) and (size != rows).any()
+    are_off = is_guess and _tails(size, expected[1], experiments).min() < _FALSE_ALARMS
+    return SampleRatio(found, noun, rests_on_rows=bool(are_off))
 
 
 def _expected(counts: Array, weights: Array, experiments: Array) -> Array:

@@ -13,6 +13,7 @@ Where that is positive it is added to the small arm. A claim must then pass both
 import numpy as np
 
 from exactbayes.decisions.arms import Arms
+from exactbayes.decisions.design import Evidence
 from exactbayes.distributions.continuous.student_t import StudentT
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics import Statistics
@@ -26,11 +27,14 @@ _LEAST_FACTOR = 1.1
 
 
 @np.errstate(all="ignore")
-def with_borrowed_spread(arms: Arms, statistics: Statistics, experiments: Array) -> Arms:
-    """The same object, unless an arm is both smaller and tighter than its experiment's largest."""
+def with_borrowed_spread(
+    evidence: Evidence, arms: Arms, statistics: Statistics, experiments: Array
+) -> Evidence:
+    """Widens the weak arms that are both smaller and tighter than their experiment's largest."""
+    arms = evidence.weak or arms
     dist = arms.batch
     if not (isinstance(dist, StudentT) and isinstance(statistics, Moments | VectorMoments)):
-        return arms
+        return evidence
     size = np.where(arms.proper, statistics.weight, 0)
     order = np.lexsort((size, experiments))
     largest = order[np.cumsum(np.bincount(experiments)) - 1][experiments]
@@ -38,6 +42,7 @@ def with_borrowed_spread(arms: Arms, statistics: Statistics, experiments: Array)
     excess = (variance[largest] / variance - 1) * (1 - size / size[largest])
     factor = np.minimum(1 + excess, 1 / np.fmax(1 - _MOST_SKEW / np.sqrt(statistics.n), 0))
     if not (is_wider := arms.proper & (factor > _LEAST_FACTOR)).any():
-        return arms
-    scale = dist.scale * np.sqrt(np.where(is_wider, factor, 1))
-    return Arms.of_batch(StudentT(dist.df, dist.loc, scale), arms.proper)
+        return evidence
+    for_skew = np.sqrt(np.where(is_wider, factor, 1))
+    weak = Arms.of_batch(StudentT(dist.df, dist.loc, dist.scale * for_skew), arms.proper)
+    return evidence._replace(weak=weak, for_skew=for_skew)

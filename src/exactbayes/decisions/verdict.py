@@ -76,7 +76,7 @@ class Verdict:
         if (weak := evidence.weak) is not None:
             with np.errstate(all="ignore"):
                 lacking = lacking | (arms.sd > _NARROWED_BY_WEAK * weak.sd)
-                lacking |= ~weak.proper | (weak.sd > _NARROWED_BY_OWN * arms.sd)
+                lacking |= ~weak.proper | (weak.sd / evidence.for_skew > _NARROWED_BY_OWN * arms.sd)
         return lacking & arms.proper
 
     @cached_property

@@ -49,6 +49,10 @@ def on_rules(verdict: Verdict) -> list[str]:
         )
     if (found := verdict.sample_ratio) is not None and not found.mismatches:
         sentences.append(f"The split of the {found.unit} between the groups is as intended.")
+        sentences += [
+            "Each row was taken as one user. If rows are totals over users, the split is off: "
+            "say unit='trials' (--unit trials)."
+        ] * found.rests_on_rows
     return sentences
 
 
