@@ -1,5 +1,6 @@
 """What the form of a log density's term shows, before any number is known."""
 
+import math
 from collections.abc import Collection
 from enum import IntEnum
 
@@ -8,7 +9,11 @@ from exactbayes.formulas.log_form import LogWriter, log_name
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, Number, names_in, walk
 from exactbayes.formulas.trigammas import TRIGAMMA_LOGS
 
-_WAVES = ("sin", "cos", "tan")
+WAVES = ("sin", "cos", "tan")
+
+
+def has_waves(formula: Expression) -> bool:
+    return any(isinstance(x, Apply) and x.operator in WAVES for x in walk(formula))
 
 
 class _Bends(IntEnum):
@@ -67,7 +72,10 @@ class Structure:
         if not isinstance(node, Apply) or not self.parameters_in(node):
             return _Bends.NONE
         operator, operands = node.operator, node.operands
-        if operator in (*_WAVES, *COMPARISONS, "logstudenttail"):
+        # Over one turn of an angle, a wave has one crest and one trough.
+        if operator in ("sin", "cos") and self._is_angle(operands[0]):
+            return _Bends.ONE
+        if operator in (*WAVES, *COMPARISONS, "logstudenttail"):
             return _Bends.MANY
         inner = [self._bends(x) for x in operands]
         if operator == "/":
@@ -82,6 +90,10 @@ class Structure:
         if operator in ("neg", "+", "-", "*", "/"):
             return max(*inner, self._is_shared(node))
         return max(inner) + (max(inner) > 0 or not self._is_transform(node))
+
+    def _is_angle(self, node: Expression) -> bool:
+        span = self._writer.ranges.get(node.name) if isinstance(node, Name) else None
+        return span is not None and bool(span.width <= math.tau)
 
     def _is_transform(self, node: Apply) -> bool:
         """Whether this function of a linear argument only gives the parameters new coordinates."""
@@ -136,7 +148,8 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
                 return _Error.ABSOLUTE
             case Apply("+" | "-", operands) if worst > _Error.NONE and any(map(is_mild, operands)):
                 return max(worst, _Error.ABSOLUTE)
-            case Apply("logsum", _):
+            # These take logs, whose absolute errors are relative errors of what they stand for.
+            case Apply("logsum" | "logstudenttail", _):
                 return max(worst, _Error.ABSOLUTE)
             case Apply("+" | "-" | "logabs" | "log1m", _) if worst > _Error.NONE:
                 return _Error.UNKNOWN
@@ -153,4 +166,4 @@ def keeps_digits(term: Expression, writer: LogWriter, exact: Collection[Expressi
 
 # These keep the relative error of their arguments, to within a factor of 700.
 _PROPORTIONATE = ("+", "-", "*", "/", "**", "sqrt", "exp", "expm1", "log1p", "logabs", "log1m")
-_MAGNIFYING = (*_WAVES, "loggap", "log1mpower", "log")
+_MAGNIFYING = (*WAVES, "loggap", "log1mpower", "log")

@@ -14,6 +14,7 @@ from exactbayes.integration import adaptive
 from exactbayes.integration.adaptive import NODES, TO_SERIES, WEIGHTS, Division, Panels
 from exactbayes.integration.batches import greatest, keys, log_sums, taken
 from exactbayes.integration.formula_kernel import NOTICEABLE_ROUNDING
+from exactbayes.integration.kernels import OVERFLOWED
 from exactbayes.integration.scan import DEPTH, Scan, first_panels
 from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
 
@@ -34,6 +35,8 @@ _HOPELESS = 1e13
 # A node's value is held to this far below the panel's highest, so that a 0 cannot wreck the rest.
 _DEEPEST_NODE = 500.0
 PARTS = 8
+# The ends of a far panel differ by a factor of at most e to this.
+_LOG_RATIO = 1.5
 _MOST_ROUNDS, _MOST_PANELS = 32, 3000
 # Few enough that their parts' values stay in cache.
 _PANELS_AT_A_TIME = 256
@@ -67,6 +70,7 @@ class Integral:
         # Samples that the search by bounds asked for may have seen what the nodes do not.
         self._seen = taken(samples, is_heavy) if integrand.searched() else None
         panels = first_panels(samples, is_heavy)
+        panels = _cut_by_ratios(panels)
         if integrand.has_kinks:
             panels = panels.cut_at(self._kinks(panels, only_jumps=False)).parts
         self.panels, measured = adaptive.refine(
@@ -132,7 +136,7 @@ class Integral:
             inward = self._margin(panels)[:, None] * np.array([1, -1])
             u[:, [0, -1]] += inward
         log, noise = self.integrand(panels.line, u, self._is_checked)
-        top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), -1e300)
+        top = np.fmax(np.fmax.reduce(log - noise, axis=1, keepdims=True), OVERFLOWED)
         is_unknown = ~(log < np.inf) | (
             (noise > 1) & (log + np.where(noise < np.inf, noise, 0) > top - DEPTH)
         )
@@ -153,6 +157,10 @@ class Integral:
                 np.empty((0, NODES.size)), none, none, none, panels.line, pairs, pairs, pairs
             )
         log, noise, is_unknown = self._sample(panels)
+        if parents is not None and np.count_nonzero(is_unknown):
+            # Where nothing at all is known, it may be as high as anywhere in its parent.
+            is_blank = is_unknown & (log[:, 0] <= OVERFLOWED)
+            log[is_blank] = parents[0].log.max(axis=1, keepdims=True)[parents[1][is_blank]]
         roughness = np.maximum(adaptive.last_terms(log - log[:, :1]), self._mismatch(panels, log))
         roughness[is_unknown] = np.inf
         strikes = np.zeros(roughness.size, np.intp)
@@ -227,6 +235,17 @@ class Integral:
         return np.asarray(
             is_rough & (panels.high - panels.low > 1e3 * np.spacing(np.abs(panels.low)))
         )
+
+
+def _cut_by_ratios(panels: Panels) -> Panels:
+    """Far out, a tail is a power of u, which one polynomial follows over a small ratio only."""
+    start, stop = np.arcsinh(panels.low / 3), np.arcsinh(panels.high / 3)
+    is_far = np.maximum(-panels.low, panels.high) > 30
+    count = np.where(is_far, np.ceil((stop - start) / _LOG_RATIO), 1)[:, None]
+    if (most := count.max(initial=1)) == 1:
+        return panels
+    shares = np.where((steps := np.arange(1, most)) < count, steps / count, np.nan)
+    return panels.cut_at(3 * np.sinh(start[:, None] + (stop - start)[:, None] * shares)).parts
 
 
 def _capped(log: Floats, roughness: Floats, interpolation: Floats) -> Floats:
