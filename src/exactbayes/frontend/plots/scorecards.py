@@ -73,7 +73,8 @@ def _panel(axes: Axes, name: str, compared: Comparison, rows: list[int]) -> tupl
         view = view_of_rows(shown, may_be_log=False).including(0, 0).widened(0.05)
         claims = standings(verdict)[rows].tolist()
         texts = [
-            f"{table.changes(verdict, k, column)[0]} {x}" for k, x in zip(rows, claims, strict=True)
+            ", ".join([table.changes(verdict, k, column)[0], x]).removesuffix(", ")
+            for k, x in zip(rows, claims, strict=True)
         ]
         tints = [_TINTS.get(x, BLUE) for x in claims]
         axes.axvline(0, color=INK, linewidth=1, gid="zero")
