@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from exactbayes.decisions.comparison import Better, Comparison
-    from exactbayes.decisions.sample_ratio import Split
+    from exactbayes.decisions.sample_ratio import Split, Unit
 
 _HINTS = {
     **dict.fromkeys(
@@ -188,6 +188,7 @@ class Posterior:
         level: float = 0.95,
         margin: float | str = 0.0,
         split: "Split" = None,
+        unit: "Unit" = None,
         looks: int = 1,
         adjust: str | Sequence[str] | None = None,
         data: Any = None,
@@ -208,6 +209,7 @@ class Posterior:
                 number in the parameter's units, or a share of the baseline such as `"1%"`.
             split: `"equal"`, or the intended share by key. If the groups' sizes do not match it,
                 no winner is named.
+            unit: `"rows"` or `"trials"`: which of them were assigned, for `split` to count.
             looks: how many times the experiment is looked at in all. A winner then needs the
                 higher chance that keeps false winners as rare as with one look.
             adjust: columns that were measured before the experiment, to adjust the mean for.
@@ -225,6 +227,7 @@ class Posterior:
             level=level,
             margin=margin,
             split=split,
+            unit=unit,
             looks=looks,
             adjust=adjust,
             data=data,
