@@ -47,7 +47,7 @@ def least_size(
     """
     power_at = cache(power_at)
     size = _crossing(power_at, power, int(np.clip(guess, *limits)), *limits)
-    # A hopeful prior may give few rows the power, and lose it again before the rows take over.
+    # Under an optimistic prior, power can be high at small n and then fall before it rises.
     later = np.geomspace(min(2 * guess, limits[1]), size, 30) if size < _EARLY * guess else ()
     if dip := next((int(n) for n in later if power_at(int(n)) < power), 0):
         size = _crossing(power_at, power, dip + 1, dip + 1, limits[1])
