@@ -12,6 +12,7 @@ from exactbayes.decisions.adjusting import adjusted, refitted
 from exactbayes.decisions.arms import Arms
 from exactbayes.decisions.comparison import Comparison
 from exactbayes.decisions.design import Design, Evidence, experiments_of, require_ordered
+from exactbayes.decisions.uneven_arms import with_borrowed_spread
 from exactbayes.distributions import Distribution
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.families.composed import Composed
@@ -140,8 +141,10 @@ def fitted_design(
     compared, statistics = _compared(state, parameter, experiments), state.statistics
     evidence = Evidence.unknown(len(keys))._replace(size=state.sizes, rows=statistics.n)
     solution, said = state.solution, statistics
-    can_vary = dispersion == "check" and (statistics.n != 1).any()
-    if can_vary and (measured := state.dispersion(compared.element)) is not None:
+    measured = state.dispersion(compared.element) if (statistics.n != 1).any() else None
+    if measured is not None:
+        evidence = evidence._replace(even_rows=measured.freedom + 1)
+    if measured is not None and dispersion == "check":
         widening, sceptics = measured.widening(experiments)
         evidence = evidence._replace(dispersion=measured.ratio, widening=widening)
         if (sceptics > 1).any():
@@ -153,6 +156,8 @@ def fitted_design(
         weak=_under_weak_prior(state, compared, arms, said, experiments),
         log_means=state.family.log_mean(statistics) if compared.quantity.exponential else None,
     )
+    if not state.method.pools_groups:
+        evidence = with_borrowed_spread(evidence, arms, statistics, experiments)
     design = Design(
         arms, evidence, keys, within, experiments, baseline, compared.quantity, state.library
     )

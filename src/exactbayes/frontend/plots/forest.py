@@ -23,7 +23,7 @@ from exactbayes.numerics.arrays import Array
 
 MOST_ROWS = 40
 ROW_HEIGHT = 0.23
-_SAMPLED_ROWS, _LEADERS = 25, 10
+_SAMPLED_ROWS, LEADERS = 25, 10
 # From this ratio of the greatest median to a middling one, a linear axis squashes most rows.
 _LOG_FROM = 50
 _CUT_INTERVAL = "An arrowhead marks an interval that runs off the axis."
@@ -103,6 +103,13 @@ def ranked(medians: Array, leaders: int = 0) -> Array:
     return np.argsort(-medians)[np.r_[:leaders, spaced]]
 
 
+def sampled_note(shown: int, total: int, noun: str, name: str) -> str:
+    return (
+        f"The rows are {shown} of the {total:,} {noun}: the {LEADERS} with the highest "
+        f"median of {short(name)}, and then evenly spaced ranks down to the lowest."
+    )
+
+
 def forest(
     dists: Mapping[str, Distribution],
     label: Callable[[Array], list[str]],
@@ -113,7 +120,7 @@ def forest(
 ) -> tuple[Picture, str, list[str]]:
     """A panel for each flat batch, with rows ranked by the first. Also its words and its notes."""
     medians = [np.asarray(dist.median()) for dist in dists.values()]
-    order, total = ranked(medians[0], _LEADERS), medians[0].size
+    order, total = ranked(medians[0], LEADERS), medians[0].size
     labels, is_sampled = label(order), order.size < total
     height, columns = grid_shape(len(dists))
     heights = [1.0] * is_sampled + [ROW_HEIGHT * order.size]
@@ -139,10 +146,7 @@ def forest(
         )
     first = short(next(iter(dists)))
     if is_sampled:
-        notes.append(
-            f"The rows are {order.size} of the {total:,} {noun}: the {_LEADERS} with the highest "
-            f"median of {first}, and then evenly spaced ranks down to the lowest."
-        )
+        notes.append(sampled_note(order.size, total, noun, first))
     elif len(dists) > 1:
         notes.append(f"The rows are in order of {first}.")
     return figure, f"A forest plot of {total:,} {noun}. {' '.join(words)}", notes

@@ -36,6 +36,16 @@ def findings(state: FitState, level: float, densest: bool) -> list[str]:
             else f"Of {groups.size:,} groups, the estimate of {name} is highest for {top}, at "
             f"{high}, and lowest for {bottom}, at {low}."
         )
+    if state.by and state.method.shared:
+        from exactbayes.inference.methods.hierarchy.views import context_of
+
+        context = context_of(state)
+        median, span = Estimate.each(context.rows["a new group"], level, densest)[0].words()
+        which, name = " with average columns" * bool(context.remark), state.family.parameters[0]
+        sentences.append(
+            f"The groups inform each other. In a new group{which}, {name} would be about {median} "
+            f"({chance} interval {span})."
+        )
     if len(dists) > MOST_PARAMETERS:
         sentences.append(f"These are the first {MOST_PARAMETERS} of {len(dists):,} parameters.")
     if groups.size > 1:

@@ -84,6 +84,19 @@ class Declaration:
         return Positive(self.rule.spread.name, -0.5 / self.rule.spread.power)
 
     @property
+    def parameter_formula(self) -> Expression:
+        """In terms of x, which is the chance, the rate or the mean."""
+        rule, text = self.rule.mean if isinstance(self.rule, NormalGammaPrior) else self.rule, "x"
+        if isinstance(rule, BetaPrior):
+            text = {"odds": "x / (1 - x)", "log-odds": "logit(x)"}.get(rule.link, text)
+        elif isinstance(rule, GammaPrior):
+            text = text if rule.power == 1 else f"x**({rule.power!r})"
+            text = f"log({text})" if rule.logged else text
+        elif rule.exponentiated:
+            text = "exp(x)"
+        return parse_formula(text)
+
+    @property
     def coefficients(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self.terms if name is not None)
 

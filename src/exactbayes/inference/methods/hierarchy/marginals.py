@@ -137,29 +137,28 @@ def _integrated_moments(
     return mean, float(np.sqrt(variance))
 
 
+def combination(found: Hyperposterior, factors: Floats, label: str) -> Distribution:
+    """Of a normal population's coefficients times these factors, plus the last."""
+    given, weights, _ = found.rule_for_tails
+    assert isinstance(given, Shrunk)
+    members = NodeMixture(lambda k, node: given.combination(factors, node + 0 * k), weights, label)
+
+    def log_sizes(_: int, centre: float, given: Any, node: Indices) -> tuple[Floats, Floats]:
+        return _log_sizes(given.combination(factors, node), centre)
+
+    integrated = cache(partial(_integrated_moments, found, log_sizes, True, 0))
+
+    def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        mean[:], sd[:] = integrated(mean[0])
+        return mean, sd
+
+    members.mended = mended
+    return members.batch(np.zeros(()))
+
+
 def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
     declaration = found.population.declaration
     names = declaration.coefficients
-
-    def coefficient(k: int) -> Distribution:
-        given, weights, _ = found.rule_for_tails
-        assert isinstance(given, Shrunk)
-        members = NodeMixture(
-            lambda member, node: given.coefficient(member + k, node), weights, names[k]
-        )
-
-        def log_sizes(_: int, centre: float, given: Any, node: Indices) -> tuple[Floats, Floats]:
-            return _log_sizes(given.coefficient(k, node), centre)
-
-        integrated = cache(partial(_integrated_moments, found, log_sizes, True, 0))
-
-        def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-            mean[:], sd[:] = integrated(mean[0])
-            return mean, sd
-
-        members.mended = mended
-        return members.batch(np.zeros(()))
-
     is_default = found.prior is None and declaration.kind != "Normal" and found.population.spread
     unbounded = [x.name for x in declaration.arguments if is_default and x.power > 0]
     return {
@@ -167,7 +166,7 @@ def shared_marginals(found: Hyperposterior) -> dict[str, Distribution]:
             found.joint.marginals, found.joint.owners(name)[0]
         )
         if name in found.names
-        else coefficient(names.index(name))
+        else combination(found, np.eye(len(names) + 1)[names.index(name)], name)
         for name in declaration.ranges
     }
 

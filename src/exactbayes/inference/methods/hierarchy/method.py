@@ -36,6 +36,7 @@ from exactbayes.inference.methods.hierarchy.marginals import (
     shared_marginals,
 )
 from exactbayes.inference.methods.hierarchy.normal_population import NormalPopulation
+from exactbayes.inference.methods.hierarchy.pairs import Difference, Pairs
 from exactbayes.inference.methods.hierarchy.population import Groups, Population
 from exactbayes.numerics.arrays import BLOCK, Array, Floats, blocks
 from exactbayes.numerics.domains import REAL
@@ -106,6 +107,10 @@ class Pooled:
     prior: PopulationPrior
     totals: Totals
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What has been solved holds functions, and can be solved again."""
+        return {"prior": self.prior, "totals": self.totals}
+
     @cached_property
     def groups(self) -> Groups:
         statistics, traits, declaration = (
@@ -152,6 +157,12 @@ class Pooled:
                 "from the population's spread. If it is a column of standard errors, check its "
                 "name; otherwise name the groups with by= (--by)."
             )
+        is_trials = self.totals.each_row and isinstance(self.totals.statistics, Trials)
+        if is_trials and prior is None and np.max(self.groups.first + self.groups.second) <= 1:
+            raise DataError(
+                "without by each row is a group, and single trials say nothing of how much groups "
+                "differ. Name the groups with by= (--by)."
+            )
         population: Population
         if isinstance(statistics := self.totals.statistics, Moments):
             sums = (
@@ -190,10 +201,15 @@ class Pooled:
             rest = np.log1p(-peak) if isinstance(statistics, Trials) else -peak
             constant = statistics.log_likelihood(peak) - a * np.log(peak) - b * rest
         return (
-            self._total(constant)
+            float(self.hyperposterior.population.log_constant[0])
+            + self._total(constant)
             + self.hyperposterior.log_mass
             - self.hyperposterior.log_prior_mass()
         )
+
+    @cached_property
+    def shared_marginals(self) -> dict[str, Distribution]:
+        return shared_marginals(self.hyperposterior)
 
     @cached_property
     def marginals(self) -> Distribution:
@@ -362,7 +378,7 @@ class Hierarchic(Solution):
     def marginals(self) -> dict[str, Any]:
         found = self.components()
         if shared := self.method.prior.declaration.shared:
-            dist: Any = shared_marginals(self.hyperposterior)[str(shared.name)]
+            dist: Any = self.pooled.shared_marginals[str(shared.name)]
             found[str(shared.name)] = dist._with([self._for_each(dist.member)])
         return found
 
@@ -382,8 +398,14 @@ class Hierarchic(Solution):
         draws = self.sample(count, rng)
         return {name: draws[name] for name in self.component_names()}
 
+    @cached_property
     def conditionals(self) -> Conditionals:
         return conditionals(self.hyperposterior, self.groups)
+
+    def difference(self, first: int, second: int, label: str) -> Distribution:
+        ((name, dist),), pair = self.components().items(), np.array([first, second])
+        pairs = Pairs(conditionals(self.hyperposterior, self.groups.take(pair)), name, name)
+        return Difference(pairs, np.arange(2), dist[pair], label).batch(np.zeros(()))
 
     def log_evidence(self) -> Array:
         """One number, since the groups' rows are not independent."""
