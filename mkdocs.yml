@@ -41,50 +41,52 @@ validation:
 
 nav:
   - Start: index.md
-  - The ideas: ideas.md
-  - Guides:
+  - Run an experiment:
       - An A/B test, from plan to decision: guides/ab-test.md
+      - Planning: plans.md
+      - Comparing groups: comparing.md
+      - Revenue per visitor: revenue.md
+  - Pool groups or studies:
       - Rates for 10,000 segments: guides/segments.md
       - Meta-analysis and historical controls: guides/meta-analysis.md
-      - Censored lifetimes: guides/lifetimes.md
-      - From a formula to draws: guides/formula.md
-      - Fusing sensor readings: guides/sensors.md
-  - Models:
-      - Notation and priors: models.md
-      - The catalogue: catalogue.md
-      - Revenue per visitor: revenue.md
-      - Censoring and truncation: censoring.md
-      - Categories: categories.md
-      - Regression and vectors: multivariate.md
-      - Deriving a family: deriving.md
-  - Priors:
-      - The defaults: defaults.md
-      - Choosing and checking: choosing-priors.md
       - Hierarchical models: hierarchical.md
       - Earlier studies: earlier-studies.md
+  - Write a model:
+      - Notation and priors: models.md
+      - The catalogue: catalogue.md
+      - Regression: regression.md
+      - Linear models and vectors: multivariate.md
+      - Fusing sensor readings: guides/sensors.md
+      - Censored lifetimes: guides/lifetimes.md
+      - Censoring and truncation: censoring.md
+      - Categories: categories.md
+  - Start from a formula:
+      - From a formula to draws: guides/formula.md
+      - Deriving a family: deriving.md
+      - Sampling from a density: sampling.md
+  - Choose a prior:
+      - The defaults: defaults.md
+      - Choosing and checking: choosing-priors.md
       - Priors that are not conjugate: quadrature.md
-      - Three or more unknowns: regression.md
-  - Data:
+  - Bring data:
       - Tables and engines: data.md
       - Files: files.md
       - Saving a posterior: saving.md
-  - Results:
+  - Read the result:
       - Posteriors: posteriors.md
       - Asking about a formula: questions.md
-      - Comparing groups: comparing.md
-      - Planning an experiment: plans.md
-      - Plots and reports: plots.md
       - Distributions: distributions.md
-      - Sampling from a density: sampling.md
+      - Plots and reports: plots.md
       - SciPy and ArviZ: interop.md
-  - Reference:
-      - The command: command.md
-      - The Python API: api.md
-      - The saved format: saved-format.md
-      - Limits: limits.md
-  - Measurements:
+  - Decide whether to trust it:
+      - The ideas: ideas.md
       - Accuracy: accuracy.md
       - Calibration: calibration.md
       - Speed: speed.md
-  - Contributing:
-      - Architecture: architecture.md
+      - Limits: limits.md
+      - When to use PyMC or Stan: when-to-use-mcmc.md
+  - Look something up:
+      - The command: command.md
+      - The Python API: api.md
+      - The saved format: saved-format.md
+  - Architecture: architecture.md

@@ -38,7 +38,7 @@ def test_the_site_builds_strictly_and_stands_alone(site):
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_else():
-    linked = set(re.findall(r"\]\(docs/([^)#]+)", read(ROOT / "README.md")))
+    linked = set(re.findall(r"\]\(docs/([^)#]+\.md)", read(ROOT / "README.md")))
     assert linked | {"index.md"} == {x.relative_to(DOCS).as_posix() for x in DOCS.rglob("*.md")}
 
 
