@@ -42,8 +42,9 @@ class Work:
         progress.tick(evaluations)
         self._left -= evaluations
         if self._left < 0:
+            names = ["a new row" if x.startswith("`") else str(Name(x)) for x in problem.axes]
             raise AccuracyError(
-                f"the density of {listed([str(Name(x)) for x in problem.axes])} has more fine "
+                f"the density of {listed(names)} has more fine "
                 "structure than quadrature can follow. Narrow the ranges, or use priors that rule "
                 "out very small scales."
             )
