@@ -4,6 +4,9 @@ from exactbayes.distributions.continuous.beta import Beta as Beta
 from exactbayes.distributions.continuous.beta_prime import BetaPrime as BetaPrime
 from exactbayes.distributions.continuous.double_lomax import DoubleLomax as DoubleLomax
 from exactbayes.distributions.continuous.double_pareto import DoublePareto as DoublePareto
+from exactbayes.distributions.continuous.extreme_value import (
+    GeneralisedExtremeValue as GeneralisedExtremeValue,
+)
 from exactbayes.distributions.continuous.gamma import Gamma as Gamma
 from exactbayes.distributions.continuous.inverse_gamma import InverseGamma as InverseGamma
 from exactbayes.distributions.continuous.log_gamma import LogGamma as LogGamma

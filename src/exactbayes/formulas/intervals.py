@@ -184,6 +184,20 @@ def _log_gap(a: Operand, b: Operand) -> Interval:
     )
 
 
+def _log_extreme_value(shape: Operand, z: Operand) -> Interval:
+    """−a·y − e^−y, for a = 1 + shape and the Gumbel score y. It is linear in a and concave in y."""
+    y, powers = bounds("gumbelscore", shape, z), [1 + x for x in as_interval(shape)]
+
+    def at(a: Floats, score: Floats) -> Floats:
+        return np.asarray(np.fmax(-a * score - np.exp(-score), -np.inf))
+
+    crests = (at(a, np.clip(-np.log(np.maximum(a, 0)), *y)) for a in powers)
+    high = np.where((y.high == np.inf) & (powers[0] <= 0), np.inf, reduce(np.maximum, crests))
+    low = reduce(np.minimum, (at(a, end) for a in powers for end in y))
+    is_outside = (y.low >= LARGEST) | (y.high <= -LARGEST)
+    return Interval(np.where(y.size >= LARGEST, -np.inf, low), np.where(is_outside, -np.inf, high))
+
+
 _RULES: dict[str, Callable[..., Interval]] = {
     "neg": _negated,
     "+": _sum,
@@ -195,6 +209,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "cos": partial(_wave, np.cos, 0.0),
     "tan": _tangent,
     "loggap": _log_gap,
+    "logextreme": _log_extreme_value,
 }
 _UNROUNDED: Functions = {name: partial(_step, name, False) for name in EVERY_FUNCTION}
 _ROUNDED: Functions = {name: partial(_step, name, True) for name in EVERY_FUNCTION}

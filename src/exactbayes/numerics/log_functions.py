@@ -45,3 +45,14 @@ def log_rising(a: Any, step: Any, log_a: Any) -> Any:
     large = step * log_a + np.where(np.isinf(a), 0, large)
     small = special.gammaln(b) - special.gammaln(a + 1) + log_a
     return np.where(step == 0, 0.0, np.where(np.minimum(a, b) > 15, large, small))
+
+
+def gumbel_score(shape: Any, z: Any) -> Any:
+    """log(1 + shape·z) / shape, which is z at a shape of 0 and infinite beyond the support."""
+    return np.where(shape == 0, z, np.log1p(np.maximum(shape * z, -1)) / shape)
+
+
+def log_extreme_value(shape: Any, z: Any) -> Any:
+    """The log density of a standard generalised extreme value."""
+    y = gumbel_score(shape, z)
+    return np.where(np.isinf(y), -np.inf, -(1 + shape) * y - np.exp(-y))

@@ -129,6 +129,11 @@ SCALAR = (
         {"scale": _power_of("power", 1, -1), "loc": _LOGGED_RATE},
         {"shape": 1.0},
     ),
+    Pairing(
+        dists.GeneralisedExtremeValue,
+        "genextreme",
+        {"c": Link("shape", lambda x, _: -x, lambda y, _: -y), "loc": "location", "scale": "scale"},
+    ),
     Pairing(dists.Pareto, "pareto", {"b": "shape", "scale": "minimum"}),
     Pairing(dists.PowerLaw, "powerlaw", {"a": "shape", "scale": "maximum"}),
     Pairing(dists.VonMises, "vonmises", {"kappa": "kappa", "loc": "mu"}),

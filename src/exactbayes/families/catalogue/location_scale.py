@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from exactbayes.families.base import Density, Entry, Family, Slot
+from exactbayes.families.base import Density, Entry, Family, JeffreysPrior, Slot
 from exactbayes.numerics.domains import POSITIVE, REAL
 
 DIGAMMA_OF_2 = "polygamma(0, 2)"
@@ -70,6 +70,28 @@ class StudentT(_LocationScale):
 
     def jeffreys_formula(self, joint: bool) -> str | None:
         return None if self.arguments[0].unknown else super().jeffreys_formula(joint)
+
+
+class GeneralisedExtremeValue(Family):
+    """`peak ~ GeneralisedExtremeValue(location, scale, shape)`. A positive shape is a heavy tail."""
+
+    outcome = Slot("x", "an extreme value", REAL)
+    slots = (_LOCATION, _SCALE, Slot("shape", "an extreme value's shape", REAL, ("shape",), "alone"))
+    entries = (Entry("GeneralisedExtremeValue(m, s, xi)", jeffreys="none; the default is 1/s"),)
+
+    def density(self) -> Density:
+        both = "shape, (x - loc) / scale"
+        tail = f"1 - exp(-exp(-gumbelscore({both})))"
+        return Density(f"exp(logextreme({both})) / scale", "(-inf, inf)", tail)
+
+    def jeffreys_formula(self, joint: bool) -> str | None:
+        return None if self.arguments[2].unknown else "1 / scale**2" if joint else "1 / scale"
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        """Jeffreys's gives no proper posterior. This does, from four rows (Northrop and Attalides)."""
+        if not self.arguments[2].unknown:
+            return None
+        return self._in_unknowns("1 / scale"), "default"
 
 
 class LogLogistic(Family):
