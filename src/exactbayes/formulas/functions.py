@@ -182,6 +182,7 @@ _OF_LOGS: dict[str, tuple[Callable[..., Any], Graph | None]] = {
     "loggammacdf": (log_tails.log_gamma_cdf, _MONOTONE),
     "logbetacdf": (log_tails.log_beta_cdf, _MONOTONE),
     "logsum": (log_functions.log_sum, _CURVED),
+    "log1pratio": (lambda x: log_functions.gumbel_score(x, 1.0), _CURVED),
     # These take a generalised extreme value's shape and standard score.
     "gumbelscore": (log_functions.gumbel_score, _MONOTONE),
     "logextreme": (log_functions.log_extreme_value, None),

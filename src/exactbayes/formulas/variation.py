@@ -98,7 +98,7 @@ def step(operator: str, *operands: _Value) -> Any:
     parameters = frozenset().union(*(x.parameters for x in varying))
     is_shared = len(parameters) < sum(len(x.parameters) for x in varying)
     if varying[0].affine is not None:
-        affine = _affine(operator, operands, span)
+        affine = affine_step(operator, operands, span)
         if is_shared:
             radius = affine.radius
             low, high = affine.centre - radius, affine.centre + radius
@@ -111,9 +111,9 @@ def _range(x: _Value) -> Operand:
     return x.range if isinstance(x, Variation) else x
 
 
-def _affine(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affine:
+def affine_step(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affine:
     forms = [
-        x.affine or _flat(x.range) if isinstance(x, Variation) else Affine(x, {}, _NONE)
+        x.affine or without_slopes(x.range) if isinstance(x, Variation) else Affine(x, {}, _NONE)
         for x in operands
     ]
     match operator, forms:
@@ -128,7 +128,7 @@ def _affine(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affi
     (k, x), *others = ((k, x) for k, x in enumerate(operands) if isinstance(x, Variation))
     graph = EVERY_FUNCTION[operator].graph
     if others or not (operator == "**" or (graph and graph.bends_one_way)):
-        return _flat(span)
+        return without_slopes(span)
     # A convex function lies within twice its sag at the midpoint of its chord.
     middle = x.range.low + x.range.width / 2
     first, sagging, last = (
@@ -140,12 +140,12 @@ def _affine(operator: str, operands: tuple[_Value, ...], span: Interval) -> Affi
     if operator == "**" and k == 0:  # An odd power changes its bend at 0.
         is_safe &= ~x.range.holds(0) | (np.mod(as_interval(_range(operands[1])).low, 2) == 0)
     _, slopes, remainder = forms[k].scaled(np.where(is_safe, slope, 0))
-    flat = _flat(span)
+    flat = without_slopes(span)
     centre = np.where(is_safe, sagging + slope * (forms[k].centre - middle), flat.centre)
     return Affine(centre, slopes, np.where(is_safe, remainder + np.abs(sag), flat.remainder))
 
 
-def _flat(span: Interval) -> Affine:
+def without_slopes(span: Interval) -> Affine:
     return Affine((span.low + span.high) / 2, {}, span.width / 2)
 
 

@@ -91,7 +91,7 @@ class GeneralisedExtremeValue(Family):
         """Jeffreys's gives no proper posterior. This does, from four rows (Northrop and Attalides)."""
         if not self.arguments[2].unknown:
             return None
-        return self._in_unknowns("1 / scale"), "default"
+        return self._in_unknowns("1 / scale"), "scale-invariant"
 
 
 class LogLogistic(Family):

@@ -1,5 +1,7 @@
 """The peaks of any density, by Newton's method on differences across its own spread."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from exactbayes.errors import AccuracyError
@@ -17,11 +19,27 @@ _LENGTHS = np.r_[0, 2.0 ** np.arange(3, -12, -1)]
 _SAME = 1.0
 
 
+@dataclass(frozen=True)
+class Held:
+    """A density of the other axes, with one held at a place."""
+
+    whole: Density
+    axis: int
+    place: float
+
+    @property
+    def cost(self) -> float:
+        return self.whole.cost
+
+    def log(self, points: Array) -> Array:
+        return self.whole.log(np.insert(points, self.axis, self.place, axis=0))
+
+
 def climbed(density: Density, starts: Array, roots: Array) -> Normals:
     """A normal at each distinct peak. Its share is its mass, as a multiple of the largest."""
     found: list[tuple[float, Array, Array]] = []
     for start, root in zip(starts, roots, strict=True):
-        if (peak := _peak(density, start, root, found)) is not None:
+        if (peak := peak_from(density, start, root, found)) is not None:
             found.append(peak)
     if not found:
         raise AccuracyError(
@@ -31,9 +49,10 @@ def climbed(density: Density, starts: Array, roots: Array) -> Normals:
     return Normals(np.exp(log - log.max()), mean, root)
 
 
-def _peak(
+def peak_from(
     density: Density, point: Array, root: Array, known: list[tuple[float, Array, Array]]
 ) -> tuple[float, Array, Array] | None:
+    """Laplace's log mass, the peak and its root. None if it is lost, or is one of the `known`."""
     size = point.size
     unit, (i, j) = np.eye(size), np.triu_indices(size, 1)
     moves = np.hstack([unit, unit[:, i] + unit[:, j]]) * _STEP

@@ -10,26 +10,12 @@ import numpy as np
 
 from exactbayes.inference.methods.regression.quantities import Points
 from exactbayes.integration.importance.adapting import adapted
-from exactbayes.integration.importance.climbing import climbed
+from exactbayes.integration.importance.climbing import Held, climbed
 from exactbayes.integration.importance.normals import Normals, joined
 from exactbayes.integration.importance.sample import Density, Sample
 from exactbayes.numerics.arrays import Array
 
 _MOST_STARTS = 6
-
-
-@dataclass(frozen=True)
-class _Held:
-    whole: Density
-    axis: int
-    place: float
-
-    @property
-    def cost(self) -> float:
-        return self.whole.cost
-
-    def log(self, points: Array) -> Array:
-        return self.whole.log(np.insert(points, self.axis, self.place, axis=0))
 
 
 @np.errstate(all="ignore")
@@ -38,10 +24,10 @@ def log_density(points: Points, name: str, value: float) -> float:
     if not axis.support[0] < value < axis.support[1]:
         return float(points.of_name(name).curve.log_density(np.float64(value)))
     place = float(axis.position(np.log(value) if axis.is_logged else np.float64(value)))
-    held, normals = _Held(points.target.density, k, place), points.sample.normals
+    held, normals = Held(points.target.density, k, place), points.sample.normals
     # With the held axis first in a triangular root, the rest of the root is the conditional's.
     order = np.r_[k, np.delete(np.arange(normals.dimensions), k)]
-    lower = np.linalg.qr(normals.root[:, order].swapaxes(1, 2), mode="r").swapaxes(1, 2)
+    lower = np.linalg.qr(normals.root[:, order].swapaxes(1, 2)).R.swapaxes(1, 2)
     score = (place - normals.mean[:, k]) / lower[:, 0, 0]
     mean = normals.mean[:, order[1:]] + lower[:, 1:, 0] * score[:, None]
     log = np.log(normals.share / np.abs(lower[:, 0, 0])) - score**2 / 2

@@ -10,6 +10,11 @@ import numpy as np
 from exactbayes.errors import ModelError, listed
 from exactbayes.families import Family
 from exactbayes.families.base import role_name
+from exactbayes.families.derived.family import DerivedFamily
+from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends, read_likelihood
+from exactbayes.inference.methods.regression.formula_density import FormulaDensity, RowFormula
+from exactbayes.inference.methods.regression.searched import SearchedTarget
+from exactbayes.integration.terms import writer_for
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import (
@@ -83,7 +88,13 @@ def model_for(family: Family, prior: DensityPrior) -> Model | None:
                 f"{fault}, so the posterior may have modes that cannot all be found. Give each "
                 f"coefficient a distribution of its own or 'flat', or {_MCMC}."
             )
-    return None
+    try:
+        if isinstance(family.for_new_rows, DerivedFamily) or family.conjugate is not None:
+            read_likelihood(family.bound_likelihood)
+            return None
+    except ModelError:  # Quadrature takes three unknowns only if one enters simply.
+        pass
+    return SearchedModel(family, prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +185,39 @@ class LinearModel:
                 )
             )
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class SearchedModel:
+    """Any model of three unknowns."""
+
+    family: Family
+    prior: DensityPrior
+    remedy = "Give each unknown a proper prior, or add rows."
+
+    @cached_property
+    def _formula(self) -> RowFormula:
+        likelihood = self.family.bound_likelihood
+        known = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
+        writer = writer_for(dict(likelihood.parameters), known)
+        return RowFormula(bounded_density(likelihood, likelihood.names), writer)
+
+    @cached_property
+    def reducer(self) -> FormulaReducer:
+        design = self.prior.design.roles if isinstance(self.prior, DesignPrior) else ()
+        used = (*names_in(self._formula.density), *design)
+        kept = tuple(x for x in map(role_name, self.family.formulas) if x in used)
+        return FormulaReducer(Separated((), (), (), (), ()), self.family.formulas, kept)
+
+    def targets(self, statistics: Summaries) -> list[Target]:
+        ranges = dict(self.family.likelihood.parameters)
+        logged = [name for name, x in ranges.items() if x[:2] == (0, np.inf)]
+        priors = Priors(parts_of(self.prior.density), tuple(ranges), logged)
+        design = self.prior.design if isinstance(self.prior, DesignPrior) else None
+        return [
+            SearchedTarget(FormulaDensity.of(self._formula, weight, columns, priors, design))
+            for weight, columns in _by_group(statistics)
+        ]
 
 
 def _by_group(statistics: Summaries) -> Iterator[tuple[Array, dict[str, Array]]]:

@@ -135,7 +135,7 @@ class NewRow:
         wanted = sample.means(above, 0.7 * tolerance, "the predictive")
         projected, weight = sample.first(sum(sizes), rows)
         projected, weight = projected[:, weight > 0], weight[weight > 0] / weight.sum()
-        root = np.linalg.qr((rows @ self.points.root).T, mode="r").T
+        root = np.linalg.qr((rows @ self.points.root).T).R.T
         scores = np.arcsinh(
             np.linalg.solve(root, projected - rows @ sample.normals.centre[:, None])
         )

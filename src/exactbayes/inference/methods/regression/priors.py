@@ -192,6 +192,10 @@ class Priors:
         for k, single in self._others.items():
             if k not in without:
                 found += single.log(coefficients[k])
+        return found + self.log_tied(coefficients) if self.tied else found
+
+    def log_tied(self, coefficients: Array) -> Array:
+        found = np.zeros(coefficients.shape[1])
         for part in self.tied:
             own = {x: coefficients[self.names.index(x)] for x in part.names}
             found += part.log_density(

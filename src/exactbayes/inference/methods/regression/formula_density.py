@@ -1,0 +1,229 @@
+"""Any formula's posterior density: its value at points, and a ceiling on it over boxes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from exactbayes.errors import ModelError
+from exactbayes.formulas import affine
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.intervals import Interval, enclose
+from exactbayes.formulas.log_form import LogWriter, applied, log_name
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, joined, names_in, substitute, walk
+from exactbayes.formulas.variation import Affine, Variation
+from exactbayes.inference.methods.regression.axes import Axis
+from exactbayes.inference.methods.regression.priors import Priors
+from exactbayes.numerics.arrays import Array, blocks
+from exactbayes.priors.design import COUNT, DesignJeffreys
+
+MOST_ROWS = 20_000
+_CELLS = 1 << 14
+# Which side of a box matters is judged on this many rows.
+_FEW_ROWS = 24
+_MOST_FLAGS = 8
+_ALONG = np.linspace(0, 1, 5)[:, None]
+_CORNERS = np.array([*product((0, 1), repeat=3), (0.5,) * 3]).T[..., None]
+_GAMMAS = ("lgamma", "logrising")
+
+
+class RowFormula(NamedTuple):
+    density: Expression
+    writer: LogWriter
+
+
+class _Rows(NamedTuple):
+    """Rows that share one formula for the log density."""
+
+    formula: Expression
+    columns: dict[str, Array]
+    weight: Array
+
+
+def _folded(node: Expression) -> Expression:
+    """Without the factors that a flag of 0 or 1 has switched off."""
+    if not isinstance(node, Apply):
+        return node
+    match node.operator, tuple(map(_folded, node.operands)):
+        case "**", (base, Number(0 | 1 as power)):
+            return base if power else ONE
+        case "*", (Number(0) as zero, _) | (_, Number(0) as zero):
+            return zero
+        case ("+", (Number(0), other)) | ("+" | "-", (other, Number(0))):
+            return other
+        case operator, operands:
+            return applied(operator, *operands)
+    raise AssertionError
+
+
+def _summands(node: Expression) -> Iterator[Expression]:
+    match node:
+        case Apply("+", both):
+            yield from (x for side in both for x in _summands(side))
+        case Apply("-", (left, right)):
+            yield from (*_summands(left), *(Apply("neg", (x,)) for x in _summands(right)))
+        case Apply("neg", (inner,)):
+            yield from (Apply("neg", (x,)) for x in _summands(inner))
+        case _:
+            yield node
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaDensity:
+    parts: list[_Rows]
+    priors: Priors
+    # Jeffreys's prior of the design, with the rows that it is summed over.
+    design: tuple[DesignJeffreys, dict[str, Array]] | None
+
+    @classmethod
+    def of(
+        cls,
+        formula: RowFormula,
+        weight: Array,
+        columns: Mapping[str, Array],
+        priors: Priors,
+        design: DesignJeffreys | None,
+    ) -> Self:
+        table, which = np.unique(np.column_stack([*columns.values()]), axis=0, return_inverse=True)
+        if len(table) > MOST_ROWS:
+            raise ModelError(
+                f"there are {len(table):,} distinct rows, and the search for every mode of three "
+                f"unknowns takes at most {MOST_ROWS:,}. Round the values, or use a regression form."
+            )
+        weight, own = np.bincount(which.ravel(), weight, len(table)), dict(zip(columns, table.T, strict=True))
+        flags = [name for name, x in own.items() if np.isin(x, (0, 1)).all()][-_MOST_FLAGS:]
+        patterns = sum((own[name] * 2**k for k, name in enumerate(flags)), np.zeros(len(table)))
+        parts = []
+        for k in (np.flatnonzero(patterns == x) for x in np.unique(patterns)):
+            density = substitute(formula.density, {name: Number(float(own[name][k[0]])) for name in flags})
+            log = formula.writer.log(_folded(density))
+            parts.append(_Rows(log, {name: own[name][k] for name in names_in(log) if name in own}, weight[k]))
+        if design is not None:
+            # A block that holds no unknown is a constant.
+            unknowns = set(priors.names)
+            kept = (x for x in design.blocks if any(unknowns & set(names_in(t.weight, *t.vector)) for t in x.terms))
+            design = replace(design, blocks=tuple(kept))
+        return cls(parts, priors, (design, own | {COUNT: weight}) if design and design.blocks else None)
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        """Where a range has an end, it is felt over a fair part of the range or of the prior."""
+        found = []
+        for k, axis in enumerate(self.priors.axes()):
+            width = self.priors.singles[k].width if k in self.priors.singles else np.inf
+            unit = min(np.ptp(axis.ends) / 4, 0.5 if axis.is_logged else width / 4)
+            found.append(axis._replace(unit=unit if np.isfinite(unit) else 1.0))
+        return tuple(found)
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(x.weight.size for x in self.parts)
+
+    @cached_property
+    def cost(self) -> float:
+        steps = sum(x.weight.size * sum(1 for _ in walk(x.formula)) for x in self.parts)
+        return steps / 4 + 60 * self.rows * bool(self.design) + 60
+
+    def coefficients(self, points: Array) -> Array:
+        return np.array([axis.coefficient(u) for axis, u in zip(self.axes, points, strict=True)])
+
+    def _named(self, coefficients: Any, exp: Any, log: Any) -> dict[str, Any]:
+        found = {}
+        for axis, x in zip(self.axes, coefficients, strict=True):
+            found[axis.name] = exp(x) if axis.is_logged else x
+            if axis.support[0] >= 0:
+                found[log_name(axis.name)] = x if axis.is_logged else log(x)
+        return found
+
+    def _blocks(self, size: int) -> list[slice]:
+        return blocks(size, max(_CELLS // max(self.rows, 1), 4))
+
+    def log(self, points: Array) -> Array:
+        at = self.coefficients(points)
+        found = self.priors.log(at) + self._log_design(at)
+        found += sum(axis.log_slope(u) for axis, u in zip(self.axes, points, strict=True))
+        for k in self._blocks(found.size):
+            named = self._named(at[:, k, None], np.exp, np.log)
+            for formula, columns, weight in self.parts:
+                found[k] += (evaluate(formula, named | columns) * weight).sum(axis=-1)
+        return np.fmax(found, -np.inf)
+
+    def _log_design(self, at: Array) -> Array:
+        if self.design is None:
+            return 0.0
+        design, rows = self.design
+        parts = (self._named(at[:, k, None], np.exp, np.log) for k in self._blocks(at.shape[1]))
+        return np.concatenate([design(rows | x) for x in parts])
+
+    @cached_property
+    def _split(self) -> tuple[list[_Rows], list[Expression]]:
+        """Apart from the rest, each unknown's own terms in gamma functions, which nearly cancel."""
+        parts, own = [], [[] for _ in self.axes]  # type: list[_Rows], list[list[Expression]]
+        for part in self.parts:
+            terms = list(_summands(part.formula))
+            for mine, axis in zip(own, self.axes, strict=True):
+                alone = [x for x in terms if set(names_in(x)) <= {axis.name, log_name(axis.name)}]
+                if any(isinstance(y, Apply) and y.operator in _GAMMAS for x in alone for y in walk(x)):
+                    mine.append(Apply("*", (Number(float(part.weight.sum())), joined("+", alone))))
+                    terms = [x for x in terms if x not in alone]
+            parts.append(part._replace(formula=joined("+", terms)))
+        return parts, [joined("+", x) for x in own]
+
+    def ceiling(self, low: Array, high: Array) -> Array:
+        """On the log density in each box. Corners are as (axis, box)."""
+        ends = self.coefficients(low), self.coefficients(high)
+        plain, top, slopes = np.zeros(low.shape[1]), np.zeros(low.shape[1]), np.zeros(low.shape)
+        for k in self._blocks(plain.size):
+            spans = (Interval(a[k, None], b[k, None]) for a, b in zip(*ends, strict=True))
+            own = [Variation.of_parameter(str(j), x, True) for j, x in enumerate(spans)]
+            named = self._named(own, lambda x: affine.step("exp", x), lambda x: affine.step("log", x))
+            for formula, columns, weight in self._split[0]:
+                highest, line = affine.summed(formula, named | columns, weight)
+                plain[k] = np.where(highest == -np.inf, highest, plain[k] + highest)
+                top[k] += line.centre
+                for name, slope in line.slopes.items():
+                    slopes[int(name), k] += slope
+        is_empty = plain == -np.inf
+        for j, formula in enumerate(self._split[1]):
+            at = ends[0] + (ends[1] - ends[0]) * _ALONG[:, None]
+            values = evaluate(formula, self._named(at.swapaxes(0, 1), np.exp, np.log)) + 0 * at[:, 0]
+            sag = np.abs(values - values[0] - (values[-1] - values[0]) * _ALONG).max(axis=0)
+            plain += values.max(axis=0) + sag / 4
+            top += (values[0] + values[-1]) / 2 + 1.5 * sag
+            slopes[j] += (values[-1] - values[0]) / 2
+        found = np.fmin(np.fmin(plain, top + np.abs(slopes).sum(axis=0)) + self._prior_ceiling(low, high), np.inf)
+        return np.where(is_empty, -np.inf, found)
+
+    def _prior_ceiling(self, low: Array, high: Array) -> Array:
+        """From samples, which for a prior of one unknown include its peaks."""
+        found = np.zeros(low.shape[1])
+        for k, axis in enumerate(self.axes):
+            single = self.priors.singles.get(k)
+            marks = np.r_[axis.ends, axis.position(single.landmarks) if single else []]
+            u = np.vstack([low[k] + (high[k] - low[k]) * _ALONG, marks[np.isfinite(marks), None].clip(low[k], high[k])])
+            log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
+            found += np.fmax.reduce(log, axis=0)
+        if self.priors.tied or self.design:
+            at = self.coefficients((low[:, None] + (high - low)[:, None] * _CORNERS).reshape(3, -1))
+            log = self.priors.log_tied(at) + self._log_design(at)
+            found += np.fmax.reduce(log.reshape(-1, found.size), axis=0)
+        return found
+
+    def variations(self, low: Array, high: Array, middle: Array) -> Array:
+        """How much the log density varies along each side, with the others at their middles."""
+        at, found = [self.coefficients(x) for x in (low, high, middle)], np.zeros(low.shape)
+        for j, axis in enumerate(self.axes):
+            spans = [Interval(at[0][j, :, None], at[1][j, :, None]) if k == j else x[:, None] for k, x in enumerate(at[2])]
+            named = self._named(spans, *(lambda x, f=f: enclose(Apply(f, (Name("x"),)), {"x": x}, False) if isinstance(x, Interval) else getattr(np, f)(x) for f in ("exp", "log")))
+            for formula, columns, weight in self._split[0]:
+                k = np.unique(np.linspace(0, weight.size - 1, _FEW_ROWS).astype(int))
+                span = enclose(formula, named | {name: x[k] for name, x in columns.items()}, False)
+                width = np.where(span.high <= -1e300, 0, np.fmin(span.width, 1e300))
+                found[j] += (width * np.ones(k.size)).mean(axis=-1) * weight.sum()
+            u = low[j] + (high[j] - low[j]) * _ALONG
+            single = self.priors.singles.get(j)
+            found[j] += np.fmin(np.ptp(axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0), axis=0), 1e300)
+        return found
