@@ -13,9 +13,9 @@ import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import EVERY_FUNCTION, ON_FLOATS, Functions
-from exactbayes.formulas.intervals import Interval, bounds
+from exactbayes.formulas.intervals import Interval, Operand, as_interval, bounds, extreme_value_at
 from exactbayes.formulas.parser import filled
-from exactbayes.formulas.tree import Expression, Name
+from exactbayes.formulas.tree import Apply, Expression, Name, names_in
 from exactbayes.formulas.variation import Affine, Variation, affine_step, without_slopes
 from exactbayes.numerics.arrays import Floats
 
@@ -27,6 +27,7 @@ _IN_STEPS = {
 # An extreme value's density is unbounded at an end of its support if its shape is far from 0. Its
 # integral is 1, so only a sliver of 1e-9 of a scale can be above this, and bounds leave that out.
 _HIGHEST_EXTREME = 21.0
+_AMONG = "logextreme among rows"
 
 
 def step(operator: str, *operands: Variation | Floats) -> Any:
@@ -38,18 +39,69 @@ def step(operator: str, *operands: Variation | Floats) -> Any:
         return _written(function.definition, operands)
     if operator == "/":
         return step("*", operands[0], step("**", operands[1], np.float64(-1)))
-    span = bounds(operator, *(x.range if isinstance(x, Variation) else x for x in operands))
+    span = bounds(operator, *map(_range, operands))
     if operator == "logextreme":
-        span, score = span._replace(high=np.minimum(span.high, _HIGHEST_EXTREME)), step("gumbelscore", *operands)
-        affine = _written("-(1 + v) * u - exp(-u)", (operands[0], score)).affine
-    elif operator == "gumbelscore" or (operator in _IN_STEPS and varying[1:]):
+        return _log_extreme_value(*operands)
+    if varying[0].affine is None:
+        return Variation(frozenset(), span)
+    if operator == "gumbelscore" or (operator in _IN_STEPS and varying[1:]):
         affine = _written(_IN_STEPS[operator], operands).affine
     else:
         affine = affine_step(operator, operands, span)
     if len(varying) > 1:
         radius = affine.radius
-        span = Interval(np.fmax(span.low, affine.centre - radius), np.fmin(span.high, affine.centre + radius))
+        span = Interval(
+            np.fmax(span.low, affine.centre - radius), np.fmin(span.high, affine.centre + radius)
+        )
     return Variation(frozenset(), span, affine)
+
+
+def _log_extreme_value(shape: Any, z: Any, *gaps: Any) -> Variation:
+    """`gaps` are each row's distances from the least row and from the greatest, in scales.
+
+    Those two must be in the support, which keeps the other rows away from its end.
+    """
+    score = step("gumbelscore", shape, z)
+    (least, most), (low, high) = as_interval(_range(shape)), score.range
+    floor = np.maximum(1 + bounds("*", _range(shape), _range(z)).low, 0)
+    if gaps:
+        above, below = (as_interval(_range(x)).low for x in gaps)
+        floor = np.maximum(floor, np.maximum(least * above, -most * below))
+        ends = [np.log(floor) / x for x in (least, most)]
+        low = np.where(least > 0, np.fmax(low, np.minimum(*ends)), low)
+        high = np.where(most < 0, np.fmin(high, np.maximum(*ends)), high)
+    scores = Interval(low, np.maximum(low, high))
+    span = extreme_value_at(_range(shape), scores)
+    # It is also Gumbel's density of the score over 1 + shape·z, in which the shape occurs less.
+    top = np.fmin(span.high, extreme_value_at(np.zeros(()), scores).high - np.log(floor))
+    top = np.where(low > high + 1e-9 * np.abs(high), -np.inf, np.minimum(top, _HIGHEST_EXTREME))
+    affine = score.affine and _written("-(1 + v) * u - exp(-u)", (shape, score)).affine
+    return Variation(frozenset(), Interval(np.minimum(span.low, top), top), affine)
+
+
+def among_rows(
+    node: Expression, columns: dict[str, Floats]
+) -> tuple[Expression, dict[str, Floats]]:
+    """The same formula and more columns, with which bounds can use what the rows have in common."""
+    match node:
+        case Apply("logextreme", (shape, Apply("/", (Apply("-", (Name(x), loc)), scale)) as z)) if (
+            x in columns and columns.keys().isdisjoint(names_in(shape, loc, scale))
+        ):
+            gaps = {
+                "`above": columns[x] - columns[x].min(),
+                "`below": columns[x].max() - columns[x],
+            }
+            return Apply(
+                _AMONG, (shape, z, *(Apply("/", (Name(k), scale)) for k in gaps))
+            ), columns | gaps
+        case Apply(operator, operands):
+            formulas, added = zip(*(among_rows(x, columns) for x in operands), strict=True)
+            return Apply(operator, formulas), max(added, key=len)
+    return node, columns
+
+
+def _range(x: Variation | Floats) -> Operand:
+    return x.range if isinstance(x, Variation) else x
 
 
 def _written(template: str, operands: tuple[Variation | Floats, ...]) -> Any:
@@ -57,11 +109,15 @@ def _written(template: str, operands: tuple[Variation | Floats, ...]) -> Any:
     return evaluate(filled(template, tuple(map(Name, named))), named, _ON_AFFINES)
 
 
+def enclosed(formula: Expression, values: Mapping[str, Any]) -> Variation:
+    """If the parameters come with no affine forms, it is by plain intervals."""
+    found = evaluate(formula, values, _ON_AFFINES)
+    return found if isinstance(found, Variation) else Variation(frozenset(), as_interval(found))
+
+
 def summed(formula: Expression, values: Mapping[str, Any], weight: Floats) -> tuple[Floats, Affine]:
     """A plain upper bound on the weighted sum over the last axis, and the sum's affine form."""
-    found = evaluate(formula, values, _ON_AFFINES)
-    if not isinstance(found, Variation):
-        found = Variation(frozenset(), Interval(found, found))
+    found = enclosed(formula, values)
     own, high = found.affine or without_slopes(found.range), np.fmin(found.range.high, np.inf)
 
     def total(x: Floats) -> Floats:
@@ -75,4 +131,6 @@ def summed(formula: Expression, values: Mapping[str, Any], weight: Floats) -> tu
     return np.where(is_empty, -np.inf, total(high)), Affine(top, slopes, np.zeros(()))
 
 
-_ON_AFFINES: Functions = {name: partial(step, name) for name in EVERY_FUNCTION}
+_ON_AFFINES: Functions = {name: partial(step, name) for name in EVERY_FUNCTION} | {
+    _AMONG: _log_extreme_value
+}

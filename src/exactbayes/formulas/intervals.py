@@ -184,9 +184,9 @@ def _log_gap(a: Operand, b: Operand) -> Interval:
     )
 
 
-def _log_extreme_value(shape: Operand, z: Operand) -> Interval:
+def extreme_value_at(shape: Operand, y: Interval) -> Interval:
     """−a·y − e^−y, for a = 1 + shape and the Gumbel score y. It is linear in a and concave in y."""
-    y, powers = bounds("gumbelscore", shape, z), [1 + x for x in as_interval(shape)]
+    powers = [1 + x for x in as_interval(shape)]
 
     def at(a: Floats, score: Floats) -> Floats:
         return np.asarray(np.fmax(-a * score - np.exp(-score), -np.inf))
@@ -209,7 +209,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "cos": partial(_wave, np.cos, 0.0),
     "tan": _tangent,
     "loggap": _log_gap,
-    "logextreme": _log_extreme_value,
+    "logextreme": lambda shape, z: extreme_value_at(shape, bounds("gumbelscore", shape, z)),
 }
 _UNROUNDED: Functions = {name: partial(_step, name, False) for name in EVERY_FUNCTION}
 _ROUNDED: Functions = {name: partial(_step, name, True) for name in EVERY_FUNCTION}

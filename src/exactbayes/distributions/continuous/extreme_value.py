@@ -59,7 +59,9 @@ class GeneralisedExtremeValue(Continuous):
     def _log_density(self, x: Array) -> Array:
         log = log_extreme_value(self.shape, (x - self.location) / self.scale)
         at_top = np.where(self.shape < -1, np.inf, 0.0)
-        return np.where((self.shape <= -1) & (x == self._support()[1]), at_top, log) - np.log(self.scale)
+        return np.where((self.shape <= -1) & (x == self._support()[1]), at_top, log) - np.log(
+            self.scale
+        )
 
     def _tail(self, upper: bool, x: Array) -> Array:
         log_cdf = -np.exp(-self._score(x))
@@ -107,4 +109,6 @@ class GeneralisedExtremeValue(Continuous):
         width = np.exp(solve_increasing(shortfall, np.ones(()), np.ones(()), power, level))
         lower, upper = (self._at_score(-np.log(t)) for t in ends(width, power))
         top = self._support()[1]
-        return [(np.where(has_peak, lower, self._quantile(True, level)), np.where(has_peak, upper, top))]
+        return [
+            (np.where(has_peak, lower, self._quantile(True, level)), np.where(has_peak, upper, top))
+        ]

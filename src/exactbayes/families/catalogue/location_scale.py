@@ -76,7 +76,11 @@ class GeneralisedExtremeValue(Family):
     """`peak ~ GeneralisedExtremeValue(location, scale, shape)`. A positive shape is a heavy tail."""
 
     outcome = Slot("x", "an extreme value", REAL)
-    slots = (_LOCATION, _SCALE, Slot("shape", "an extreme value's shape", REAL, ("shape",), "alone"))
+    slots = (
+        _LOCATION,
+        _SCALE,
+        Slot("shape", "an extreme value's shape", REAL, ("shape",), "alone"),
+    )
     entries = (Entry("GeneralisedExtremeValue(m, s, xi)", jeffreys="none; the default is 1/s"),)
 
     def density(self) -> Density:

@@ -81,7 +81,9 @@ def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array
         best, logs = logs.max(axis=0), logs[:8]
         if best.max() > summit + 1:
             j = int(best.argmax())
-            start = points[:, logs[:, j].argmax(), j] if logs[:, j].max() == best[j] else middle[:, j]
+            start = (
+                points[:, logs[:, j].argmax(), j] if logs[:, j].max() == best[j] else middle[:, j]
+            )
             root = np.diag(np.minimum(high - low, np.hypot(middle - origin, unit))[:, j] / 4)
             summit = best[j]
             if (peak := peak_from(density, start, root, peaks)) is not None:
@@ -93,11 +95,18 @@ def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array
         is_resolved = (ceiling - least < allowed) & (least < np.inf) & (log_mass > -np.inf)
         kept.append((points[..., is_resolved], logs[:, is_resolved], (high - low)[:, is_resolved]))
         if is_resolved.any():
-            log_mass = max(log_mass, float(logsumexp((logs + log_volume)[:, is_resolved]) - np.log(8)))
+            log_mass = max(
+                log_mass, float(logsumexp((logs + log_volume)[:, is_resolved]) - np.log(8))
+            )
         k = np.flatnonzero(~is_resolved)
         boxes, parent = _divided(density, low[:, k], high[:, k], middle[:, k], origin, unit)
         waiting, promise = np.concatenate([waiting, boxes], -1), np.r_[promise, best[k][parent]]
-    points, logs, widths = (np.concatenate(x, -1) for x in zip(*kept or [(np.empty((3, 8, 0)), np.empty((8, 0)), np.empty((3, 0)))], strict=True))
+    points, logs, widths = (
+        np.concatenate(x, -1)
+        for x in zip(
+            *kept or [(np.empty((3, 8, 0)), np.empty((8, 0)), np.empty((3, 0)))], strict=True
+        )
+    )
     return Map(points.reshape(3, -1), logs.ravel(), np.tile(widths, 8), peaks, not promise.size)
 
 
@@ -113,10 +122,11 @@ def _divided(
 ) -> tuple[Array, Array]:
     """The halves, along the sides that matter most, and the box that each comes from."""
     has_room = high - low > 8 * np.spacing(np.abs(middle))
-    variations = density.variations(low, high, middle) * has_room
     # A side may matter only far from the others' middles, so none stays vast beside the rest.
     spans = np.arcsinh((high - origin) / unit) - np.arcsinh((low - origin) / unit)
     is_vast = spans > np.maximum(4 * spans.min(axis=0), 1)
+    has_room &= (spans > spans.max(axis=0) / 16) | (spans.max(axis=0) < 1)
+    variations = density.variations(low, high, middle) * has_room
     is_divided = has_room & ((variations >= variations.max(axis=0) / 2) | is_vast)
     boxes, parent = np.array([low, high]), np.arange(low.shape[1])
     k = np.flatnonzero(is_divided.any(axis=0))
@@ -133,7 +143,11 @@ def covering(density: Density, found: Map) -> Normals | None:
     """A normal at every peak, and more wherever those leave mass far off. None if too many."""
     total = logsumexp(found.log_masses)
     k = np.flatnonzero(found.log_masses > total - 2 * _DEPTH)
-    points, log, mass = found.points[:, k], found.log_density[k] - total, np.exp(found.log_masses[k] - total)
+    points, log, mass = (
+        found.points[:, k],
+        found.log_density[k] - total,
+        np.exp(found.log_masses[k] - total),
+    )
     peaks = [x for x in found.peaks if x[0] > total - _DEPTH]
     parts = [_normal(*x, total) for x in peaks]
     while len(parts) < _MOST_NORMALS:
@@ -150,7 +164,9 @@ def covering(density: Density, found: Map) -> Normals | None:
             continue
         centre, near = points[:, j], is_bare
         for _ in range(4):
-            near = is_bare & (np.sum(np.linalg.solve(root, points - centre[:, None]) ** 2, axis=0) < 16)
+            near = is_bare & (
+                np.sum(np.linalg.solve(root, points - centre[:, None]) ** 2, axis=0) < 16
+            )
             near[j] = True
             centre = points[:, near] @ mass[near] / mass[near].sum()
             spread = np.cov(points[:, near], aweights=mass[near], bias=True)

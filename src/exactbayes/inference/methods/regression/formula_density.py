@@ -11,10 +11,19 @@ import numpy as np
 from exactbayes.errors import ModelError
 from exactbayes.formulas import affine
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.intervals import Interval, enclose
+from exactbayes.formulas.intervals import Interval
 from exactbayes.formulas.log_form import LogWriter, applied, log_name
-from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, joined, names_in, substitute, walk
-from exactbayes.formulas.variation import Affine, Variation
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Number,
+    joined,
+    names_in,
+    substitute,
+    walk,
+)
+from exactbayes.formulas.variation import Variation
 from exactbayes.inference.methods.regression.axes import Axis
 from exactbayes.inference.methods.regression.priors import Priors
 from exactbayes.numerics.arrays import Array, blocks
@@ -23,7 +32,9 @@ from exactbayes.priors.design import COUNT, DesignJeffreys
 MOST_ROWS = 20_000
 _CELLS = 1 << 14
 # Which side of a box matters is judged on this many rows.
-_FEW_ROWS = 24
+_FEW_ROWS = 16
+# One row at an edge of its support varies without limit, and must not outvote the others.
+_STEEP = 30.0
 _MOST_FLAGS = 8
 _ALONG = np.linspace(0, 1, 5)[:, None]
 _CORNERS = np.array([*product((0, 1), repeat=3), (0.5,) * 3]).T[..., None]
@@ -93,20 +104,33 @@ class FormulaDensity:
                 f"there are {len(table):,} distinct rows, and the search for every mode of three "
                 f"unknowns takes at most {MOST_ROWS:,}. Round the values, or use a regression form."
             )
-        weight, own = np.bincount(which.ravel(), weight, len(table)), dict(zip(columns, table.T, strict=True))
+        weight, own = (
+            np.bincount(which.ravel(), weight, len(table)),
+            dict(zip(columns, table.T, strict=True)),
+        )
         flags = [name for name, x in own.items() if np.isin(x, (0, 1)).all()][-_MOST_FLAGS:]
         patterns = sum((own[name] * 2**k for k, name in enumerate(flags)), np.zeros(len(table)))
         parts = []
         for k in (np.flatnonzero(patterns == x) for x in np.unique(patterns)):
-            density = substitute(formula.density, {name: Number(float(own[name][k[0]])) for name in flags})
+            density = substitute(
+                formula.density, {name: Number(float(own[name][k[0]])) for name in flags}
+            )
             log = formula.writer.log(_folded(density))
-            parts.append(_Rows(log, {name: own[name][k] for name in names_in(log) if name in own}, weight[k]))
+            parts.append(
+                _Rows(log, {name: own[name][k] for name in names_in(log) if name in own}, weight[k])
+            )
         if design is not None:
             # A block that holds no unknown is a constant.
             unknowns = set(priors.names)
-            kept = (x for x in design.blocks if any(unknowns & set(names_in(t.weight, *t.vector)) for t in x.terms))
+            kept = (
+                x
+                for x in design.blocks
+                if any(unknowns & set(names_in(t.weight, *t.vector)) for t in x.terms)
+            )
             design = replace(design, blocks=tuple(kept))
-        return cls(parts, priors, (design, own | {COUNT: weight}) if design and design.blocks else None)
+        return cls(
+            parts, priors, (design, own | {COUNT: weight}) if design and design.blocks else None
+        )
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
@@ -130,12 +154,12 @@ class FormulaDensity:
     def coefficients(self, points: Array) -> Array:
         return np.array([axis.coefficient(u) for axis, u in zip(self.axes, points, strict=True)])
 
-    def _named(self, coefficients: Any, exp: Any, log: Any) -> dict[str, Any]:
+    def _named(self, coefficients: Any) -> dict[str, Any]:
         found = {}
         for axis, x in zip(self.axes, coefficients, strict=True):
-            found[axis.name] = exp(x) if axis.is_logged else x
+            found[axis.name] = affine.step("exp", x) if axis.is_logged else x
             if axis.support[0] >= 0:
-                found[log_name(axis.name)] = x if axis.is_logged else log(x)
+                found[log_name(axis.name)] = x if axis.is_logged else affine.step("log", x)
         return found
 
     def _blocks(self, size: int) -> list[slice]:
@@ -146,7 +170,7 @@ class FormulaDensity:
         found = self.priors.log(at) + self._log_design(at)
         found += sum(axis.log_slope(u) for axis, u in zip(self.axes, points, strict=True))
         for k in self._blocks(found.size):
-            named = self._named(at[:, k, None], np.exp, np.log)
+            named = self._named(at[:, k, None])
             for formula, columns, weight in self.parts:
                 found[k] += (evaluate(formula, named | columns) * weight).sum(axis=-1)
         return np.fmax(found, -np.inf)
@@ -155,7 +179,7 @@ class FormulaDensity:
         if self.design is None:
             return 0.0
         design, rows = self.design
-        parts = (self._named(at[:, k, None], np.exp, np.log) for k in self._blocks(at.shape[1]))
+        parts = (self._named(at[:, k, None]) for k in self._blocks(at.shape[1]))
         return np.concatenate([design(rows | x) for x in parts])
 
     @cached_property
@@ -166,11 +190,17 @@ class FormulaDensity:
             terms = list(_summands(part.formula))
             for mine, axis in zip(own, self.axes, strict=True):
                 alone = [x for x in terms if set(names_in(x)) <= {axis.name, log_name(axis.name)}]
-                if any(isinstance(y, Apply) and y.operator in _GAMMAS for x in alone for y in walk(x)):
+                if any(
+                    isinstance(y, Apply) and y.operator in _GAMMAS for x in alone for y in walk(x)
+                ):
                     mine.append(Apply("*", (Number(float(part.weight.sum())), joined("+", alone))))
                     terms = [x for x in terms if x not in alone]
             parts.append(part._replace(formula=joined("+", terms)))
         return parts, [joined("+", x) for x in own]
+
+    @cached_property
+    def _for_ceilings(self) -> list[_Rows]:
+        return [_Rows(*affine.among_rows(*x[:2]), x.weight) for x in self._split[0]]
 
     def ceiling(self, low: Array, high: Array) -> Array:
         """On the log density in each box. Corners are as (axis, box)."""
@@ -179,8 +209,8 @@ class FormulaDensity:
         for k in self._blocks(plain.size):
             spans = (Interval(a[k, None], b[k, None]) for a, b in zip(*ends, strict=True))
             own = [Variation.of_parameter(str(j), x, True) for j, x in enumerate(spans)]
-            named = self._named(own, lambda x: affine.step("exp", x), lambda x: affine.step("log", x))
-            for formula, columns, weight in self._split[0]:
+            named = self._named(own)
+            for formula, columns, weight in self._for_ceilings:
                 highest, line = affine.summed(formula, named | columns, weight)
                 plain[k] = np.where(highest == -np.inf, highest, plain[k] + highest)
                 top[k] += line.centre
@@ -189,12 +219,15 @@ class FormulaDensity:
         is_empty = plain == -np.inf
         for j, formula in enumerate(self._split[1]):
             at = ends[0] + (ends[1] - ends[0]) * _ALONG[:, None]
-            values = evaluate(formula, self._named(at.swapaxes(0, 1), np.exp, np.log)) + 0 * at[:, 0]
+            values = evaluate(formula, self._named(at.swapaxes(0, 1))) + 0 * at[:, 0]
             sag = np.abs(values - values[0] - (values[-1] - values[0]) * _ALONG).max(axis=0)
             plain += values.max(axis=0) + sag / 4
             top += (values[0] + values[-1]) / 2 + 1.5 * sag
             slopes[j] += (values[-1] - values[0]) / 2
-        found = np.fmin(np.fmin(plain, top + np.abs(slopes).sum(axis=0)) + self._prior_ceiling(low, high), np.inf)
+        found = np.fmin(
+            np.fmin(plain, top + np.abs(slopes).sum(axis=0)) + self._prior_ceiling(low, high),
+            np.inf,
+        )
         return np.where(is_empty, -np.inf, found)
 
     def _prior_ceiling(self, low: Array, high: Array) -> Array:
@@ -203,7 +236,12 @@ class FormulaDensity:
         for k, axis in enumerate(self.axes):
             single = self.priors.singles.get(k)
             marks = np.r_[axis.ends, axis.position(single.landmarks) if single else []]
-            u = np.vstack([low[k] + (high[k] - low[k]) * _ALONG, marks[np.isfinite(marks), None].clip(low[k], high[k])])
+            u = np.vstack(
+                [
+                    low[k] + (high[k] - low[k]) * _ALONG,
+                    marks[np.isfinite(marks), None].clip(low[k], high[k]),
+                ]
+            )
             log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
             found += np.fmax.reduce(log, axis=0)
         if self.priors.tied or self.design:
@@ -213,17 +251,24 @@ class FormulaDensity:
         return found
 
     def variations(self, low: Array, high: Array, middle: Array) -> Array:
-        """How much the log density varies along each side, with the others at their middles."""
-        at, found = [self.coefficients(x) for x in (low, high, middle)], np.zeros(low.shape)
+        """How much lower a rough ceiling is with each side held at its middle."""
+        at, found = (
+            [self.coefficients(x)[..., None] for x in (low, high, middle)],
+            np.zeros(low.shape),
+        )
+        # The whole box comes first, and then the box with each side held.
+        is_held = np.eye(4, 3, -1, bool).T[..., None, None]
+        spans = map(Interval, *(np.where(is_held, at[2][:, None], x[:, None]) for x in at[:2]))
+        named = self._named([Variation(frozenset(), x) for x in spans])
+        for formula, columns, weight in self._for_ceilings:
+            k = np.unique(np.linspace(0, weight.size - 1, _FEW_ROWS).astype(int))
+            top = affine.enclosed(
+                formula, named | {name: x[k] for name, x in columns.items()}
+            ).range.high
+            top = np.clip(top + np.zeros((4, low.shape[1], 1)), -1e300, 1e300)
+            found += np.minimum(top[0] - top[1:], _STEEP).mean(axis=-1) * weight.sum()
         for j, axis in enumerate(self.axes):
-            spans = [Interval(at[0][j, :, None], at[1][j, :, None]) if k == j else x[:, None] for k, x in enumerate(at[2])]
-            named = self._named(spans, *(lambda x, f=f: enclose(Apply(f, (Name("x"),)), {"x": x}, False) if isinstance(x, Interval) else getattr(np, f)(x) for f in ("exp", "log")))
-            for formula, columns, weight in self._split[0]:
-                k = np.unique(np.linspace(0, weight.size - 1, _FEW_ROWS).astype(int))
-                span = enclose(formula, named | {name: x[k] for name, x in columns.items()}, False)
-                width = np.where(span.high <= -1e300, 0, np.fmin(span.width, 1e300))
-                found[j] += (width * np.ones(k.size)).mean(axis=-1) * weight.sum()
-            u = low[j] + (high[j] - low[j]) * _ALONG
-            single = self.priors.singles.get(j)
-            found[j] += np.fmin(np.ptp(axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0), axis=0), 1e300)
+            single, u = self.priors.singles.get(j), low[j] + (high[j] - low[j]) * _ALONG
+            log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
+            found[j] += np.fmin(np.ptp(log, axis=0), _STEEP)
         return found

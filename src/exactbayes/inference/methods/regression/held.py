@@ -4,16 +4,13 @@ A curve through weighted points has an absolute error, which says nothing of a d
 its tail. A Bayes factor needs that density, and so it gets an integral of its own.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from exactbayes.inference.methods.regression.quantities import Points
 from exactbayes.integration.importance.adapting import adapted
 from exactbayes.integration.importance.climbing import Held, climbed
 from exactbayes.integration.importance.normals import Normals, joined
-from exactbayes.integration.importance.sample import Density, Sample
-from exactbayes.numerics.arrays import Array
+from exactbayes.integration.importance.sample import Sample
 
 _MOST_STARTS = 6
 

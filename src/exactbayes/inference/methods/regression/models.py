@@ -11,10 +11,6 @@ from exactbayes.errors import ModelError, listed
 from exactbayes.families import Family
 from exactbayes.families.base import role_name
 from exactbayes.families.derived.family import DerivedFamily
-from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends, read_likelihood
-from exactbayes.inference.methods.regression.formula_density import FormulaDensity, RowFormula
-from exactbayes.inference.methods.regression.searched import SearchedTarget
-from exactbayes.integration.terms import writer_for
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import (
@@ -29,11 +25,15 @@ from exactbayes.formulas.tree import (
 )
 from exactbayes.inference.methods.quadrature import FormulaReducer
 from exactbayes.inference.methods.regression.forms import Form, form_of
+from exactbayes.inference.methods.regression.formula_density import FormulaDensity, RowFormula
 from exactbayes.inference.methods.regression.likelihood import Likelihood
 from exactbayes.inference.methods.regression.linear import LinearTarget
 from exactbayes.inference.methods.regression.priors import Priors
 from exactbayes.inference.methods.regression.rows import Table
+from exactbayes.inference.methods.regression.searched import SearchedTarget
 from exactbayes.inference.methods.regression.target import Target
+from exactbayes.integration.likelihood_kernel import bounded_density, fixed_ends, read_likelihood
+from exactbayes.integration.terms import writer_for
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.density import PriorDensity
 from exactbayes.priors.density_prior import DensityPrior
@@ -193,7 +193,15 @@ class SearchedModel:
 
     family: Family
     prior: DensityPrior
-    remedy = "Give each unknown a proper prior, or add rows."
+
+    @property
+    def remedy(self) -> str:
+        ties = (
+            " Tied rows do this to a Student's t whose degrees of freedom may be near 0: keep them "
+            "away from it, as with Uniform(1, 100)."
+        )
+        is_student = type(self.family.catalogued).__name__ == "StudentT"
+        return "Give each unknown a proper prior, or add rows." + ties * is_student
 
     @cached_property
     def _formula(self) -> RowFormula:

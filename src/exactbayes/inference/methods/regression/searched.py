@@ -30,6 +30,8 @@ _REACH, _LOG_REACH, _BOUND_REACH = 1e30, 60.0, 34.0
 _FAR, _LOG_FAR = 1e13, 40.0
 # Below this, rounding hides where the ridge goes, and it is falling faster than any power.
 _SPENT = 1e7
+# A peak narrower than this share of its place is too few floats wide to follow further.
+_FINEST = 1e-10
 # A tail must fall by this much as its distance is multiplied by e, or its mass is infinite.
 _LEAST_FALL = 0.02
 # With more than this share of the mass in the outer tenth of the search, that has not held it all.
@@ -69,7 +71,9 @@ class SearchedTarget(Target):
         for axis in self.axes:
             reach, ends = _LOG_REACH if axis.is_logged else _REACH, np.array(axis.ends)
             sides = np.array([-1.0, 1.0])
-            corners = np.where(np.isinf(ends), sides * reach, ends + sides * _BOUND_REACH * axis.unit)
+            corners = np.where(
+                np.isinf(ends), sides * reach, ends + sides * _BOUND_REACH * axis.unit
+            )
             unit = 4 * axis.unit if np.isfinite(ends).any() or axis.is_logged else 1.0
             found.append([*corners, np.clip(0, *ends), unit])
         return np.transpose(found)
@@ -91,7 +95,9 @@ class SearchedTarget(Target):
     def _ridges(self) -> dict[tuple[int, int], _Ridge]:
         """By axis and side, wherever the range has no end and the ridge could be followed."""
         _, peak, root = max(self._map.peaks, key=lambda x: x[0])
-        sides = [(k, sign) for k in range(3) for sign in (-1, 1) if np.isinf(self.axes[k].ends[sign > 0])]
+        sides = [
+            (k, sign) for k in range(3) for sign in (-1, 1) if np.isinf(self.axes[k].ends[sign > 0])
+        ]
         found = {side: self._followed(peak, root, *side) for side in sides}
         return {side: x for side, x in found.items() if x is not None}
 
@@ -101,11 +107,20 @@ class SearchedTarget(Target):
         sd, own, slope = abs(lower[0, 0]), lower[1:, 1:], sign * lower[1:, 0] / lower[0, 0]
         point, gone, nodes = peak[others], 0.0, []
         while gone < (_LOG_FAR if is_logged else _FAR * sd):
-            step = min(max(2 * gone, 2 * sd), 6.0) if is_logged else max(gone * (3 if gone < 1e3 * sd else 99), 2 * sd)
+            step = (
+                min(max(2 * gone, 2 * sd), 6.0)
+                if is_logged
+                else max(gone * (3 if gone < 1e3 * sd else 99), 2 * sd)
+            )
             held = Held(self.whole, k, peak[k] + sign * (gone + step))
             # The others may stay, go on as they did, or grow with the distance as a scale does.
             growth = np.log1p(step / max(gone, sd)) if not is_logged else step
-            moves = [(0.0, x * step, growth * is_log) for x, is_log in zip(slope, [x.is_logged for x in self.axes if x is not self.axes[k]], strict=True)]
+            moves = [
+                (0.0, x * step, growth * is_log)
+                for x, is_log in zip(
+                    slope, [x.is_logged for x in self.axes if x is not self.axes[k]], strict=True
+                )
+            ]
             starts = point[:, None] + np.reshape(np.meshgrid(*moves), (2, -1))
             start = starts[:, held.log(starts).argmax()]
             if (found := peak_from(held, start, own, [])) is None:
@@ -113,8 +128,11 @@ class SearchedTarget(Target):
             slope, gone = (found[1] - point) / step, gone + step
             log_mass, point, own = found
             distance = gone if is_logged else np.log(gone)
-            nodes.append((np.insert(point, k, held.place), log_mass + distance * (not is_logged), distance))
-            if nodes[1:] and log_mass < nodes[0][1] - _SPENT:
+            nodes.append(
+                (np.insert(point, k, held.place), log_mass + distance * (not is_logged), distance)
+            )
+            is_blurred = np.any(np.linalg.norm(own, axis=1) < _FINEST * np.abs(point))
+            if nodes[1:] and (is_blurred or log_mass < nodes[0][1] - _SPENT):
                 break
         if not nodes[1:]:
             return None
@@ -145,7 +163,9 @@ class SearchedTarget(Target):
         for sign, end in ((-1, low), (1, high)):
             reach = np.where(np.abs(end) == _REACH, _REACH**0.9, 0.8 * np.abs(end - origin))
             if (outer := (sign * (found.points - origin) > reach) @ shares).max() > _OUTER_MASS:
-                raise self._refusal(f"its mass may be infinite {self._toward(int(outer.argmax()), sign)}")
+                raise self._refusal(
+                    f"its mass may be infinite {self._toward(int(outer.argmax()), sign)}"
+                )
         return None
 
     @cached_property
