@@ -46,6 +46,7 @@ nav:
       - An A/B test, from plan to decision: guides/ab-test.md
       - Rates for 10,000 segments: guides/segments.md
       - Censored lifetimes: guides/lifetimes.md
+      - Who renews, by logistic regression: guides/regression.md
       - From a formula to draws: guides/formula.md
       - Fusing sensor readings: guides/sensors.md
   - Models:

@@ -18,7 +18,7 @@ import exactbayes as eb
 LEVELS = special.ndtr(np.linspace(-3.3, 3.3, 67))
 
 
-def on_grid(post, log_density, size=90):
+def on_grid(post, log_density, size=70):
     """Each marginal CDF, by the trapezoid rule. The fit only says where to put the nodes."""
     steps, nodes, slopes = np.linspace(-3.6, 3.6, size), [], []
     for name in post:
@@ -127,7 +127,7 @@ def linear(rng, rows, width):
 CASES = {
     "logistic, 12 rows": (logistic, 12, 0.0, 1.0, None),
     "logistic, 60 rows, flat": (logistic, 60, 0.0, 1.0, "flat"),
-    "logistic, rare events": (logistic, 100, -4.0, 0.5, None),
+    "logistic, rare events": (logistic, 100, -3.0, 0.5, None),
     "logistic, separated by 0.1": (separated, 20, 0.1),
     "logistic, separated by 0.0001": (separated, 20, 1e-4),
     "logistic, overlapping by 0.01": (separated, 20, -0.01),

@@ -59,6 +59,19 @@ def segments():
     return axes.figure
 
 
+def _renewals():
+    model = "renewed ~ Bernoulli(logistic(a + b*visits + c*tickets + d[plan]))"
+    return eb.fit(model, EXAMPLES / "renewals.csv")
+
+
+def coefficients():
+    return _renewals().plot_coefficients()
+
+
+def curve():
+    return _renewals().plot_curve(visits=(0, 20), tickets=1, plan="basic")
+
+
 def lifetimes():
     post = eb.fit("months ~ Weibull(shape=k, scale=s)", EXAMPLES / "pumps.csv", observed="failed")
     draws, months = post.sample(4000, rng=1), np.arange(61)
@@ -100,7 +113,19 @@ def sensors():
 
 PICTURES = {
     draw.__name__.replace("_", "-") + ".png": draw
-    for draw in (posterior, forest, inversion, ab_test, plan, segments, lifetimes, formula, sensors)
+    for draw in (
+        posterior,
+        forest,
+        inversion,
+        ab_test,
+        plan,
+        segments,
+        lifetimes,
+        formula,
+        sensors,
+        coefficients,
+        curve,
+    )
 }
 
 if __name__ == "__main__":

@@ -77,7 +77,19 @@ def sensors():
                 yield tank, sensor, round(reading, 2), error
 
 
-TABLES = [experiment, shop, checkout, segments, pumps, speeds, sensors]
+def renewals():
+    """Customers on three plans. Every one of the few on the team plan renewed."""
+    rng = np.random.default_rng(1)
+    yield "plan", "visits", "tickets", "renewed"
+    for plan, size, lift in (("basic", 180, 0.0), ("plus", 110, 0.8), ("team", 10, 9.0)):
+        for visits, tickets in zip(
+            rng.negative_binomial(3, 0.3, size), rng.poisson(1, size), strict=True
+        ):
+            odds = np.exp(-1 + 0.2 * visits - 0.5 * tickets + lift)
+            yield plan, visits, tickets, int(rng.random() < odds / (1 + odds))
+
+
+TABLES = [experiment, shop, checkout, segments, pumps, speeds, sensors, renewals]
 
 if __name__ == "__main__":
     for table in TABLES:

@@ -33,6 +33,11 @@ def _beta_negative_binomial(k, r, a, b):
     return log_choose(k + r - 1, k) + log_beta(a + r, b + k) - log_beta(a, b)
 
 
+def _extreme(x, m, s, k):
+    """Minus the log of a generalised extreme value's CDF."""
+    return (1 + k * (x - m) / s) ** (-1 / k) if k else mp.exp((m - x) / s)
+
+
 def _double_pareto(x, below, above, s):
     power = below - 1 if x < s else -above - 1
     return mp.log(below * above / (below + above) / s * (x / s) ** power)
@@ -57,6 +62,9 @@ LOG_DENSITIES = {
     eb.HalfCauchy: lambda x, s: -mp.log(mp.pi / 2 * s * (1 + (x / s) ** 2)),
     eb.HalfNormal: lambda x, s: mp.log(2 * mp.npdf(x, 0, s)),
     eb.Uniform: lambda x, a, b: -mp.log(b - a),
+    eb.GeneralisedExtremeValue: lambda x, m, s, k: (
+        (1 + k) * mp.log(_extreme(x, m, s, k)) - _extreme(x, m, s, k) - mp.log(s)
+    ),
     eb.Pareto: lambda x, a, m: mp.log(a * m**a / x ** (a + 1)),
     eb.PowerLaw: lambda x, a, m: mp.log(a * x ** (a - 1) / m**a),
     eb.VonMises: lambda x, mu, k: k * mp.cos(x - mu) - mp.log(2 * mp.pi * mp.besseli(0, k)),

@@ -45,6 +45,7 @@ TWINNED = [
     stats.weibull_min(1.7, scale=5),
     stats.loggamma(3, 1, 2),
     stats.gumbel_r(1, 2),
+    stats.genextreme(-0.2, 3, 2),
     stats.pareto(3, scale=2),
     stats.powerlaw(3, scale=2),
     stats.vonmises(2, 0.5),

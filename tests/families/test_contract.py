@@ -256,6 +256,12 @@ CASES = [
         {"m": POSITIVE},
         SCALES | SCALE_FREE,
     ),
+    Case(
+        "y ~ GeneralisedExtremeValue(m, 1.5, 0.05)",
+        lambda m, **_: stats.genextreme(-0.05, m, 1.5),
+        {"m": LINE},
+        LOCATIONS,
+    ),
     Case("y ~ StudentT(3, m, 1.2)", lambda m, **_: stats.t(3, m, 1.2), {"m": LINE}, LOCATIONS),
     Case(
         "y ~ StudentT(v, 1, 0.5)",

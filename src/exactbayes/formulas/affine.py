@@ -63,7 +63,7 @@ def _log_extreme_value(shape: Any, z: Any, *gaps: Any) -> Variation:
     """
     score = step("gumbelscore", shape, z)
     (least, most), (low, high) = as_interval(_range(shape)), score.range
-    floor = np.maximum(1 + bounds("*", _range(shape), _range(z)).low, 0)
+    floor, roof = (np.maximum(1 + x, 0) for x in bounds("*", _range(shape), _range(z)))
     if gaps:
         above, below = (as_interval(_range(x)).low for x in gaps)
         floor = np.maximum(floor, np.maximum(least * above, -most * below))
@@ -74,6 +74,10 @@ def _log_extreme_value(shape: Any, z: Any, *gaps: Any) -> Variation:
     span = extreme_value_at(_range(shape), scores)
     # It is also Gumbel's density of the score over 1 + shape·z, in which the shape occurs less.
     top = np.fmin(span.high, extreme_value_at(np.zeros(()), scores).high - np.log(floor))
+    # In a small box across the support's end, what counts is the row's mass over the box's width.
+    mass = np.where(most < 0, -np.log(roof) / least, 0)
+    average = 1 + np.maximum(np.log(np.maximum(-least, most) / roof) + mass, 0)
+    top = np.where((floor == 0) & (roof < 1), np.fmin(top, average), top)
     top = np.where(low > high + 1e-9 * np.abs(high), -np.inf, np.minimum(top, _HIGHEST_EXTREME))
     affine = score.affine and _written("-(1 + v) * u - exp(-u)", (shape, score)).affine
     return Variation(frozenset(), Interval(np.minimum(span.low, top), top), affine)

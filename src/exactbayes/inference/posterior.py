@@ -257,6 +257,23 @@ class Posterior:
 
         return plot_posterior(self._state, parameter, level, interval, ax).drawn
 
+    def plot_coefficients(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
+        """A regression's unknowns on one axis, each with its median and interval."""
+        from exactbayes.frontend.plots.regressions import plot_coefficients
+
+        return plot_coefficients(self._state, level, ax).drawn
+
+    def plot_curve(
+        self, *, level: float = 0.95, ax: "Axes | None" = None, **known: Any
+    ) -> "Figure":
+        """A regression's fitted curve with its band, as in `dose=(0, 10), sex="F"`.
+
+        One column takes a range, and each other column in the curve takes one value.
+        """
+        from exactbayes.frontend.plots.regressions import plot_curve
+
+        return plot_curve(self._state, known, level, ax).drawn
+
     def report(
         self,
         path: str | os.PathLike[str],

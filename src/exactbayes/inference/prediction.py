@@ -23,7 +23,7 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
         if argument.unknown is None or slot.unknown == "scaled"
     ]
     formulas = [family.formulas[slot.role] for slot in slots]
-    columns, known = names_in(*formulas), _with_indicators(family, indicators_in(*formulas), known)
+    columns, known = names_in(*formulas), with_indicators(family, indicators_in(*formulas), known)
     accepted = list(dict.fromkeys([*columns, *(slot.role for slot in slots)]))
     for name in known:
         if name not in accepted:
@@ -51,7 +51,7 @@ def known_values(family: Family, known: Mapping[str, ArrayLike], groups: tuple[i
     return values
 
 
-def _with_indicators(
+def with_indicators(
     family: Family, indicators: Sequence[Indicator], known: Mapping[str, ArrayLike]
 ) -> dict[str, ArrayLike]:
     """Each column of labels becomes the indicators that the formulas hold."""

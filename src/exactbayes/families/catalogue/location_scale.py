@@ -73,7 +73,7 @@ class StudentT(_LocationScale):
 
 
 class GeneralisedExtremeValue(Family):
-    """`peak ~ GeneralisedExtremeValue(location, scale, shape)`. A positive shape is a heavy tail."""
+    """`y ~ GeneralisedExtremeValue(location, scale, shape)`. A positive shape is a heavy tail."""
 
     outcome = Slot("x", "an extreme value", REAL)
     slots = (
@@ -92,7 +92,7 @@ class GeneralisedExtremeValue(Family):
         return None if self.arguments[2].unknown else "1 / scale**2" if joint else "1 / scale"
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
-        """Jeffreys's gives no proper posterior. This does, from four rows (Northrop and Attalides)."""
+        """Jeffreys's gives no proper posterior, and this does (Northrop and Attalides, 2016)."""
         if not self.arguments[2].unknown:
             return None
         return self._in_unknowns("1 / scale"), "scale-invariant"

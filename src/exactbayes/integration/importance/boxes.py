@@ -25,6 +25,7 @@ _DEPTH = 17.0
 # A box is resolved if its points are this near to its ceiling. A light one is allowed more.
 _NEAR, _LIGHT = 7.0, 7.0
 _MOST_BOXES, _MOST_WORK, _AT_A_TIME = 500_000, 2e9, 4096
+_CLIMB_EVERY = 6
 # A point is covered if its weight would be below this. Normals are added until little is not.
 _LARGEST_WEIGHT, _UNCOVERED, _MOST_NORMALS = 30.0, 2e-5, 60
 
@@ -59,6 +60,7 @@ def _middles(low: Array, high: Array, origin: Array, unit: Array) -> Array:
 
 def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array) -> Map:
     """`low` and `high` are the corners of the whole. The boxes with the best points go first."""
+    whole, rounds = (low, high), 0
     low, high, origin, unit = (x[:, None] for x in (low, high, origin, unit))
     waiting, promise = np.array([low, high]), np.zeros(1)
     kept: list[tuple[Array, Array, Array]] = []
@@ -68,7 +70,7 @@ def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array
         order = np.argsort(-promise, kind="stable")
         now, later = np.split(order, [_AT_A_TIME if peaks else _AT_A_TIME // 16])
         (low, high), waiting, promise = waiting[..., now], waiting[..., later], promise[later]
-        budget -= now.size
+        budget, rounds = budget - now.size, rounds + 1
         tick(now.size)
         ceiling, log_volume = density.ceiling(low, high), np.log(high - low).sum(axis=0)
         k = np.flatnonzero(ceiling + log_volume > log_mass - _DEPTH)
@@ -78,18 +80,17 @@ def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array
         points = low[:, None] + (high - low)[:, None] * _GAUSS
         middle = _middles(low, high, origin, unit)
         logs = density.log(np.hstack([points.reshape(3, -1), middle])).reshape(9, -1)
-        best, logs = logs.max(axis=0), logs[:8]
-        if best.max() > summit + 1:
-            j = int(best.argmax())
-            start = (
-                points[:, logs[:, j].argmax(), j] if logs[:, j].max() == best[j] else middle[:, j]
-            )
+        # A point in a tiny box may be on a spike that has height but no mass.
+        best = logs.max(axis=0) + np.minimum(np.log((high - low) / unit).sum(axis=0), 0)
+        j = int(best.argmax())
+        if best[j] > summit + 1 or (best[j] > -np.inf and not rounds % _CLIMB_EVERY):
+            start = np.column_stack([points[..., j], middle[:, j]])[:, logs[:, j].argmax()]
             root = np.diag(np.minimum(high - low, np.hypot(middle - origin, unit))[:, j] / 4)
-            summit = best[j]
-            if (peak := peak_from(density, start, root, peaks)) is not None:
+            summit, peak = max(summit, best[j]), peak_from(density, start, root, peaks)
+            if peak is not None and np.all((whole[0] < peak[1]) & (peak[1] < whole[1])):
                 peaks.append(peak)
-                summit = max(summit, float(density.log(peak[1][:, None])[0]))
                 log_mass = max(log_mass, _surely_held(density, *peak[1:]))
+        logs = logs[:8]
         least = np.where(logs > -np.inf, logs, np.inf).min(axis=0)
         allowed = _NEAR + np.maximum(log_mass - _LIGHT - ceiling - log_volume, 0)
         is_resolved = (ceiling - least < allowed) & (least < np.inf) & (log_mass > -np.inf)
@@ -121,15 +122,16 @@ def _divided(
     density: Bounded, low: Array, high: Array, middle: Array, origin: Array, unit: Array
 ) -> tuple[Array, Array]:
     """The halves, along the sides that matter most, and the box that each comes from."""
-    has_room = high - low > 8 * np.spacing(np.abs(middle))
+    # What lies within a few floats is beyond any search, and is left to the test of the ridges.
+    is_alive = np.all(high - low > 64 * np.spacing(np.abs(middle)), axis=0)
     # A side may matter only far from the others' middles, so none stays vast beside the rest.
     spans = np.arcsinh((high - origin) / unit) - np.arcsinh((low - origin) / unit)
     is_vast = spans > np.maximum(4 * spans.min(axis=0), 1)
-    has_room &= (spans > spans.max(axis=0) / 16) | (spans.max(axis=0) < 1)
+    has_room = (spans > spans.max(axis=0) / 16) | (spans.max(axis=0) < 1)
     variations = density.variations(low, high, middle) * has_room
     is_divided = has_room & ((variations >= variations.max(axis=0) / 2) | is_vast)
     boxes, parent = np.array([low, high]), np.arange(low.shape[1])
-    k = np.flatnonzero(is_divided.any(axis=0))
+    k = np.flatnonzero(is_divided.any(axis=0) & is_alive)
     boxes, parent = boxes[..., k], parent[k]
     for side in range(3):
         k = np.flatnonzero(is_divided[side, parent])

@@ -27,8 +27,8 @@ from exactbayes.numerics.arrays import Array
 # Edges are even in the asinh of a standard score, and reach 10,000 standard deviations.
 _EDGES_PER_UNIT, _EDGES_A_SIDE = 16, 160
 _SCORES = np.sinh(np.arange(-_EDGES_A_SIDE, _EDGES_A_SIDE + 1) / _EDGES_PER_UNIT)
-# A bin with more of the mass than this is too wide to interpolate in.
-_LARGEST_BIN = 0.04
+# A bin with more of the mass than this, or a longer step in the normal score, is too wide to interpolate in.
+_LARGEST_BIN, _LARGEST_STEP = 0.04, 0.5
 # Where a straight line through the scores errs by less than this, a cubic errs by far less.
 _LEAST_BEND, _MOST_HALVINGS = 2e-5, 50
 _LEVELS = ndtr(np.linspace(-4, 4, 257))
@@ -58,6 +58,7 @@ class _Grid(NamedTuple):
             scores = ndtri(level.clip(1e-15, 1 - 1e-15))
             bend = np.abs(ndtr((scores[1:] + scores[:-1]) / 2) - normals.cdf(middles))
             is_coarse = (np.diff(level) > _LARGEST_BIN) | (bend > max(tolerance / 4, _LEAST_BEND))
+            is_coarse |= (np.diff(scores) > _LARGEST_STEP) & (np.diff(level) > tolerance / 50)
             if not (k := np.flatnonzero(is_coarse)).size:
                 break
             k = np.unique(np.clip([k - 1, k, k + 1], 0, edges.size - 2))

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator, make_lsq_spline
 from scipy.special import expit, ndtr, ndtri
 
+from exactbayes.errors import AccuracyError
 from exactbayes.integration.importance.cdfs import Cdf
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.special import LOG_TWO_PI
@@ -67,6 +68,20 @@ class Curve:
 
     @classmethod
     def through(cls, cdf: Cdf, support: tuple[float, float], tolerance: float) -> Self:
+        found = cls._fitted(cdf, support, tolerance)
+        # Values that rounding has run together, as a chance of 1 − 1e-20 is 1, have no one CDF.
+        k = np.flatnonzero(
+            (np.diff(cdf.edges, prepend=np.nan) > 0) & (np.diff(cdf.edges, append=np.nan) > 0)
+        )
+        if np.any(np.abs(found.tail(False, cdf.edges[k]) - cdf.estimate.value[k]) > tolerance):
+            raise AccuracyError(
+                "a distribution has mass too close together, or too far out, to be tabulated. "
+                "Ask about its log or its logit instead."
+            )
+        return found
+
+    @classmethod
+    def _fitted(cls, cdf: Cdf, support: tuple[float, float], tolerance: float) -> Self:
         scale, level, noise = Scale(*support), cdf.estimate.value, cdf.estimate.standard_error
         v, tail = scale.opened(cdf.edges), np.minimum(level, 1 - level)
         k = _rising(v, level, np.isfinite(v) & (tail > 2 * noise + tolerance / 1000))

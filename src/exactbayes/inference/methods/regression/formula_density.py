@@ -252,6 +252,14 @@ class FormulaDensity:
 
     def variations(self, low: Array, high: Array, middle: Array) -> Array:
         """How much lower a rough ceiling is with each side held at its middle."""
+        found = self._variations(low, high, middle, _FEW_ROWS)
+        # Where a few rows show nothing, the cause is in some other row, as a step is.
+        idle = np.flatnonzero(found.max(axis=0) < 1)
+        for k in (idle[x] for x in self._blocks(idle.size) if idle.size):
+            found[:, k] = self._variations(low[:, k], high[:, k], middle[:, k], self.rows)
+        return found
+
+    def _variations(self, low: Array, high: Array, middle: Array, rows: int) -> Array:
         at, found = (
             [self.coefficients(x)[..., None] for x in (low, high, middle)],
             np.zeros(low.shape),
@@ -261,7 +269,7 @@ class FormulaDensity:
         spans = map(Interval, *(np.where(is_held, at[2][:, None], x[:, None]) for x in at[:2]))
         named = self._named([Variation(frozenset(), x) for x in spans])
         for formula, columns, weight in self._for_ceilings:
-            k = np.unique(np.linspace(0, weight.size - 1, _FEW_ROWS).astype(int))
+            k = np.unique(np.linspace(0, weight.size - 1, rows).astype(int))
             top = affine.enclosed(
                 formula, named | {name: x[k] for name, x in columns.items()}
             ).range.high

@@ -145,9 +145,6 @@ class SearchedTarget(Target):
     @cached_property
     @np.errstate(all="ignore")
     def reason(self) -> str | None:
-        for k, single in self.whole.priors.singles.items():
-            if (end := single.infinite_end) is not None and not self.whole.parts:
-                return f"the prior of {Name(self.axes[k].name)} has infinite mass beside {end:g}"
         found = self._map
         if not found.peaks:
             if found.is_closed:
@@ -158,7 +155,7 @@ class SearchedTarget(Target):
                 return f"its mass is infinite {self._toward(*side)}"
         if not found.is_closed or not found.log_density.size:
             raise self._refusal("the search for every mode did not end")
-        low, high, origin, unit = self._domain[..., None]
+        low, high, origin, _ = self._domain[..., None]
         shares = np.exp(found.log_masses - logsumexp(found.log_masses))
         for sign, end in ((-1, low), (1, high)):
             reach = np.where(np.abs(end) == _REACH, _REACH**0.9, 0.8 * np.abs(end - origin))

@@ -1,0 +1,124 @@
+"""Models of three unknowns that are no regression, against grids. All rows are generated."""
+
+import numpy as np
+import pytest
+from grids import Grid
+from scipy import special, stats
+
+import exactbayes as eb
+
+RNG = np.random.default_rng(3)
+X = RNG.uniform(0, 5, 30)
+PEAKS = stats.genextreme(-0.2, 30, 8).rvs(30, RNG)
+HEAVY = 50 + 3 * RNG.standard_t(3, 30)
+EXTREMES = "y ~ GeneralisedExtremeValue(m, s, xi)"
+
+
+def extremes(m, s, xi):
+    t = (1 + xi * (PEAKS - m) / s) ** (-1 / xi)
+    return ((1 + xi) * np.log(t) - t - np.log(s)).sum(axis=-1) - np.log(s[..., 0])
+
+
+@pytest.mark.slow
+def test_extreme_values_under_the_default_prior():
+    post = eb.fit(EXTREMES, {"y": PEAKS})
+    grid = Grid(post, extremes, 64)
+    grid.require_match(post)
+    m, s, xi = grid.at.values()
+    chance = np.sum(grid.mass * stats.genextreme.sf(70, -xi, m, s))
+    assert post.predictive().ccdf(70) == pytest.approx(chance, abs=1e-3)
+
+
+def test_extreme_values_of_a_known_shape_stay_with_quadrature():
+    post = eb.fit("y ~ GeneralisedExtremeValue(m, s, 0)", {"y": PEAKS})
+    gumbel = eb.fit("y ~ Gumbel(m, s)", {"y": PEAKS})
+    assert post["s"].interval() == pytest.approx(gumbel["s"].interval(), rel=1e-7)
+
+
+@pytest.mark.slow
+def test_student_s_t_and_its_evidence():
+    prior = {"nu": "Uniform(1, 30)", "m": "Normal(40, 20)", "s": "HalfNormal(5)"}
+    post = eb.fit("y ~ StudentT(nu, m, s)", {"y": HEAVY}, prior)
+
+    def log_density(nu, m, s):
+        own = (
+            special.gammaln((nu + 1) / 2) - special.gammaln(nu / 2) - np.log(np.pi * nu * s * s) / 2
+        )
+        own = own - (nu + 1) / 2 * np.log1p(((HEAVY - m) / s) ** 2 / nu)
+        prior = stats.norm(40, 20).logpdf(m) + stats.halfnorm(scale=5).logpdf(s) - np.log(29)
+        return own.sum(axis=-1) + prior[..., 0]
+
+    grid = Grid(post, log_density)
+    grid.require_match(post)
+    assert post.log_evidence() == pytest.approx(grid.log_mass, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_cure_fraction():
+    months, failed = np.array([1, 2, 3, 5, 8, 12]), np.array([5, 12, 19, 26, 28, 27])
+    model = "failed ~ Binomial(40, (1 - cured)*(1 - exp(-(months/s)**k)))"
+    prior = {"cured": "Beta(2, 3)", "s": "Gamma(4, rate=1)", "k": "Gamma(6, rate=4)"}
+    post = eb.fit(model, {"months": months, "failed": failed}, prior)
+
+    def log_density(cured, s, k):
+        own = stats.binom.logpmf(failed, 40, (1 - cured) * -np.expm1(-((months / s) ** k)))
+        prior = (
+            stats.beta(2, 3).logpdf(cured)
+            + stats.gamma(4).logpdf(s)
+            + stats.gamma(6, scale=0.25).logpdf(k)
+        )
+        return own.sum(axis=-1) + prior[..., 0]
+
+    grid = Grid(post, log_density, 60)
+    grid.require_match(post)
+    assert post.log_evidence() == pytest.approx(grid.log_mass, abs=1e-3)
+
+
+def test_narrow_modes_far_apart_get_their_shares():
+    """At whole numbers, frequencies 2π apart cannot be told apart, so only the prior parts them."""
+    t = np.arange(12.0)
+    y = 2 * np.sin(1.1 * t) + 0.2 * np.random.default_rng(0).normal(size=12)
+    prior = {"v": "HalfNormal(5)", "w": "Exponential(0.3)", "s": "1/s"}
+    post = eb.fit("y ~ Normal(v*sin(w*t), s)", {"y": y, "t": t}, prior, ranges={"w": "(0, 19)"})
+    shares = np.exp(-0.3 * 2 * np.pi * np.arange(3))
+    wanted = np.cumsum(shares) / shares.sum()
+    assert post["w"].cdf([4, 10, 17]) == pytest.approx(wanted, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_plateau_under_flat_priors_is_improper(monkeypatch):
+    monkeypatch.setattr("exactbayes.integration.importance.boxes._MOST_BOXES", 30_000)
+    data = {"x": np.arange(-3, 4), "y": [9, 11, 15, 24, 33, 38, 39]}
+    prior = {"c": "Beta(1, 1)", "a": "flat", "b": "flat"}
+    assert not eb.fit("y ~ Binomial(40, c + (1 - c)*logistic(a + b*x))", data, prior).is_proper
+
+
+def test_a_search_that_does_not_end_is_refused(monkeypatch):
+    monkeypatch.setattr("exactbayes.integration.importance.boxes._MOST_BOXES", 8000)
+    with pytest.raises(eb.AccuracyError, match=r"search for every mode did not end.*MCMC"):
+        eb.fit(EXTREMES, {"y": PEAKS}).summary()
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (EXTREMES, PEAKS / 10),
+        ("y ~ StudentT(nu, m, s)", HEAVY - 50),
+        ("y ~ Normal(v*x/(k + x), s)", X / (1 + X)),
+        ("y ~ Bernoulli(c*logistic(a + b*x))", 1.0 * (HEAVY > 50)),
+    ],
+)
+def test_no_point_is_above_its_box_s_ceiling(model, y):
+    names = eb.fit(model, {"y": y, "x": X}, "flat").family.parameters
+    post = eb.fit(model, {"y": y, "x": X}, dict.fromkeys(names, "flat"))
+    density, rng = post._state.solution._groups[0].target.density, np.random.default_rng(0)
+    low = rng.normal(size=(3, 600)) + 0.5
+    width = 10 ** rng.uniform(-2, 0.5, low.shape)
+    with np.errstate(all="ignore"):
+        ceiling = density.ceiling(low, low + width)
+        found = np.array([density.log(low + width * rng.random(low.shape)) for _ in range(8)])
+    # Across an end of an extreme value's support, the ceiling is on the mean and not on each point.
+    is_inside = np.isfinite(found).all(axis=0)
+    found, ceiling = found[:, is_inside], ceiling[is_inside]
+    assert ceiling.size > 50
+    assert np.all(found - ceiling <= 1e-9 * np.abs(found))
