@@ -1,6 +1,7 @@
 """Time two ways of doing one job in alternation, and check that they agree."""
 
 import compileall
+import os
 import statistics
 import subprocess
 import time
@@ -30,20 +31,26 @@ class Race:
     their_share: float = 1.0
 
 
-def _timed(function, round_number, calls):
-    start = time.perf_counter()
+def processor_time():
+    """Of all threads and finished children. Other work on the machine changes it little."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def _timed(function, round_number, calls, clock):
+    start = clock()
     for _ in range(calls):
         result = function(round_number)
-    return (time.perf_counter() - start) / calls, result
+    return (clock() - start) / calls, result
 
 
-def run(race):
+def run(race, clock=time.perf_counter):
     """Median seconds for each side, after one untimed round of ours to load any compiled code."""
     race.ours(0)
     our_times, their_times = [], []
     for round_number in range(1, race.rounds + 1):
-        ours, our_answer = _timed(race.ours, round_number, race.calls)
-        theirs, their_answer = _timed(race.theirs, round_number, race.calls)
+        ours, our_answer = _timed(race.ours, round_number, race.calls, clock)
+        theirs, their_answer = _timed(race.theirs, round_number, race.calls, clock)
         our_times.append(ours)
         their_times.append(theirs / race.their_share)
         if race.tolerance is not None:

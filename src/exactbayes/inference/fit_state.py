@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -17,10 +17,13 @@ from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Seed, Shape, generator
 from exactbayes.errors import DataError, ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
+from exactbayes.formulas.tree import Expression, Name
+from exactbayes.inference.bulk import bulk_of
 from exactbayes.inference.ledger import Ledger
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_for
-from exactbayes.inference.prediction import known_values
+from exactbayes.inference.prediction import NewRow, known_values
+from exactbayes.inference.questions import Of, asked, distribution_of, read_quantity
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
@@ -47,6 +50,8 @@ class FitState:
     # For hints about misspelt names. They are not saved.
     unused_columns: tuple[str, ...] = ()
     ledger: Ledger = field(default_factory=Ledger)
+    # Formulas by label, to show in place of the parameters. They are not saved.
+    asked: Mapping[str, Expression] | None = None
 
     @classmethod
     def of(cls, job: Job, method: Method, totals: Totals, *rest: Any) -> Self:
@@ -148,11 +153,14 @@ class FitState:
 
     @cached_property
     def solution(self) -> Solution:
-        return self.method.solve(self.statistics)
+        solution = self.method.solve(self.statistics)
+        self.family.for_new_rows.require_density(partial(bulk_of, solution))
+        return solution
 
     @property
     def proper_solution(self) -> Solution:
-        if not self.solution.is_proper().all():
+        proper = self.solution.is_proper()
+        if not (proper.all() if proper.ndim else proper):
             raise self.refusal(self.solution)
         return self.solution
 
@@ -170,6 +178,40 @@ class FitState:
             f"{subject} is improper under the prior {prior}: {reason}. {remedy}"
         )
 
+    def asking(self, of: Of) -> Self:
+        """The same posterior, showing these parameters or formulas. A vector is its elements."""
+        if of is None:
+            return self
+        texts: list[Any] = list(of) if isinstance(of, list | tuple) else [of]
+        if not texts:
+            raise ModelError("of is empty; list a parameter or a formula, or leave it out.")
+        found: dict[str, Expression] = {}
+        for text in texts:
+            elements = [x for x in self.solution.component_names() if x.startswith(f"{text}[")]
+            for label in elements or [text]:
+                found[label] = read_quantity(self, label)
+        state = replace(self, asked=found)
+        vars(state)["solution"] = self.solution
+        return state
+
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return tuple(self.asked or self.solution.component_names())
+
+    @np.errstate(all="ignore")
+    def shown(self) -> dict[str, Distribution]:
+        """Meaningless for a group that is improper."""
+        if self.asked is None:
+            return self.solution.components()
+        for label, formula in self.asked.items():
+            if label not in self._shown:
+                self._shown[label] = distribution_of(self.solution, formula)
+        return self._shown
+
+    @cached_property
+    def _shown(self) -> dict[str, Distribution]:
+        return {}
+
     def require_parameter(self, name: str) -> None:
         if name in self.family.parameters:
             return
@@ -180,16 +222,20 @@ class FitState:
             raise ModelError(f"the model has no parameter {quote(name)}. {advice}")
 
     def marginal(self, name: str) -> Distribution:
-        self.require_parameter(name)
-        solution = self.proper_solution
-        dists = solution.marginals() if name in self.family.parameters else solution.components()
-        return self._as_part(dists[name], name)
+        """Of a parameter, of one element of it, or of a formula of those."""
+        if name in self.family.parameters:
+            return self._as_part(self.proper_solution.marginals()[name], name)
+        formula = read_quantity(self, name, across_groups=True)
+        dist = asked(self, formula)
+        if dist.batch_shape != self.shape:
+            return dist.with_origin(Origin(self, (), object(), ()))
+        return self._as_part(dist, formula.name if isinstance(formula, Name) else name)
 
     @np.errstate(all="ignore")
     def predictive(self, known: Mapping[str, ArrayLike]) -> Distribution:
         values = known_values(self.family.for_new_rows, known, self.shape)
         # New rows share the parameters, so no two predictives are independent.
-        return self._as_part(self.proper_solution.predictive(values), object())
+        return self._as_part(self.proper_solution.predictive(values), NewRow(values))
 
     def _as_part(self, dist: Distribution, name: Hashable) -> Distribution:
         return dist.with_origin(Origin(self, self.shape, name, dist.batch_shape))

@@ -14,7 +14,7 @@ from exactbayes.data.files.options import File
 from exactbayes.data.files.reducing import TextRows, keyed_apart, reduce_pieces
 from exactbayes.data.header import Header, position
 from exactbayes.data.job import Job
-from exactbayes.data.totals import Totals
+from exactbayes.data.totals import Totals, require_one_spelling
 from exactbayes.display.progress import Meter
 from exactbayes.numerics.domains import PLAIN_INTEGER
 
@@ -80,13 +80,17 @@ def _reduce_text(job: Job, readers: list[Reader]) -> Totals:
     # The extra byte keeps the job open until the last rows are reduced.
     meter = Meter(sum(reader.file.size for reader in readers) + 1)
     totals = reduce_pieces(keyed_apart(job), [TextRows(job, x, meter) for x in readers])
-    return totals if totals.keys is None else totals.relabelled(partial(_typed_keys, job.by))
+    if totals.keys is None:
+        return totals
+    return totals.relabelled(partial(_typed_keys, job.by, len(readers)))
 
 
-def _typed_keys(names: tuple[str, ...], keys: pa.Table) -> pa.Table:
+def _typed_keys(names: tuple[str, ...], files: int, keys: pa.Table) -> pa.Table:
     """Keys become integers only where that loses nothing: 7 does, while 007 stays text."""
     columns = []
-    for column in keys.columns:
+    for name, column in zip(names, keys.columns, strict=True):
+        if files > 1:
+            require_one_spelling(name, column)
         plain = pc.match_substring_regex(column, f"^({PLAIN_INTEGER.pattern})$")
         columns.append(column.cast(pa.int64()) if pc.all(plain).as_py() else column)
     return pa.table(columns, names=list(names))

@@ -59,7 +59,12 @@ def method_under(family: Family, prior: Prior, choice: Choice) -> Method:
     # This loads the integrator, which a conjugate fit has no use for.
     from exactbayes.inference.methods.quadrature import Quadrature
 
-    assert isinstance(prior, DensityPrior)
+    if not isinstance(prior, DensityPrior):
+        from exactbayes.inference.methods.atomic import Atomic
+        from exactbayes.priors.atomic import AtomicPrior
+
+        assert isinstance(prior, AtomicPrior)
+        return Atomic(family, prior, choice)
     if len(family.parameters) > 2:
         from exactbayes.inference.methods.regression.method import WeightedPoints
         from exactbayes.inference.methods.regression.models import model_for
