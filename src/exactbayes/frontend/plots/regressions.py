@@ -95,8 +95,8 @@ def plot_curve(state: FitState, known: Mapping[str, Any], level: float, ax: Axes
     along = [name for name, x in known.items() if np.ndim(x)]
     if len(along) != 1 or along[0] not in numeric or known.keys() != set(columns):
         raise ModelError(
-            f"the curve needs {listed(columns or ['a column'])}: a range for one numeric column, as "
-            f"in {(numeric or ['x'])[0]}=(0, 10), and one value for each other."
+            f"the curve needs {listed(columns or ['a column'])}: a range for one numeric column, "
+            f"as in {(numeric or ['x'])[0]}=(0, 10), and one value for each other."
         )
     ends = REAL.require(along[0], known[along[0]])
     x = np.linspace(ends.min(), ends.max(), _PLACES)
@@ -117,11 +117,11 @@ def plot_curve(state: FitState, known: Mapping[str, Any], level: float, ax: Axes
         [f"{name} = {value}" for name, value in known.items() if name != along[0]] or [""]
     )
     notes = [
-        f"The line is the posterior median and the band its {100 * level:g}% interval at each "
-        f"{along[0]}. Single rows scatter more widely.",
+        f"The line is the posterior median and the band its {100 * level:g}% interval. "
+        "Single rows scatter more widely.",
         f"With {held}." * bool(held),
     ]
-    description = f"The {label} goes from {middle[0]:.3g} to {middle[-1]:.3g} as {along[0]} goes from {x[0]:g} to {x[-1]:g}."
+    description = f"The {label} against {along[0]}, from {middle[0]:.3g} to {middle[-1]:.3g}."
     return finished(figure, description, notes)
 
 

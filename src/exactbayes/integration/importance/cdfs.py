@@ -27,7 +27,7 @@ from exactbayes.numerics.arrays import Array
 # Edges are even in the asinh of a standard score, and reach 10,000 standard deviations.
 _EDGES_PER_UNIT, _EDGES_A_SIDE = 16, 160
 _SCORES = np.sinh(np.arange(-_EDGES_A_SIDE, _EDGES_A_SIDE + 1) / _EDGES_PER_UNIT)
-# A bin with more of the mass than this, or a longer step in the normal score, is too wide to interpolate in.
+# A bin with more of the mass than this, or a longer step in the normal score, is too wide.
 _LARGEST_BIN, _LARGEST_STEP = 0.04, 0.5
 # Where a straight line through the scores errs by less than this, a cubic errs by far less.
 _LEAST_BEND, _MOST_HALVINGS = 2e-5, 50
