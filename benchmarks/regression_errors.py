@@ -43,6 +43,9 @@ def logistic(rng, rows, intercept, slope, prior):
     x, z = rng.normal(size=(2, rows))
     y = rng.random(rows) < special.expit(intercept + slope * x + 0.5 * z)
     model = "y ~ Bernoulli(logistic(a + b*x + c*z))"
+    if prior is None and not eb.fit(model, {"y": y * 1, "x": x, "z": z}, "flat").is_proper:
+        # This grid cannot follow the ridges of separated rows. `separated` has one that can.
+        return logistic(rng, rows, intercept, slope, prior)
     post = eb.fit(model, {"y": y * 1, "x": x, "z": z}, prior and dict.fromkeys("abc", prior))
     design = np.column_stack([np.ones(rows), x, z])
     products = (design[:, :, None] * design[:, None]).reshape(rows, 9)

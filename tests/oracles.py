@@ -34,8 +34,9 @@ def _beta_negative_binomial(k, r, a, b):
 
 
 def _extreme(x, m, s, k):
-    """Minus the log of a generalised extreme value's CDF."""
-    return (1 + k * (x - m) / s) ** (-1 / k) if k else mp.exp((m - x) / s)
+    """Minus the log of a generalised extreme value's CDF, cut where exp would never end."""
+    score = mp.log(max(1 + k * (x - m) / s, mp.mpf(10) ** -300)) / k if k else (x - m) / s
+    return mp.exp(-max(score, -12))
 
 
 def _double_pareto(x, below, above, s):

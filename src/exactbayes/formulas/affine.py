@@ -38,7 +38,7 @@ def step(operator: str, *operands: Variation | Floats) -> Any:
     if function.graph is None and function.definition is not None:
         return _written(function.definition, operands)
     if operator == "/":
-        return step("*", operands[0], step("**", operands[1], np.float64(-1)))
+        return step("*", operands[0], step("**", operands[1], -np.ones(())))
     span = bounds(operator, *map(_range, operands))
     if operator == "logextreme":
         return _log_extreme_value(*operands)

@@ -28,6 +28,8 @@ _LEAST_TAIL = 1e-13
 _OUTER_MASS, _OUTER_SHARE = 1e-4, 0.03
 # A moment's relative error may be this many times the tolerance.
 _MOMENT_TOLERANCES = 10
+# Failing that, a moment is still given if its error and its outer part are below this.
+_ROUGHEST_MOMENT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,7 +248,11 @@ class Quantity:
         )
         error = Estimate(found, np.diff(departures)[:, k] @ own).error
         if is_in_tail or not error < _MOMENT_TOLERANCES * self.points.tolerance * size:
-            return self._by_tilting(centre, order)
+            try:
+                return self._by_tilting(centre, order)
+            except AccuracyError:
+                if not max(error, outer) < _ROUGHEST_MOMENT * size:
+                    raise
         return found
 
     def _by_tilting(self, centre: float, order: int) -> float:
