@@ -20,6 +20,7 @@ SUITES = (
     "comparisons",
     "plans",
     "empirical",
+    "hierarchy",
     "features",
     "startup",
     "large",

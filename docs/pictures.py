@@ -50,7 +50,7 @@ def plan():
 
 def segments():
     table = pl.read_csv(EXAMPLES / "segments.csv").sort("segment")
-    post = eb.fit("clicks ~ Binomial(views, p)", table, "empirical", by="segment")
+    post = eb.fit("clicks ~ Binomial(views, p)", table, "hierarchical", by="segment")
     axes = new_axes(xscale="log", xlabel="views", ylabel="click rate")
     views = table["views"]
     axes.scatter(views, table["clicks"] / views, 6, ORANGE, linewidths=0, label="clicks / views")
@@ -70,6 +70,17 @@ def coefficients():
 
 def curve():
     return _renewals().plot_curve(visits=(0, 20), tickets=1, plan="basic")
+
+
+def meta_analysis():
+    studies = {
+        "study": list("ABCDEF"),
+        "y": [-0.92, -0.11, -0.64, 0.21, -0.45, -1.30],
+        "se": [0.31, 0.18, 0.25, 0.42, 0.12, 0.55],
+    }
+    hyperprior = {"mu": "Normal(0, 4)", "tau": "HalfNormal(0.5)"}
+    model, prior = "y ~ Normal(theta, se)", "theta ~ Normal(mu, tau)"
+    return eb.fit(model, studies, prior, by="study", hyperprior=hyperprior).plot()
 
 
 def lifetimes():
@@ -112,6 +123,7 @@ PICTURES = {
         ab_test,
         plan,
         segments,
+        meta_analysis,
         lifetimes,
         formula,
         sensors,

@@ -89,9 +89,10 @@ class Shrunk(Given):
     def posterior(self, groups: Groups, node: Indices) -> Distribution:
         return self.member(groups, node).marginals()[self.rule.name]
 
-    def coefficient(self, position: Indices, node: Indices) -> Normal:
-        spread = np.sqrt(np.sum(self.root[node, position] ** 2, axis=-1))
-        return Normal.unchecked(self.centre[node, position], spread)
+    def combination(self, factors: Floats, node: Indices) -> Normal:
+        """Of the coefficients times these factors, plus the last."""
+        spread = np.linalg.norm(factors[:-1] @ self.root[node], axis=-1)
+        return Normal.unchecked(self.centre[node] @ factors[:-1] + factors[-1], spread)
 
     def held_at(self, node: Indices, scores: Floats) -> "Shrunk":
         """With the coefficients fixed, at a row of standard normal `scores` for each of `node`."""
@@ -214,6 +215,10 @@ class NormalPopulation(Population):
         )
         gap = np.stack(np.broadcast_arrays(*gaps), -1) * np.exp(np.minimum(-log_unit, 600))
         return log_unit, root, prior, inverse, gap.clip(-1e140, 1e140)
+
+    def is_smooth_in(self, name: str) -> bool:
+        """Unequal groups can give the spread several peaks, and a heavy-tailed prior the mean."""
+        return name in self.declaration.rule.names
 
     def _holds_any(self, at: At) -> bool:
         return bool(self.normal_priors) or any(x in at for x in self.declaration.coefficients)
