@@ -240,11 +240,10 @@ def test_three_parameters_of_which_one_integrates_out():
     assert_allclose([post[name].mean() for name in "akr"], expected, rtol=1e-8)
 
 
-def test_three_entangled_parameters_are_sent_to_mcmc():
+def test_three_entangled_parameters_are_sent_to_weighted_points():
     density = "gamma((v+1)/2)/(s*sqrt(v*pi)*gamma(v/2))*(1+(x-m)**2/(v*s**2))**(-(v+1)/2)"
     family = derived(density, "(-inf, inf)", {"m": "(-inf, inf)", "s": "(0, inf)", "v": "(0, inf)"})
-    with pytest.raises(eb.ModelError, match="MCMC"):
-        eb.fit(family, {"x": [1, 2, 3]}, "exp(-v)/s")
+    assert eb.fit(family, {"x": [1, 2, 3]}, "exp(-v)/s").route == "weighted points"
 
 
 def test_a_listener_hears_of_each_integration_and_its_end(capsys):
