@@ -54,6 +54,7 @@ nav:
   - Write a model:
       - Notation and priors: models.md
       - The catalogue: catalogue.md
+      - Who renews, by logistic regression: guides/regression.md
       - Regression: regression.md
       - Linear models and vectors: multivariate.md
       - Fusing sensor readings: guides/sensors.md

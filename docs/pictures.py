@@ -59,6 +59,19 @@ def segments():
     return axes.figure
 
 
+def _renewals():
+    model = "renewed ~ Bernoulli(logistic(a + b*visits + c*tickets + d[plan]))"
+    return eb.fit(model, EXAMPLES / "renewals.csv")
+
+
+def coefficients():
+    return _renewals().plot_coefficients()
+
+
+def curve():
+    return _renewals().plot_curve(visits=(0, 20), tickets=1, plan="basic")
+
+
 def meta_analysis():
     studies = {
         "study": list("ABCDEF"),
@@ -114,6 +127,8 @@ PICTURES = {
         lifetimes,
         formula,
         sensors,
+        coefficients,
+        curve,
     )
 }
 
