@@ -136,6 +136,8 @@ def declared(given: Hierarchical, family: Family) -> Declaration:
         linked = [f"'{side} ~ Normal(mu, tau)'" for x, side in sides.items() if x]
         _refuse(text, f"Write {' or '.join([repr(_conjugate_text(rule, family)), *linked])}")
     first, second = _arguments(call, text)
+    if call.name == "Gamma" and call.positional[1:]:  # Some read it as a scale, so it is named.
+        model = model._replace(call=Call("Gamma", call.positional[:1], {"rate": second[0]}))
     found: dict[str, Any]
     if call.name == "Normal":
         terms = _mean(first[0], () if is_default else given.columns, text)
