@@ -1,6 +1,6 @@
 """Distributions that give single values a probability of their own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from exactbayes.distributions.counts.discrete import tail_reaches
 from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.distributions.mixtures.scalar_mixture import ScalarMixture
 from exactbayes.errors import ModelError, quote
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name
 from exactbayes.numerics.arrays import Array
 from exactbayes.numerics.domains import NON_NEGATIVE, NUMBER, REAL
 from exactbayes.numerics.zoom import first_change
@@ -19,6 +21,34 @@ from exactbayes.numerics.zoom import first_change
 MOST_VALUES = 100_000
 # 0.3 typed by hand is the same value as 3 * 0.1 from a grid.
 _SAME_VALUE = 1e-13
+# As a share of its step, the most that rounding moves a point of a grid.
+_GRID_ROUNDING = 1e-6
+
+
+def _tidied(values: Array) -> Array:
+    """An even grid without the rounding of its steps: np.arange(-1, 1, 0.1) has no exact 0."""
+    steps = np.diff(values)
+    if steps.size < 2 or not np.ptp(steps) < (slack := _GRID_ROUNDING * abs(steps[0])):
+        return values
+    digits = 4 - int(np.floor(np.log10(abs(steps[0]))))
+    short = np.array([round(x, digits) for x in values.tolist()])
+    return np.where(np.abs(short - values) < slack, short, values)
+
+
+def at_values(formula: Expression, values: Mapping[str, Array]) -> Array:
+    """A formula at single values. A sum that cancels to rounding is 0, so that ties are seen."""
+    if not isinstance(formula, Apply):
+        return evaluate(formula, values)
+    operator = formula.operator
+    if operator in COMPARISONS:
+        operands = [at_values(Apply("-", formula.operands), values), np.zeros(())]
+    else:
+        operands = [at_values(x, values) for x in formula.operands]
+    named = {f"`{k}": x for k, x in enumerate(operands)}
+    found = evaluate(Apply(operator, tuple(map(Name, named))), named)
+    if operator in ("+", "-"):
+        return np.where(np.abs(found) < _SAME_VALUE * np.abs(operands[0]), 0.0, found)
+    return found
 
 
 class Discrete(Distribution):
@@ -48,7 +78,7 @@ class Discrete(Distribution):
                 "values, and let one be above 0."
             )
         with np.errstate(divide="ignore"):
-            self._assemble(given, np.log(shares))
+            self._assemble(_tidied(given), np.log(shares))
 
     @classmethod
     def with_logs(cls, values: Array, log_weights: Array) -> Self:

@@ -63,6 +63,8 @@ def read_formula(state: "FitState", text: str, across_groups: bool = False) -> E
             advice = f"It has several elements; name one, as in {Name(first)}."
         elif name in state.family.columns or indicators_in(formula):
             advice = "A column has no one value here; write a number in its place."
+        elif name in state.method.hyperparameters:
+            advice = f"It is the population's, so ask post.population[{quote(name)}]."
         elif _in_group(state, name):
             advice = (
                 "That is one group's, so ask post[formula] or probability(), not for each group."
@@ -147,11 +149,8 @@ def across_groups(state: "FitState", formula: Expression) -> Distribution:
             f"{label} compares groups whose rows vary more than the model allows, so its "
             "distribution would be too narrow. Use compare(), which widens them."
         )
-    if not state.method.pools_groups:
-        state, places = (
-            state.take(groups),
-            {name: (x, int(np.searchsorted(groups, k))) for name, (x, k) in places.items()},
-        )
+    state = state.take(groups)
+    places = {name: (x, int(np.searchsorted(groups, k))) for name, (x, k) in places.items()}
     solution = state.proper_solution
     if groups.size == 1:
         own = substitute(formula, {name: Name(x) for name, (x, _) in places.items()})
@@ -204,8 +203,13 @@ def probability(state: "FitState", text: str) -> Array:
         )
     of = partial(asked, state)
     # Bounds on one quantity need only its CDF.
-    if len({x for c in conditions for x in c.operands if names_in(x)}) == 1:
-        return _between(of(next(x for x in conditions[0].operands if names_in(x))), conditions)
+    sides = [[x for x in c.operands if names_in(x)] for c in conditions]
+    if len(sides[0]) == 1 and all(x == sides[0] for x in sides):
+        return _between(of(sides[0][0]), conditions)
+    if any(c.operands[0] == c.operands[1] for c in conditions) or not all(sides):
+        raise ModelError(
+            f"{quote(text)} has a comparison that no parameter can change. Check both its sides."
+        )
     if len(conditions) == 1:
         gap = Apply("-", conditions[0].operands)
         return _between(of(gap), [Apply(conditions[0].operator, (gap, Number(0.0)))])

@@ -17,7 +17,7 @@ from exactbayes.distributions import (
     Normal,
     StudentT,
 )
-from exactbayes.distributions.atoms import Discrete
+from exactbayes.distributions.atoms import Discrete, at_values
 from exactbayes.distributions.continuous.gamma_power import GammaPower
 from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
 from exactbayes.errors import ModelError
@@ -43,12 +43,12 @@ def of_independent(
     dists: Mapping[str, Distribution],
     constants: Mapping[str, Floats] | None = None,
 ) -> Distribution | None:
-    """None for more than two variables. The distributions and `constants` share one batch shape."""
+    """None for more than two densities. They and `constants` share one batch shape."""
     dists = {name: dist for name, dist in dists.items() if name in names_in(formula)}
+    if dists and all(isinstance(x, Discrete) for x in dists.values()) and not constants:
+        return _of_values(label, formula, dists)
     if not 0 < len(dists) <= 2:
         return None
-    if all(isinstance(x, Discrete) for x in dists.values()) and not constants:
-        return _of_values(label, formula, dists)
     for name, dist in dists.items():
         if isinstance(dist, Mixture):
             parts = [
@@ -86,7 +86,7 @@ def _of_values(label: str, formula: Expression, dists: Mapping[str, Any]) -> Dis
         return None
     places = map(np.ravel, np.meshgrid(*(np.arange(x.values.size) for x in dists.values())))
     picked = list(zip(dists, dists.values(), places, strict=True))
-    values = evaluate(formula, {name: x.values[k] for name, x, k in picked})
+    values = at_values(formula, {name: x.values[k] for name, x, k in picked})
     return mapped_values(
         label, values, np.asarray(sum(x.log_weights[..., k] for _, x, k in picked))
     )

@@ -1,6 +1,6 @@
 """Bayes's theorem as a sum over single values, with the other parameters integrated out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from exactbayes.distributions import Distribution
-from exactbayes.distributions.atoms import Discrete
+from exactbayes.distributions.atoms import Discrete, at_values
 from exactbayes.distributions.batch import Shape
 from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.distributions.mixtures.mixture import Mixture
+from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
 from exactbayes.errors import ModelError, listed
 from exactbayes.families.base import Values
-from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Expression, Name, names_in
-from exactbayes.inference.functions.closed_forms import mapped_values
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
+from exactbayes.inference.functions.closed_forms import mapped_values, of_independent
 from exactbayes.inference.methods.base import Method, Solution
-from exactbayes.inference.methods.predictives import at_known_parameters, by_integration
+from exactbayes.inference.methods.known_row import at_known_parameters
+from exactbayes.inference.methods.predictives import by_integration
 from exactbayes.inference.methods.quadrature import FormulaReducer, Quadrature
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.kernels import OVERFLOWED
@@ -60,6 +60,18 @@ class Atomic(Method):
 
     def with_weak_prior(self, statistics: Statistics) -> Method:
         return self
+
+
+def _folded(node: Expression, fixed: Mapping[str, float]) -> Expression:
+    """With the fixed values written in. A product with 0 is 0, so that it is seen as one value."""
+    if fixed.keys() >= set(names_in(node)):
+        return Number(float(at_values(node, fixed)))
+    if not isinstance(node, Apply):
+        return node
+    operands = tuple(_folded(x, fixed) for x in node.operands)
+    factors = {"*": operands, "/": operands[:1]}.get(node.operator, ())
+    node = Number(0.0) if Number(0.0) in factors else Apply(node.operator, operands)
+    return node if names_in(node) else _folded(node, fixed)
 
 
 class _Cases:
@@ -252,15 +264,38 @@ class _Summed(Solution):
     def of_formula(self, formula: Expression) -> Distribution | None:
         names = names_in(formula)
         if len(names) > 1 and all(set(names) <= x.fixed.keys() for x in self.cases):
-            values = [evaluate(formula, x.fixed) for x in self.cases]
+            values = [at_values(formula, x.fixed) for x in self.cases]
             logs = self._shaped(np.hstack([self._shares(x) for x in self.cases]))
             return mapped_values(str(formula), np.concatenate(values), logs)
-        if len(names) > 1 and any(len(x.free) > 1 for x in self.cases):
+        if len(names) == 1:
+            return None
+        is_simple = all(len(set(names) & set(x.free)) == 1 and x.fixed for x in self.cases)
+        if is_simple and (found := self._case_by_case(formula)) is not None:
+            return found
+        if any(len(x.free) > 1 for x in self.cases):
             raise ModelError(
                 f"{formula} joins parameters under a Discrete prior that leaves two or more to be "
                 "integrated, which is too slow. Apply it to a few thousand draws of sample()."
             )
         return None
+
+    def _case_by_case(self, formula: Expression) -> Distribution | None:
+        """A mixture over the values, for a formula with one parameter that is integrated."""
+        if sum(1 for x in self.cases for _ in self._weighty(x)) > MOST_COMPONENTS:
+            return None
+        parts: list[tuple[Any, Floats]] = []
+        for cases in self.cases:
+            (name,) = set(names_in(formula)) & set(cases.free)
+            for (k, _), (dist, log) in zip(
+                self._weighty(cases), self._parts(name, cases), strict=True
+            ):
+                own = _folded(formula, {x: values[k] for x, values in cases.fixed.items()})
+                if isinstance(own, Number):
+                    every = np.zeros((*dist.batch_shape, 1))
+                    parts.append((mapped_values(str(formula), np.array([own.value]), every), log))
+                else:
+                    parts.append((of_independent(str(formula), own, {name: dist}), log))
+        return self._mixed(parts)  # type: ignore[no-any-return]
 
     def log_evidence(self) -> Array:
         return self._shaped(self._log_mass - self.method.prior.rest.log_mass())

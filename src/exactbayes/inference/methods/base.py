@@ -159,6 +159,11 @@ class Method(ABC):
         return False
 
     @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        """The unknowns of the groups' population."""
+        return ()
+
+    @property
     def traits(self) -> tuple[Expression, ...]:
         """Formulas of columns that it needs one value of for each group."""
         return ()

@@ -1,7 +1,5 @@
 """A predictive that has no name: the evidence with one more row, over the evidence without it."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +14,7 @@ from exactbayes.families import Family
 from exactbayes.families.base import ConjugateForm, Values, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.support import LIMITS
-from exactbayes.formulas.tree import ONE, Apply, Number, names_in, substitute
+from exactbayes.formulas.tree import ONE, Apply, names_in
 from exactbayes.integration.formula_kernel import formula_kernel
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.kernels import At, Estimate, Kernel, flattened
@@ -76,7 +74,7 @@ def by_conjugate_evidence(
         _ConjugateEvidence(family, form, prior, statistics),
         formula_kernel(inside, tuple(ranges.items())),
     ]
-    return _of_new_row(
+    return of_new_row(
         family, Problem({}, kernels, np.size(statistics.n)), np.shape(statistics.n), values
     )
 
@@ -100,24 +98,10 @@ def by_integration(
     if tail is not None and LIMITS.keys() >= set(names_in(likelihood.lower, likelihood.upper)):
         tails = formula_kernel(Apply("-", (ONE, tail)), ranges), formula_kernel(tail, ranges)
     joint = replace(problem, kernels=[*problem.kernels, row], searched_like=problem)
-    return _of_new_row(family, joint, groups, values, posterior, tails)
+    return of_new_row(family, joint, groups, values, posterior, tails)
 
 
-def at_known_parameters(
-    family: Family, parameters: Mapping[str, float], groups: tuple[int, ...], values: Values
-) -> Distribution:
-    likelihood = family.likelihood
-    numbers = {name: Number(float(x)) for name, x in parameters.items()}
-    density, lower, upper = (
-        substitute(x, numbers) for x in (likelihood.density, likelihood.lower, likelihood.upper)
-    )
-    known = replace(likelihood, density=density, lower=lower, upper=upper, parameters=())
-    ranges = ((likelihood.variable, fixed_ends(likelihood)), *likelihood.constants)
-    row = formula_kernel(bounded_density(known, tuple(dict(ranges))), ranges)
-    return _of_new_row(family, Problem({}, [row], math.prod(groups)), groups, values)
-
-
-def _of_new_row(
+def of_new_row(
     family: Family,
     joint: Problem,
     groups: tuple[int, ...],

@@ -288,6 +288,10 @@ class Hierarchy(Method):
         return True
 
     @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        return tuple(self.prior.declaration.ranges)
+
+    @property
     def traits(self) -> tuple[Expression, ...]:
         return self.prior.declaration.traits
 
