@@ -266,3 +266,30 @@ def test_draws_and_pickles(normal):
 def test_refusals(normal, call, message):
     with pytest.raises(eb.ExactBayesError, match=message):
         call(normal)
+
+
+@pytest.mark.parametrize(("survivors", "prior"), [(20, None), (1700, "(s > 1)/(k*s)")])
+def test_b10_when_the_scale_reaches_beyond_the_floats(survivors, prior):
+    """Given k, s**-k is a gamma variable."""
+    t, w = np.array([230, 334, 423, 2050.0]), np.array([1, 1, 1, survivors])
+    rows = {"t": t, "w": w, "failed": [1, 1, 1, 0]}
+    post = eb.fit("t ~ Weibull(shape=k, scale=s)", rows, prior, weights="w", observed="failed")
+    k, log = np.exp(np.linspace(-25, 4, 3000)), np.log(t / 2050)
+    total = w @ np.exp(np.outer(log, k))
+    weights = special.softmax(2 * np.log(k) + k * log[:3].sum() - 3 * np.log(total))
+    for p in (0.05, 0.5, 0.9):
+        life = post["s*(-log(0.9))**(1/k)"].icdf(p)
+        with np.errstate(over="ignore"):
+            below = special.gammaincc(3, -np.log(0.9) * total * (life / 2050) ** -k)
+        assert weights @ below == pytest.approx(p, abs=1e-8)
+    assert post["log(s)"].ccdf(900) == pytest.approx(
+        weights @ special.gammainc(3, total * np.exp(-k * (900 - np.log(2050)))), abs=1e-9
+    )
+    assert np.isfinite(np.log(post["log(s)"].sample(50, rng=1))).all()
+
+
+@pytest.mark.slow
+def test_a_pole_at_one_point_does_not_make_the_mean_infinite():
+    post = eb.fit("deaths ~ Binomial(5, logistic(a + b*x))", {**BIOASSAY, "deaths": [0, 1, 3, 5]})
+    (mean,) = post.summary(of="((a - 1)**2 + (b - 8)**2)**-0.75")["mean"]
+    assert mean is None or np.isfinite(mean)

@@ -192,6 +192,7 @@ _OF_LOGS: dict[str, tuple[Callable[..., Any], Graph | None]] = {
 
 EVERY_FUNCTION = _OPERATORS | FUNCTIONS | _TAILS
 EVERY_FUNCTION |= {name: Function(value, graph=graph) for name, (value, graph) in _OF_LOGS.items()}
+EVERY_FUNCTION["lgamma"] = EVERY_FUNCTION["lgamma"]._replace(derivative="polygamma(0, u)")
 # Those that are worked out to the full precision of a long double.
 IN_LONG_DOUBLE = {*_OPERATORS, "exp", "expm1", "sqrt", "abs", "min", "max", "sin", "cos", "tan"}
 IN_LONG_DOUBLE |= {"atan", "sinh", "cosh", "tanh", *(x for x in _OF_LOGS if x.startswith("log1"))}

@@ -23,6 +23,10 @@ _INTEGRALS_AT_A_TIME = 2000
 def joint_draws(
     first: Marginals, batch: int, group: Indices, uniforms: Floats
 ) -> dict[str, Floats]:
+    return {name: x.value for name, x in joint_points(first, batch, group, uniforms).items()}
+
+
+def joint_points(first: Marginals, batch: int, group: Indices, uniforms: Floats) -> At:
     """A draw for each entry of `group`, in the order of the names in one of the batches.
 
     `uniforms` has a row for each name.
@@ -35,14 +39,14 @@ def joint_draws(
         if k == 1:
             value = _interpolated(first, names, point.value, panel, uniforms[1])
         drawn[name] = Point.at(value)
-        rest = np.flatnonzero(np.isnan(value))
+        rest = np.flatnonzero(~np.isfinite(value))
         for block in blocks(rest.size, _INTEGRALS_AT_A_TIME) if rest.size else ():
             here = rest[block]
             fixed = {other: drawn[other].take(here) for other in names[:k]}
             table = _conditionals(problem, names[k:], fixed, group[here])
             found = _quantiles(table, np.arange(here.size), uniforms[k, here])[0]
             value[here], drawn[name].log[here] = found.value, found.log
-    return {name: point.value for name, point in drawn.items()}
+    return drawn
 
 
 def _quantiles(table: Table, owner: Indices, u: Floats) -> tuple[Point, Indices]:

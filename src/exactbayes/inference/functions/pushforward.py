@@ -6,6 +6,7 @@ adaptive in the normal score of X, to 1e-9 of the tail, or 1e-14 if that is more
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -39,6 +40,8 @@ _MOST_ROUNDS, _MOST_PANELS = 30, 300
 # The unit of the moments, in rough standard deviations: wide, so that the tilt is gentle.
 _TILT_UNIT = 6.0
 _ROUGH_SCORES = ndtri((np.arange(15) + 0.5) / 15)
+# Not the median, at which a symmetric problem may have a pole that no other line meets.
+_OFF_CENTRE = 0.487
 _LINES_AT_A_TIME = 1 << 13
 # With less, the outer integrand has a steep step, and the other order may be quicker.
 _ENOUGH_SMOOTHING = 0.3
@@ -79,7 +82,7 @@ class _Solver:
         first = variables.first(group)
         if self._is_pair:
             middle = variables.second(group, np.broadcast_to(first.median(), group.size))
-            fixed[variables.names[1]] = np.broadcast_to(middle.median(), group.size)
+            fixed[variables.names[1]] = np.broadcast_to(middle.icdf(_OFF_CENTRE), group.size)
         # With two variables this runs along the outer one, through the middle of the inner one.
         self._along = Pieces(question.formula, variables.names[0], fixed, first, group.size)
         self._lines = self._along
@@ -292,8 +295,10 @@ class _Solver:
     def moments(self) -> Floats:
         poles = self._along.poles()
         if self._is_pair:
-            for own, by_line in zip(poles, self._lines.poles(), strict=True):
-                np.maximum.at(own, self._panels.line.repeat(NODES.size), by_line)
+            # A panel may end at a pole that is a mere point, and so holds far less mass.
+            inside = self._lines.poles().reshape(2, -1, NODES.size)[..., 1:-1].max(axis=2)
+            for own, by_panel in zip(poles, inside, strict=True):
+                np.maximum.at(own, self._panels.line, by_panel)
         variables, group = self.question.variables.narrowed(self.group)
 
         def spread(own: Floats) -> Floats:
@@ -305,6 +310,21 @@ class _Solver:
         centre, unit = spread(self.rough[0]), spread(_TILT_UNIT * self.rough[1])
         moments = Moments(variables, self.question.formula, constants, centre, unit)
         return moments.of(group, poles, np.isinf(self.support))
+
+
+def _in_better_order(question: Question, group: Indices) -> _Solver:
+    if len(question.variables.names) == 1:
+        return _Solver(question, group)
+    swapped = question._replace(variables=question.variables.swapped())
+    # Far along one variable's tail, the other's conditional may be beyond reach.
+    try:
+        solver = _Solver(question, group)
+    except AccuracyError:
+        return _Solver(swapped, group)
+    if solver.smoothing < _ENOUGH_SMOOTHING:
+        with suppress(AccuracyError):
+            return max(solver, _Solver(swapped, group), key=lambda x: x.smoothing)
+    return solver
 
 
 class Pushforward(Continuous):
@@ -322,6 +342,8 @@ class Pushforward(Continuous):
     @classmethod
     def of(cls, question: Question, shape: tuple[int, ...]) -> Self:
         member = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        variables, formula = question.variables.within_floats(question.formula)
+        question = question._replace(variables=variables, formula=formula)
         return cls.unchecked(member)._carrying(
             _question=question, _solvers={}, _tables_by_member={}
         )
@@ -334,11 +356,7 @@ class Pushforward(Continuous):
         if (solver := self._solvers.get(key := group.tobytes())) is None:
             if len(self._solvers) > 16:
                 self._solvers.clear()
-            solver = _Solver(question := self._question, group)
-            if len(question.variables.names) > 1 and solver.smoothing < _ENOUGH_SMOOTHING:
-                other = _Solver(question._replace(variables=question.variables.swapped()), group)
-                solver = max(solver, other, key=lambda x: x.smoothing)
-            self._solvers[key] = solver
+            solver = self._solvers[key] = _in_better_order(self._question, group)
         return solver
 
     def _each(self, method: Callable[..., Floats], *arguments: Array) -> Array:

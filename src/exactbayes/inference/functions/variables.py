@@ -1,23 +1,26 @@
 """The one or two random variables that a formula depends on."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from exactbayes.distributions import Distribution, LogGamma, LogitBeta, Normal, StudentT
 from exactbayes.distributions.computed.integrated import Integrated
-from exactbayes.formulas.tree import Apply, Expression, Name, substitute
+from exactbayes.formulas.log_form import LogWriter, applied
+from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, substitute
 from exactbayes.integration.cubature import Cubature
-from exactbayes.integration.draws import joint_draws
+from exactbayes.integration.draws import joint_points
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.kernels import OVERFLOWED, At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
-from exactbayes.integration.transforms import Point
+from exactbayes.integration.transforms import Lines, Point, Transform
 from exactbayes.numerics.arrays import Flags, Floats, Indices
+from exactbayes.numerics.log_functions import log_gap
 from exactbayes.priors.density import _estimate
 
 _HINT_PROBABILITIES = np.array([0.16, 0.5, 0.84])
@@ -25,6 +28,8 @@ _HINT_PROBABILITIES = np.array([0.16, 0.5, 0.84])
 _STEPS, _STEP, _STRETCH = np.arange(-38, 39), 0.33, 3.0
 # Nearer than this share of an end's own size, floats no longer hold the distance to it.
 _NEAREST = 1e-7
+# A parameter whose log spans more than this between two such tails is followed by its log.
+_WIDEST_LOG, _FAINT_TAIL = 100.0, 1e-14
 
 
 def members(dist: Distribution, group: Indices) -> Distribution:
@@ -69,6 +74,10 @@ class Variables(ABC):
     def narrowed(self, group: Indices) -> tuple["Variables", Indices]:
         """Variables that cover at least these groups, and the groups' places among theirs."""
         return self, group
+
+    def within_floats(self, formula: Expression) -> tuple["Variables", Expression]:
+        """With its log in the place of each variable that floats cannot hold, in both."""
+        return self, formula
 
     def in_density(self, formula: Expression) -> Expression:
         """The formula in the names that `density` has."""
@@ -197,22 +206,53 @@ class OfJoint(Variables):
 
     joint: Joint
     names: tuple[str, ...]
+    # The names that stand for their parameters' logs.
+    logged: tuple[str, ...] = ()
+
+    def within_floats(self, formula: Expression) -> tuple[Variables, Expression]:
+        if not (logged := tuple(filter(self._is_too_wide, self.names))):
+            return self, formula
+        positive = [name for name, x in self.joint.problem.axes.items() if np.all(x.low >= 0)]
+        written = _of_logs(formula, logged, LogWriter((), positive, wide=False))
+        return replace(self, logged=logged), written
+
+    def _is_too_wide(self, name: str) -> bool:
+        """As a Weibull's scale is after a few failures, though its B10 life is not."""
+        marginals, owner = self.joint.marginals, self.joint.owners(name)
+        if np.any(self.joint.problem.axes[name].low < 0):
+            return False
+        tails = np.full(2 * owner.size, _FAINT_TAIL)
+        with np.errstate(all="ignore"):
+            ends, _ = marginals.table.quantile(
+                np.arange(tails.size) % 2 > 0, owner.repeat(2), tails
+            )
+        return bool(np.ptp(ends.log.reshape(-1, 2), axis=1).max() > _WIDEST_LOG)
+
+    def in_density(self, formula: Expression) -> Expression:
+        return substitute(formula, {x: Apply("log", (Name(x),)) for x in self.logged})
+
+    @cached_property
+    def _outer(self) -> Marginals:
+        marginals = self.joint.marginals
+        return _of_log(marginals) if self.names[0] in self.logged else marginals
 
     def first(self, group: Indices) -> Distribution:
-        return Integrated.of(self.joint.marginals, self.joint.owners(self.names[0])[group])
+        return Integrated.of(self._outer, self.joint.owners(self.names[0])[group])
 
     def second(self, group: Indices, x: Floats) -> Distribution:
         outer, inner = self.names
         names = (inner, *(name for name in self.joint.names if name not in self.names))
-        conditionals = Shallow(self.joint.problem, [Sections(names, {outer: Point.at(x)}, group)])
-        return Integrated.of(conditionals, np.arange(group.size))
+        point = Point(np.exp(x), x, 0 * x, np.exp(x)) if outer in self.logged else Point.at(x)
+        found = Shallow(self.joint.problem, [Sections(names, {outer: point}, group)])
+        return Integrated.of(_of_log(found) if inner in self.logged else found, np.arange(x.size))
 
     def swapped(self) -> Variables:
-        return OfJoint(self.joint, self.names[::-1])
+        return replace(self, names=self.names[::-1])
 
     def draws(self, group: Indices, rng: np.random.Generator) -> dict[str, Floats]:
         uniforms = rng.random((len(self.joint.names), group.size))
-        return joint_draws(self.joint.marginals, self.joint.best_order, group, uniforms)
+        drawn = joint_points(self.joint.marginals, self.joint.best_order, group, uniforms)
+        return {name: x.log if name in self.logged else x.value for name, x in drawn.items()}
 
     def nodes(self, group: Indices) -> Callable[[bool], Cubature]:
         return self.joint.cubature
@@ -239,3 +279,70 @@ class Shallow(Marginals):
 
     def log_density(self, owner: Indices, x: Floats) -> Floats:
         return np.fmax(self._tabulated(owner, x), -np.inf)
+
+
+class _OfLog(Transform):
+    """The same u as θ's own, but as a function of log θ. Its ends are logs too."""
+
+    def take(self, index: Indices | slice) -> "_OfLog":
+        return _OfLog(*super().take(index))
+
+    def point_and_jacobian(self, u: Floats) -> tuple[Point, Floats]:
+        point, log_jacobian = Transform(*np.exp(self[:2]), *self[2:]).point_and_jacobian(u)
+        return Point.at(point.log), log_jacobian - point.log
+
+    def position(self, value: Floats) -> Floats:
+        below = np.where(self.high < np.inf, log_gap(self.high, value), 0)
+        return np.asarray(log_gap(value, self.low) - below)
+
+
+@np.errstate(all="ignore")
+def _of_log(marginals: Marginals) -> Marginals:
+    """It means nothing for an owner that may be negative."""
+    found, table = Shallow(marginals.problem, marginals.batches), copy.copy(marginals.table)
+    owner, transform = table.lines
+    table.lines = Lines(owner, _OfLog(*np.log(np.maximum(transform[:2], 0)), *transform[2:]))
+    vars(found).update(integral=marginals.integral, table=table)
+    return found
+
+
+def _of_logs(formula: Expression, logged: tuple[str, ...], signs: LogWriter) -> Expression:
+    """Where the `logged` names stand for logs. Products become sums, so that no part overflows."""
+
+    def folded(node: Expression) -> Expression:
+        if not isinstance(node, Apply):
+            return node
+        return applied(node.operator, *map(folded, node.operands))
+
+    def log(node: Expression) -> Expression:
+        match node:
+            case Name(name) if name in logged:
+                return node
+            case Apply("*" | "/" as operator, parts) if all(map(signs.never_negative, parts)):
+                return Apply("+" if operator == "*" else "-", tuple(map(log, parts)))
+            case Apply("**", (base, power)) if signs.never_negative(base):
+                return Apply("*", (value(power), log(base)))
+            case Apply("sqrt", (base,)):
+                return Apply("*", (Number(0.5), log(base)))
+            case Apply("exp", (power,)):
+                return value(power)
+            case Apply("gamma", (argument,)) if signs.never_negative(argument):
+                return Apply("lgamma", (value(argument),))
+        return applied("log", by_parts(node))
+
+    def by_parts(node: Expression) -> Expression:
+        if not isinstance(node, Apply):
+            return node
+        return Apply(node.operator, tuple(map(value, node.operands)))
+
+    def value(node: Expression) -> Expression:
+        match node:
+            case _ if set(logged).isdisjoint(names_in(node)):
+                return node
+            case Apply("log", (argument,)):
+                return log(argument)
+            case Name() | Apply("*" | "/" | "**" | "sqrt", _) if signs.never_negative(node):
+                return Apply("exp", (log(node),))
+        return by_parts(node)
+
+    return value(folded(formula))
