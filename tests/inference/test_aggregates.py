@@ -91,3 +91,15 @@ def test_a_count_needs_no_spread_and_an_empty_cell_no_mean():
 def test_refusals(model, given, message):
     with pytest.raises(eb.ExactBayesError, match=message):
         eb.fit(model, {"n": [4], "a": [2.5], "b": [1.0], "c": [None]}, aggregates=given)
+
+
+@pytest.mark.parametrize("sd", [1.0, 30.0])
+@pytest.mark.parametrize("prior", [None, {"mu": "flat", "s": "HalfCauchy(5)"}])
+def test_a_sum_of_squares_that_has_lost_the_spread_is_refused(sd, prior):
+    y = 1.7e9 + sd * np.random.default_rng(1).normal(size=(5, 8))
+    rows = {"n": [8] * 5, "total": y.sum(axis=1), "squares": (y * y).sum(axis=1)}
+    names = {"n": "n", "sum": "total", "sum_squares": "squares"}
+    with pytest.raises(eb.AccuracyError, match="survive rounding"):
+        eb.fit("y ~ Normal(mu, s)", rows, prior, aggregates=names)["s"].median()
+    known = eb.fit("y ~ Normal(mu, 30)", rows, aggregates=names)
+    assert known["mu"].mean() == pytest.approx(y.mean(), abs=1e-5)

@@ -12,22 +12,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from exactbayes.errors import ModelError, quote, suggest
+from exactbayes.errors import AccuracyError, ModelError, quote, suggest
 from exactbayes.families.base import Check, ConjugateForm, Family, Values, Wrapper, role_name
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import Functions
 from exactbayes.formulas.likelihood import Likelihood
 from exactbayes.formulas.log_form import LogWriter
-from exactbayes.formulas.separation import separate
+from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.support import LIMITS
 from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in
 from exactbayes.numerics.arrays import where
 from exactbayes.numerics.domains import COUNT
 from exactbayes.priors import ConjugatePrior
-from exactbayes.statistics import Operations, Rows, Statistics, Term
+from exactbayes.statistics import Moments, Operations, Rows, Statistics, Term
 from exactbayes.statistics.array_rows import ArrayOperations
 from exactbayes.statistics.base import Reducer
 from exactbayes.statistics.scatter import GammaScatter, Scatter
+from exactbayes.statistics.vector_moments import VectorMoments
 
 _CENTRES, _SPREADS = ("mean", "sum"), ("sd", "variance", "sum_squares")
 _USAGE = (
@@ -36,6 +37,8 @@ _USAGE = (
 )
 # Rounding in a sum of squares. A spread that is this small a share of it is taken as none.
 _ROUNDING = 1e-15
+# With a smaller share than this, that rounding reaches the sd's sixth digit.
+_LEAST_SHARE = 1e-10
 # Sums that were printed to six digits may imply a spread this far below 0.
 _PRINTED = 1e-5
 # The square of anything larger would overflow.
@@ -80,18 +83,22 @@ class Aggregated(Wrapper):
         return aggregated
 
     @cached_property
+    def _form(self) -> Separated:
+        likelihood = self.catalogued.bound_likelihood
+        ranges = (*likelihood.parameters, *likelihood.constants)
+        positive = {name for name, support in ranges if support.lower >= 0}
+        return separate(likelihood.density, likelihood.names, LogWriter((), positive, False))
+
+    @cached_property
     def _degrees(self) -> tuple[float, float]:
         """The degree in x of the log likelihood's terms with parameters, and of its constant."""
-        family = self.catalogued
         try:
-            likelihood = family.bound_likelihood
+            likelihood = self.catalogued.bound_likelihood
         except ModelError:  # it has no density
             return np.inf, np.inf
         if likelihood.support_depends_on:
             return np.inf, np.inf
-        ranges = (*likelihood.parameters, *likelihood.constants)
-        positive = {name for name, support in ranges if support.lower >= 0}
-        form = separate(likelihood.density, likelihood.names, LogWriter((), positive, False))
+        form = self._form
         degrees: dict[bool, list[float]] = {False: [0], True: [0]}
         for term in (*form.sums, *form.squares, *form.mixed):
             square = 2 * _degree(term.square[0]) if term.square else 0
@@ -177,6 +184,26 @@ class Aggregated(Wrapper):
             return statistics, None
         return statistics, scatter.merge(other).scaled(0.5)
 
+    def require_digits(self, statistics: Statistics) -> None:
+        if not (self._spread and self._spread[0] == "sum_squares" and self._needs_spread):
+            return
+        for squares, mean, weight in _spreads(statistics):
+            total = squares + weight * mean * mean
+            # Where sums of whole numbers are exact, no spread at all is believed.
+            is_lost = (squares < _LEAST_SHARE * total) & ((squares > 0) | (total > 2.0**53))
+            if np.any(is_lost := is_lost & (statistics.n > 1)):
+                raise AccuracyError(
+                    f"{Name(self._spread[1])} is a sum of squares of values near "
+                    f"{np.ravel(mean)[np.argmax(is_lost)]:.6g}, whose spread is too small a part "
+                    "of it to survive rounding. Give 'sd' or 'variance', or subtract a constant "
+                    "from the values before summing."
+                )
+
+    @cached_property
+    def _needs_spread(self) -> bool:
+        """Whether an unknown multiplies the squared deviations."""
+        return any(names_in(x.parameter) for x in (*self._form.squares, *self._form.mixed))
+
     def why_no_evidence(self) -> str | None:
         if self._degrees[1] <= 1 + bool(self._spread):
             return None
@@ -206,6 +233,15 @@ class Aggregated(Wrapper):
     def __repr__(self) -> str:
         given = ", ".join(f"{key} = {Name(column)}" for key, column in self.aggregates)
         return f"{self.whole!r}, in aggregates with {given}"
+
+
+def _spreads(statistics: Statistics) -> list[tuple[Term, Term, Term]]:
+    """The observations' squares about their mean, that mean, and their weight."""
+    if isinstance(statistics, Moments):
+        return [(statistics.squares, statistics.mean, statistics.weight)]
+    if isinstance(statistics, VectorMoments):
+        return [(statistics.root[..., -1, -1] ** 2, statistics.mean[..., -1], statistics.weight)]
+    return [x for part in getattr(statistics, "squares", ()) for x in _spreads(part)]
 
 
 def _degree(node: Expression) -> float:

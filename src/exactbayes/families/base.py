@@ -334,6 +334,10 @@ class Family(ABC):
         """Refuse a user's formula whose total is not 1 where the posterior lies."""
         return
 
+    def require_digits(self, statistics: Statistics) -> None:
+        """Refuse statistics that the way in which the rows were recorded has left as rounding."""
+        return
+
     def joint_checks(self, values: Values) -> list[Check]:
         """Rules that tie a row's values together."""
         return []

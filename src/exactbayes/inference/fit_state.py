@@ -153,6 +153,7 @@ class FitState:
 
     @cached_property
     def solution(self) -> Solution:
+        self.family.require_digits(self.statistics)
         solution = self.method.solve(self.statistics)
         self.family.for_new_rows.require_density(partial(bulk_of, solution))
         return solution
