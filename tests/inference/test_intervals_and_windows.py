@@ -128,3 +128,20 @@ def test_inspections_of_cracks(public_data):
     p = (np.arange(20_000) + 0.5) / 20_000
     assert_allclose(np.log(post["k"].icdf(p)).mean(), 0.380182, atol=2e-6)
     assert not eb.fit(post.family, public_data / "turbine_wheels.csv", weights="count").is_proper
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_interval_far_out_in_either_tail(side):
+    starts = np.r_[0, np.full(20, 60.0)]
+    lower, upper = np.sort(side * np.array([starts, starts + 1]), axis=0)
+    post = eb.fit("[a, b] ~ Normal(m, 1)", {"a": lower, "b": upper})
+    m = np.linspace(55, 60, 2001)
+    log = stats.norm.logcdf(1 - m) + 20 * np.log(stats.norm.sf(60 - m) - stats.norm.sf(61 - m))
+    assert side * post["m"].mean() == pytest.approx(special.softmax(log) @ m, rel=1e-9)
+
+
+def test_a_window_far_below_the_mean():
+    y, m = 1 - np.random.default_rng(1).exponential(0.02, 30), np.linspace(5, 140, 2001)
+    post = eb.fit("y ~ Normal(m, 1)", {"y": y}, "Normal(0, 20)", truncated="(0, 1)")
+    log = stats.norm.logpdf(y[:, None], m).sum(axis=0) - 30 * stats.norm.logcdf(1 - m) - m * m / 800
+    assert post["m"].mean() == pytest.approx(special.softmax(log) @ m, rel=1e-8)

@@ -305,7 +305,7 @@ class Censored(Wrapper):
         kinds = [
             (roles.above, first, has_lower),
             (roles.below, _gap(ONE, first), has_upper),
-            (roles.between, _gap(first, second), has_lower and has_upper),
+            (roles.between, _between(first, second), has_lower and has_upper),
         ]
         return [
             Apply("**", (chance, Name(role_name(flag))))
@@ -441,3 +441,14 @@ class _CensoredForm:
         gentler = replace(self.rule, shape=0.5).formula()
         none_seen = (statistics.a == 0) & (statistics.n > 0)
         return {f"only censored rows (the prior {gentler} needs no event)": none_seen, **own}
+
+
+def _between(first: Expression, second: Expression) -> Expression:
+    """S(a) − S(b), as S(a)·F(b) − S(b)·F(a) if F has a formula of its own.
+
+    Far below the bulk both tails round to 1, and only the CDFs still differ.
+    """
+    below = [_gap(ONE, x) for x in (second, first)]
+    if any(isinstance(x, Apply) and x.operator == "exp" for x in below):
+        return _gap(first, second)
+    return _gap(*(Apply("*", pair) for pair in zip((first, second), below, strict=True)))

@@ -327,7 +327,7 @@ class Scan:
             is_closed |= (log[last] < _DROWNED) & self.integrand.is_bounded_at_ends()
             sinks = self._sinks_past(last) & (tail.verdict == Verdict.INFINITE)
             # A rise that bends, and is lost from sight so soon, shows nothing of the far tail.
-            is_early = (np.abs(u[last]) < ORDINARY) & (tail.bend > 0.05 * np.abs(tail.slope) + 1e-3)
+            is_early = (np.abs(u[last]) < ORDINARY) & (tail.bend > 1e-3 * (np.abs(tail.slope) + 1))
             tail.verdict[sinks | (is_early & (tail.verdict == Verdict.INFINITE))] = (
                 Verdict.UNDECIDED
             )
@@ -365,7 +365,7 @@ class Scan:
         """
         line, u, log, noise = self.samples
         beyond = _SIDES * (u - u[last][:, line]) > 0
-        is_lower = (log > OVERFLOWED) & (log + 2 * noise < (log[last] - DEPTH)[:, line])
+        is_lower = (log > OVERFLOWED) & (log + noise < (log[last] - DEPTH)[:, line])
         # Only far out may a square overflow where the integrand itself would not.
         is_lower |= (log <= OVERFLOWED) & (log > -np.inf) & (np.abs(u) < 100)
         is_lower &= beyond & (np.abs(u) < LAST_IN_FLOATS)
