@@ -136,3 +136,17 @@ def test_a_mixture_prior_with_a_part_from_quadrature():
     mixed, *each = (eb.fit(model, {"t": ROWS + 1}, x) for x in (eb.Mixture(parts, [1, 3]), *parts))
     expected = special.logsumexp([x.log_evidence() for x in each], b=[0.25, 0.75])
     assert_allclose(mixed.log_evidence(), expected, rtol=1e-9)
+
+
+def test_nearly_equal_rows_are_not_called_improper_after_saving(tmp_path):
+    rows = {"x": 5 + 1e-9 * np.arange(6)}
+    eb.fit("x ~ Gamma(a, rate=b)", rows).save(tmp_path / "close.json")
+    with pytest.raises(eb.AccuracyError):
+        eb.load(tmp_path / "close.json")["a"].median()
+
+
+def test_a_summary_leaves_out_a_mean_that_cannot_be_certified():
+    y = np.random.default_rng(1).uniform(-1, 1.5, 20)
+    prior = {"m": "Normal(0, 10)", "s": "HalfCauchy(5)"}
+    table = eb.fit("y ~ Normal(m, s)", {"y": y}, prior, truncated="(-1, 1.5)").summary()
+    assert table["mean"][1] in (None, np.inf)

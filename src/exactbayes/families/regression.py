@@ -172,8 +172,8 @@ class Regression(ConjugateFamily):
         columns = [*self._design(values), values["x"] - values["offset"]]
         return VectorMoments.reduce(rows, columns, precision, log_constant)
 
-    def dispersion(self, statistics: VectorMoments, scatter: object) -> Dispersion | None:
-        if self.arguments[-1].unknown is not None:
+    def dispersion(self, statistics: object, scatter: object) -> Dispersion | None:
+        if self.arguments[-1].unknown is not None or not isinstance(statistics, VectorMoments):
             return None
         with np.errstate(all="ignore"):
             fitted = GaussianPrior.flat(tuple(self.coefficients)).update(statistics)

@@ -67,9 +67,17 @@ def factors_of(node: Expression) -> Iterator[Expression]:
             yield node
 
 
-def separate(density: Expression, parameters: Collection[str], writer: LogWriter) -> Separated:
-    """Comparisons among the density's factors become limits."""
-    splitter = _Splitter({*parameters, *map(log_name, parameters)}, writer)
+def separate(
+    density: Expression,
+    parameters: Collection[str],
+    writer: LogWriter,
+    multiplies_out: bool = False,
+) -> Separated:
+    """Comparisons among the density's factors become limits.
+
+    With `multiplies_out`, no residual's square is left whole, as in the files of version 0.2.
+    """
+    splitter = _Splitter({*parameters, *map(log_name, parameters)}, writer, multiplies_out)
     limits, summands = [], []
     constants = {} if "pi" in parameters else {"pi": Number(math.pi)}
     for factor in factors_of(substitute(density, constants)):
@@ -139,8 +147,8 @@ def _times(a: Product, b: Product) -> Product:
 
 
 class _Splitter:
-    def __init__(self, parameters: set[str], writer: LogWriter) -> None:
-        self.parameters, self.writer = parameters, writer
+    def __init__(self, parameters: set[str], writer: LogWriter, multiplies_out: bool) -> None:
+        self.parameters, self.writer, self.multiplies_out = parameters, writer, multiplies_out
 
     def of_row(self, node: Expression) -> bool:
         return self.parameters.isdisjoint(names_in(node))
@@ -216,6 +224,11 @@ class _Splitter:
                 parts = (applied("**", operand, Number(power)) for operand in base.operands)
                 return self.expand(Apply(base.operator, tuple(parts)))
         elif power == 2:
-            sides = self._sides(base)
-            return self._product(base, base) if sides is None else [Product(square=sides)]
+            if (sides := self._sides(base)) is not None:
+                return [Product(square=sides)]
+            # Multiplied out, a regression's residual would cancel to rounding.
+            is_regression = len(set(names_in(base)) - self.parameters) > 1
+            is_pure = all(x.mixed == ONE for x in self.expand(base))
+            if self.multiplies_out or (is_pure and not is_regression):
+                return self._product(base, base)
         return []

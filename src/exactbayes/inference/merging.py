@@ -30,4 +30,6 @@ def difference(one: FitState, other: FitState) -> str | None:
         return "each row as a group in one, and not in the other"
     if one.by != other.by:
         return f"different by columns: {list(one.by)} and {list(other.by)}"
+    if one.job.reducer != other.job.reducer:
+        return "different statistics, since an earlier version saved one of them"
     return None

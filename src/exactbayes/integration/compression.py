@@ -10,10 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from exactbayes.formulas.tree import Apply, Name, walk
+from exactbayes.formulas.linear import linear_terms
+from exactbayes.formulas.tree import Apply, Name, Number, walk
 from exactbayes.integration.rows import Rows
 from exactbayes.integration.terms import Term
 from exactbayes.numerics.arrays import Floats, Indices
+from exactbayes.numerics.triangles import group_triangles
 
 # One rule of each of these sizes is tried on a term that has no peak in the row.
 _LONG_RULES = (15, 30, 60)
@@ -28,7 +30,8 @@ _SHORT_RULE, _SHORTEST_RUN = 6, 24
 def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     """The ways to shorten a term's rows, from the fewest rows to the most."""
     if len(term.columns) != 1:
-        return []
+        is_long = rows.sizes.max() > 8 * len(term.columns)
+        return [partial(_with_same_moments, rows)] if is_long and _is_quadratic(term) else []
     (name,), longest = term.columns, rows.sizes.max()
     in_logs = any(Apply("logabs", (Name(name),)) in walk(x) for x in term.plain.parts.values())
 
@@ -41,6 +44,32 @@ def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     return [partial(shortened, one_rule_each, x, in_logs) for x in sizes] + [
         partial(shortened, _in_runs, x) for x in runs
     ]
+
+
+def _is_quadratic(term: Term) -> bool:
+    """In the columns, as the squared residual of a linear regression is."""
+    spelling = term.plain
+    match spelling.amount:
+        case Apply("**", (residual, Number(2))):
+            are_columns = all(isinstance(x, Name) for x in spelling.parts.values())
+            return are_columns and linear_terms(residual, set(spelling.inputs)) is not None
+    return False
+
+
+def _with_same_moments(rows: Rows) -> Rows:
+    """Two rows for each column, with each group's means and covariances."""
+    groups, width = rows.sizes.size, len(rows.columns)
+    values = np.column_stack(list(rows.columns.values()))
+    first = values.take(np.cumsum(rows.sizes) - rows.sizes, axis=0, mode="clip")
+    matrix = np.column_stack([np.ones(len(values)), values - first[rows.group]])
+    upper = group_triangles(matrix * np.sqrt(rows.weight)[:, None], rows.group, groups)
+    group = np.flatnonzero(rows.sizes)
+    upper, root_weight = upper[group], upper[group, :1, :1]
+    steps = np.sqrt(width) * upper[:, 1:, 1:]
+    points = first[group, None] + (upper[:, :1, 1:] + np.hstack([steps, -steps])) / root_weight
+    columns = dict(zip(rows.columns, points.reshape(-1, width).T, strict=True))
+    weight = root_weight.ravel() ** 2 / (2 * width)
+    return Rows(group.repeat(2 * width), weight.repeat(2 * width), columns, groups)
 
 
 def _in_runs(

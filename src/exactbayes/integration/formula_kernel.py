@@ -402,11 +402,9 @@ def _estimate(
     value, error = enclosed(values, group)
     lost = error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)
     if np.count_nonzero(lost) and _extends(spelling):
-        lost &= np.logical_and.reduce(
-            np.broadcast_arrays(
-                True, *(np.abs(x) < 700 for k, x in values.items() if k.startswith(log_name("")))
-            )
-        )
+        for name, x in values.items():
+            if name.startswith(log_name("")):
+                lost = lost & (np.abs(x) < 700)
         return _mended((value, error), lost, more_precisely, values, group)
     return value, error
 

@@ -219,7 +219,9 @@ class Integral:
             is_in_reach = measured.log.max(axis=1) > totals[:, 0] + 7 - self.integrand.depth
             is_smooth = (measured.roughness < _UNRESOLVED) | (self.integrand.depth > DEPTH)
             is_rough |= is_in_reach & is_smooth & (measured.roughness > _TAIL_TOLERANCE)
-        is_rough &= measured.roughness > 4 * measured.noise
+        # A panel's noisiest node may lie far from its mass, and excuses no error there.
+        excused = np.minimum(4 * measured.noise, 16 * measured.typical_noise + 100 * _TOLERANCE)
+        is_rough &= measured.roughness > np.where(found.is_outer, excused, 4 * measured.noise)
         allowed = totals + np.log(_TOLERANCE + measured.noise)[:, None]
         is_rough |= (measured.log_shortfall > allowed).any(axis=1)
         if self.integrand.has_kinks:

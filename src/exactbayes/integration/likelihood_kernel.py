@@ -73,10 +73,11 @@ def bounded_density(likelihood: Likelihood, moving: tuple[str, ...]) -> Expressi
 
 
 @lru_cache(maxsize=64)
-def read_likelihood(likelihood: Likelihood) -> Reading:
+def read_likelihood(likelihood: Likelihood, multiplies_out: bool = False) -> Reading:
     known = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
     writer = writer_for(dict(likelihood.parameters), known)
-    form = separate(bounded_density(likelihood, likelihood.names), likelihood.names, writer)
+    density = bounded_density(likelihood, likelihood.names)
+    form = separate(density, likelihood.names, writer, multiplies_out)
     formulas = [
         x for term in (*form.sums, *form.squares, *form.mixed) for x in (term.parameter, term.mixed)
     ]

@@ -226,7 +226,7 @@ class Integrand:
         if (k := np.flatnonzero(np.isnan(found.log))).size:
 
             def depth_below(tops: Floats) -> Floats:
-                """Less what the outer variable's second moment may make up."""
+                """How far each lies below the highest, even when weighted by θ² for the sd."""
                 highest, place = self._note_highest(owner[k], u[k], tops + log_jacobian[k])
                 return np.asarray(highest - (tops + log_jacobian[k]) - 2 * np.abs(u[k] - place))
 

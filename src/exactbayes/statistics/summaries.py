@@ -31,7 +31,7 @@ class Summaries(Statistics):
     squares: tuple[Moments, ...]
     highs: tuple[Term, ...]
     kept: tuple[KeptRows, ...]
-    # The greatest x and −x, where sums cannot tell close rows from equal ones. They are not saved.
+    # The greatest x and −x, where sums cannot tell close rows from equal ones.
     extremes: tuple[Term, ...] = ()
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from exactbayes.distributions.base import Continuous, Interval, Tail
-from exactbayes.errors import AccuracyError
+from exactbayes.errors import UncertainMomentError
 from exactbayes.numerics.arrays import Array, Floats, Indices
 from exactbayes.numerics.domains import COUNT, Domain
 
@@ -95,7 +95,7 @@ class Integrated(Continuous):
         self._marginals.require(self._owner)
         value, relative_error = self._marginals.moments[position]
         if np.any(relative_error[self._owner] > _LARGEST_MOMENT_ERROR):
-            raise AccuracyError(
+            raise UncertainMomentError(
                 f"the {name} of {self._label} rests on a tail that could not be pinned down, and "
                 "may be infinite. Use the median and an interval, or a prior with lighter tails."
             )

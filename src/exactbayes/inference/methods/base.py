@@ -186,6 +186,10 @@ class Method(ABC):
         """For checks that need its prior predictive in closed form."""
         return None
 
+    def with_former_statistics(self) -> "Method":
+        """The same, on the statistics that version 0.2 kept."""
+        return self
+
     def with_tolerance(self, tolerance: float) -> Self:
         return self if tolerance == self.tolerance else replace(self, tolerance=tolerance)
 

@@ -78,6 +78,10 @@ class FormulaReducer:
 @dataclass(frozen=True, eq=False)
 class Quadrature(Method):
     prior: DensityPrior
+    multiplies_out: bool = False
+
+    def with_former_statistics(self) -> Method:
+        return replace(self, multiplies_out=True)
 
     @property
     def route(self) -> str:
@@ -85,7 +89,7 @@ class Quadrature(Method):
 
     @cached_property
     def reading(self) -> Reading:
-        return read_likelihood(self.family.bound_likelihood)
+        return read_likelihood(self.family.bound_likelihood, self.multiplies_out)
 
     @property
     def reducer(self) -> FormulaReducer:

@@ -178,7 +178,15 @@ class Document(_Definition, kw_only=True):
         family, by = self.family(), tuple(x.by for x in self.groups)
         require_tolerance(tolerance := TOLERANCE if self.tolerance is UNSET else self.tolerance)
         method = self.method(family).with_tolerance(tolerance)
-        job = Job(family, by, self.weights, self.missing, method.reducer)
+        try:
+            return self._state(method, by, home)
+        except FormatError:
+            if (former := method.with_former_statistics()).reducer == method.reducer:
+                raise
+            return self._state(former, by, home)
+
+    def _state(self, method: Method, by: tuple[str, ...], home: Home | None) -> FitState:
+        job = Job(method.family, by, self.weights, self.missing, method.reducer)
         job = replace(job, traits=method.traits, each_row=bool(self.each_row))
         ledger = Ledger(tuple(x.restored() for x in self.files), self.other_rows, home)
         return FitState.of(job, method, _in_order(self._totals(job)), self.library, (), ledger)

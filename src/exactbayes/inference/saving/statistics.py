@@ -245,6 +245,7 @@ class _Formulas(Record, SavedStatistics, tag_field="kind", tag="formulas"):
     sums: list[_Values]
     squares: list[_Square]
     greatest: list[_Values]
+    extremes: list[Numbers] | UnsetType = UNSET
 
     @classmethod
     def describing(cls, statistics: Summaries, job: Job) -> Self:
@@ -269,7 +270,8 @@ class _Formulas(Record, SavedStatistics, tag_field="kind", tag="formulas"):
             for x, high in zip(form.limits, statistics.highs, strict=True)
         ]
         rows = _Rows.describing(statistics.kept, job) if statistics.kept else None
-        return cls(_flat(statistics.n), rows, sums, squares, greatest)
+        extremes = [_flat(x + 0.0 * statistics.n) for x in statistics.extremes] or UNSET
+        return cls(_flat(statistics.n), rows, sums, squares, greatest, extremes)
 
     def restored(self, blank: Summaries, groups: _Shape, job: Job) -> Summaries:
         form, n = _form(job), _term(self.n, groups, "n")
@@ -284,12 +286,15 @@ class _Formulas(Record, SavedStatistics, tag_field="kind", tag="formulas"):
         for square in squares:
             square.require_signs()
         require(self.rows or not blank.kept, "it has no rows, which the model needs")
+        extremes = [] if self.extremes is UNSET or not blank.extremes else self.extremes
+        require(len(extremes) in (0, 2), "extremes is not a pair")
         return Summaries(
             n,
             tuple(_term(x.values, groups, "sums") for x in sums),
             tuple(x.filling(m, groups) for x, m in zip(squares, blank.squares, strict=True)),
             tuple(_term(x.values, groups, "greatest") for x in highs),
             tuple(self.rows.restored(x, np.size(n), job) for x in blank.kept[:1] if self.rows),
+            tuple(_term(x, groups, "extremes") for x in extremes),
         )
 
 
