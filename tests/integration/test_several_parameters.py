@@ -254,3 +254,11 @@ def test_a_listener_hears_of_each_integration_and_its_end(capsys):
     assert {x.total for x in during} == {None}
     assert 0 < during[0].done < during[-1].done == end.done == end.total
     assert capsys.readouterr().err == ""
+
+
+def test_a_prior_found_by_quadrature_in_two_shapes_has_a_bound_on_its_work(monkeypatch):
+    monkeypatch.setattr("exactbayes.integration.nested._MOST_EVALUATIONS", 3e5)
+    ranges = {"a": "(0, inf)", "k": "(0, inf)"}
+    family = eb.derive("k*x**(a-1)*exp(-x**k)/gamma(a/k)", "(0, inf)", ranges)
+    with pytest.raises(eb.AccuracyError, match="would take too long"):
+        eb.fit(family, {"x": [0.5, 0.9, 1.2, 1.3, 2.0]})["a"].median()

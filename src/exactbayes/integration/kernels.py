@@ -106,6 +106,11 @@ class Kernel(ABC):
         """How many rows each group's value is summed over, or one number for all."""
         return np.zeros(1, np.intp)
 
+    @property
+    def cost(self) -> float:
+        """How many evaluations each of its points counts as, toward the bound on work."""
+        return 1
+
     def involves(self, name: str) -> bool:
         return True
 

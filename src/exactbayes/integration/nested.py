@@ -28,6 +28,7 @@ from exactbayes.numerics.arrays import Flags, Floats, Indices, blocks
 _INTEGRALS_AT_A_TIME = {1: 4000, 2: 100}
 _POINTS_AT_A_TIME = 1 << 15
 _KINKS_AT_A_TIME = 8
+_LINEAR_REACH = 10.0
 # For each outermost integral. Three unknowns take a tenth of this.
 _MOST_EVALUATIONS = 4e7
 
@@ -40,7 +41,12 @@ class Work:
 
     def spend(self, evaluations: int, problem: Problem) -> None:
         progress.tick(evaluations)
-        self._left -= evaluations
+        self._left -= evaluations * (cost := problem.cost)
+        if self._left < 0 and cost > 1:
+            raise AccuracyError(
+                "the prior has no formula, and would take too long to compute at as many points as "
+                "this posterior needs. Give each parameter a distribution, or fit fewer groups."
+            )
         if self._left < 0:
             names = ["a new row" if x.startswith("`") else str(Name(x)) for x in problem.axes]
             raise AccuracyError(
@@ -260,8 +266,10 @@ class Integrand:
             ), np.zeros(u.size)
         after = np.searchsorted(self._memory, keys(line, u)).clip(1, self._memory.size - 1)
         start, stop = self._memory[after - 1], self._memory[after]
-        share = np.where((start.real == line) & (stop.real == line), u - start.imag, np.nan)
-        share /= stop.imag - start.imag
+        # Far out, samples are orders of magnitude apart, and a peak moves with the log of u.
+        first, here, last = np.arcsinh(np.array([start.imag, u, stop.imag]) / _LINEAR_REACH)
+        share = np.where((start.real == line) & (stop.real == line), here - first, np.nan)
+        share /= last - first
         centre, log_width = (
             x[after - 1] + share * (x[after] - x[after - 1]) for x in self._peaks[:2]
         )

@@ -105,6 +105,10 @@ class Problem:
         return Estimate(log, noise)
 
     @cached_property
+    def cost(self) -> float:
+        return max(x.cost for x in self.kernels)
+
+    @cached_property
     def log_constant(self) -> Floats:
         return sum((x.log_constant for x in self.kernels), np.zeros(self.groups))
 

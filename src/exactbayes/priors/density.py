@@ -189,6 +189,10 @@ class _Function(Kernel):
                     found += [] if np.ptp(log) < 0.01 else [(name, end)]
         return found
 
+    @property
+    def cost(self) -> float:
+        return getattr(self.function, "cost", 1)
+
     def involves(self, name: str) -> bool:
         return name in dict(self.ranges)
 

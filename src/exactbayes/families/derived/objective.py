@@ -38,6 +38,7 @@ from exactbayes.symbolic.jeffreys.rules import (
 _SAME_SHAPE = 1e-7
 # An error in the log density that is too large even where there is almost no mass.
 _LOST_DIGITS = 1e-4
+_QUADRATURE_COST = 300
 
 _information = lru_cache(maxsize=128)(Information)
 
@@ -59,6 +60,12 @@ class _LogKernel:
     likelihood: Likelihood
     rule: Rule
     constants: tuple[tuple[str, float], ...]
+
+    @property
+    def cost(self) -> float:
+        """In evaluations of a formula. A factor in two parameters has no table."""
+        parts, names = _for_fit(self.likelihood, self.rule).numerical, set(self.likelihood.names)
+        return _QUADRATURE_COST if any(len(names & set(x.needed)) > 1 for x in parts) else 1
 
     def __call__(self, at: Mapping[str, Term]) -> Term:
         kernel = _for_fit(self.likelihood, self.rule)

@@ -29,7 +29,7 @@ from exactbayes.symbolic.likelihood.probes import (
     values_at,
 )
 from exactbayes.symbolic.likelihood.regularity import irregularity
-from exactbayes.symbolic.likelihood.score_moments import TOLERANCE, score_moments
+from exactbayes.symbolic.likelihood.score_moments import TOLERANCE, ScoreMoments, score_moments
 from exactbayes.symbolic.precise import settled_value
 
 _CHECKS = 4
@@ -64,9 +64,12 @@ class Information:
         self.standard = structure.standard if structure else {}
         # The names that quadrature has to be repeated for.
         self.shapes = [name for name in ranges_of(likelihood) if name not in self.standard]
+        self._last: dict[object, ScoreMoments] = {}
         self.check_points = probes(likelihood, _CHECKS)
 
-    def of_standard_member(self, at: Points, tolerance: float = TOLERANCE) -> Array:
+    def of_standard_member(
+        self, at: Points, tolerance: float = TOLERANCE, retries: bool = True
+    ) -> Array:
         """A matrix for each element of the shapes' arrays, of NaN where none can be certified."""
         shape = np.broadcast_shapes(*map(np.shape, at.values()))
         columns = [np.broadcast_to(at[name], shape).ravel() for name in self.shapes]
@@ -79,14 +82,19 @@ class Information:
             _, first, position = np.unique(keys, return_index=True, return_inverse=True)
         values = {name: np.full(first.size, value) for name, value in self.standard.items()}
         values |= {name: x[first] for name, x in zip(self.shapes, columns, strict=True)}
-        return self._by_quadrature(values, tolerance)[position.reshape(shape)]
+        return self._by_quadrature(values, tolerance, retries)[position.reshape(shape)]
 
     def numerical(self, at: Points) -> Array:
         factors = np.stack([values_at(factor, at) for factor in self.factors], axis=-1)
         return self.of_standard_member(at) * factors[..., :, None] * factors[..., None, :]
 
-    def _by_quadrature(self, at: Points, tolerance: float = TOLERANCE) -> Array:
-        found = score_moments(self._integrand, at)
+    def _by_quadrature(
+        self, at: Points, tolerance: float = TOLERANCE, retries: bool = True
+    ) -> Array:
+        # Each factor of a prior asks in turn at the same points.
+        key = retries, *((name, x.tobytes()) for name, x in at.items())
+        if (found := self._last.get(key)) is None:
+            self._last = {key: (found := score_moments(self._integrand, at, retries))}
         return np.where(found.error[:, None, None] < tolerance, found.covariance, np.nan)
 
     @cached_property

@@ -181,7 +181,11 @@ class MinorRatio:
         return self._by_quadrature({name: values}, _TAIL_TOLERANCE)
 
     def _by_quadrature(self, at: Points, tolerance: float) -> Array:
-        matrices = self.information.of_standard_member({**at, **dict(self.held)}, tolerance)
+        # Without a table, a fit cannot afford long doubles at every far point that it probes.
+        retries = tolerance != _TAIL_TOLERANCE or self._table is not None
+        matrices = self.information.of_standard_member(
+            {**at, **dict(self.held)}, tolerance, retries
+        )
         above, below = (
             log_root_determinant(matrices[..., rows, :][..., rows])
             for rows in (list(self.above), list(self.below))
