@@ -71,3 +71,15 @@ def test_a_change_in_an_unknown_rate():
     factor = 1 + 2 * (t[:, None] < c)
     weights = special.softmax(y @ np.log(factor) - (y.sum() + 1) * np.log(1 + factor.sum(axis=0)))
     assert post["c"].mean() == pytest.approx(weights @ c, rel=1e-8)
+
+
+def test_change_points_on_timestamps_by_group():
+    step, g = np.tile(np.arange(40.0), 2), np.repeat([0, 1], 40)
+    y = 1e3 + np.random.default_rng(1).normal(size=80) + 2 * (step > 10 + 15 * g)
+    rows = {"y": y, "t": 1.7e9 + 60 * step, "g": g}
+    prior = {"s": "1/s", "c": eb.Uniform(1.7e9, 1.7e9 + 60 * 39)}
+    post = eb.fit("y ~ Normal(1000 + 2*(c < t), s)", rows, prior, by="g")
+    c = np.arange(39) + 0.5
+    squares = (y[:, None] - 1e3 - 2 * (step[:, None] > c)) ** 2
+    weights = special.softmax(-20 * np.log(squares.reshape(2, 40, -1).sum(axis=1)), axis=1)
+    assert_allclose(post["c"].mean() - 1.7e9, 60 * weights @ c, rtol=1e-7)

@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from exactbayes.formulas.linear import linear_terms
-from exactbayes.formulas.tree import Apply, Name, Number, walk
-from exactbayes.integration.rows import Rows
+from exactbayes.formulas.log_form import log_name
+from exactbayes.formulas.tree import ONE, Apply, Expression, Name, Number, names_in, walk
+from exactbayes.integration.rows import Rows, Sides
 from exactbayes.integration.terms import Term
 from exactbayes.numerics.arrays import Floats, Indices
 from exactbayes.numerics.triangles import group_triangles
@@ -25,13 +26,15 @@ _ROOT = 0.6
 # Any term is tried with short rules, on this many runs for each doubling of the rank.
 _RUNS_PER_DOUBLING = (2, 8)
 _SHORT_RULE, _SHORTEST_RUN = 6, 24
+_ORDERINGS = ("<", "<=", ">", ">=")
 
 
 def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     """The ways to shorten a term's rows, from the fewest rows to the most."""
     if len(term.columns) != 1:
         is_long = rows.sizes.max() > 8 * len(term.columns)
-        return [partial(_with_same_moments, rows)] if is_long and _is_quadratic(term) else []
+        is_linear = _is_square_of_line(term.plain.amount, term)
+        return [partial(_with_same_moments, rows)] if is_long and is_linear else []
     (name,), longest = term.columns, rows.sizes.max()
     in_logs = any(Apply("logabs", (Name(name),)) in walk(x) for x in term.plain.parts.values())
 
@@ -46,14 +49,40 @@ def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     ]
 
 
-def _is_quadratic(term: Term) -> bool:
+def _is_square_of_line(amount: Expression, term: Term) -> bool:
     """In the columns, as the squared residual of a linear regression is."""
-    spelling = term.plain
-    match spelling.amount:
+    match amount:
         case Apply("**", (residual, Number(2))):
-            are_columns = all(isinstance(x, Name) for x in spelling.parts.values())
-            return are_columns and linear_terms(residual, set(spelling.inputs)) is not None
+            are_columns = all(isinstance(x, Name) for x in term.plain.parts.values())
+            return are_columns and linear_terms(residual, set(term.plain.inputs)) is not None
     return False
+
+
+def sides_of(rows: Rows, term: Term) -> Sides | None:
+    """If the term's only use of a parameter and of a column is to compare the two."""
+    amount, parts = term.plain.amount, term.plain.parts
+    steps = {x for x in walk(amount) if isinstance(x, Apply) and x.operator in _ORDERINGS}
+    if len(steps) != 1 or not all(isinstance(x, Name) for x in parts.values()):
+        return None
+    (step,) = steps
+    compared = [x.name for x in step.operands if isinstance(x, Name)]
+    times = [str(names_in(parts[x])[0]) for x in compared if x in parts]
+    parameters = [x for x in compared if x in term.parameters]
+    if not (times and parameters):
+        return None
+    rest = _without(amount, step)
+    if {*compared, log_name(parameters[0])} & set(names_in(rest)):
+        return None
+    others = [x for x in term.columns if x != times[0]]
+    if others[1:] or (others and not _is_square_of_line(rest, term)):
+        return None
+    return Sides(rows, parameters[0], times[0], others[0] if others else None)
+
+
+def _without(node: Expression, part: Expression) -> Expression:
+    if node == part or not isinstance(node, Apply):
+        return ONE if node == part else node
+    return Apply(node.operator, tuple(_without(x, part) for x in node.operands))
 
 
 def _with_same_moments(rows: Rows) -> Rows:

@@ -18,7 +18,7 @@ from exactbayes.formulas.structure import has_waves
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
 from exactbayes.formulas.trigammas import with_trigamma_logs
-from exactbayes.integration.compression import compressions
+from exactbayes.integration.compression import compressions, sides_of
 from exactbayes.integration.kernels import (
     OVERFLOWED,
     At,
@@ -29,7 +29,7 @@ from exactbayes.integration.kernels import (
     Kinks,
     Limit,
 )
-from exactbayes.integration.rows import Distances, Rows
+from exactbayes.integration.rows import Distances, Rows, Sides, Summand
 from exactbayes.integration.terms import (
     SQUARE_FIELDS,
     Spelling,
@@ -70,6 +70,7 @@ class _Bound(NamedTuple):
     distances: Distances | None = None
     # A prior's lines end at roots that were rounded, as that of 3θ − 1 is. Rows are exact.
     is_prior: bool = False
+    sides: Sides | None = None
 
 
 class FormulaKernel(Kernel):
@@ -117,7 +118,7 @@ class FormulaKernel(Kernel):
                         is_plain = name in term.parameters
                         yield _Bound(term, rows, sign, Distances(rows, part) if is_plain else None)
                     case _:
-                        yield _Bound(term, rows, sign)
+                        yield _Bound(term, rows, sign, sides=sides_of(rows, term))
 
     @property
     def log_constant(self) -> Floats:
@@ -430,9 +431,22 @@ def _of_lines(x: Any, lines: Indices | slice) -> Any:
     return x[lines] if np.ndim(x) == 2 else x
 
 
-def _points_on_a_line(spelling: Spelling, values: _Values) -> int:
-    arrays = (x.low if isinstance(x := values[name], Interval) else x for name in spelling.inputs)
-    return int(max(x.shape[1] for x in arrays))
+def _low(x: Floats | Interval) -> Floats:
+    return x.low if isinstance(x, Interval) else x
+
+
+def _totals(
+    bound: _Bound, summand: Summand, terms: int, spelling: Spelling, values: _Values, group: Indices
+) -> Sequence[Floats]:
+    assert bound.rows is not None
+    # A box has no origin, and may have rows inside it.
+    if (sides := bound.sides) is None or origin_name(sides.parameter) not in values:
+        points = max(_low(values[name]).shape[1] for name in spelling.inputs)
+        return list(bound.rows.totals(summand, spelling.parts, group, (terms, points)))
+    place = (_low(values[name(sides.parameter)]) for name in (origin_name, offset_name))
+    columns, weight = sides.around(group, *(x.astype(float) for x in place))
+    cells = {name: evaluate(x, columns) for name, x in spelling.parts.items()}
+    return [np.where(weight > 0, weight * x, 0).sum(axis=0) for x in summand(cells, slice(None))]
 
 
 def _value(bound: _Bound, spelling: Spelling, values: _Values, group: Indices) -> Floats:
@@ -447,8 +461,7 @@ def _value(bound: _Bound, spelling: Spelling, values: _Values, group: Indices) -
             return [evaluate(spelling.amount, cells)]
 
         if bound.distances is None:
-            shape = 1, _points_on_a_line(spelling, values)
-            amount = bound.rows.totals(summand, spelling.parts, group, shape)[0]
+            (amount,) = _totals(bound, summand, 1, spelling, values, group)
         else:
             (name,) = bound.term.plain.inputs
             parts = values[origin_name(name)], values[offset_name(name)]
@@ -470,8 +483,7 @@ def _enclosure(
             own = {name: _of_lines(values[name], lines) for name in spelling.inputs}
             return enclose(spelling.amount, cells | own, is_rounded)
 
-        shape = 2, _points_on_a_line(spelling, values)
-        amount = Interval(*bound.rows.totals(summand, spelling.parts, group, shape))
+        amount = Interval(*_totals(bound, summand, 2, spelling, values, group))
     low, high = bounds("*", factor, amount)
     low, high = np.broadcast_arrays(low, high, group[:, None])[:2]
     return Interval(low, high) if bound.sign > 0 else Interval(-high, -low)

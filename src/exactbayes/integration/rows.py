@@ -16,6 +16,7 @@ from exactbayes.numerics.arrays import Floats, Indices, blocks
 _CELLS = 1 << 15
 # Groups are padded to a common size if they differ by less than this factor.
 _PADDING = 1.25
+_BEFORE_AND_AFTER = np.tile([-np.inf, np.inf], 2)[:, None, None]
 
 # From the rows' values, shaped (rows, lines, 1), and some of the lines, to arrays of terms.
 Summand = Callable[[dict[str, Floats], Indices | slice], Sequence[Floats]]
@@ -122,11 +123,8 @@ class Distances:
         x, weight, self._keys = x[order], rows.weight[order], keys(rows.group, x[order])
         self._stops = np.cumsum(rows.sizes)
         self._centre = x.take(self._stops - (rows.sizes + 1) // 2, mode="clip")
-        # Each group's running sums start afresh from 0, so that no group swamps another.
         terms = np.array([weight, weight * (x - self._centre[rows.group])], np.longdouble)
-        parts = np.split(terms, self._stops[:-1], axis=1)
-        running = [np.cumsum(np.pad(part, ((0, 0), (1, 0))), axis=1) for part in parts]
-        self._sums = np.hstack(running).astype(np.float64)
+        self._sums = _running_sums(terms, self._stops).astype(np.float64)
 
     def total(self, group: Indices, origin: Floats, offset: Floats) -> Floats:
         rank = np.searchsorted(self._keys, keys(group, np.nan_to_num(origin + offset)))
@@ -134,3 +132,42 @@ class Distances:
         weight, moment = whole - 2 * self._sums[:, rank + group]
         distance = (origin - self._centre[group]) + offset
         return np.asarray(moment - np.where(weight == 0, 0, weight * distance))
+
+
+class Sides:
+    """The rows on each side of a change point, as two with the same mean and variance.
+
+    These four stand for all in a term that is at most quadratic in its one `other` column.
+    """
+
+    def __init__(self, rows: Rows, parameter: str, time: str, other: str | None) -> None:
+        self.parameter, self._time, self._other = parameter, time, other
+        order = np.lexsort((rows.columns[time], rows.group))
+        self._keys, stops = keys(rows.group, rows.columns[time][order]), np.cumsum(rows.sizes)
+        y = rows.columns[other][order] if other else np.zeros(order.size)
+        centre = y.take(stops - 1, mode="clip").astype(np.longdouble)
+        terms = rows.weight[order] * (y - centre[rows.group]) ** np.arange(3)[:, None]
+        group = np.arange(stops.size).repeat(rows.sizes + 1)
+        before = _running_sums(terms, stops)
+        weight, first, second = np.stack([before, before[:, stops[group] + group] - before], axis=1)
+        mean, square = (x / np.where(weight > 0, weight, 1) for x in (first, second))
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        self._values = (centre[group] + np.vstack([mean - sd, mean + sd])).astype(float)
+        self._weights = np.vstack([weight, weight]).astype(float) / 2
+
+    def around(
+        self, group: Indices, origin: Floats, offset: Floats
+    ) -> tuple[dict[str, Floats], Floats]:
+        """The columns and the weights, as (row, line, point)."""
+        value = np.nan_to_num(origin + offset)
+        # A value that has rounded onto a row's time is still on its own side of it.
+        value = np.where((origin - value) + offset > 0, np.nextafter(value, np.inf), value)
+        rank = np.searchsorted(self._keys, keys(group[:, None], value)) + group[:, None]
+        columns = {self._other: self._values[:, rank]} if self._other else {}
+        return columns | {self._time: _BEFORE_AND_AFTER}, self._weights[:, rank]
+
+
+def _running_sums(terms: np.ndarray, stops: Indices) -> np.ndarray:
+    """Each group's start afresh from 0, so that no group swamps another."""
+    parts = np.split(terms, stops[:-1], axis=1)
+    return np.hstack([np.cumsum(np.pad(part, ((0, 0), (1, 0))), axis=1) for part in parts])

@@ -23,6 +23,8 @@ _FIRST_EDGES = np.r_[-_OUTWARD[::-1], 0.0, _OUTWARD]
 _UNNOTICED = 1e-11
 # The proven mass of a box is that of a part of it this much narrower, where bounds are tight.
 _CORE = 1e-3
+# Where that part lies. Evenly spaced rows would put a jump at the very middle.
+_OFF_CENTRE = np.array([0.487])
 # Edges move this many floats inward, so that a jump along one is outside the box.
 _MARGIN = 2
 # With several parameters, a hidden peak is followed this much less deep: to 1e-12 of the mass.
@@ -171,7 +173,7 @@ class Search:
         count, sides = boxes.low.shape
         if not count:
             return np.zeros((0, sides), bool)
-        middle = np.column_stack([self._edges(boxes, k, 2)[:, 1] for k in range(sides)])
+        middle = np.hstack([self._places(boxes, k, _OFF_CENTRE) for k in range(sides)])
         reach = _CORE * np.minimum(middle - boxes.low, boxes.high - middle)
         is_whole = np.vstack([np.zeros(sides), np.eye(sides)])[: 1 + sides * (sides > 1), None] > 0
         low = np.where(is_whole, boxes.low, middle - reach).reshape(-1, sides)
@@ -199,25 +201,25 @@ class Search:
         is_culprit = np.where(is_low[:, None], is_loose, is_culprit)
         return np.where(is_culprit.any(axis=1, keepdims=True), is_culprit, has_room)
 
-    def _edges(self, boxes: Boxes, side: int, parts: int) -> Floats:
+    def _places(self, boxes: Boxes, side: int, fractions: Floats) -> Floats:
         """Even in u, or in asinh u where a side spans orders of magnitude."""
-        name = list(self._lines)[side]
-        transform = self._lines[name].transform.take(boxes.line[:, [side]])
-        low, high, fractions = (
-            boxes.low[:, [side]],
-            boxes.high[:, [side]],
-            np.arange(1, parts) / parts,
-        )
+        transform = list(self._lines.values())[side].transform.take(boxes.line[:, [side]])
+        low, high = boxes.low[:, [side]], boxes.high[:, [side]]
         start, stop = (
             np.arcsinh(transform.position(x).clip(-LAST_IN_FLOATS, LAST_IN_FLOATS) / 4)
             for x in (low, high)
         )
         inner = transform.point(4 * np.sinh(start + (stop - start) * fractions)).value
-        inner = np.where(stop - start > 1e-3, inner, low + (high - low) * fractions)
-        for jumps in self._jumps[name]:
-            places = jumps.between(boxes.group, low[:, 0], high[:, 0], parts - 1)
+        return np.where(stop - start > 1e-3, inner, low + (high - low) * fractions).clip(low, high)
+
+    def _edges(self, boxes: Boxes, side: int, parts: int) -> Floats:
+        """At jumps where there are any."""
+        low, high = boxes.low[:, side], boxes.high[:, side]
+        inner = self._places(boxes, side, np.arange(1, parts) / parts)
+        for jumps in self._jumps[list(self._lines)[side]]:
+            places = jumps.between(boxes.group, low, high, parts - 1)
             inner = np.where(np.isnan(places), inner, places)
-        return np.hstack([low, inner.clip(low, high), high])
+        return np.column_stack([low, inner, high])
 
     def _divided(self, boxes: Boxes, is_divided: Flags) -> Boxes:
         """Finely while there are few boxes, to save rounds, and coarsely after, to save boxes."""

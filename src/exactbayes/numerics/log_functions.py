@@ -18,7 +18,11 @@ def log_sum(a: Any, b: Any) -> Any:
     """log(exp(a) + exp(b)). NumPy's own is five times slower, since it is not vectorised."""
     larger = np.maximum(a, b)
     # Equal infinities have no gap, and `fmin` reads that as 0.
-    return larger + np.log1p(np.exp(np.fmin(np.minimum(a, b) - larger, 0)))
+    gap = np.fmin(np.minimum(a, b) - larger, 0)
+    # Underflow makes both functions several times slower, and so small a part would be lost anyway.
+    if np.size(gap) > 1000 and np.abs(larger).min() > 1e-20:
+        np.maximum(gap, -100.0, out=gap)
+    return larger + np.log1p(np.exp(gap))
 
 
 def log_gap(a: Any, b: Any) -> Any:
