@@ -63,6 +63,12 @@ MAKERS = {
     "PowerLaw": lambda a, b, n, k: eb.PowerLaw(a, maximum=4),
     "DoublePareto": lambda a, b, n, k: eb.DoublePareto(a, b, scale=4),
     "VonMises": lambda a, b, n, k: eb.VonMises(0, a),
+    "Cauchy": lambda a, b, n, k: eb.Cauchy(1, a),
+    "HalfCauchy": lambda a, b, n, k: eb.HalfCauchy(a),
+    "HalfNormal": lambda a, b, n, k: eb.HalfNormal(a),
+    "Exponential": lambda a, b, n, k: eb.Exponential(a),
+    "Uniform": lambda a, b, n, k: eb.Uniform(0, a),
+    "GeneralisedExtremeValue": lambda a, b, n, k: eb.GeneralisedExtremeValue(0, a, k / 4),
     "BetaBinomial": lambda a, b, n, k: eb.BetaBinomial(n, a, b),
     "ShiftedBetaBinomial": lambda a, b, n, k: eb.ShiftedBetaBinomial(n, a, b, start=7),
     "GammaPoisson": lambda a, b, n, k: eb.GammaPoisson(a, rate=exact_rate(a, n)),
@@ -292,7 +298,8 @@ distribution.
 | Large batches | 0.5 to 1e5, or to 1,000 for counts | 1e-6 to 0.5 |
 
 - A cell has up to {POINTS} points, so it is the worst that was seen, and no bound.
-  Shapes and probabilities are log-uniform, in either tail. A normal's shape is its precision.
+  Shapes and probabilities are log-uniform, in either tail. A normal's shape is its precision,
+  and a scale or a rate serves where there is no shape.
 - The density and the tail are taken at the quantile. Points where the quantile or the density is
   outside 1e-300 to 1e300, or where the quantile rounds to an end of the support, are left out.
 - The reference is the textbook density at {DIGITS} digits. Its tails come from a closed form,
@@ -309,7 +316,8 @@ distribution.
 - `from_density` is given the formula of a gamma's or a t's density. Its failures are refusals: a
   huge shape makes the formula too noisy, and a tiny one puts much of the mass beyond 1e300.
 - With a shape of 1e15, moving x to the next float changes the density and the tail by about 1e-8,
-  and by more in a `LogGamma`. Errors of that size amount to a rounding of x.
+  and by more in a `LogGamma`. Errors of that size amount to a rounding of x, as do those
+  beside the upper end of a `Uniform` or a `GeneralisedExtremeValue`.
 """
 
 if __name__ == "__main__":

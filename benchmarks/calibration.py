@@ -116,6 +116,8 @@ def predictive_positions(simulation, post, rng):
     count = len(post.groups)
     known = {name: column[ROWS, :count] for name, column in simulation.columns.items()}
     new = simulation.x[ROWS, :count]
+    if simulation.case.label.startswith("VonMises"):
+        return {"new x": position_on_circle(post.predictive(**known), new)}
     if new.ndim == 1:
         return {"new x": position(post.predictive(**known), new, rng)}
     dist = post.predictive(**{"n": new[0].sum()} if simulation.elements == LABELS else {})

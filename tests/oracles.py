@@ -204,6 +204,12 @@ TAILS = {
     eb.Pareto: lambda x, a, m: _sides((m / x) ** a, True),
     eb.PowerLaw: lambda x, a, m: _sides((x / m) ** a, False),
     eb.VonMises: _von_mises_tails,
+    eb.Cauchy: lambda x, mu, s: (mp.atan2(s, mu - x) / mp.pi, mp.atan2(s, x - mu) / mp.pi),
+    eb.HalfCauchy: lambda x, s: (2 * mp.atan2(x, s) / mp.pi, 2 * mp.atan2(s, x) / mp.pi),
+    eb.HalfNormal: lambda x, s: (mp.erf(z := x / s / mp.sqrt(2)), mp.erfc(z)),
+    eb.Exponential: lambda x, rate: (-mp.expm1(-rate * x), mp.exp(-rate * x)),
+    eb.Uniform: lambda x, a, b: ((x - a) / (b - a), (b - x) / (b - a)),
+    eb.GeneralisedExtremeValue: lambda *at: (mp.exp(-(t := _extreme(*at))), -mp.expm1(-t)),
 }
 
 

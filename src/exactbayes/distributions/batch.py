@@ -207,7 +207,7 @@ class Batch:
 
     def __repr__(self) -> str:
         arguments = [
-            ("" if position < self.positional else f"{name}=") + _show(x)
+            ("" if position < self.positional else f"{name}=") + show_parameter(x)
             for position, (name, x) in enumerate(self.parameters.items())
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
@@ -265,7 +265,7 @@ def _floats(x: Any) -> Array:
     return x if type(x) is np.float64 else np.asarray(x, np.float64)[()]
 
 
-def _show(x: Array) -> str:
+def show_parameter(x: Array) -> str:
     digits = "{:.12g}".format
     if not x.ndim:
         return digits(x)

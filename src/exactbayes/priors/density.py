@@ -103,7 +103,7 @@ class NamedFactor(Kernel):
             # A vague one has mass, and moments, beyond the largest float.
             log = Normal(self.dist.mu, self.dist.sigma).logpdf(point.log) - point.log
             return Estimate(log, _ROUNDING * np.abs(log))
-        log, noise = _estimate(self.dist, point.value)
+        log, noise = log_density_estimate(self.dist, point.value)
         if np.count_nonzero(is_near := np.abs(point.offset) < _NEAR * np.abs(point.origin)):
             origin = np.broadcast_to(point.origin, log.shape)
             log[is_near] = self._beside(origin[is_near], point.offset[is_near])
@@ -122,7 +122,7 @@ class NamedFactor(Kernel):
         step = np.copysign(_CLEAR_FLOATS * np.spacing(np.abs(origin)), offset)
         near = np.where(is_singular & (np.abs(offset) < np.abs(step)), step, offset)
         x = origin + np.array([near, near + np.where(is_singular, near, step)])
-        log, distance = _estimate(self.dist, x).log, np.array([*(x - origin), offset])
+        log, distance = log_density_estimate(self.dist, x).log, np.array([*(x - origin), offset])
         first, second, wanted = np.where(is_singular, np.log(np.abs(distance)), distance)
         slope = np.where(np.isfinite(log[1] - log[0]), (log[1] - log[0]) / (second - first), 0)
         return np.asarray(log[0] + slope * (wanted - first))
@@ -132,7 +132,7 @@ def _is_named(dist: Distribution) -> bool:
     return bool(dist.domains) and not isinstance(dist, Integrated)
 
 
-def _estimate(dist: Distribution, x: Floats) -> Estimate:
+def log_density_estimate(dist: Distribution, x: Floats) -> Estimate:
     """A distribution that was found numerically knows where its density is lost."""
     x = dist.turned(x) if isinstance(dist, Circular) else x
     if isinstance(dist, Numerical | Integrated):
@@ -140,7 +140,7 @@ def _estimate(dist: Distribution, x: Floats) -> Estimate:
         return Estimate(log.reshape(x.shape), noise.reshape(x.shape) + _NUMERICAL_ROUNDING)
     if isinstance(dist, Mixture) and not all(map(_is_named, dist.components)):
         logs, noises = map(
-            np.array, zip(*(_estimate(part, x) for part in dist.components), strict=True)
+            np.array, zip(*(log_density_estimate(part, x) for part in dist.components), strict=True)
         )
         logs += np.asarray(dist.log_weights).reshape(-1, *[1] * x.ndim)
         total = np.logaddexp.reduce(logs)

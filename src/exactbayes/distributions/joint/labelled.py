@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import _show, joint_parts, joint_shape
+from exactbayes.distributions.batch import show_parameter, joint_parts, joint_shape
 from exactbayes.distributions.joint.own_axes import OwnAxes
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array
@@ -151,7 +151,7 @@ class Labelled(OwnAxes, ABC):
         return hash((super().__hash__(), self.labels))
 
     def __repr__(self) -> str:
-        shown = [_show(x) for x in self.parameters.values()]
+        shown = [show_parameter(x) for x in self.parameters.values()]
         if self.labels is not None:
             shown.append(f"labels={list(self.labels)!r}")
         return f"{type(self).__name__}({', '.join(shown)})"

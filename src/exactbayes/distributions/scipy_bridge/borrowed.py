@@ -16,7 +16,7 @@ from exactbayes.distributions.base import (
     Interval,
     side_by_side,
 )
-from exactbayes.distributions.batch import _show
+from exactbayes.distributions.batch import show_parameter
 from exactbayes.distributions.computed.numerical import Numerical
 from exactbayes.distributions.computed.truncation import truncated
 from exactbayes.distributions.counts.discrete import tail_reaches
@@ -123,7 +123,7 @@ class _Asking(Distribution):
         if self._arguments is None:
             return " ".join(str(self._source).split())
         name = self._source.name if is_catalogued(self._source) else type(self._source).__name__
-        return f"{name}({', '.join(f'{k}={_show(x)}' for k, x in self._arguments.items())})"
+        return f"{name}({', '.join(f'{k}={show_parameter(x)}' for k, x in self._arguments.items())})"
 
 
 class Borrowed(_Asking, Continuous):

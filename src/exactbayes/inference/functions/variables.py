@@ -18,7 +18,7 @@ from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.integration.transforms import Point
 from exactbayes.numerics.arrays import Flags, Floats, Indices
-from exactbayes.priors.density import _estimate
+from exactbayes.priors.density import log_density_estimate
 
 _HINT_PROBABILITIES = np.array([0.16, 0.5, 0.84])
 # The rule reaches 95 widths, which takes in the long tail of the log of a gamma of shape ½.
@@ -184,7 +184,7 @@ class _Factor(Kernel):
                 log, np.where(log > OVERFLOWED, 1e-15, 1) * (np.abs(log) + np.abs(point.log))
             )
         x, by_point = np.broadcast_arrays(point.value, group[:, None])
-        log, noise = _estimate(members(self.dist, by_point.ravel()), x.ravel())
+        log, noise = log_density_estimate(members(self.dist, by_point.ravel()), x.ravel())
         least, most = members(self.dist, by_point).support()
         is_lost = (np.abs(point.offset) < _NEAREST * np.abs(x)) | (np.abs(point.log) > 700)
         is_lost &= (point.origin == least) | (point.origin == most)
