@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/exactbayes fit examples/experiment.csv "converted ~ Bernoulli(p)" --by variant
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-engines: .venv/installed-test-engines
 	$(BIN)/pytest -q tests/engines

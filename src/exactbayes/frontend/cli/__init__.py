@@ -57,6 +57,9 @@ def _prepare_streams() -> None:
 def main() -> None:
     """Run the command. A refusal is one message on standard error, and exit status 2."""
     _prepare_streams()
+    # The work is shared among our own threads. OpenBLAS's would wait for each other on a busy
+    # machine, which makes small products ten times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with _short_lived(), closing(ProgressDisplay(sys.stderr)) as display, listening(display):
             try:
