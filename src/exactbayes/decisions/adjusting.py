@@ -31,8 +31,8 @@ from exactbayes.families.regression import Regression
 from exactbayes.formulas.linear import Linear
 from exactbayes.formulas.tree import ONE, Apply, Name
 from exactbayes.inference.fit_state import FitState
-from exactbayes.inference.fitting import Request
 from exactbayes.inference.methods.base import Method
+from exactbayes.inference.request import Request
 from exactbayes.numerics.arrays import Array
 from exactbayes.statistics.vector_moments import VectorMoments
 

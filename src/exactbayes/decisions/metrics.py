@@ -17,8 +17,8 @@ from exactbayes.errors import ImproperPosteriorError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.formulas.parser import parse_model
 from exactbayes.inference.fit_state import FitState
-from exactbayes.inference.fitting import Request
-from exactbayes.inference.posterior import Posterior
+from exactbayes.inference.posterior import Posterior, state_of
+from exactbayes.inference.request import Request
 
 # Of `fit`, the options that hold for every metric. Each of its others describes one model.
 _OF_TABLE = ("weights", "missing", "tolerance")
@@ -172,7 +172,7 @@ def _fitted_already(
                 f"{option} is for fitting, and these metrics are fitted already. Leave it out, or "
                 "give the models and the data."
             )
-    return {name: x._state for name, x in posteriors.items()}
+    return {name: state_of(x) for name, x in posteriors.items()}
 
 
 def _fitted(

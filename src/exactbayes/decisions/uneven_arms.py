@@ -1,4 +1,4 @@
-"""A sceptic's view of a mean that comes from a much smaller arm than its rival's.
+"""A sceptic's view of a mean that comes from a much smaller arm than the one it is compared with.
 
 Skewed rows tie a sample's spread to its mean: s² ≈ σ²·(1 + γz/√n), where γ is the skewness and z
 the mean's error in standard errors. So a small arm that lacks the rare large rows looks both low

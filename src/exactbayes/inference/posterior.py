@@ -451,3 +451,8 @@ def update_saved(path: str | os.PathLike[str], *batches: Any, again: bool = Fals
     from exactbayes.inference.saving.state import update
 
     return Posterior(update(path, batches, again).state)
+
+
+def state_of(posterior: Posterior) -> FitState:
+    """For the layers above, which work on states. It is no part of the public interface."""
+    return posterior._state

@@ -30,18 +30,18 @@ def chance_of_success(
     more = _rows_to_come(state, n, keys)
     base: tuple[Truth | None, Array]
     if len(keys) == 1:
-        place, rival = None, arguments.known_baseline(baseline, outcome)
+        place, known = None, arguments.known_baseline(baseline, outcome)
         base = None, np.zeros(1)
     elif baseline is None:
         raise ModelError(f"name the arm to beat, as in baseline={quote(keys[0])}.")
     else:
         place = int(rows_with_key(state.totals.keys, baseline, "baseline").argmax())
         base = truths[place] if more[place] else None, more[place : place + 1]
-    to_beat = Truth(rival, outcome) if place is None else truths[place]
+    to_beat = Truth(known, outcome) if place is None else truths[place]
     lead = arguments.margin_of(margin, better, to_beat, state.family)
     found, rule = {}, (lead, better == "higher")
     for k in set(range(len(keys))) - {place}:
-        criterion = Criterion(outcome, now[k], rival if place is None else now[place], *rule)
+        criterion = Criterion(outcome, now[k], known if place is None else now[place], *rule)
         if more[k]:
             arm = Challenger(criterion, truths[k], more[k : k + 1])
             found[keys[k]] = stops([arm], base, threshold, None).any_success

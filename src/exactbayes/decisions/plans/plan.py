@@ -142,9 +142,9 @@ class Plan:
         return Truth(value, self.outcome)
 
     def _criterion(self, arm: Any) -> Criterion:
-        rival = self.baseline if len(self.truths) == 1 else self.priors[self.baseline]
+        against = self.baseline if len(self.truths) == 1 else self.priors[self.baseline]
         return Criterion(
-            self.outcome, self.priors[arm], rival, self.margin, self.better == "higher"
+            self.outcome, self.priors[arm], against, self.margin, self.better == "higher"
         )
 
     def at(self, n: Size) -> Prospects:

@@ -18,7 +18,6 @@ from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.mixtures.mixture import flattened
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
 from exactbayes.errors import ModelError, quote, show_number
-from exactbayes.inference.posterior import Posterior
 from exactbayes.numerics.arrays import Array, blocks, choose
 from exactbayes.numerics.domains import REAL
 from exactbayes.priors.parsing.distribution_text import read_dist_or_formula
@@ -48,7 +47,7 @@ class Truth:
             found = read_dist_or_formula(given)
         elif isinstance(given, str) and np.isfinite(share := number_or_percentage(given)):
             found = given = share
-        elif isinstance(given, Posterior):
+        elif hasattr(given, "chance_of_success"):
             raise ModelError(
                 f"{name} is a posterior; it must be a number or one distribution. Take its "
                 "parameter, as in post.group('control')['p']."

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.distributions.base import Floats
-from exactbayes.distributions.batch import show_parameter, joint_parts, joint_shape
+from exactbayes.distributions.batch import joint_parts, joint_shape, show_parameter
 from exactbayes.distributions.joint.own_axes import OwnAxes
 from exactbayes.errors import ModelError, quote, suggest
 from exactbayes.numerics.arrays import Array

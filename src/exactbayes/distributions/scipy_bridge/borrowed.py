@@ -123,7 +123,9 @@ class _Asking(Distribution):
         if self._arguments is None:
             return " ".join(str(self._source).split())
         name = self._source.name if is_catalogued(self._source) else type(self._source).__name__
-        return f"{name}({', '.join(f'{k}={show_parameter(x)}' for k, x in self._arguments.items())})"
+        return (
+            f"{name}({', '.join(f'{k}={show_parameter(x)}' for k, x in self._arguments.items())})"
+        )
 
 
 class Borrowed(_Asking, Continuous):

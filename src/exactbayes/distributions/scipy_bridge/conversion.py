@@ -58,7 +58,7 @@ def _joint(dist: Batch, pairing: Pairing, stats: Any) -> Any:
         raise ModelError(
             f"this {type(dist).__name__} is a batch of shape {dist.batch_shape}, "
             f"and SciPy's {name} "
-            "holds one distribution. Index it first, as in law[0].to_scipy()."
+            "holds one distribution. Index it first, as in dist[0].to_scipy()."
         )
     theirs = pairing.to_theirs(dist.parameters) or {}
     arguments: dict[str, Any] = {k: np.array(x)[()] for k, x in theirs.items()}

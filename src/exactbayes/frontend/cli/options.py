@@ -15,7 +15,7 @@ from exactbayes.errors import ModelError, quote
 from exactbayes.frontend.cli.output import Format
 
 if TYPE_CHECKING:
-    from exactbayes.inference.fitting import Request
+    from exactbayes.inference.request import Request
     from exactbayes.priors.parsing.specification import PriorLike
 
 _Command: TypeAlias = Callable[..., None]
@@ -182,7 +182,7 @@ def require_usable(level: float, report: Path | None, state: Path | None = None)
 
 def request(model: str, prior: Sequence[str], **options: Any) -> "Request":
     """What `model`, `fitting` and `by` ask for."""
-    from exactbayes.inference.fitting import Request
+    from exactbayes.inference.request import Request
 
     of_density = [options.pop(name) for name in ("x", "param", "constant")]
     known = {name: _number_or_name(x) for name, x in (options.pop("known") or {}).items()}

@@ -43,6 +43,7 @@ def print_summary(
     top: int | None,
 ) -> None:
     from exactbayes.data.results import LONG_TABLE
+    from exactbayes.inference.posterior import state_of
     from exactbayes.inference.text_table import summary_text
 
     keys = len(posterior.by)
@@ -52,7 +53,7 @@ def print_summary(
     def text() -> str:
         order = "\nThe highest medians come first." * (is_long and not isinstance(sort, str))
         shown = str(summary_text(table, keys, level, interval)) + order
-        if posterior._state.method.shared is None:
+        if state_of(posterior).method.shared is None:
             return shown
         shared = summary_text(posterior.population.to_arrow(level, interval), 0, level, interval)
         return f"{shown}\n\nThe population:\n{shared}"
