@@ -65,6 +65,19 @@ def test_each_group_has_the_jeffreys_prior_of_its_own_design():
     assert_allclose(eb.fit(model, TABLE, by="g")["b"].median()[1], alone["b"].median(), rtol=1e-8)
 
 
+def test_the_jeffreys_prior_of_a_long_design_matches_a_grid():
+    rng = np.random.default_rng(3)
+    x, n = rng.normal(size=400), rng.integers(1, 4, 400)
+    k = rng.binomial(n, special.expit(x - 4))
+    a, b = np.meshgrid(np.linspace(-8.5, -2, 120), np.linspace(-1.5, 3.6, 120))
+    eta = a[..., None] + b[..., None] * x
+    weight = n * special.expit(eta) * special.expit(-eta)
+    determinant = weight.sum(-1) * (weight @ x**2) - (weight @ x) ** 2
+    log = (k * eta - n * np.logaddexp(0, eta)).sum(-1) + np.log(determinant) / 2
+    post = eb.fit("k ~ Binomial(n, logistic(a + b*x))", {"k": k, "n": n, "x": x})
+    assert_means(post, log, a=a, b=b)
+
+
 def test_a_determinant_keeps_rows_that_another_outweighs_beyond_the_floats():
     vectors = np.array([[1.0, 3.0], [1.0, 3.0], [1.0, 5.0], [1.0, 9.0]])
     with np.errstate(all="ignore"):

@@ -29,14 +29,21 @@ def compressions(rows: Rows, term: Term) -> Sequence[Callable[[], Rows]]:
     """The ways to shorten a term's rows, from the fewest rows to the most."""
     if len(term.columns) != 1:
         return []
-    (name,), longest = term.columns, rows.sizes.max()
-    in_logs = any(Apply("logabs", (Name(name),)) in walk(x) for x in term.plain.parts.values())
+    log = Apply("logabs", (Name(*term.columns),))
+    in_logs = any(log in walk(x) for x in term.plain.parts.values())
+    return compressions_of_column(rows, term.is_simple, in_logs)
+
+
+def compressions_of_column(
+    rows: Rows, has_no_peak: bool, in_logs: bool
+) -> Sequence[Callable[[], Rows]]:
+    (name,), longest = rows.columns, rows.sizes.max()
 
     def shortened(method: Callable[..., tuple[Indices, Floats, Floats]], *options: int) -> Rows:
         group, x, weight = method(rows.group, rows.columns[name], rows.weight, *options)
         return Rows(group, weight, {name: x}, rows.sizes.size)
 
-    sizes = [x for x in _LONG_RULES if term.is_simple and longest > 3 * x]
+    sizes = [x for x in _LONG_RULES if has_no_peak and longest > 3 * x]
     runs = [x for x in _RUNS_PER_DOUBLING if longest >= 16 * x * _SHORTEST_RUN]
     return [partial(shortened, one_rule_each, x, in_logs) for x in sizes] + [
         partial(shortened, _in_runs, x) for x in runs

@@ -6,7 +6,7 @@ and a separate estimate of the mass, and they must all agree.
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap, zip_longest
 
 import numpy as np
 
@@ -44,14 +44,15 @@ class Joint:
 
     @classmethod
     def with_fewest_rows(cls, problem: Problem, innermost: str | None) -> "Joint":
-        """With the likelihood's rows compressed as far as leaves it the same."""
-        exact, *others = problem.kernels
+        """With each kernel's rows compressed as far as leaves it the same."""
         last: Joint | None = None
-        for kernel in exact.compressed():
-            # Even a solution that fails shows where the next kernel has to agree.
-            if last is None or last._is_unchanged_by(kernel, exact):
-                last = cls(replace(problem, kernels=[kernel, *others]), innermost)
-                if last._is_unchanged_by(kernel, exact):
+        for rung in zip_longest(*(x.compressed() for x in problem.kernels)):
+            pairs = [(short or x, x) for short, x in zip(rung, problem.kernels, strict=True)]
+            changed = [(used, exact) for used, exact in pairs if used is not exact]
+            # Even a solution that fails shows where the next kernels have to agree.
+            if last is None or all(starmap(last._is_unchanged_by, changed)):
+                last = cls(replace(problem, kernels=[used for used, _ in pairs]), innermost)
+                if all(starmap(last._is_unchanged_by, changed)):
                     return last
         return cls(problem, innermost)
 

@@ -1,14 +1,17 @@
 """A Jeffreys prior that depends on the rows' known values: √det Σᵢ uᵢ gᵢ gᵢᵀ over each group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.functions import ON_FLOATS
 from exactbayes.formulas.log_form import LogWriter
-from exactbayes.formulas.tree import Expression, names_in
+from exactbayes.formulas.separation import factors_of
+from exactbayes.formulas.tree import ONE, Apply, Expression, joined, names_in
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.density_prior import DensityPrior
 
@@ -42,22 +45,49 @@ class DesignJeffreys:
         names = names_in(*(x for term in terms for x in (term.weight, *term.vector)))
         return tuple(name for name in names if name.startswith("`"))
 
+    def without_row_factor(self) -> tuple[Expression, "DesignJeffreys"]:
+        """A factor such as the number of trials, which only says how often a row counts."""
+        match self.blocks:
+            case (Block(names, (Term(weight, vector),)),):
+                factors = list(factors_of(weight))
+                own = [x for x in factors if not set(names).isdisjoint(names_in(x))]
+                known = joined("*", (x for x in factors if x not in own))
+                block = Block(names, (Term(joined("*", own), vector),))
+                return known, replace(self, blocks=(block,))
+        return ONE, self
+
     def __call__(self, at: Mapping[str, Array]) -> Array:
         """The log density without `rest`, given the roles and `COUNT` too, with rows last."""
         values, total, count = {"pi": np.pi, **at}, np.zeros(()), at[COUNT]
         shape = np.broadcast_shapes(*map(np.shape, values.values()))
 
+        known: dict[Expression, Array] = {}
+
         def filled(formula: Expression) -> Array:
-            return np.broadcast_to(evaluate(formula, values), shape)
+            return np.broadcast_to(_value(formula, values, known), shape)
 
         for block in self.blocks:
-            logs = [filled(LogWriter((), (), False).log(x.weight)) for x in block.terms]
+            logs = [filled(_log_of(x.weight)) for x in block.terms]
             logs = [np.where(count > 0, x + np.log(count), -np.inf) for x in logs]
             vectors = [np.stack([*map(filled, x.vector)], -1) for x in block.terms]
             total = (
                 total + log_determinant(np.concatenate(logs, -1), np.concatenate(vectors, -2)) / 2
             )
         return np.asarray(total)
+
+
+@lru_cache(maxsize=64)
+def _log_of(weight: Expression) -> Expression:
+    return LogWriter((), (), False).log(weight)
+
+
+def _value(node: Expression, values: Mapping[str, Array], known: dict[Expression, Array]) -> Array:
+    """Each part is evaluated once, since the information and its slopes repeat the same few."""
+    if not isinstance(node, Apply):
+        return evaluate(node, values)
+    if node not in known:
+        known[node] = ON_FLOATS[node.operator](*(_value(x, values, known) for x in node.operands))
+    return known[node]
 
 
 def log_determinant(log_weights: Array, vectors: Array) -> Array:

@@ -135,7 +135,7 @@ class _Integrated(Solution):
         with np.errstate(all="ignore"):
             kernels = [reading.kernel(self.statistics), *density.kernels]
             if isinstance(prior := self.method.prior, DesignPrior):
-                kernels.append(DesignKernel(prior.design, self.statistics))
+                kernels.append(DesignKernel.of(prior.design, self.statistics))
             problem = Problem(density.axes, kernels, np.size(self.statistics.n))
             joint = Joint.with_fewest_rows(problem, reading.innermost)
             return joint if self._direction is None else joint.cut_opposite_mass(self._direction)
