@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,12 +53,19 @@ def _in_pandas(column: Any) -> Any:
         return column.copy()
     if not isinstance(column, pa.DictionaryArray):
         return column.to_pandas().copy()  # a view of Arrow's memory would be read-only
-    texts = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type.value_type)]).to_pandas()
     # Python strings are shared among the rows, where Arrow's would be written out for each.
-    if isinstance(texts.dtype, pd.StringDtype):
-        texts = texts.astype(pd.StringDtype("python", na_value=np.nan))
-    rows = texts.array.take(column.indices.fill_null(len(texts) - 1).to_numpy())
-    return pd.Series(rows, dtype=texts.dtype, copy=False)
+    texts = pd.array([*column.dictionary.to_pylist(), None], dtype=_text_in_pandas())
+    indices = column.indices.fill_null(len(texts) - 1) if column.null_count else column.indices
+    return texts.take(indices.to_numpy())
+
+
+@cache
+def _text_in_pandas() -> Any:
+    """Objects before pandas 3, and since then strings with NaN for a null."""
+    import pandas as pd
+
+    is_string = isinstance(pd.Series(["text"]).dtype, pd.StringDtype)
+    return pd.StringDtype("python", na_value=np.nan) if is_string else object
 
 
 def _in_polars(name: str, column: Any) -> Any:
