@@ -108,3 +108,15 @@ def test_a_prior_for_each_group_as_text_and_with_a_gap():
     assert post.merge(post)["p"] == eb.Beta([29, 4], [21, 13])
     with pytest.raises(eb.ModelError, match="no prior for the group 'other'"):
         post.update({"arm": ["other"], "k": [1], "n": [2]})
+
+
+def test_a_null_that_fixes_two_parameters():
+    y = np.array([0.3, 0.8, 0.3, -1.3, 0.9, 0.4])
+    post = eb.fit("y ~ Normal(m, s)", {"y": y}, {"m": "Normal(0, 1)", "s": "HalfNormal(2)"})
+
+    def given(s):
+        rows = stats.multivariate_normal(np.zeros(6), s * s * np.eye(6) + 1)
+        return rows.pdf(y) * stats.halfnorm.pdf(s, 0, 2)
+
+    expected = integrate.quad(given, 0.05, 15)[0] / stats.norm.pdf(y).prod()
+    assert post.bayes_factor({"m": 0, "s": 1})["bayes_factor"][0] == pytest.approx(expected, 1e-7)

@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.data.results import Columns
 from exactbayes.distributions import Continuous, Distribution
+from exactbayes.distributions.atoms import Discrete
 from exactbayes.distributions.batch import Batch
 from exactbayes.errors import (
     ImproperPosteriorError,
@@ -170,10 +171,18 @@ def _against_point(state: FitState, point: Mapping[str, float], data: Any) -> Ar
 
 
 def _against_fixed(state: FitState, point: Mapping[str, float], data: Any) -> Array:
-    raise ModelError(
-        f"the null {quote(dict(point))} must fix one parameter, where its prior has a density "
-        "above 0. Fit the null as a model of its own, and pass that posterior."
-    )
+    """The null as a prior of its own, in which the other parameters keep theirs."""
+    null: dict[str, Any] = {name: Discrete([x], [1.0]) for name, x in point.items()}
+    given, names = state.method.choice.given, set(state.family.parameters)
+    if isinstance(given, Mapping):
+        null = {**given, **null}
+    if null.keys() != names or not state.method.prior.is_proper():
+        raise ModelError(
+            f"the null {quote(dict(point))} must fix one parameter where its prior has a density "
+            "above 0, or else every parameter must have a proper prior of its own. Fit the null as "
+            "a model of its own, and pass that posterior."
+        )
+    return state.log_evidence() - state.with_prior(null, data).log_evidence()
 
 
 def _against_model(one: FitState, other: FitState) -> Array:
