@@ -262,3 +262,12 @@ def test_a_prior_found_by_quadrature_in_two_shapes_has_a_bound_on_its_work(monke
     family = eb.derive("k*x**(a-1)*exp(-x**k)/gamma(a/k)", "(0, inf)", ranges)
     with pytest.raises(eb.AccuracyError, match="would take too long"):
         eb.fit(family, {"x": [0.5, 0.9, 1.2, 1.3, 2.0]})["a"].median()
+
+
+@pytest.mark.parametrize("model", ["y ~ StudentT(4, m, s)", "y ~ Logistic(m, s)"])
+def test_a_predictive_whose_density_has_a_constant_can_be_tabulated(model):
+    y = np.random.default_rng(1).normal(size=12)
+    new, p = eb.fit(model, {"y": np.r_[y, -y]}).predictive(), np.linspace(0.01, 0.99, 201)
+    quantiles = new.icdf(p)
+    assert quantiles == pytest.approx(-quantiles[::-1], abs=1e-7)
+    assert new.cdf(quantiles[20]) == pytest.approx(p[20], abs=1e-8)

@@ -166,6 +166,10 @@ class Marginals:
         self.require(owner)
         return self.table.support(owner)
 
+    def stated_support(self, owner: Indices) -> tuple[Floats, Floats]:
+        """The same, without integrating where it is known beforehand."""
+        return self.support(owner)
+
     def tail(self, upper: bool, owner: Indices, x: Floats) -> Floats:
         """For flat arrays, here and below."""
         least, most = self.support(owner)

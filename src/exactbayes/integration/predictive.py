@@ -25,7 +25,7 @@ _LOG_EDGE_WEIGHT = -36.0
 # With more groups than this, the nodes of two parameters would take too much memory.
 _MOST_GROUPS = 500
 # Beyond this many points for each distribution, its table is quicker than a sum for each.
-_FEW = 64
+_FEW = 160
 _TERMS_AT_A_TIME = 1 << 18
 
 
@@ -75,6 +75,7 @@ class Predictive(Marginals):
     def _certified(self) -> Flags:
         gap = self.integral.log_mass - self._log_total(np.arange(self.owners))
         if self._posterior is not None:
+            gap += self.problem.kernels[-1].log_constant
             gap /= 1 + self._posterior.error[self._sections.group] / LARGEST_ERROR
         return np.asarray(super()._certified() & (np.abs(gap) <= 10 * (LARGEST_ERROR + self.error)))
 
@@ -145,6 +146,9 @@ class Predictive(Marginals):
         return np.full(x.size, np.nan)
 
     is_discrete = False
+
+    def stated_support(self, owner: Indices) -> tuple[Floats, Floats]:
+        return self.support(owner) if self._tails is None else self.ends(owner)
 
     def _needs_table(self, count: int) -> bool:
         return self._tails is None or count > _FEW * self.owners

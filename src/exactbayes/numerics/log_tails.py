@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.numerics.arrays import Array
+from exactbayes.numerics.log_functions import log_gap
 
 _FRACTION_DEPTH = 40
 # Below this log, a float is close to underflow.
@@ -17,10 +18,43 @@ _LEAST_LOG = -600.0
 _LOG_LARGEST_ROOT = 300.0
 # For a shape with a smaller log than this, the upper tail is proportional to the shape.
 _LEAST_LOG_SHAPE = -200.0
+_LOG_FACTORIAL_SERIES = [
+    *((-1) ** k * special.zeta(k) / k for k in range(10, 1, -1)),
+    -np.euler_gamma,
+    0,
+]
 
 
 def _log_of(tail: Array, other_tail: Array) -> Array:
     return np.asarray(np.where(tail > 0.5, np.log1p(-other_tail), np.log(tail)))
+
+
+def _log_incomplete_gamma(shape: Array, x: Array, upper: bool) -> Array:
+    """SciPy's functions are slow, so each point calls only the one for its smaller tail."""
+    # Near enough to the median that the larger tail keeps its digits as a complement.
+    is_high = x >= np.where(shape > 0.1, shape, np.exp(-0.7 / shape))
+    smaller = np.empty(x.shape)
+    # SciPy takes a hundred times longer here than elsewhere.
+    if (is_slow := is_high & (x < 1.1)).any():
+        smaller[is_slow] = _by_series(shape[is_slow], x[is_slow])
+    is_usual = is_high & ~is_slow
+    smaller[is_usual] = special.gammaincc(shape[is_usual], x[is_usual])
+    smaller[~is_high] = special.gammainc(shape[~is_high], x[~is_high])
+    return np.where(is_high == upper, np.log(smaller), np.log1p(-smaller))
+
+
+def _log_leading_term(a: Array, log_x: Array) -> Array:
+    """log(xᵃ / a!), with the digits of a small a that 1 + a would lose."""
+    of_small = np.polyval(_LOG_FACTORIAL_SERIES, np.minimum(a, 0.02))
+    return np.asarray(a * log_x - np.where(a < 0.02, of_small, special.gammaln(1 + a)))
+
+
+def _by_series(a: Array, x: Array) -> Array:
+    """The upper tail, for x up to about 1 (DLMF 8.7.3)."""
+    rest, log = np.zeros_like(x), _log_leading_term(a, np.log(x))
+    for n in range(19, 0, -1):
+        rest = (rest + 1 / (a + n)) * x / -n
+    return np.asarray(-np.expm1(log) - a * np.exp(log) * rest)
 
 
 def log_gamma_tail(log_shape: Array, log_x: Array) -> Array:
@@ -28,13 +62,9 @@ def log_gamma_tail(log_shape: Array, log_x: Array) -> Array:
     log_shape, log_x = np.broadcast_arrays(log_shape, log_x)
     floored = np.maximum(log_shape, _LEAST_LOG_SHAPE)
     shape, x = np.exp(floored), np.exp(log_x)
-    result = np.asarray(np.log(special.gammaincc(shape, x)))
-    if (most := result > -1e-3).any():
-        result[most] = np.log1p(-special.gammainc(shape[most], x[most]))
+    result = _log_incomplete_gamma(shape, x, upper=True)
     if (near := log_x < _LEAST_LOG).any():
-        a = shape[near]
-        log_factorial = np.where(a < 1e-8, -np.euler_gamma * a, special.gammaln(1 + a))
-        result[near] = np.log(-np.expm1(a * log_x[near] - log_factorial))
+        result[near] = log_gap(0.0, _log_leading_term(shape[near], log_x[near]))
     if (far := (result < _LEAST_LOG) & (log_x > floored)).any():
         result[far] = _by_fraction(shape[far], x[far], log_x[far])
     if (huge := np.maximum(floored, log_x) > -_LEAST_LOG).any():
@@ -54,7 +84,7 @@ def log_gamma_cdf(log_shape: Array, log_x: Array) -> Array:
     """log P(X < x) for a gamma variable of rate 1."""
     log_shape, log_x = np.broadcast_arrays(log_shape, log_x)
     shape, x = np.exp(log_shape), np.exp(log_x)
-    result = _log_of(special.gammainc(shape, x), special.gammaincc(shape, x))
+    result = _log_incomplete_gamma(shape, x, upper=False)
     if (far := (result < _LEAST_LOG) | (log_x < _LEAST_LOG)).any():
         a, z = shape[far], x[far]
         # The series is 1 / (1 − z/(a + 1 + z/(a + 2 − (a + 1) z/(a + 3 + ...)))), DLMF 8.9.1.

@@ -57,7 +57,7 @@ class Integrated(Continuous):
         return Member(Integrated.of(self._marginals, np.float64(owner)), self._marginals, owner)
 
     def _support(self) -> tuple[Array, Array]:
-        return self._marginals.support(self._owner)
+        return self._marginals.stated_support(self._owner)
 
     def _log_density(self, x: Array) -> Array:
         return on_flat(self._marginals.log_density, self._owner, x)
