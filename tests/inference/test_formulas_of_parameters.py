@@ -293,3 +293,9 @@ def test_a_pole_at_one_point_does_not_make_the_mean_infinite():
     post = eb.fit("deaths ~ Binomial(5, logistic(a + b*x))", {**BIOASSAY, "deaths": [0, 1, 3, 5]})
     (mean,) = post.summary(of="((a - 1)**2 + (b - 8)**2)**-0.75")["mean"]
     assert mean is None or np.isfinite(mean)
+
+
+def test_the_mean_of_a_tiny_chance_is_the_predictive_tail(normal):
+    t = (-6 - Y.mean()) / (Y.std(ddof=1) * np.sqrt(1 + 1 / Y.size))
+    mean = normal["normal_cdf((-6 - mu)/sigma)"].mean()
+    assert mean == pytest.approx(stats.t.cdf(t, Y.size - 1), rel=1e-6)

@@ -40,6 +40,7 @@ _SLACK = 0.02
 _LOG_EDGE_WEIGHT = -30.0
 # An integrand this high makes the sd larger than any float, however narrow its peak is.
 _LOG_BEYOND_FLOATS = 2000.0
+_MOST_GROWTH = 5.0
 _OUTWARD = np.array([1, 2, 3, 4.5, 6, 9, 13, 20, 35, 100, 300, 690, 1e4, 1e7, 1e10])
 _PROBES = np.r_[-_OUTWARD[::-1], 0, _OUTWARD]
 
@@ -156,6 +157,13 @@ class Moments:
         found = np.array([np.zeros(group.size), np.full(group.size, UNDECIDED)])
         tilted = self._tilted(tilt := replace(self._tilt, order=order), group)
         try:
+            # Where the moment is many units, the bulk holds too little of the tilted mass to show.
+            growth = np.zeros(tilt.unit.size)
+            log_ratio = tilted.integral.log_mass - self._variables.log_mass(group)
+            growth[group] = np.where(tilted.is_certain, log_ratio / order, 0)
+            if growth.max() > _MOST_GROWTH:
+                tilt = replace(tilt, unit=tilt.unit * np.exp(growth))
+                tilted = self._tilted(tilt, group)
             if (owner := np.flatnonzero(tilted.is_certain)).size:
                 nodes = partial(cubature, tilted, owner)
                 found[:, owner] = self._summed(tilt, nodes, group[owner], order)

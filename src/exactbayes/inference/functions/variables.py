@@ -288,7 +288,8 @@ class _OfLog(Transform):
         return _OfLog(*super().take(index))
 
     def point_and_jacobian(self, u: Floats) -> tuple[Point, Floats]:
-        point, log_jacobian = Transform(*np.exp(self[:2]), *self[2:]).point_and_jacobian(u)
+        own = Transform(np.exp(self.low), np.exp(self.high), self.centre, self.unit)
+        point, log_jacobian = own.point_and_jacobian(u)
         return Point.at(point.log), log_jacobian - point.log
 
     def position(self, value: Floats) -> Floats:
@@ -301,7 +302,8 @@ def _of_log(marginals: Marginals) -> Marginals:
     """It means nothing for an owner that may be negative."""
     found, table = Shallow(marginals.problem, marginals.batches), copy.copy(marginals.table)
     owner, transform = table.lines
-    table.lines = Lines(owner, _OfLog(*np.log(np.maximum(transform[:2], 0)), *transform[2:]))
+    low, high = np.log(np.maximum(transform[:2], 0))
+    table.lines = Lines(owner, _OfLog(low, high, transform.centre, transform.unit))
     vars(found).update(integral=marginals.integral, table=table)
     return found
 
