@@ -171,3 +171,11 @@ def test_survival_with_two_unknowns_is_the_mean_of_the_survival_curves(model, ta
     error = 4 * curves.std(axis=1) / np.sqrt(20_000)
     assert np.all(np.abs(post.predictive().ccdf(t) - curves.mean(axis=1)) < error)
     assert post.predictive().cdf(t) == pytest.approx(1 - post.predictive().ccdf(t), abs=1e-12)
+
+
+@pytest.mark.slow
+def test_a_new_row_is_the_least_of_a_censored_pareto_as_often_as_any_other():
+    y = np.random.default_rng(1).gamma(3, 1, 25)
+    rows = {"y": np.minimum(y, 4.5), "seen": y < 4.5}
+    post = eb.fit("y ~ Pareto(minimum=a, shape=b)", rows, "1/(a*b)", observed="seen")
+    assert post.predictive().cdf(y.min()) == pytest.approx(1 / 26, abs=1e-8)

@@ -83,3 +83,14 @@ def test_change_points_on_timestamps_by_group():
     squares = (y[:, None] - 1e3 - 2 * (step[:, None] > c)) ** 2
     weights = special.softmax(-20 * np.log(squares.reshape(2, 40, -1).sum(axis=1)), axis=1)
     assert_allclose(post["c"].mean() - 1.7e9, 60 * weights @ c, rtol=1e-7)
+
+
+@pytest.mark.slow
+def test_a_change_among_thousands_of_rows():
+    t = np.arange(5000.0)
+    y = np.random.default_rng(1).normal(size=5000) + 0.5 * (t > 1000)
+    prior = {"d": "Normal(0, 2)", "c": "Uniform(0, 4999)"}
+    post = eb.fit("y ~ Normal(d*(t > c), 1)", {"y": y, "t": t}, prior)
+    precision, after = np.arange(4999, 0, -1) + 0.25, np.cumsum(y[::-1])[::-1][1:]
+    weights = special.softmax(after**2 / (2 * precision) - np.log(precision) / 2)
+    assert post["c"].mean() == pytest.approx(weights @ (t[:-1] + 0.5), rel=1e-9)

@@ -78,7 +78,7 @@ def sides_of(rows: Rows, term: Term) -> Sides | None:
     if not (times and parameters):
         return None
     rest = _without(amount, step)
-    if {*compared, log_name(parameters[0])} & set(names_in(rest)):
+    if {*compared, log_name(parameters[0])} & set(names_in(rest, term.plain.factor)):
         return None
     others = [x for x in term.columns if x != times[0]]
     if others[1:] or (others and not _is_square_of_line(rest, term)):

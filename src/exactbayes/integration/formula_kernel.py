@@ -147,7 +147,8 @@ class FormulaKernel(Kernel):
 
     @property
     def rows(self) -> Indices:
-        return sum((x.rows.sizes for x in self._terms if x.rows is not None), np.zeros(1, np.intp))
+        sizes = (x.rows.sizes for x in self._terms if x.rows is not None and x.sides is None)
+        return sum(sizes, np.zeros(1, np.intp))
 
     def limits(self, names: Collection[str]) -> list[Limit]:
         known = {*names, *map(log_name, names)}
@@ -309,7 +310,7 @@ class FormulaKernel(Kernel):
                 total[:2] += _enclosure(bound, wide or term.plain, values, group, False)
                 continue
             low, high, hidden = _variation(bound, values, group)
-            if wide is not None:
+            if wide is not None and bound.sides is None:
                 other = _enclosure(bound, wide, values, group, False)
                 low, high = np.maximum(low, other.low), np.minimum(high, other.high)
             total += np.stack(np.broadcast_arrays(low, high, hidden))
@@ -508,6 +509,8 @@ def _variation(bound: _Bound, values: _Values, group: Indices) -> tuple[Floats, 
 
     if bound.rows is None:
         low, high, hidden = summand({}, slice(None))
+    elif (sides := bound.sides) is not None:
+        low, high, hidden = sides.bounds(summand, spelling.parts, group, values[sides.parameter])
     else:
         low, high, hidden = bound.rows.totals(summand, spelling.parts, group, (3, 1))
     return (low, high, hidden) if bound.sign > 0 else (-high, -low, hidden)

@@ -182,6 +182,8 @@ class Integrand:
 
     def __call__(self, line: Indices, u: Floats, is_checked: bool) -> Estimate:
         found = Estimate(np.empty(u.shape), np.empty(u.shape))
+        if not line.size:  # The limits leave no room at all.
+            return found
         size = (
             _POINTS_AT_A_TIME
             if self.is_innermost

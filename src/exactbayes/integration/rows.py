@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from exactbayes.display import progress
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.intervals import Interval
 from exactbayes.formulas.tree import Expression
 from exactbayes.integration.batches import keys, spans
 from exactbayes.numerics.arrays import Floats, Indices, blocks
@@ -16,7 +17,7 @@ from exactbayes.numerics.arrays import Floats, Indices, blocks
 _CELLS = 1 << 15
 # Groups are padded to a common size if they differ by less than this factor.
 _PADDING = 1.25
-_BEFORE_AND_AFTER = np.tile([-np.inf, np.inf], 2)[:, None, None]
+_BEFORE_AND_AFTER = np.repeat([-np.inf, np.inf], 2)[:, None, None]
 
 # From the rows' values, shaped (rows, lines, 1), and some of the lines, to arrays of terms.
 Summand = Callable[[dict[str, Floats], Indices | slice], Sequence[Floats]]
@@ -145,15 +146,24 @@ class Sides:
         order = np.lexsort((rows.columns[time], rows.group))
         self._keys, stops = keys(rows.group, rows.columns[time][order]), np.cumsum(rows.sizes)
         y = rows.columns[other][order] if other else np.zeros(order.size)
-        centre = y.take(stops - 1, mode="clip").astype(np.longdouble)
-        terms = rows.weight[order] * (y - centre[rows.group]) ** np.arange(3)[:, None]
+        self._centre = y.take(stops - 1, mode="clip").astype(np.longdouble)
+        terms = rows.weight[order] * (y - self._centre[rows.group]) ** np.arange(3)[:, None]
         group = np.arange(stops.size).repeat(rows.sizes + 1)
-        before = _running_sums(terms, stops)
-        weight, first, second = np.stack([before, before[:, stops[group] + group] - before], axis=1)
-        mean, square = (x / np.where(weight > 0, weight, 1) for x in (first, second))
-        sd = np.sqrt(np.maximum(square - mean**2, 0))
-        self._values = (centre[group] + np.vstack([mean - sd, mean + sd])).astype(float)
-        self._weights = np.vstack([weight, weight]).astype(float) / 2
+        self._sums = before = _running_sums(terms, stops)
+        after = before[:, stops[group] + group] - before
+        self._pairs = np.hstack([self._pair(x, group) for x in (before, after)])
+
+    def _pair(self, sums: np.ndarray, group: Indices) -> Floats:
+        """From Σ weight · yᵏ for k up to 2: the two values, and then their weights."""
+        mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], 1)
+        centre, sd = self._centre[group] + mean, np.sqrt(np.maximum(square - mean**2, 0))
+        return np.array([[centre - sd, centre + sd], [sums[0] / 2] * 2], float)
+
+    def _rank(self, group: Indices, value: Floats, side: Literal["left", "right"]) -> Indices:
+        return np.searchsorted(self._keys, keys(group[:, None], value), side) + group[:, None]
+
+    def _columns(self, time: Floats, values: Floats) -> dict[str, Floats]:
+        return {self._time: time} | ({self._other: values} if self._other else {})
 
     def around(
         self, group: Indices, origin: Floats, offset: Floats
@@ -162,9 +172,27 @@ class Sides:
         value = np.nan_to_num(origin + offset)
         # A value that has rounded onto a row's time is still on its own side of it.
         value = np.where((origin - value) + offset > 0, np.nextafter(value, np.inf), value)
-        rank = np.searchsorted(self._keys, keys(group[:, None], value)) + group[:, None]
-        columns = {self._other: self._values[:, rank]} if self._other else {}
-        return columns | {self._time: _BEFORE_AND_AFTER}, self._weights[:, rank]
+        values, weights = self._pairs.take(self._rank(group, value, "left"), axis=2)
+        return self._columns(_BEFORE_AND_AFTER, values), weights
+
+    def bounds(
+        self, summand: Summand, parts: Mapping[str, Expression], group: Indices, span: Interval
+    ) -> Floats:
+        """The sums of a low, a high and a hidden part, while the change point is in the span."""
+        start, stop = self._rank(group, span.low, "left"), self._rank(group, span.high, "right")
+        inside = self._pair(self._sums[:, stop] - self._sums[:, start], group[:, None])
+        values, weights = np.hstack([self._pairs[:, :2, start], self._pairs[:, 2:, stop], inside])
+        time = np.vstack([_BEFORE_AND_AFTER + 0 * span.low, [span.low / 2 + span.high / 2] * 2])
+        cells = {name: evaluate(x, self._columns(time, values)) for name, x in parts.items()}
+        found = np.array(np.broadcast_arrays(*summand(cells, slice(None)), weights)[:3])
+        if self._other:  # Each row inside has one of two squares: at least 0, and at most both.
+            found[0, 4:], found[1, 4:] = (
+                2 * np.minimum(found[0, 4:], 0),
+                2 * np.maximum(found[1, 4:], 0),
+            )
+        # The jumps are there even if they happen to leave this pair's terms the same.
+        found[2, 4:] += 1
+        return np.asarray(np.where(weights > 0, weights * found, 0).sum(axis=1))
 
 
 def _running_sums(terms: np.ndarray, stops: Indices) -> np.ndarray:
