@@ -171,3 +171,9 @@ def test_survival_with_two_unknowns_is_the_mean_of_the_survival_curves(model, ta
     error = 4 * curves.std(axis=1) / np.sqrt(20_000)
     assert np.all(np.abs(post.predictive().ccdf(t) - curves.mean(axis=1)) < error)
     assert post.predictive().cdf(t) == pytest.approx(1 - post.predictive().ccdf(t), abs=1e-12)
+
+
+def test_an_interval_far_below_the_mean_keeps_its_chance():
+    """Both of its upper tails round to 1. The rows are symmetric about 12."""
+    post = eb.fit("[y - 0.5, y + 0.5] ~ Normal(mu, 0.01)", {"y": [10, 14]})
+    assert post["mu"].median() == pytest.approx(12, abs=1e-9)

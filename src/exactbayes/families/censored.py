@@ -305,7 +305,7 @@ class Censored(Wrapper):
         kinds = [
             (roles.above, first, has_lower),
             (roles.below, _gap(ONE, first), has_upper),
-            (roles.between, _gap(first, second), has_lower and has_upper),
+            (roles.between, _between(first, second), has_lower and has_upper),
         ]
         return [
             Apply("**", (chance, Name(role_name(flag))))
@@ -408,6 +408,11 @@ def _inside(lower: Term, upper: Term) -> Term:
     """Some value between them, which is whole if they are."""
     above = where(upper - lower > 1, lower + 1, (lower + upper) / 2)
     return where(lower > -np.inf, above, np.minimum(upper - 1, 1.0))
+
+
+def _between(first: Expression, second: Expression) -> Expression:
+    """S(a) − S(b) as S(a)·F(b) − F(a)·S(b), which does not vanish where both S round to 1."""
+    return _gap(*(Apply("*", (x, _gap(ONE, y))) for x, y in ((first, second), (second, first))))
 
 
 def _gap(larger: Expression, smaller: Expression) -> Expression:
