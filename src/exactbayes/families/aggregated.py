@@ -96,6 +96,10 @@ class Aggregated(Wrapper):
         for term in (*form.sums, *form.squares, *form.mixed):
             square = 2 * _degree(term.square[0]) if term.square else 0
             is_constant = term.is_pure and term.parameter == ONE
+            if square and not names_in(term.parameter):
+                # With a known spread, the x² in (x − m)² is part of the constant.
+                degrees[True].append(_degree(term.row) + square)
+                square /= 2
             degrees[is_constant].append(_degree(term.row) + _degree(term.mixed) + square)
         return max(degrees[False]), max(degrees[True])
 
@@ -171,6 +175,9 @@ class Aggregated(Wrapper):
             for step in (values["deviation"], -values["deviation"])
         )
         statistics = above.merge(below).scaled(0.5)
+        if self._degrees[0] < 2 and self.why_no_evidence():
+            # The mean says it all, and unlike the two points it is surely within the support.
+            statistics = reducer.reduce(rows, values)
         # How squares scatter depends on fourth powers, which the rows do not give.
         of_squares = isinstance(scatter, GammaScatter) and self._degrees[0] == 2
         if scatter is None or other is None or of_squares:
@@ -198,7 +205,7 @@ class Aggregated(Wrapper):
         return self.whole.conjugate_form
 
     def dispersion(self, statistics: Any, scatter: Scatter | None) -> Any:
-        return self.whole.dispersion(statistics, scatter)
+        return self.whole.dispersion(statistics, scatter) if self._spread else None
 
     def size(self, statistics: Any, scatter: Scatter | None) -> Term:
         return self.whole.size(statistics, scatter)
