@@ -131,7 +131,6 @@ def test_bda_exercise_2_2_spins_until_a_head():
     assert post.predictive().mean() == approx((0.36 / 0.4 + 0.16 / 0.6) / 0.52)
 
 
-@pytest.mark.xfail(raises=eb.ExactBayesError, strict=True)
 def test_bda_exercise_2_8_weights_of_students():
     sample = {"n": [10], "mean": [150]}
     given = {"n": "n", "mean": "mean"}
@@ -210,7 +209,6 @@ def test_bda_exercise_3_4_an_odds_ratio():
     assert ratio.cdf(0.5) == exceeds(stats.betaprime(40, 636, scale=0.5), stats.betaprime(23, 659))
 
 
-@pytest.mark.xfail(raises=eb.ExactBayesError, strict=True)
 def test_bda_exercise_3_5_rounded_weights():
     y = np.array([10, 10, 12, 11, 9])
     post = eb.fit("[y - 0.5, y + 0.5] ~ Normal(mu, sigma)", {"y": y}, "1/sigma")
@@ -223,6 +221,16 @@ def test_bda_exercise_3_5_rounded_weights():
 
     grid = Grid(log_density, [-5, 0, 5], [-3, 0, 2, 8])
     assert post.probability("sigma < 1") == grid.mean(lambda z, log_sigma: log_sigma < 0)
+
+
+def test_bda_exercise_3_6_an_unknown_number_of_waterbuck():
+    y, sizes = np.array([53, 57, 66, 67, 72]), np.arange(1, 2001)
+    post = eb.fit("y ~ Binomial(N, p)", {"y": y}, {"N": eb.Discrete(sizes, 1 / sizes), "p": "flat"})
+    sizes = sizes[71:]
+    logs = np.log(special.comb(sizes[:, None], y)).sum(axis=1) - np.log(sizes)
+    shares = special.softmax(logs + special.betaln(316, 5 * sizes - 314))
+    assert post.probability("N > 100") == approx(shares[sizes > 100].sum())
+    assert shares @ stats.beta.cdf(post["p"].median(), 316, 5 * sizes - 314) == approx(0.5)
 
 
 def test_bda_exercise_3_12_a_linear_trend_in_a_rate():
@@ -407,6 +415,14 @@ def test_hoff_7_4_a_gain_in_reading():
     assert post.probability("mu[after] > mu[before]") == approx(expected)
 
 
+def test_hoff_7_4_a_new_child_gains():
+    scores = reading_scores()
+    new = eb.fit("(before, after) ~ MultivariateNormal(mu, cov)", scores).predictive()
+    gap = eb.StudentT(new.df, new.loc @ [-1, 1], np.sqrt([-1, 1] @ new.scale @ [-1, 1]))
+    gain = scores["after"] - scores["before"]
+    assert gap.ccdf(0) == approx(stats.t.sf(0, 20, gain.mean(), np.sqrt(gain.var() * 23 / 20)))
+
+
 def test_hoff_exercise_7_2_a_conjugate_prior_for_a_vector():
     scores, scale = reading_scores(), np.array([[625, 312.5], [312.5, 625]])
     prior = eb.NormalInverseWishart([50, 50], 1, 4, scale)
@@ -418,7 +434,6 @@ def test_hoff_exercise_7_2_a_conjugate_prior_for_a_vector():
     )
 
 
-@pytest.mark.slow
 def test_hoff_8_1_two_schools():
     side = np.repeat([1, -1], [31, 28])
     y = np.random.default_rng(8).normal(48.5 + 2.3 * side, 10)  # generated
@@ -503,6 +518,26 @@ def test_hoff_9_3_choosing_regressors():
     shapes = [8.54 * (np.eye(12) + 12 * x @ np.linalg.pinv(x)) for x in (DESIGN, DESIGN[:, :3])]
     logs = [stats.multivariate_t(shape=x, df=1).logpdf(OXYGEN["y"]) for x in shapes]
     assert full.bayes_factor(less)["log_bayes_factor"][0] == approx(logs[0] - logs[1])
+
+
+def test_hoff_9_3_averaging_over_regressors():
+    x, maybe = DESIGN[:, 1:3] - [0.5, 24], eb.Mixture([eb.Discrete([0]), eb.Normal(0, 5)], [1, 1])
+    prior = {"a": "Normal(0, 10)", "b": maybe, "c": maybe, "v": "InverseGamma(2, scale=10)"}
+    rows = {"y": OXYGEN["y"], "aerobic": x[:, 0], "age": x[:, 1]}
+    post = eb.fit("y ~ Normal(a + b*aerobic + c*age, variance=v)", rows, prior)
+
+    def log_mass(used):
+        values, vectors = np.linalg.eigh(100 + 25 * (x * used) @ x.T)
+        return Grid(
+            lambda v: terms(
+                stats.norm.logpdf(OXYGEN["y"] @ vectors, 0, np.sqrt(values + v)),
+                stats.invgamma.logpdf(v, 2, scale=10),
+            ),
+            [0.5, 20, 100, 2000],
+        ).log_mass
+
+    shares = special.softmax([log_mass(used) for used in ([0, 0], [0, 1], [1, 0], [1, 1])])
+    assert post.probability("b == 0") == approx(shares[:2].sum(), abs=post.error)
 
 
 # Albert
@@ -625,10 +660,10 @@ def test_albert_6_9_darwins_plants_with_cauchy_errors():
     assert post["m"].mean() == grid.mean(lambda m, v: m)
 
 
-@pytest.mark.xfail(raises=eb.ExactBayesError, strict=True)
 def test_albert_7_7_transplants_in_94_hospitals(public_data):
     hospitals = pl.read_csv(public_data / "heart_transplants.csv")
-    prior, hyperprior = "rate ~ Gamma(a, rate=a/mu)", "1/(mu*(a + 0.53)**2)"
+    # The book's population has the mean a/b, whose prior 1/mean is 1/b for the rate.
+    prior, hyperprior = "rate ~ Gamma(a, rate=b)", "1/(b*(a + 0.53)**2)"
     post = eb.fit("y ~ Poisson(e * rate)", hospitals, prior, hyperprior=hyperprior)
     y, e = hospitals["y"].to_numpy(), hospitals["e"].to_numpy()
     grid = Grid(
@@ -679,6 +714,19 @@ def test_albert_8_8_independence_in_a_table():
         for x in (table, table.sum(axis=0), table.sum(axis=1))
     )
     assert cell - row - column == approx(joint - sum(margins))
+
+
+@pytest.mark.slow
+def test_albert_11_4_a_change_point():
+    year = np.arange(1851, 1963)
+    y = np.random.default_rng(1).poisson(np.where(year <= 1890, 3.1, 0.9))  # generated
+    prior = {"c": eb.Discrete(year[:-1]), "a": "Gamma(1, rate=1)", "b": "Gamma(1, rate=1)"}
+    post = eb.fit("y ~ Poisson(a*(year <= c) + b*(year > c))", {"y": y, "year": year}, prior)
+    before, years = y.cumsum()[:-1], np.arange(1, 112)
+    shapes, rates = 1 + np.array([before, y.sum() - before]), 1 + np.array([years, 112 - years])
+    shares = special.softmax((special.gammaln(shapes) - shapes * np.log(rates)).sum(axis=0))
+    assert post["c"].weights == approx(shares)
+    assert post["b"].mean() == approx(shares @ (shapes / rates)[1])
 
 
 def test_albert_exercise_5_2_genetic_linkage():

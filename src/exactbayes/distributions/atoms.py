@@ -21,18 +21,18 @@ from exactbayes.numerics.zoom import first_change
 MOST_VALUES = 100_000
 # 0.3 typed by hand is the same value as 3 * 0.1 from a grid.
 _SAME_VALUE = 1e-13
-# As a share of its step, the most that rounding moves a point of a grid.
-_GRID_ROUNDING = 1e-6
 
 
 def _tidied(values: Array) -> Array:
     """An even grid without the rounding of its steps: np.arange(-1, 1, 0.1) has no exact 0."""
     steps = np.diff(values)
-    if steps.size < 2 or not np.ptp(steps) < (slack := _GRID_ROUNDING * abs(steps[0])):
+    # Each step can add one rounding to those before it.
+    slack = 2 * np.finfo(float).eps * np.abs(values).max() * np.arange(values.size)
+    if steps.size < 2 or not np.ptp(steps) <= slack[-1] < 1e-4 * abs(steps[0]):
         return values
-    digits = 4 - int(np.floor(np.log10(abs(steps[0]))))
+    digits = 2 - int(np.floor(np.log10(abs(steps[0]))))
     short = np.array([round(x, digits) for x in values.tolist()])
-    return np.where(np.abs(short - values) < slack, short, values)
+    return np.where(np.abs(short - values) <= slack, short, values)
 
 
 def at_values(formula: Expression, values: Mapping[str, Array]) -> Array:
@@ -76,6 +76,12 @@ class Discrete(Distribution):
             raise ModelError(
                 f"Discrete weights = {quote(weights)}; give one for each of the {given.size} "
                 "values, and let one be above 0."
+            )
+        distinct = np.unique(given[(given % 1 == 0) & (np.abs(given) < 2.0**53)])
+        if (is_close := np.diff(distinct) < 4 * _SAME_VALUE * np.abs(distinct[1:])).any():
+            raise ModelError(
+                f"the Discrete value {distinct[is_close.argmax()]:.0f} shares its first 12 digits "
+                "with the next, so they would count as one. Subtract an offset from all of them."
             )
         with np.errstate(divide="ignore"):
             self._assemble(_tidied(given), np.log(shares))

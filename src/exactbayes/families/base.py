@@ -315,6 +315,10 @@ class Family(ABC):
             meanings[argument.keyword] = Apply("*", tuple(factors)) if factors[1:] else factors[0]
         return substitute(parse_own(formula) if isinstance(formula, str) else formula, meanings)
 
+    def in_unknowns(self, formula: Expression) -> Expression:
+        """A formula in the names of `catalogued`, with its arguments written out."""
+        return formula
+
     def _in_unknowns(self, formula: str) -> Expression:
         """A formula in the arguments' keywords, with each known argument taken as 1."""
         meanings = {x.keyword: Name(x.unknown) if x.unknown else ONE for x in self.arguments}
@@ -324,6 +328,12 @@ class Family(ABC):
     def for_new_rows(self) -> "Family":
         """The family that a prediction is made with."""
         return self
+
+    def holding(self, names: tuple[str, ...]) -> "Family":
+        """With these unknowns known, row by row."""
+        from exactbayes.families.held import Held
+
+        return Held(self.response, self.arguments, self, names) if names else self
 
     @property
     def catalogued(self) -> "Family":

@@ -134,7 +134,6 @@ class Composed(Matched):
         return self.base.joint_checks(values)
 
     def in_unknowns(self, formula: Expression) -> Expression:
-        """A formula in the base's names, with its arguments written out."""
         return substitute(formula, dict(self.inner))
 
     @cached_property
@@ -179,7 +178,9 @@ def _unknowns_of(expansion: Expression) -> list[str]:
 
 
 def _within(one: Support, other: Support) -> Support:
-    return Support(max(one.lower, other.lower), min(one.upper, other.upper))
+    return Support(
+        max(one.lower, other.lower), min(one.upper, other.upper), one.integers or other.integers
+    )
 
 
 def _split(formula: Expression, unknowns: Collection[str]) -> tuple[Expression, Expression]:
@@ -228,9 +229,9 @@ def _narrowed(
             case [Name(name)] if name in ranges:
                 ranges[name] = _within(ranges[name], POSITIVE_LINE)
             case _:
-                conditions.append(Apply("<", (_ZERO, formula)))
+                conditions.append(Apply("<=", (_ZERO, formula)))
         if support.upper == 1 and not _is_at_most_one(formula, ranges):
-            conditions.append(Apply("<", (formula, ONE)))
+            conditions.append(Apply("<=", (formula, ONE)))
     return list(dict.fromkeys(conditions))
 
 

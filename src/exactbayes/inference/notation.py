@@ -104,7 +104,7 @@ def _family(
         raise ModelError(f"{call.name} describes one column, not {len(responses)}. Name just one.")
     matched = _match_slots(kind, call)
     pairs = list(zip(kind.slots, matched, strict=True))
-    arguments = [_bind_argument(slot, *x, columns) for slot, x in pairs]
+    arguments = [_bind_argument(slot, *x, columns, given) for slot, x in pairs]
     for slot, argument in zip(kind.slots[: len(call.positional)], arguments, strict=False):
         if argument is not None:
             _require_own_role(call, slot, argument)
@@ -284,13 +284,18 @@ def _require_own_role(call: Call, slot: Slot, argument: Argument) -> None:
 
 
 def _bind_argument(
-    slot: Slot, keyword: str, formula: Expression, columns: Collection[str]
+    slot: Slot, keyword: str, formula: Expression, columns: Collection[str], given: Given
 ) -> Argument | None:
     """None if it is more than one unknown, or that times what the slot allows."""
     unknowns = [name for name in names_in(formula) if name not in columns]
     if unknowns and slot.unknown == "never":
+        is_trials = slot.role == "n" and slot.keywords[0] == "n" and formula == Name(unknowns[0])
+        if is_trials and unknowns[0] in given.unknowns - dict(given.ranges).keys():
+            return None
         rule = "must be a number, a column or a formula of columns"
-        raise absent_columns(f"{keyword} = {quote(str(formula))} {rule}", unknowns, columns)
+        error = absent_columns(f"{keyword} = {quote(str(formula))} {rule}", unknowns, columns)
+        advice = f" If it is unknown, give it a prior by name: {{{unknowns[0]!r}: Discrete(...)}}."
+        raise ModelError(f"{error}{advice * is_trials}")
     for node in walk(formula):
         is_equality = isinstance(node, Apply) and node.operator in ("==", "!=")
         if is_equality and (absent := [name for name in names_in(node) if name not in columns]):

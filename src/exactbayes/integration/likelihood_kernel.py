@@ -73,7 +73,7 @@ def bounded_density(likelihood: Likelihood, moving: tuple[str, ...]) -> Expressi
 
 
 @lru_cache(maxsize=64)
-def read_likelihood(likelihood: Likelihood) -> Reading:
+def read_likelihood(likelihood: Likelihood, is_integrated: bool = True) -> Reading:
     known = {likelihood.variable: fixed_ends(likelihood), **dict(likelihood.constants)}
     writer = writer_for(dict(likelihood.parameters), known)
     form = separate(bounded_density(likelihood, likelihood.names), likelihood.names, writer)
@@ -88,7 +88,7 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
     ]
     tangled = {name.removeprefix(log_name("")) for name in names_in(*inner)}
     simple = [name for name in likelihood.names if name not in tangled]
-    if len(likelihood.names) > 2 + bool(simple):
+    if is_integrated and len(likelihood.names) > 2 + bool(simple):
         raise ModelError(
             f"the posterior of {', '.join(likelihood.names)} has no closed form, and none of them "
             "can be integrated out. Quadrature takes two such parameters at most. Fix one at a "

@@ -1,18 +1,18 @@
 """A prior that gives some parameters single values: a finite set, or spikes beside a slab."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.distributions import Continuous, Uniform
 from exactbayes.distributions.atoms import Discrete, has_atoms, parted
 from exactbayes.distributions.mixtures.mixture import Mixture
 from exactbayes.errors import ModelError, quote
 from exactbayes.formulas.support import Support
-from exactbayes.formulas.tree import Name
+from exactbayes.formulas.tree import Apply, Name, names_in
 from exactbayes.numerics.arrays import Floats
 from exactbayes.priors.base import Prior
 from exactbayes.priors.density_prior import DensityPrior
@@ -21,6 +21,7 @@ from exactbayes.priors.shapes import PriorShape
 
 # Each takes an integral over the other parameters, if there are any.
 _MOST_COMBINATIONS, _MOST_INTEGRALS = 1_000_000, 2_000
+_MOST_SLICES = 64
 
 
 class Slice(NamedTuple):
@@ -29,16 +30,17 @@ class Slice(NamedTuple):
     fixed: dict[str, Floats]
     # Of each combination, over the mass that the slabs have in their parameters' ranges.
     log_weights: Floats
-    # It has a stand-in distribution for each fixed parameter, which is not to be used.
-    prior: DensityPrior
+    # Of the other parameters, if there are any.
+    prior: DensityPrior | None
 
 
 @dataclass(frozen=True)
 class AtomicPrior(Prior):
     spiked: tuple[tuple[str, Any], ...]
     slices: tuple[Slice, ...] = field(compare=False)
-    # With a stand-in for every parameter that has single values.
-    rest: DensityPrior
+    # Of the parameters that have no single values, if there are any.
+    rest: DensityPrior | None
+    parameters: tuple[str, ...]
     given: Any = field(compare=False)
 
     @classmethod
@@ -55,44 +57,55 @@ class AtomicPrior(Prior):
                     f"the prior {factor[0]!r} is for one parameter, and the model has "
                     f"{len(factor[1])}. Give one for each, as in {{{factor[1][0]!r}: ...}}."
                 )
-        ranges, slices = dict(model.bound_likelihood.parameters), []
-        for choice in product(*(_choices(name, x, ranges[name]) for name, x in spiked.items())):
-            own = [(dist, (name,)) for name, (dist, _, _) in zip(spiked, choice, strict=True)]
-            atoms = {name: x for name, (_, x, _) in zip(spiked, choice, strict=True) if x}
-            count = np.prod([x.values.size for x in atoms.values()], dtype=float)
-            if count > (
-                most := _MOST_COMBINATIONS if len(atoms) == len(ranges) else _MOST_INTEGRALS
-            ):
+        for factor in others:
+            if isinstance(factor, Name | Apply) and (tied := spiked.keys() & set(names_in(factor))):
                 raise ModelError(
-                    f"the prior has {count:,.0f} combinations of values, and the limit in this "
-                    f"model is {most:,}. Use fewer values."
+                    f"the prior {quote(str(factor))} uses {quote(min(tied))}, which has a Discrete "
+                    "prior of its own. Give each parameter a prior that is free of the others."
                 )
+        ranges, slices = dict(model.bound_likelihood.parameters), []
+
+        def without(held: Collection[str], factors: list[Factor]) -> DensityPrior | None:
+            return numerical_prior(factors, model.holding((*held,))) if factors else None
+
+        choices = [list(_choices(name, x, ranges[name])) for name, x in spiked.items()]
+        if (count := math.prod(map(len, choices))) > _MOST_SLICES:
+            raise ModelError(
+                f"the spikes and slabs make {count:,} models to fit, and the limit is "
+                f"{_MOST_SLICES}. Give fewer of the parameters a spike."
+            )
+        for choice in product(*choices):
+            dists = {name: x for name, (x, _) in zip(spiked, choice, strict=True)}
+            atoms = {name: x for name, x in dists.items() if isinstance(x, Discrete)}
+            _require_few(atoms, len(atoms) < len(ranges))
             values = np.meshgrid(*(x.values for x in atoms.values()))
             logs = sum(
-                np.meshgrid(*(x.log_weights for x in atoms.values())), sum(x[2] for x in choice)
+                np.meshgrid(*(x.log_weights for x in atoms.values())), sum(x for _, x in choice)
             )
             fixed = dict(zip(atoms, map(np.ravel, values), strict=True))
-            slices.append(Slice(fixed, np.ravel(logs), numerical_prior([*others, *own], model)))
-        return cls(tuple(spiked.items()), tuple(slices), slices[0].prior, given)
+            slabs = [(x, (name,)) for name, x in dists.items() if name not in atoms]
+            slices.append(Slice(fixed, np.ravel(logs), without(atoms, [*others, *slabs])))
+        return cls((*spiked.items(),), (*slices,), without(spiked, others), (*ranges,), given)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.rest.names
+        return self.parameters
 
     def is_proper(self) -> Any:
-        return self.rest.is_proper()
+        return self.rest.is_proper() if self.rest else np.True_
+
+    def log_mass(self) -> float:
+        return self.rest.log_mass() if self.rest else 0.0
 
     def _entries(self) -> Iterator[str]:
-        own = dict(self.spiked)
-        for name in self.names:
-            entry = own.get(name) or self.rest.density.dists.get(name) or self.given[name]
-            yield f"{Name(name)} ~ {entry}"
+        own = dict(self.spiked) | (self.rest.density.dists if self.rest else {})
+        return (f"{Name(name)} ~ {own.get(name) or self.given[name]}" for name in self.names)
 
     def formula(self) -> str:
         return ", ".join(self._entries())
 
     def example(self) -> str:
-        return self.rest.example()
+        return "a distribution for each parameter"
 
     def described(self) -> str:
         return self.formula()
@@ -102,13 +115,21 @@ class AtomicPrior(Prior):
 
     def shapes(self, statistics: Any, names: Sequence[str]) -> dict[str, PriorShape | None]:
         own = {name: PriorShape.of(dist) for name, dist in self.spiked}
-        return self.rest.shapes(statistics, [x for x in names if x not in own]) | own
+        others = [x for x in names if x not in own]
+        return (self.rest.shapes(statistics, others) if self.rest else {}) | own
 
 
-def _choices(
-    name: str, dist: Any, allowed: Support
-) -> Iterator[tuple[Continuous, Discrete | None, float]]:
-    """The values, beside a stand-in that spans them; and then the slab. Each has its log weight."""
+def _require_few(atoms: Mapping[str, Discrete], is_integrated: bool) -> None:
+    count = np.prod([x.values.size for x in atoms.values()], dtype=float)
+    if count > (most := _MOST_INTEGRALS if is_integrated else _MOST_COMBINATIONS):
+        raise ModelError(
+            f"the prior has {count:,.0f} combinations of values, and the limit in this model is "
+            f"{most:,}. Use fewer values."
+        )
+
+
+def _choices(name: str, dist: Any, allowed: Support) -> Iterator[tuple[Any, float]]:
+    """The values, and then the slab. Each has its log weight."""
     spikes, slabs = parted(dist)
     values = np.concatenate([x.values for x, _ in spikes])
     logs = np.concatenate([x.log_weights + log for x, log in spikes])
@@ -118,13 +139,9 @@ def _choices(
             f"range, {allowed}. Leave that value out."
         )
     if logs.max() > -np.inf:
-        room = np.ptp(values) / 100 or np.abs(values[0]) / 100 or 1.0
-        span = Uniform(
-            max(values.min() - room, allowed.lower), min(values.max() + room, allowed.upper)
-        )
-        yield span, Discrete.with_logs(values, logs), float(np.logaddexp.reduce(logs))
+        yield Discrete.with_logs(values, logs), float(np.logaddexp.reduce(logs))
     if slabs and (log_weight := np.logaddexp.reduce([log for _, log in slabs])) > -np.inf:
         parts, weights = [x for x, _ in slabs], np.exp([log - log_weight for _, log in slabs])
         slab: Any = Mixture(parts, weights) if parts[1:] else parts[0]
         # The spike keeps the weight that it was given, however much of the slab is out of range.
-        yield slab, None, log_weight - np.log(slab.cdf(allowed.upper) - slab.cdf(allowed.lower))
+        yield slab, log_weight - np.log(slab.cdf(allowed.upper) - slab.cdf(allowed.lower))

@@ -71,6 +71,8 @@ class TrialCounts(BetaRule):
         return BetaBinomial(values["n"], posterior.a, posterior.b)
 
     def joint_checks(self, values: Values) -> list[Check]:
+        if any(x.is_total and y.unknown for x, y in zip(self.slots, self.arguments, strict=True)):
+            return []
         rule = f"{{x}} exceeds {{n}}; {self.outcome.noun} lies between 0 and its trials"
         return [Check(values["x"] <= values["n"], rule)]
 

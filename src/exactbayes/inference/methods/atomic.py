@@ -1,59 +1,101 @@
-"""Bayes's theorem as a sum over single values, with the other parameters integrated out."""
+"""Bayes's theorem as a sum over single values, with the other parameters integrated out.
+
+Where some parameters are left to integrate, the rows are kept. Each group at each combination of
+values is then a group of an ordinary fit, in which those values are columns.
+"""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from exactbayes.distributions import Distribution
+from exactbayes.distributions import Continuous, Distribution
 from exactbayes.distributions.atoms import Discrete, at_values
 from exactbayes.distributions.batch import Shape
-from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
-from exactbayes.errors import ModelError, listed
-from exactbayes.families.base import Values
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in
+from exactbayes.distributions.mixtures.stacked_mixture import StackedMixture
+from exactbayes.errors import AccuracyError, ModelError, listed, quote
+from exactbayes.families.base import Values, role_name
+from exactbayes.families.held import held_role
+from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.separation import Separated, factors_of
+from exactbayes.formulas.tree import COMPARISONS, ONE, Apply, Expression, Name, Number, names_in
 from exactbayes.inference.functions.closed_forms import mapped_values, of_independent
 from exactbayes.inference.methods.base import Method, Solution
+from exactbayes.inference.methods.choosing import method_under
 from exactbayes.inference.methods.known_row import at_known_parameters
-from exactbayes.inference.methods.predictives import by_integration
-from exactbayes.inference.methods.quadrature import FormulaReducer, Quadrature
-from exactbayes.integration.joint import Joint
+from exactbayes.inference.methods.quadrature import FormulaReducer
+from exactbayes.inference.methods.regression.forms import form_of
 from exactbayes.integration.kernels import OVERFLOWED
-from exactbayes.integration.marginals import Marginals
-from exactbayes.integration.problem import Problem, Sections
-from exactbayes.integration.tails import Verdict
+from exactbayes.integration.likelihood_kernel import Reading, bounded_density, read_likelihood
+from exactbayes.integration.rows import Rows
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
+from exactbayes.numerics.arrays import Array, Flags, Floats, Indices, blocks
 from exactbayes.priors.atomic import AtomicPrior, Slice
-from exactbayes.priors.density import NamedFactor
 from exactbayes.statistics import Statistics
+from exactbayes.statistics.array_rows import ArrayRows
 from exactbayes.statistics.summaries import Summaries
 
-_MOST_CASES, _MOST_INTEGRALS = 20_000_000, 20_000
+_MOST_CASES, _MOST_INTEGRALS, _MOST_TERMS = 20_000_000, 20_000, 1_000_000_000
 # A case with less of every group's mass than this is left out of a mixture of densities.
 _LOG_NEGLIGIBLE = -36.0
 _MOST_PREDICTIVES = 2_000
+_ROWS_AT_A_TIME = 1_000_000
+# The most that rounding in the log likelihood may move a probability.
+_LARGEST_ROUNDING, _ROUNDING = 1e-4, 1e-15
+
+# A distribution, and its log weight in each group.
+_Part = tuple[Any, Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Atomic(Method):
     prior: AtomicPrior
 
-    @cached_property
-    def quadrature(self) -> Quadrature:
-        return Quadrature(self.family, self.prior.rest, self.choice)
-
     @property
     def route(self) -> str:
-        is_sum = all(len(x.fixed) == len(self.prior.names) for x in self.prior.slices)
-        return "a sum over the values" + ", and quadrature" * (not is_sum)
+        routes = sorted({x.route for x in self.methods if x})
+        return "a sum over the values" + f", and {' or '.join(routes)}" * bool(routes)
 
-    @property
+    @cached_property
+    def methods(self) -> list[Any]:
+        """For the parameters that each slice leaves, if it leaves any."""
+        return [self._method_of(x) for x in self.prior.slices]
+
+    def _method_of(self, part: Slice) -> Method | None:
+        if part.prior is None:
+            return None
+        family = self.family.holding(tuple(part.fixed))
+        if part.fixed and len(family.parameters) > 2 and form_of(family) is None:
+            held, left = (listed([*map(quote, x)]) for x in (part.fixed, family.parameters))
+            raise ModelError(
+                f"each value of {held} leaves {len(family.parameters)} unknowns, {left}, and "
+                "outside a regression the limit is two. Fix one at a known value, or fit a model "
+                "for each value and weigh them with bayes_factor."
+            )
+        return method_under(family, part.prior, self.choice).with_tolerance(self.tolerance)
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        """None unless sums over the rows serve every value, so that no row need be kept."""
+        likelihood, slices = self.family.bound_likelihood, self.prior.slices
+        # A limit in the sums takes a < b for a ≤ b, but single values may tie.
+        factors = (x.operator for x in factors_of(likelihood.density) if isinstance(x, Apply))
+        is_partly_held = any(x and part.fixed for x, part in zip(self.methods, slices, strict=True))
+        if is_partly_held or {"<", ">"} & set(factors):
+            return None
+        reading = read_likelihood(likelihood, is_integrated=False)
+        return None if reading.form.mixed else reading
+
+    @cached_property
     def reducer(self) -> FormulaReducer:
-        return self.quadrature.reducer
+        formulas = self.family.formulas
+        if self.reading:
+            return FormulaReducer(self.reading.form, formulas)
+        roles = tuple(role_name(role) for role, x in formulas.items() if names_in(x))
+        return FormulaReducer(Separated((), (), (), (), ()), formulas, roles)
 
     def solve(self, statistics: Summaries, evidence: Summaries | None = None) -> Solution:
         return _Summed(self, evidence or statistics)
@@ -74,68 +116,172 @@ def _folded(node: Expression, fixed: Mapping[str, float]) -> Expression:
     return node if names_in(node) else _folded(node, fixed)
 
 
+def _shared_out(logs: Floats) -> tuple[Floats, Floats]:
+    """Each row's total, and its parts' shares of that. A row with no mass borrows another's."""
+    total = np.logaddexp.reduce(logs, axis=1)
+    row = np.where(total > -np.inf, np.arange(total.size), total.argmax())
+    return total, (logs - total[:, None])[row]
+
+
+def _require_room(count: int, noun: str, size: int, most: int) -> None:
+    if count * size > most:
+        raise ModelError(
+            f"{count:,} {noun} times {size:,} values of the prior is more than the limit, "
+            f"{most:,}. Use fewer values, or fit the groups in batches."
+        )
+
+
 class _Cases:
-    """One slice of the prior. Arrays are as (group, combination of values)."""
+    """One slice of the prior. Tables are as (group, combination of values).
 
-    def __init__(self, method: Atomic, part: Slice, statistics: Summaries) -> None:
-        groups, self.size = np.size(statistics.n), part.log_weights.size
-        self.fixed, self.free = (
-            part.fixed,
-            tuple(x for x in part.prior.names if x not in part.fixed),
+    A pair is a place in such a table, counted along its rows.
+    """
+
+    def __init__(self, method: Atomic, position: int, statistics: Summaries) -> None:
+        part, self._method = method.prior.slices[position], method.methods[position]
+        self.family, self.fixed, self.size = method.family, part.fixed, part.log_weights.size
+        self.free = part.prior.names if part.prior else ()
+        self._groups = np.size(statistics.n)
+        _require_room(
+            self._groups, "groups", self.size, _MOST_INTEGRALS if self.free else _MOST_CASES
         )
-        if groups * self.size > (most := _MOST_INTEGRALS if self.free else _MOST_CASES):
-            raise ModelError(
-                f"{groups:,} groups times {self.size:,} values is more than the limit, {most:,}. "
-                "Use fewer values, or fit the groups in batches."
-            )
-        density = part.prior.density
-        own = [
-            x for x in density.kernels if not (isinstance(x, NamedFactor) and x.name in part.fixed)
-        ]
-        likelihood = method.quadrature.reading.kernel(statistics)
-        self.problem, self._groups = Problem(density.axes, [likelihood, *own], groups), groups
-        self._by_name: dict[str, Marginals] = {}
-        self.error = np.zeros(groups)
+        is_allowed = np.tile(part.log_weights > -np.inf, (self._groups, 1))
         if self.free:
-            found = self.marginals(self.free[0])
-            is_infinite = found.verdict == Verdict.INFINITE
-            is_empty = (found.integral.log_mass == -np.inf) & (found.verdict == Verdict.FINITE)
-            found.require(np.flatnonzero(~is_infinite & ~is_empty))
-            logs = np.where(is_infinite, np.inf, found.integral.log_mass).reshape(groups, -1)
-            self.error = np.where(found.is_certain, found.error, 0).reshape(groups, -1).max(axis=1)
+            logs, self.errors = self._integrated(statistics, is_allowed.ravel(), not method.reading)
+        elif method.reading is None:
+            held = self.family.holding(tuple(self.fixed))
+            reducer = FormulaReducer(read_likelihood(held.bound_likelihood).form, held.formulas)
+            logs = self._reduced(statistics, reducer)[1].reshape(is_allowed.shape)
+            self.errors = _ROUNDING * np.abs(logs)
         else:
-            at = {name: Point.at(np.tile(x, (groups, 1))) for name, x in part.fixed.items()}
-            logs = self.problem.log_density(at, np.arange(groups)).log + np.zeros(
-                (groups, self.size)
+            kernel = method.reading.kernel(statistics)
+            at = {name: Point.at(np.tile(x, (self._groups, 1))) for name, x in self.fixed.items()}
+            logs, self.errors = kernel.log(at, np.arange(self._groups), True)
+            logs = logs + kernel.log_constant[:, None]
+        logs = np.where(is_allowed, logs, -np.inf)
+        if np.isnan(logs).any():
+            where = self.shown(int(np.isnan(logs).any(axis=0).argmax()))
+            raise ModelError(
+                f"the rows have no likelihood at {where}. Leave that out of the prior."
             )
-            if np.isnan(logs).any():
-                raise self._no_likelihood(int(np.isnan(logs).any(axis=0).argmax()))
         # An overflow at a value such as p = 0 is a likelihood of 0.
-        logs = np.where(logs > OVERFLOWED / 1e10, logs, -np.inf)
-        self.logs: Floats = (
-            np.where(part.log_weights > -np.inf, logs, -np.inf)
-            + part.log_weights
-            + self.problem.log_constant[:, None]
-        )
+        self.logs: Floats = np.where(logs > OVERFLOWED / 1e10, logs, -np.inf) + part.log_weights
 
-    def _no_likelihood(self, case: int) -> ModelError:
-        return ModelError(
-            f"the rows have no likelihood at {self.shown(case)}. Leave that out of the prior."
-        )
+    def _reduced(self, statistics: Summaries, reducer: FormulaReducer) -> tuple[Summaries, Floats]:
+        """Each pair's statistics, and the part of its log likelihood that has no free parameter."""
+        size = self.size
+        kept, pairs = statistics.kept, self._groups * size
+        columns = {k: np.concatenate([x.columns[k] for x in kept]) for k in kept[0].columns}
+        group, weight = (np.concatenate(x) for x in zip(*(x[:2] for x in kept), strict=True))
+        rows = Rows.distinct(group, weight, columns, self._groups) if group.size else kept[0]
+        most = _MOST_CASES if reducer.keeps_rows else _MOST_TERMS
+        _require_room(rows.group.size, "distinct rows", size, most)
+        likelihood = self.family.holding(tuple(self.fixed)).bound_likelihood
+        held = {held_role(name): x for name, x in self.fixed.items()}
+        conditions = [
+            x
+            for x in factors_of(bounded_density(likelihood, tuple(map(role_name, held))))
+            if isinstance(x, Apply) and x.operator in COMPARISONS
+            if set(self.free).isdisjoint(names_in(x))
+        ]
+        found: list[Summaries] = []
+        is_ruled_out = np.zeros(pairs, bool)
+        for block in blocks(rows.group.size * size, _ROWS_AT_A_TIME):
+            row, case = np.divmod(np.arange(block.start, block.stop), size)
+            values = {role: x[case] for role, x in held.items()} | {
+                role: rows.columns[role_name(role)][row] if names_in(x) else float(evaluate(x, {}))
+                for role, x in self.family.formulas.items()
+            }
+            pair, weight = rows.group[row] * size + case, rows.weight[row]
+            for condition in conditions:
+                holds = evaluate(condition, {role_name(role): x for role, x in values.items()})
+                is_ruled_out[pair[(holds == 0) & (weight > 0)]] = True
+            more = reducer.reduce(ArrayRows(pair.size, pair, pairs, weight), values)
+            found = [found[0].merge(more) if found else more]
+        sums = zip(reducer.form.sums, found[0].sums, strict=True)
+        logs = sum(total for term, total in sums if term.parameter == ONE)
+        return found[0], np.where(is_ruled_out, -np.inf, logs)
+
+    def _integrated(
+        self, statistics: Summaries, is_allowed: Flags, has_rows: bool
+    ) -> tuple[Floats, Floats]:
+        """The log mass of each pair, and its error."""
+        logs = np.where(is_allowed, 0.0, -np.inf)
+        if has_rows:
+            statistics, constants = self._reduced(statistics, self._method.reducer)
+            logs += constants
+        terms = (np.broadcast_to(x, logs.size) for x in statistics.terms())
+        self._statistics = statistics.with_terms(terms)
+        self._solutions: dict[bytes, Any] = {}
+        errors = np.zeros(logs.size)
+        if (pairs := np.flatnonzero(np.isfinite(logs))).size:
+            logs[pairs], errors[pairs] = (
+                self.solution(pairs).log_mass(),
+                self.solution(pairs).error(),
+            )
+        return logs.reshape(-1, self.size), errors.reshape(-1, self.size)
+
+    def solution(self, pairs: Indices) -> Any:
+        """A fit whose groups are these pairs."""
+        if (key := pairs.tobytes()) not in self._solutions:
+            self._solutions[key] = self._method.solve(self._statistics.map(lambda x: x[pairs]))
+        return self._solutions[key]
+
+    def values(self, case: int) -> dict[str, float]:
+        return {name: x[case] for name, x in self.fixed.items()}
 
     def shown(self, case: int) -> str:
-        return listed([f"{Name(name)} = {x[case]:g}" for name, x in self.fixed.items()])
+        return listed([f"{Name(name)} = {x:g}" for name, x in self.values(case).items()])
 
-    def sections(self, names: tuple[str, ...], owner: Indices) -> Sections:
-        group, case = np.divmod(owner, self.size)
-        return Sections(names, {name: Point.at(x[case]) for name, x in self.fixed.items()}, group)
 
-    def marginals(self, name: str) -> Marginals:
-        if name not in self._by_name:
-            names = (name, *(x for x in self.free if x != name))
-            every = np.arange(self._groups * self.size)
-            self._by_name[name] = Marginals(self.problem, [self.sections(names, every)])
-        return self._by_name[name]
+@dataclass(frozen=True, eq=False)
+class _Weighty:
+    """The part of a slice that holds any mass."""
+
+    cases: _Cases
+    # The log of each pair's share of its group's mass.
+    shares: Floats
+    # An improper group borrows the rows of a proper one.
+    group: Indices
+    _found: dict[Expression, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _pairs(self) -> tuple[Indices, Indices]:
+        """Those that matter, and a table of the places among them. The others borrow a place."""
+        pair = self.group[:, None] * self.cases.size + np.arange(self.cases.size)
+        # A lone slab is followed into its far tails.
+        matters = self.shares > (_LOG_NEGLIGIBLE if self.cases.fixed else -np.inf)
+        lender = pair[self.shares.argmax(axis=0), np.arange(self.cases.size)]
+        pairs = np.unique(pair[matters])
+        return pairs, np.searchsorted(pairs, np.where(matters, pair, lender))
+
+    @cached_property
+    def kept(self) -> list[int]:
+        return np.unique(self._pairs[0] % self.cases.size).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def solution(self) -> Any:
+        return self.cases.solution(self._pairs[0])
+
+    def of_formula(self, formula: Expression) -> Any:
+        """In each group of `solution`."""
+        if formula not in self._found:
+            solution, names = self.solution, names_in(formula)
+            if names[1:]:
+                self._found[formula] = solution.of_formula(formula)
+            else:
+                dists = {name: solution.marginals()[name] for name in names}
+                self._found[formula] = of_independent(str(formula), formula, dists)
+        return self._found[formula]
+
+    @property
+    def place(self) -> Indices:
+        return self._pairs[1]
+
+    @property
+    def held(self) -> dict[str, Floats]:
+        """The values in each group of `solution`."""
+        return {name: x[self._pairs[0] % self.cases.size] for name, x in self.cases.fixed.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,28 +292,42 @@ class _Summed(Solution):
     @cached_property
     @np.errstate(all="ignore")
     def cases(self) -> list[_Cases]:
-        return [_Cases(self.method, x, self.statistics) for x in self.method.prior.slices]
+        return [_Cases(self.method, k, self.statistics) for k in range(len(self.method.methods))]
 
     @cached_property
     @np.errstate(all="ignore")
     def _log_mass(self) -> Floats:
         return np.asarray(np.logaddexp.reduce(np.hstack([x.logs for x in self.cases]), axis=1))
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def _slices(self) -> list[_Weighty]:
+        proper = np.isfinite(self._log_mass)
+        group = np.where(proper, np.arange(proper.size), proper.argmax())
+        return [_Weighty(x, x.logs[group] - self._log_mass[group, None], group) for x in self.cases]
+
     def _shaped(self, by_group: Array) -> Array:
         return by_group.reshape(np.shape(self.statistics.n) + by_group.shape[1:])[()]
 
-    def _shares(self, cases: _Cases) -> Floats:
-        """Logs. An improper group borrows those of a proper one."""
-        group = self._proper_group
-        return cases.logs[group] - self._log_mass[group, None]
-
     @cached_property
-    def _proper_group(self) -> Indices:
-        proper = np.isfinite(self._log_mass)
-        return np.where(proper, np.arange(proper.size), proper.argmax())
+    @np.errstate(all="ignore")
+    def _error(self) -> Floats:
+        """How much more mass there could be, as a share."""
+        errors = np.zeros(self._log_mass.size)
+        for cases in self.cases:
+            share = cases.logs - self._log_mass[:, None]
+            most = np.exp(share + cases.errors) * -np.expm1(-cases.errors)
+            errors += np.where(share > -np.inf, most, 0).sum(axis=1)
+            if not cases.free and np.any(errors[np.isfinite(self._log_mass)] > _LARGEST_ROUNDING):
+                raise AccuracyError(
+                    "the posterior cannot be certified: rounding in the log likelihood could move "
+                    f"a probability by more than {_LARGEST_ROUNDING:g}. Subtract an offset from "
+                    "each column that is far from 0."
+                )
+        return np.where(np.isfinite(self._log_mass), errors, np.nan)
 
     def is_proper(self) -> Any:
-        return self._shaped(np.isfinite(self._log_mass))
+        return self._shaped(~np.isnan(self._error))
 
     def reasons(self) -> list[tuple[Array, str]]:
         found = [
@@ -178,12 +338,8 @@ class _Summed(Solution):
         ]
         for cases in self.cases:
             if (is_infinite := cases.logs == np.inf).any():
-                where = (
-                    f" at {cases.shown(int(is_infinite.any(axis=0).argmax()))}"
-                    if cases.fixed
-                    else ""
-                )
-                found.append((is_infinite.any(axis=1), f"its mass is infinite{where}"))
+                where = cases.fixed and f" at {cases.shown(int(is_infinite.any(axis=0).argmax()))}"
+                found.append((is_infinite.any(axis=1), f"its mass is infinite{where or ''}"))
         return found
 
     def remedy(self) -> str:
@@ -192,134 +348,110 @@ class _Summed(Solution):
         return self.method.prior.remedy()
 
     def error(self) -> Array:
-        return np.where(
-            self.is_proper(), self._shaped(np.max([x.error for x in self.cases], axis=0)), np.nan
-        )[()]
+        return self._shaped(self._error)
 
     def component_names(self) -> tuple[str, ...]:
         return self.method.prior.names
 
-    def _mixed(self, parts: list[tuple[Any, Floats]]) -> Any:
-        """Each part has its log weight in each group."""
+    def _mixed(self, parts: list[_Part]) -> Any:
         if len(parts) == 1:
             return parts[0][0]
         logs = np.column_stack([log for _, log in parts])
         logs = self._shaped(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        if all(isinstance(dist, Discrete) for dist, _ in parts):
+            each = [x.log_weights + logs[..., k, None] for k, (x, _) in enumerate(parts)]
+            values = np.concatenate([x.values for x, _ in parts])
+            return Discrete.with_logs(values, np.concatenate(each, axis=-1))
         return Mixture.of_any_size([dist for dist, _ in parts], logs)
 
-    def _weighty(self, cases: _Cases) -> Iterator[tuple[int, Floats]]:
-        shares = self._shares(cases)
-        weighty = np.flatnonzero(shares.max(axis=0) > _LOG_NEGLIGIBLE).tolist()
-        return ((k, shares[:, k]) for k in weighty)
-
-    def _parts(self, name: str, cases: _Cases) -> Iterator[tuple[Distribution, Floats]]:
-        shares = self._shares(cases)
-        if name in cases.fixed:
-            total = np.logaddexp.reduce(shares, axis=1)
-            within = np.where(total[:, None] > -np.inf, shares - total[:, None], 0)
-            yield Discrete.with_logs(cases.fixed[name], self._shaped(within)), total
+    def _parts(self, formula: Expression, part: _Weighty) -> Iterator[_Part]:
+        """A distribution is None if only draws can give it."""
+        cases, label = part.cases, str(formula)
+        if cases.fixed.keys() >= set(names_in(formula)):
+            total, within = _shared_out(part.shares)
+            if np.any(total > -np.inf):
+                # A parameter's own distribution lists even the values that are ruled out.
+                kind = (
+                    Discrete.with_logs if type(formula) is Name else partial(mapped_values, label)
+                )
+                yield kind(at_values(formula, cases.fixed), self._shaped(within)), total
             return
-        usable = np.flatnonzero(shares > -np.inf)
-        for k, log in (
-            self._weighty(cases) if cases.fixed else [(0, shares[:, 0])] * bool(usable.size)
-        ):
-            # A case that a group rules out has no distribution there, and borrows one.
-            owner = self._proper_group * cases.size + k
-            owner = np.where(log > -np.inf, owner, owner[log.argmax()])
-            yield Integrated.of(cases.marginals(name), self._shaped(owner)), log
+        if part.kept and cases.fixed.keys().isdisjoint(names_in(formula)):
+            dist, place = part.of_formula(formula), part.place[:, part.kept]
+            if isinstance(dist, Continuous) and part.kept[1:]:
+                total, within = _shared_out(part.shares[:, part.kept])
+                yield StackedMixture.of(dist[self._shaped(place)], self._shaped(within)), total
+                return
+        for k in part.kept:
+            own, place = _folded(formula, cases.values(k)), self._shaped(part.place[:, k])
+            if isinstance(own, Number):
+                dist = mapped_values(label, np.array([own.value]), np.zeros((*place.shape, 1)))
+            elif not isinstance(own, Name) and len(names := names_in(own)) == 1:
+                # Only this case's members are mapped, and not every pair's.
+                dist = of_independent(label, own, {names[0]: part.of_formula(Name(*names))[place]})
+            else:
+                dist = (every := part.of_formula(own)) and every[place]
+            yield dist, part.shares[:, k]
 
+    @cached_property
     @np.errstate(all="ignore")
-    def marginals(self) -> dict[str, Any]:
+    def _marginals(self) -> dict[str, Any]:
         return {
-            name: self._mixed([x for cases in self.cases for x in self._parts(name, cases)])
+            name: self._mixed([x for part in self._slices for x in self._parts(Name(name), part)])
             for name in self.component_names()
         }
 
-    def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
-        logs = np.hstack([self._shares(x) for x in self.cases])
-        which = Discrete.with_logs(np.arange(logs.shape[1], dtype=float), self._shaped(logs))
-        drawn = np.asarray(which.sample(shape, rng=rng), np.intp)
-        group = np.broadcast_to(self._shaped(self._proper_group), drawn.shape).ravel()
-        found, case = {name: np.empty(drawn.size) for name in self.component_names()}, drawn.ravel()
-        for cases in self.cases:
-            k = np.flatnonzero((case >= 0) & (case < cases.size))
-            for name, values in cases.fixed.items():
-                found[name][k] = values[case[k]]
-            owner = group[k] * cases.size + case[k]
-            for name in cases.free[: bool(k.size)]:
-                found[name][k] = Integrated.of(cases.marginals(name), owner).sample(rng=rng)
-            for position in range(1, len(cases.free) * bool(k.size)):
-                for own in (k[x] for x in blocks(k.size, _MOST_PREDICTIVES)):
-                    known = (*cases.fixed, *cases.free[:position])
-                    at = {name: Point.at(found[name][own]) for name in known}
-                    given = Marginals(
-                        cases.problem, [Sections(cases.free[position:], at, group[own])]
-                    )
-                    found[cases.free[position]][own] = Integrated.of(
-                        given, np.arange(own.size)
-                    ).sample(rng=rng)
-            case = case - cases.size
-        return {name: x.reshape(drawn.shape)[()] for name, x in found.items()}
+    def marginals(self) -> dict[str, Any]:
+        return self._marginals
 
     def of_formula(self, formula: Expression) -> Distribution | None:
-        names = names_in(formula)
-        if len(names) > 1 and all(set(names) <= x.fixed.keys() for x in self.cases):
-            values = [at_values(formula, x.fixed) for x in self.cases]
-            logs = self._shaped(np.hstack([self._shares(x) for x in self.cases]))
-            return mapped_values(str(formula), np.concatenate(values), logs)
-        if len(names) == 1:
+        names = set(names_in(formula))
+        each = (x for x in self._slices if names & {*x.cases.free} and names & {*x.cases.fixed})
+        if sum(len(x.kept) for x in each) > MOST_COMPONENTS:
             return None
-        is_simple = all(len(set(names) & set(x.free)) == 1 and x.fixed for x in self.cases)
-        if is_simple and (found := self._case_by_case(formula)) is not None:
-            return found
-        if any(len(x.free) > 1 for x in self.cases):
-            raise ModelError(
-                f"{formula} joins parameters under a Discrete prior that leaves two or more to be "
-                "integrated, which is too slow. Apply it to a few thousand draws of sample()."
-            )
-        return None
+        parts = [x for part in self._slices for x in self._parts(formula, part)]
+        return None if any(dist is None for dist, _ in parts) else self._mixed(parts)
 
-    def _case_by_case(self, formula: Expression) -> Distribution | None:
-        """A mixture over the values, for a formula with one parameter that is integrated."""
-        if sum(1 for x in self.cases for _ in self._weighty(x)) > MOST_COMPONENTS:
-            return None
-        parts: list[tuple[Any, Floats]] = []
-        for cases in self.cases:
-            (name,) = set(names_in(formula)) & set(cases.free)
-            for (k, _), (dist, log) in zip(
-                self._weighty(cases), self._parts(name, cases), strict=True
-            ):
-                own = _folded(formula, {x: values[k] for x, values in cases.fixed.items()})
-                if isinstance(own, Number):
-                    every = np.zeros((*dist.batch_shape, 1))
-                    parts.append((mapped_values(str(formula), np.array([own.value]), every), log))
-                else:
-                    parts.append((of_independent(str(formula), own, {name: dist}), log))
-        return self._mixed(parts)  # type: ignore[no-any-return]
+    def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        logs = np.hstack([x.shares for x in self._slices])
+        logs = np.where(logs > _LOG_NEGLIGIBLE, logs, -np.inf)
+        which = Discrete.with_logs(np.arange(logs.shape[1], dtype=float), self._shaped(logs))
+        drawn = np.asarray(which.sample(shape, rng=rng), np.intp)
+        group = np.broadcast_to(self._shaped(np.arange(len(logs))), drawn.shape).ravel()
+        found, case = {name: np.empty(drawn.size) for name in self.component_names()}, drawn.ravel()
+        for part in self._slices:
+            k = np.flatnonzero((case >= 0) & (case < part.cases.size))
+            own = {name: values[case[k]] for name, values in part.cases.fixed.items()}
+            if part.cases.free and k.size:
+                own |= part.solution.draws_in(part.place[group[k], case[k]], rng)
+            for name, values in own.items():
+                found[name][k] = values
+            case = case - part.cases.size
+        return {name: x.reshape(drawn.shape)[()] for name, x in found.items()}
 
     def log_evidence(self) -> Array:
-        return self._shaped(self._log_mass - self.method.prior.rest.log_mass())
+        return self._shaped(self._log_mass - self.method.prior.log_mass())
 
     def predictive(self, values: Values) -> Distribution:
-        family, shape = self.method.family.for_new_rows, np.shape(self.statistics.n)
-        parts: list[tuple[Any, Floats]] = []
-        for cases in self.cases:
-            if cases.fixed and cases.free:
-                raise ModelError(
-                    "there is no predictive where some parameters have a Discrete prior and others "
-                    "a density. Draw the parameters with sample(), and simulate rows from those."
-                )
-            for k, log in self._weighty(cases):
-                if len(parts) == _MOST_PREDICTIVES:
-                    raise ModelError(
-                        f"a predictive can mix {_MOST_PREDICTIVES:,} values of the parameters, and "
-                        "this posterior has more. Use fewer values, or a prior with a density."
-                    )
-                if cases.free:
-                    dist = by_integration(family, Joint(cases.problem, None), shape, values)
-                else:
-                    dist = at_known_parameters(
-                        family, {name: x[k] for name, x in cases.fixed.items()}, shape, values
-                    )
-                parts.append((dist, log))
+        if sum(len(x.kept) for x in self._slices) > _MOST_PREDICTIVES:
+            raise ModelError(
+                f"a predictive can mix {_MOST_PREDICTIVES:,} values of the parameters, and this "
+                "posterior has more. Use fewer values, or a prior with a density."
+            )
+        # Every new row is predicted at every place, along a last axis.
+        shape = np.broadcast_shapes(*map(np.shape, values.values()))
+        rows = {role: np.broadcast_to(x, shape).reshape(-1, 1) for role, x in values.items()}
+        row = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        parts: list[_Part] = []
+        for part in (x for x in self._slices if x.kept):
+            if part.cases.free:
+                held = {held_role(name): x[None] for name, x in part.held.items()}
+                every, place = part.solution.predictive(rows | held), part.place
+            else:
+                at = {name: x[part.kept] for name, x in part.cases.fixed.items()}
+                every = at_known_parameters(self.method.family.for_new_rows, at, rows)
+                place = np.searchsorted(part.kept, np.indices(part.shares.shape)[1])
+            for k in part.kept:
+                index = tuple(np.broadcast_arrays(row, self._shaped(place[:, k])))
+                parts.append((every[index[-len(every.batch_shape) :]], part.shares[:, k]))
         return self._mixed(parts)  # type: ignore[no-any-return]

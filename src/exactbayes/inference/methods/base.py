@@ -73,6 +73,13 @@ class Solution(ABC):
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws."""
 
+    def draws_in(self, group: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """A joint draw from each of the groups at these places, which may repeat."""
+        order = np.argsort(group, kind="stable")
+        rank = np.empty(group.size, np.intp)
+        rank[order] = np.arange(group.size) - np.searchsorted(group[order], group[order])
+        return {name: x[rank, group] for name, x in self.sample(int(rank.max()) + 1, rng).items()}
+
     def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """The same, with each element of a parameter by itself."""
         axes, found = 1 + np.ndim(self.is_proper()), {}

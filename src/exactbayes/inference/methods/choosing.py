@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from exactbayes.distributions.atoms import Discrete, has_atoms
 from exactbayes.distributions.scipy_bridge.conversion import without_scipy
-from exactbayes.errors import ModelError
+from exactbayes.errors import ModelError, quote
 from exactbayes.families import Family
+from exactbayes.families.composed import Composed
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.base import Method
 from exactbayes.inference.methods.conjugate import Conjugate
@@ -14,23 +16,44 @@ from exactbayes.priors import ConjugatePrior, Prior
 from exactbayes.priors.by_group import ByGroup
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.hierarchical import Hierarchical
-from exactbayes.priors.parsing.specification import Choice, PriorLike, resolve_prior
+from exactbayes.priors.parsing.specification import Choice, PriorLike, read_single, resolve_prior
 
 
 def method_for(family: Family, given: PriorLike) -> Method:
     if (by_group := ByGroup.read(given)) is not None:
         return each_group(family, by_group, [method_for(family, x) for _, x in by_group])
+    _require_whole_numbers(family.for_new_rows, given)
     if (population := Hierarchical.read(given)) is not None:
         from exactbayes.inference.methods.hierarchy.method import hierarchy_for
 
         return hierarchy_for(family, population)
-    if len(family.parameters) > 3 and family.conjugate is None:
+    if len(family.parameters) > 3 and family.conjugate is None and not _has_values(given):
         from exactbayes.inference.methods.regression.models import require_reach
 
         require_reach(family)
     if isinstance(given, Mapping):
         given = _by_element(given, family.parameters)
     return method_under(family, *resolve_prior(without_scipy(given), family))
+
+
+def _require_whole_numbers(family: Family, given: Any) -> None:
+    """An unknown number of trials has no density, so only a sum over its values will do."""
+    ranges = family.ranges if isinstance(family, Composed) else ()
+    for name in (name for name, x in ranges if x.integers):
+        own = given.get(name) if isinstance(given, Mapping) else given
+        if isinstance(own, str) and own.strip().startswith("Discrete"):
+            own = read_single(own, family.parameters)
+        if not isinstance(own, Discrete) or (own.values % 1).any():
+            raise ModelError(
+                f"{quote(name)} is a number of trials, so its prior must be a Discrete of whole "
+                f"numbers. Give one, as in {{{name!r}: Discrete(range(1, 500))}}."
+            )
+
+
+def _has_values(given: Any) -> bool:
+    """Whether some parameter has single values, and so may not need to be integrated."""
+    entries = given.values() if isinstance(given, Mapping) else ()
+    return any("Discrete" in x if isinstance(x, str) else has_atoms(x) for x in entries)
 
 
 def each_group(family: Family, given: ByGroup, methods: list[Method]) -> Method:

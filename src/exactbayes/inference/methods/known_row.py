@@ -1,6 +1,5 @@
 """The distribution of a new row when every parameter has one value."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from exactbayes.distributions import Distribution
 from exactbayes.families.base import Family, Values
+from exactbayes.families.held import held_role
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
-from exactbayes.formulas.tree import Apply, Expression, Number, substitute
+from exactbayes.formulas.tree import Expression
 from exactbayes.inference.methods.predictives import of_new_row
 from exactbayes.integration.formula_kernel import formula_kernel
 from exactbayes.integration.kernels import At, Estimate, Kernel, flattened
@@ -41,37 +41,29 @@ class _Constant(Kernel):
     """What a formula's kernel leaves out. No evidence is divided by here, so it does not cancel."""
 
     value: Floats
-    # A density's location is usually one of its parameters.
+    # For each group. A density's location is usually one of its parameters.
     places: Floats
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         return Estimate(np.full((group.size, 1), self.value[0]), np.zeros((group.size, 1)))
 
     def hints(self, name: str) -> Floats:
-        return self.places[None]
-
-
-def _closed(node: Expression) -> Expression:
-    """With the ends of each argument's domain, which only a density of parameters can neglect."""
-    match node:
-        case Apply("*", factors):
-            return Apply("*", tuple(map(_closed, factors)))
-        case Apply("<", sides):
-            return Apply("<=", sides)
-    return node
+        return self.places
 
 
 def at_known_parameters(
-    family: Family, parameters: Mapping[str, float], groups: tuple[int, ...], values: Values
+    family: Family, parameters: Mapping[str, Floats], values: Values
 ) -> Distribution:
-    likelihood, count = family.likelihood, math.prod(groups)
-    numbers = {name: Number(float(x)) for name, x in parameters.items()}
+    """The batch's last axis is the parameters' values."""
+    family, places = family.holding(tuple(parameters)), np.column_stack([*parameters.values()])
+    likelihood, count = family.likelihood, len(places)
     ranges = ((likelihood.variable, fixed_ends(likelihood)), *likelihood.constants)
-    density = substitute(bounded_density(likelihood, (*dict(ranges), *numbers)), numbers)
-    kernels: list[Kernel] = [_Mass(_closed(density))]
+    density = bounded_density(likelihood, tuple(dict(ranges)))
+    kernels: list[Kernel] = [_Mass(density)]
     if not likelihood.integers:
         row = formula_kernel(density, ranges)
-        kernels = [_Constant(row.log_constant, np.array([*parameters.values()], float)), row]
+        kernels = [_Constant(row.log_constant, places), row]
     # No search for modes is needed: a missed one shows in the total mass, which is checked.
     problem = Problem({}, kernels, count, searched_like=Problem({}, [], count))
-    return of_new_row(family, problem, groups, values)
+    held = {held_role(name): x for name, x in parameters.items()}
+    return of_new_row(family, problem, (count,), {**values, **held})

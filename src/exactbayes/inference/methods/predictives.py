@@ -114,7 +114,7 @@ def of_new_row(
     x, support = likelihood.variable, fixed_ends(likelihood)
     group, *columns = np.broadcast_arrays(np.arange(joint.groups).reshape(groups), *values.values())
     fixed = {
-        role_name(role): Point.at(column.ravel().astype(float))
+        role_name(role): Point.at(column.ravel().astype(float)).as_origin()
         for role, column in zip(values, columns, strict=True)
     }
     axis = Axis(support.lower, support.upper)

@@ -1,6 +1,5 @@
 """Any prior with any density: keep what the log likelihood needs, and integrate when asked."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +23,7 @@ from exactbayes.integration.draws import joint_draws
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
 from exactbayes.integration.problem import Problem
+from exactbayes.integration.tails import Verdict
 from exactbayes.numerics.arrays import Array
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
@@ -189,14 +189,17 @@ class _Integrated(Solution):
         return name if name and self.method.prior.density.is_periodic_in(name) else None
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
+        full = self.marginals()[self.component_names()[0]].draw_shape(shape)
+        group = np.broadcast_to(self._shaped(np.arange(self.joint.problem.groups)), full).ravel()
+        return {name: x.reshape(full)[()] for name, x in self.draws_in(group, rng).items()}
+
+    def draws_in(self, group: Array, rng: np.random.Generator) -> dict[str, Array]:
         joint, names = self.joint, self.component_names()
-        full = self.marginals()[names[0]].draw_shape(shape)
         joint.marginals.require(joint.owners(joint.names[joint.best_order]))
-        group = np.broadcast_to(self._shaped(joint.owners(joint.names[0])), full).ravel()
-        uniforms = rng.random((len(names), math.prod(full)))
+        uniforms = rng.random((len(names), group.size))
         with np.errstate(all="ignore"):
             draws = joint_draws(joint.marginals, joint.best_order, group, uniforms)
-        return {name: draws[name].reshape(full)[()] for name in names}
+        return {name: draws[name] for name in names}
 
     def of_formula(self, formula: Expression) -> Distribution | None:
         from exactbayes.inference.functions.pushforward import Pushforward, Question
@@ -206,6 +209,12 @@ class _Integrated(Solution):
             return None
         question = Question(str(formula), formula, OfJoint(self.joint, names), {})
         return Pushforward.of(question, np.shape(self.statistics.n))
+
+    def log_mass(self) -> Array:
+        """The log integral of the likelihood times the prior as it is written."""
+        verdicts = self.joint.marginals.verdict.reshape(len(self.joint.names), -1)
+        improper = np.where((verdicts == Verdict.INFINITE).any(axis=0), np.inf, -np.inf)
+        return np.where(self.joint.is_proper, self.joint.log_mass, improper)
 
     def log_evidence(self) -> Array:
         log_mass = np.where(self.joint.is_proper, self.joint.log_mass, np.inf)

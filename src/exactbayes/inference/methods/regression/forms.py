@@ -15,6 +15,7 @@ from exactbayes.families import Family
 from exactbayes.families.base import role_name
 from exactbayes.families.censored import Censored
 from exactbayes.families.composed import Composed
+from exactbayes.families.held import Held
 from exactbayes.families.regression import Regression
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.exponentials import complement, log_of
@@ -75,17 +76,18 @@ class Form:
 
 def argument(family: Family, keyword: str) -> Expression:
     """One of a catalogued family's arguments, in the unknowns and the roles."""
-    formula = family.catalogued.in_roles(Name(keyword))
-    return family.in_unknowns(formula) if isinstance(family, Composed | Regression) else formula
+    return family.in_unknowns(family.catalogued.in_roles(Name(keyword)))
 
 
 @lru_cache(maxsize=64)
 def form_of(family: Family) -> Form | None:
+    reader = _Reader(family) if isinstance(family, Held) else None
+    unknowns, family = family.parameters, family.whole if isinstance(family, Held) else family
     whole = family.whole if isinstance(family, Censored) else family
     if not isinstance(whole, Composed | Regression):
         return None
-    form = _Reader(whole).form()
-    if form is None or set(form.names) != set(family.parameters) or not form.coefficients:
+    form = (reader or _Reader(whole)).form()
+    if form is None or set(form.names) != set(unknowns) or not form.coefficients:
         return None
     if not isinstance(family, Censored):
         return form
@@ -96,7 +98,7 @@ def form_of(family: Family) -> Form | None:
 
 
 class _Reader:
-    def __init__(self, family: Composed | Regression) -> None:
+    def __init__(self, family: Family) -> None:
         self._family, self._unknowns = family, family.parameters
         self._positive = {name for name, x in family.likelihood.parameters if x.lower >= 0}
         self._logged: set[str] = set()

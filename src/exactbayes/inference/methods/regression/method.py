@@ -136,16 +136,17 @@ class _Weighted(Solution):
         each = [self._groups[k].draws(size, rng) for k in np.ravel(self._member)]
         return {name: np.transpose([x[name] for x in each]).reshape(full)[()] for name in names}
 
+    def log_mass(self) -> Array:
+        return self._each(lambda x: x.log_mass, np.inf)
+
     def log_evidence(self) -> Array:
-        log_ratio = self._each(lambda x: x.log_mass, np.inf) - self.method.prior.log_mass()
+        log_ratio = self.log_mass() - self.method.prior.log_mass()
         return np.where(self.statistics.n > 0, log_ratio, 0.0)[()]
 
     @np.errstate(all="ignore")
     def likelihood_over_posterior(self) -> tuple[dict[str, Array], Array]:
         point = {name: x.median() for name, x in self._marginals.items()}
-        return point, self._each(lambda x: x.log_mass, np.inf) - self.method.prior.log_density(
-            point
-        )
+        return point, self.log_mass() - self.method.prior.log_density(point)
 
     def log_density_at(self, name: str, value: float) -> Array | None:
         return self._each(lambda x: held.log_density(x, name, value), np.nan)

@@ -14,8 +14,6 @@ from scipy.special import logsumexp, ndtri
 from exactbayes.errors import AccuracyError, ModelError
 from exactbayes.families import Family
 from exactbayes.families.base import role_name
-from exactbayes.families.composed import Composed
-from exactbayes.families.regression import Regression
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.log_evaluation import evaluate_in_logs
 from exactbayes.formulas.support import LIMITS
@@ -187,10 +185,7 @@ class NewRow:
             )
 
         def of(text: str, order: int) -> float:
-            formula = base.in_roles(text)
-            if isinstance(self.family, Composed | Regression):
-                formula = self.family.in_unknowns(formula)
-            formula = substitute(formula, self.known)
+            formula = substitute(self.family.in_unknowns(base.in_roles(text)), self.known)
             if not (
                 reduced := Reduced([formula], self.points.target.axes, self.points.root)
             ).rows.size:

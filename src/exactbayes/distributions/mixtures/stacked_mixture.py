@@ -1,0 +1,53 @@
+"""A mixture of the members of one batch, which are evaluated together since they may be many."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from exactbayes.distributions.base import Continuous
+from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture
+from exactbayes.numerics.arrays import Array
+
+# For more points than this, a loop over the components is as quick and takes less memory.
+_MOST_POINTS = 200
+
+
+class StackedMixture(ContinuousMixture):
+    # Its last batch axis is the components'.
+    _stack: Continuous
+
+    @classmethod
+    def of(cls, stack: Continuous, logs: Array) -> Self:
+        """From the logs of weights that sum to 1."""
+        mixture = object.__new__(cls)
+        mixture._assemble([stack[..., k] for k in range(logs.shape[-1])], np.exp(logs), logs)
+        vars(mixture)["_stack"] = stack
+        return mixture
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.of(state["_stack"], state["log_weights"])))
+
+    def _with(self, values: Iterable[Array]) -> Self:
+        if not self.batch_shape:
+            return self
+        (position,) = values
+        place = np.unravel_index(position, self.batch_shape)
+        return self.of(self._stack[place], self.log_weights[place])
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        if np.size(x) > _MOST_POINTS:
+            return super()._tail(upper, x)
+        tails = (self._stack.ccdf if upper else self._stack.cdf)(np.expand_dims(x, -1))
+        return (self.weights * tails).sum(axis=-1) / self.weights.sum(axis=-1)
+
+    def _log_density(self, x: Array) -> Array:
+        if np.size(x) > _MOST_POINTS:
+            return super()._log_density(x)
+        logs = self._stack.log_density(np.expand_dims(x, -1)) + self.log_weights
+        return logsumexp(np.where(self.log_weights > -np.inf, logs, -np.inf), axis=-1)
+
+    def _quantile(self, upper: bool, p: Array) -> Array:
+        own = np.moveaxis(self._stack._inverse(upper, np.expand_dims(p, -1)), -1, 0)
+        return self._map(lambda part, p, *own: part._among(upper, p, own), p, *own)
