@@ -2,7 +2,8 @@
 
 A test is named for its book and section: Gelman and others, Bayesian Data Analysis (third
 edition); Hoff, A First Course in Bayesian Statistical Methods; and Albert, Bayesian Computation
-with R (second edition). The expected values are worked out here, with SciPy or on a grid.
+with R (second edition). The expected values are worked out here, with SciPy or on a grid, so
+the data and priors need not be the book's to the digit.
 
 Other files have Newcomb's speeds of light, the rat tumours, the eight schools, the bioassay and
 Albert's discrete prior for the sleep study.
@@ -304,6 +305,18 @@ def test_bda_exercise_5_13_bicycles():
     assert post.new_group().mean() == grid.mean(lambda m, v: m)
 
 
+def test_bda_exercise_5_14_counts_of_vehicles():
+    y = np.array([74, 99, 58, 70, 122, 77, 104, 129, 308, 119])
+    hyperprior = {"a": "Exponential(0.1)", "b": "Exponential(1)"}
+    post = eb.fit("y ~ Poisson(rate)", {"y": y}, "rate ~ Gamma(a, rate=b)", hyperprior=hyperprior)
+    grid = Grid(
+        lambda a, b: terms(stats.nbinom.logpmf(y, a, b / (1 + b)), -a / 10 - b),
+        [0, 3, 10, 45],
+        [0, 0.03, 0.1, 0.5],
+    )
+    assert post["rate"][8].mean() == grid.mean(lambda a, b: (a + 308) / (b + 1))
+
+
 # Hoff
 
 
@@ -367,6 +380,7 @@ def test_hoff_4_2_a_ratio_of_birth_rates():
 
 
 def test_hoff_4_3_who_has_more_children():
+    """No call compares two new rows, so their predictives are summed."""
     new, y = births().predictive(), np.arange(40)
     more = new[0].ccdf(y) @ new[1].pmf(y)
     joint = np.outer(stats.nbinom.pmf(y, 219, 112 / 113), stats.nbinom.pmf(y, 68, 45 / 46))
@@ -416,6 +430,7 @@ def test_hoff_7_4_a_gain_in_reading():
 
 
 def test_hoff_7_4_a_new_child_gains():
+    """No call gives a contrast of a new vector, so it is built from the predictive."""
     scores = reading_scores()
     new = eb.fit("(before, after) ~ MultivariateNormal(mu, cov)", scores).predictive()
     gap = eb.StudentT(new.df, new.loc @ [-1, 1], np.sqrt([-1, 1] @ new.scale @ [-1, 1]))
@@ -512,6 +527,21 @@ def test_hoff_9_2_the_g_prior():
     assert [post[f"b{k}"].mean() for k in "1234"] == approx(beta * 12 / 13)
 
 
+def test_hoff_9_2_independent_priors():
+    prior = {f"b{k}": "Normal(0, 30)" for k in "1234"} | {"v": "InverseGamma(0.5, scale=4)"}
+    post = eb.fit(UPTAKE.replace("sigma", "variance=v"), OXYGEN, prior)
+    values, vectors = np.linalg.eigh(900 * DESIGN @ DESIGN.T)
+    grid = Grid(
+        lambda v: terms(
+            stats.norm.logpdf(OXYGEN["y"] @ vectors, 0, np.sqrt(values + v)),
+            stats.invgamma.logpdf(v, 0.5, scale=4),
+        ),
+        [0.5, 10, 100, 5000],
+    )
+    expected = grid.weights @ (grid.at[0] < 10)
+    assert post.probability("v < 10") == approx(expected, abs=post.error)
+
+
 def test_hoff_9_3_choosing_regressors():
     full = eb.fit(UPTAKE, OXYGEN, g_prior(DESIGN))
     less = eb.fit("y ~ Normal(b1 + b2*aerobic + b3*age, sigma)", OXYGEN, g_prior(DESIGN[:, :3]))
@@ -558,6 +588,22 @@ def test_albert_2_5_a_histogram_prior():
     post = eb.fit(BINOMIAL, counts(11, 27), prior)
     masses = heights * np.diff(stats.beta.cdf(edges, 12, 17))
     assert post["p"].cdf(edges[1:]) == approx(masses.cumsum() / masses.sum())
+
+
+def test_albert_exercise_3_how_many_taxis():
+    post = eb.fit("y ~ Uniform(0, N)", {"y": [43, 24, 100, 35, 85]}, eb.Discrete(range(1, 201)))
+    sizes = np.arange(100.0, 201)
+    assert post.probability("N > 150") == approx(np.average(sizes > 150, weights=sizes**-5))
+
+
+def test_albert_exercise_3_light_bulbs():
+    bulbs = {"low": [0, 100, 300], "high": [100, 300, None], "n": [3, 1, 1]}
+    post = eb.fit("[low, high] ~ Exponential(rate)", bulbs, "1/rate", weights="n")
+    grid = Grid(
+        lambda r: 3 * np.log(-np.expm1(-100 * r)) + np.log(-np.expm1(-200 * r) / r) - 400 * r,
+        [0, 0.005, 0.1],
+    )
+    assert post.probability("1/rate > 200") == grid.mean(lambda r: r < 0.005)
 
 
 def test_albert_3_3_a_transplant_death_rate():
@@ -729,7 +775,24 @@ def test_albert_11_4_a_change_point():
     assert post["b"].mean() == approx(shares @ (shapes / rates)[1])
 
 
-def test_albert_exercise_5_2_genetic_linkage():
+def test_albert_exercise_5_a_mixture_of_exponentials():
+    y = np.array([9.3, 4.9, 3.5, 26, 0.6, 1, 3.5, 26.9, 2.6, 20.4, 1, 10, 1.7, 11.3, 7.7])
+    density = "0.8*exp(-x/a)/a + 0.2*exp(-x/b)/b"
+    family = eb.derive(density, x="(0, inf)", params={"a": "(0, inf)", "b": "(0, inf)"})
+    post = eb.fit(family, {"x": y}, {"a": "LogNormal(2, 1)", "b": "LogNormal(2, 1)"})
+    grid = Grid(
+        lambda u, v: terms(
+            np.log(0.8 * np.exp(-y / np.exp(u) - u) + 0.2 * np.exp(-y / np.exp(v) - v)),
+            -((u - 2) ** 2 + (v - 2) ** 2) / 2,
+        ),
+        [-3, 2, 8],
+        [-5, 2, 10],
+    )
+    assert post["a"].mean() == grid.mean(lambda u, v: np.exp(u))
+
+
+def test_albert_exercise_5_genetic_linkage():
+    """A Multinomial takes no formulas, so its cells are split off one binomial at a time."""
     post = eb.fit(
         "k ~ Binomial(n, (2 + t)/4*first + (1 - first)*t/(2 - t))",
         {"k": [125, 34], "n": [197, 72], "first": [1, 0]},
