@@ -3,6 +3,7 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import exactbayes as eb
 from exactbayes.distributions.mixtures.mixture_profile import Profile
@@ -80,3 +81,9 @@ def test_quantiles_between_components_that_are_far_apart(parts, weights, p):
     with mp.workdps(45):
         assert oracles.quantile_error(dist, dist.icdf(p), p, False) < 1e-12
         assert oracles.quantile_error(dist, dist.iccdf(p), p, True) < 1e-12
+
+
+def test_several_quantiles_of_many_components():
+    shapes = np.arange(1, 101)
+    found = eb.Mixture([eb.Beta(a, 5) for a in shapes], np.ones(100)).icdf([0.1, 0.6])
+    assert stats.beta.cdf(found[:, None], shapes, 5).mean(axis=1) == pytest.approx([0.1, 0.6])

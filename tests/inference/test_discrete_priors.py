@@ -220,6 +220,16 @@ def test_an_unknown_number_of_trials(tmp_path):
     assert (draws["N"] * draws["p"]).mean(axis=0) == pytest.approx(sizes @ joint @ nodes, 0.05)
 
 
+@pytest.mark.slow
+def test_the_densest_interval_under_hundreds_of_values():
+    sizes = np.arange(3, 230)
+    post = eb.fit("y ~ Binomial(N, p)", {"y": [3]}, {"N": eb.Discrete(sizes), "p": "Beta(8, 2)"})
+    shares, law = stats.betabinom.pmf(3, sizes, 8, 2), stats.beta(11, sizes - 1)
+    lower, upper = post["p"].hdi()
+    assert shares @ (law.cdf(upper) - law.cdf(lower)) == pytest.approx(0.95 * shares.sum())
+    assert shares @ law.pdf(lower) == pytest.approx(shares @ law.pdf(upper))
+
+
 def test_aggregates_whose_spread_reaches_below_the_support():
     rows = {"n": [4], "mean": [1], "sd": [(16 / 3) ** 0.5]}
     prior = {"a": eb.Discrete([1, 2]), "b": eb.Gamma(1, rate=1)}

@@ -67,7 +67,8 @@ def blocks(stop: int, size: int = BLOCK, start: int = 0) -> list[slice]:
 
 def blockwise(function: Elementwise, *arguments: Any, size: int = BLOCK) -> Any:
     """Apply an elementwise function that returns one float array or a tuple of them."""
-    joint = np.broadcast(*arguments)
+    # np.broadcast is quicker, but takes fewer arrays than a mixture may have components.
+    joint = np.broadcast(*arguments) if len(arguments) <= 32 else np.broadcast_arrays(*arguments)[0]
     if joint.size <= size:
         with np.errstate(all="ignore"):
             return function(*arguments)

@@ -121,7 +121,7 @@ class ScalarMixture(Mixture, Distribution):
             return np.full((1, position[block].size), np.nan), np.zeros(position[block].size, bool)
 
         is_smooth = position.size and has_profile(self.components)
-        flat = self if self.batch_shape else self._as_batch()
+        flat = self if self.batch_shape or not is_smooth else self._as_batch()
         parts = blocks(position.size, max(size, 1))
         answers, are_sure = zip(*in_threads(on_block, parts), strict=True)
         rows = np.full((max(map(len, answers)), position.size), np.nan)

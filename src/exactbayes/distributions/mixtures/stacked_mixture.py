@@ -1,27 +1,31 @@
 """A mixture of the members of one batch, which are evaluated together since they may be many."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from exactbayes.distributions.base import Continuous
-from exactbayes.distributions.mixtures.scalar_mixture import ContinuousMixture
+from exactbayes.distributions.base import Counting, Distribution
+from exactbayes.distributions.mixtures.scalar_mixture import (
+    ContinuousMixture,
+    CountMixture,
+    ScalarMixture,
+)
 from exactbayes.numerics.arrays import Array
 
 # For more points than this, a loop over the components is as quick and takes less memory.
 _MOST_POINTS = 200
 
 
-class StackedMixture(ContinuousMixture):
+class StackedMixture(ScalarMixture):
     # Its last batch axis is the components'.
-    _stack: Continuous
+    _stack: Distribution
 
-    @classmethod
-    def of(cls, stack: Continuous, logs: Array) -> Self:
+    @staticmethod
+    def of(stack: Distribution, logs: Array) -> Any:
         """From the logs of weights that sum to 1."""
-        mixture = object.__new__(cls)
+        mixture = object.__new__(_OfCounts if isinstance(stack, Counting) else _OfDensities)
         mixture._assemble([stack[..., k] for k in range(logs.shape[-1])], np.exp(logs), logs)
         vars(mixture)["_stack"] = stack
         return mixture
@@ -29,7 +33,7 @@ class StackedMixture(ContinuousMixture):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(self.of(state["_stack"], state["log_weights"])))
 
-    def _with(self, values: Iterable[Array]) -> Self:
+    def _with(self, values: Iterable[Array]) -> Any:
         if not self.batch_shape:
             return self
         (position,) = values
@@ -51,3 +55,20 @@ class StackedMixture(ContinuousMixture):
     def _quantile(self, upper: bool, p: Array) -> Array:
         own = np.moveaxis(self._stack._inverse(upper, np.expand_dims(p, -1)), -1, 0)
         return self._map(lambda part, p, *own: part._among(upper, p, own), p, *own)
+
+
+class _OfDensities(StackedMixture, ContinuousMixture):
+    def landmarks(self) -> Array:
+        """Every end of a support, and each median that has no other between its quartiles."""
+        kept: list[float] = []
+        lower, upper = self._stack.interval(0.5)
+        medians = self._stack.median()
+        for k in np.argsort(upper - lower, axis=None):
+            if not any(lower.flat[k] <= x <= upper.flat[k] for x in kept):
+                kept.append(medians.flat[k])
+        points = np.unique(np.concatenate([kept, *map(np.ravel, self._stack.support())]))
+        return points[np.isfinite(points)]
+
+
+class _OfCounts(StackedMixture, CountMixture):
+    pass

@@ -364,9 +364,18 @@ class _Summed(Solution):
             return Discrete.with_logs(values, np.concatenate(each, axis=-1))
         return Mixture.of_any_size([dist for dist, _ in parts], logs)
 
+    def _stacked(self, stack: Distribution, part: _Weighty) -> _Part:
+        """The last batch axis of `stack` is the slice's cases."""
+        total, within = _shared_out(part.shares[:, part.kept])
+        if not part.kept[1:]:
+            return stack[..., 0], total
+        logs = np.broadcast_to(self._shaped(within), stack.batch_shape)
+        return StackedMixture.of(stack, logs), total
+
     def _parts(self, formula: Expression, part: _Weighty) -> Iterator[_Part]:
         """A distribution is None if only draws can give it."""
         cases, label = part.cases, str(formula)
+        dist: Any
         if cases.fixed.keys() >= set(names_in(formula)):
             total, within = _shared_out(part.shares)
             if np.any(total > -np.inf):
@@ -377,10 +386,8 @@ class _Summed(Solution):
                 yield kind(at_values(formula, cases.fixed), self._shaped(within)), total
             return
         if part.kept and cases.fixed.keys().isdisjoint(names_in(formula)):
-            dist, place = part.of_formula(formula), part.place[:, part.kept]
-            if isinstance(dist, Continuous) and part.kept[1:]:
-                total, within = _shared_out(part.shares[:, part.kept])
-                yield StackedMixture.of(dist[self._shaped(place)], self._shaped(within)), total
+            if isinstance(dist := part.of_formula(formula), Continuous):
+                yield self._stacked(dist[self._shaped(part.place[:, part.kept])], part)
                 return
         for k in part.kept:
             own, place = _folded(formula, cases.values(k)), self._shaped(part.place[:, k])
@@ -451,7 +458,7 @@ class _Summed(Solution):
                 at = {name: x[part.kept] for name, x in part.cases.fixed.items()}
                 every = at_known_parameters(self.method.family.for_new_rows, at, rows)
                 place = np.searchsorted(part.kept, np.indices(part.shares.shape)[1])
-            for k in part.kept:
-                index = tuple(np.broadcast_arrays(row, self._shaped(place[:, k])))
-                parts.append((every[index[-len(every.batch_shape) :]], part.shares[:, k]))
+            index = np.broadcast_arrays(row[..., None], self._shaped(place[:, part.kept]))
+            stack = every[tuple(index[-len(every.batch_shape) :])]
+            parts.append(self._stacked(stack, part))
         return self._mixed(parts)  # type: ignore[no-any-return]
