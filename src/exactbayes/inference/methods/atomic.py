@@ -385,10 +385,10 @@ class _Summed(Solution):
                 )
                 yield kind(at_values(formula, cases.fixed), self._shaped(within)), total
             return
-        if part.kept and cases.fixed.keys().isdisjoint(names_in(formula)):
-            if isinstance(dist := part.of_formula(formula), Continuous):
-                yield self._stacked(dist[self._shaped(part.place[:, part.kept])], part)
-                return
+        is_shared = part.kept and cases.fixed.keys().isdisjoint(names_in(formula))
+        if is_shared and isinstance(dist := part.of_formula(formula), Continuous):
+            yield self._stacked(dist[self._shaped(part.place[:, part.kept])], part)
+            return
         for k in part.kept:
             own, place = _folded(formula, cases.values(k)), self._shaped(part.place[:, k])
             if isinstance(own, Number):
