@@ -78,6 +78,13 @@ def test_the_jeffreys_prior_of_a_long_design_matches_a_grid():
     assert_means(post, log, a=a, b=b)
 
 
+def test_a_predictive_keeps_its_digits_where_a_chance_rounds_to_one():
+    rows = {"k": [0, 10], "n": [10, 10], "s": [0, 1]}
+    post = eb.fit("k ~ Binomial(n, 0.3*(1 - s) + p*s)", rows, {"p": "Beta(1, 1)"})
+    expected = stats.betabinom.pmf([0, 1, 2], 2, 11, 1)
+    assert_allclose(post.predictive(n=2, s=1).pmf([0, 1, 2]), expected, rtol=1e-9)
+
+
 def test_a_determinant_keeps_rows_that_another_outweighs_beyond_the_floats():
     vectors = np.array([[1.0, 3.0], [1.0, 3.0], [1.0, 5.0], [1.0, 9.0]])
     with np.errstate(all="ignore"):

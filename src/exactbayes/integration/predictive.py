@@ -108,9 +108,12 @@ class Predictive(Marginals):
                 values = {name: x.take(k[:, None]) for name, x in at.items()} | fixed
                 log = kernel.log(values, group[k], False).log + kernel.log_constant + log_weight
                 log[:, is_edge] = np.fmax(log[:, is_edge], -np.inf)
+                # A chance is at most 1, so a node that rounding hides adds at most its weight.
+                is_hidden = np.isnan(log) & self.is_discrete
+                log = np.where(is_hidden, log_weight, log) if self.is_discrete else log
                 top = log.max(axis=1)
                 terms = np.exp(log - top[:, None])
-                total, of_edge = terms.sum(axis=1), terms @ is_edge.astype(float)
+                total, of_edge = terms.sum(axis=1), terms.sum(axis=1, where=is_edge | is_hidden)
                 found[k] = np.where(of_edge < _TOLERANCE * total, top + np.log(total), np.nan)
         return found
 
