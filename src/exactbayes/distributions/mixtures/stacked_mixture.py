@@ -1,6 +1,7 @@
 """A mixture of the members of one batch, which are evaluated together since they may be many."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from exactbayes.numerics.arrays import Array
 
 # For more points than this, a loop over the components is as quick and takes less memory.
 _MOST_POINTS = 200
+# Leaving out the first changes a tail above the second by less than 1e-10 of itself.
+_FAR_TAIL, _LEAST_NEAR_TAIL = 1e-14, 1e-4
 
 
 class StackedMixture(ScalarMixture):
@@ -58,6 +61,20 @@ class StackedMixture(ScalarMixture):
 
 
 class _OfDensities(StackedMixture, ContinuousMixture):
+    """A component's far tails are dear, and are followed only where the mixture has little else."""
+
+    @cached_property
+    def _bulk(self) -> tuple[Array, Array]:
+        return self._stack.icdf(_FAR_TAIL), self._stack.iccdf(_FAR_TAIL)
+
+    def _tail(self, upper: bool, x: Array) -> Array:
+        if np.size(x) <= _MOST_POINTS:
+            near = np.clip(np.expand_dims(x, -1), *self._bulk)
+            tails = (self._stack.ccdf if upper else self._stack.cdf)(near)
+            if np.all((found := (self.weights * tails).sum(axis=-1)) > _LEAST_NEAR_TAIL):
+                return found / self.weights.sum(axis=-1)
+        return super()._tail(upper, x)
+
     def landmarks(self) -> Array:
         """Every end of a support, and each median that has no other between its quartiles."""
         kept: list[float] = []
