@@ -773,6 +773,8 @@ def test_albert_11_4_a_change_point():
     shares = special.softmax((special.gammaln(shapes) - shapes * np.log(rates)).sum(axis=0))
     assert post["c"].weights == approx(shares)
     assert post["b"].mean() == approx(shares @ (shapes / rates)[1])
+    ends = np.array(post["a"].interval(0.95))[:, None]
+    assert stats.gamma.cdf(ends * rates[0], shapes[0]) @ shares == approx([0.025, 0.975])
 
 
 def test_albert_exercise_5_a_mixture_of_exponentials():

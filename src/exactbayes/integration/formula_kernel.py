@@ -107,10 +107,12 @@ class FormulaKernel(Kernel):
             return
         assert kept is not None
         weight = kept.weight * evaluate(term.row, kept.columns)
+        # One column stays in its own order, which compression needs.
+        parts = term.parts if len(term.columns) > 1 else ()
         for sign in (1.0, -1.0):
             if (k := np.flatnonzero(sign * weight > 0)).size:
                 columns = {name: kept.columns[name][k] for name in term.columns}
-                rows = Rows.distinct(kept.group[k], sign * weight[k], columns, groups)
+                rows = Rows.distinct(kept.group[k], sign * weight[k], columns, groups, parts)
                 match term.plain.amount:
                     case Apply("abs", (Apply("-", (Name(), Name())),)):
                         (part,), (name,) = term.plain.parts.values(), term.plain.inputs

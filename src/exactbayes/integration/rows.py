@@ -1,6 +1,6 @@
 """Kept rows, laid out so that a formula can be summed over them at many points at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,18 +41,26 @@ class Rows:
 
     @classmethod
     def distinct(
-        cls, group: Indices, weight: Floats, columns: Mapping[str, Floats], groups: int
+        cls,
+        group: Indices,
+        weight: Floats,
+        columns: Mapping[str, Floats],
+        groups: int,
+        parts: Collection[Expression] = (),
     ) -> "Rows":
-        """Sorted by group and then by value, with equal rows joined."""
-        values = list(columns.values())
+        """Sorted by group and then by value, with equal rows joined.
+
+        With `parts`, rows are equal if those formulas of the columns are.
+        """
+        values = [evaluate(x, columns) for x in parts] or list(columns.values())
         order = np.argsort(values[0]) if len(values) == 1 else np.lexsort([group, *values])
         if groups > 1:
             order = order[np.argsort(group[order], kind="stable")]
-        group, *values = (x[order] for x in (group, *values))  # type: ignore[assignment]
+        group, *values = (x[order] for x in (group, *values))
         is_new = np.ones(order.size, bool)
         is_new[1:] = np.logical_or.reduce([x[1:] != x[:-1] for x in (group, *values)])
         first = np.flatnonzero(is_new)
-        kept = {name: x[first] for name, x in zip(columns, values, strict=True)}
+        kept = {name: x[order[first]] for name, x in columns.items()}
         return cls(group[first], np.add.reduceat(weight[order], first), kept, groups)
 
     @cached_property

@@ -94,6 +94,12 @@ class Term:
     is_residual: bool
     roots: dict[str, list[Root]]
 
+    @property
+    def parts(self) -> list[Expression]:
+        """The formulas of the columns through which alone a row enters."""
+        spellings = (self.plain, self.plain_wide, self.anchored, self.anchored_wide)
+        return list(dict.fromkeys(x for s in spellings if s for x in s.parts.values()))
+
 
 class Terms(NamedTuple):
     terms: list[Term]
