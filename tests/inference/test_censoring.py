@@ -179,3 +179,9 @@ def test_a_new_row_is_the_least_of_a_censored_pareto_as_often_as_any_other():
     rows = {"y": np.minimum(y, 4.5), "seen": y < 4.5}
     post = eb.fit("y ~ Pareto(minimum=a, shape=b)", rows, "1/(a*b)", observed="seen")
     assert post.predictive().cdf(y.min()) == pytest.approx(1 / 26, abs=1e-8)
+
+
+def test_an_interval_far_below_the_mean_keeps_its_chance():
+    """Both of its upper tails round to 1. The rows are symmetric about 12."""
+    post = eb.fit("[y - 0.5, y + 0.5] ~ Normal(mu, 0.01)", {"y": [10, 14]})
+    assert post["mu"].median() == pytest.approx(12, abs=1e-9)
