@@ -208,8 +208,11 @@ def test_groups_that_are_alike_under_the_default():
     """Much of the mass is where the population is narrower than its mean is uncertain."""
     post = eb.fit(BINOMIAL, {"y": [10, 10, 10], "n": [40, 40, 40]}, "hierarchical")
     levels, shares = np.polynomial.legendre.leggauss(40)
-    root = (levels[:, None] + 1) / 2  # of the share that is not shrunk, which is uniform
-    total, m = 40 / root**2 - 40, special.expit(np.arange(-9, 6, 0.0005))
+    # The default is flat in the log of (40 + total) / (least + total).
+    root, least = (levels[:, None] + 1) / 2, 121**2 / (4 * 30.5 * 90.5)
+    inflation = (40 / least) ** root**2
+    total = (40 - least * inflation) / (inflation - 1)
+    m = special.expit(np.arange(-9, 6, 0.0005))
     x, found = post["p"][0].icdf(0.1), np.zeros(2)
     for k in range(40):
         own = m[:: max(int(600 * root[k, 0] ** 2), 1) if k < 30 else 100]
@@ -227,7 +230,6 @@ def test_the_default_is_proper_from_two_groups(model, y):
     table = post.summary()
     assert np.all(table["lower"].to_numpy() < table["upper"].to_numpy())
     assert np.isfinite(table["sd"].to_numpy()).all()
-    assert "Uniform(0, 1)" in post.describe()
 
 
 def test_the_default_has_no_units():
@@ -243,15 +245,46 @@ def test_the_default_has_no_units():
 def test_the_default_is_what_is_printed():
     data = {"y": [3, 9, 30], "n": [16, 64, 32]}
     for model, line, formula in [
-        (BINOMIAL, "32/(32 + a + b)", "(a*b)**-0.5 / (32 + a + b)**2"),
-        (POISSON, "a/b ~ Gamma(0.5, rate=0.0130233)", "exp(-a/b*0.56/43)/sqrt(a*b)/(32 + b)**2"),
-        ("y ~ Normal(t, n)", "1024/(1024 + tau**2)", "tau / (1024 + tau**2)**2"),
+        (
+            BINOMIAL,
+            "1/((1.06542 + a + b)*(32 + a + b))",
+            "(a*b)**-0.5 / (32 + a + b) / (113**2/(4*42.5*70.5) + a + b)",
+        ),
+        (
+            POISSON,
+            "a/b ~ Gamma(0.5, rate=0.0130233); b with density proportional to 1/((0.651163 + b)",
+            "exp(-a/b*0.56/43) / sqrt(a*b) / (32 + b) / (28/43 + b)",
+        ),
+        ("y ~ Normal(t, n)", "log(1024 + tau**2) flat", "tau / (1024 + tau**2)"),
     ]:
         default, written = (
             eb.fit(model, data, "hierarchical", hyperprior=x) for x in (None, formula)
         )
         assert line in default.describe()
         assert_allclose(default.new_group().interval(0.8), written.new_group().interval(0.8), 1e-7)
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_precise_groups_give_students_prediction_interval(count):
+    y = np.array([0.31, 0.3, 0.304, 0.293, 0.299, 0.308])[:count]
+    scale = y.std(ddof=1) * np.sqrt(1 + 1 / count)
+    expected = stats.t(count - 1, y.mean(), scale).interval(0.8)
+    post = eb.fit(META, {"y": y, "se": 0 * y + 1e-7}, "hierarchical")
+    assert_allclose(post.new_group().interval(0.8), expected, 1e-7)
+    # These populations are nearly normal here, but too bounded for a Cauchy's tails.
+    for model in (BINOMIAL, POISSON) * (count > 2):
+        post = eb.fit(model, {"y": np.round(y * 1e9), "n": 0 * y + 1e9}, "hierarchical")
+        assert_allclose(np.ptp(post.new_group().interval(0.8)), np.ptp(expected), 0.08)
+
+
+def test_rare_events_in_many_trials_are_poisson():
+    data = {"y": [0, 1, 3, 0], "n": [1e9] * 4}
+    rates, chances = (
+        eb.fit(model, data, "hierarchical", hyperprior="exp(-a - b/1e9)").population["b"]
+        for model in (POISSON, BINOMIAL)
+    )
+    assert_allclose(chances.interval(), rates.interval(), 1e-5)
+    assert eb.fit(BINOMIAL, data, "hierarchical").population["b"].median() > 1e8
 
 
 def test_a_beta_in_its_mean_and_total():

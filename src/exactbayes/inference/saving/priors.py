@@ -79,7 +79,7 @@ class _ByParameter(Tagged, Given, tag="by parameter"):
 class _Population(Tagged, Given, tag="population"):
     text: str
     columns: list[str]
-    # Without one it is the default, which is uniform shrinkage in every file of this kind.
+    # Without one it is the default, whose form is the same in every file of this kind.
     hyperprior: Given | UnsetType = UNSET
 
     @classmethod

@@ -47,7 +47,7 @@ class Members(ABC):
     label: str
     support: tuple[float, float]
     is_count = False
-    # Nodes cannot show that a moment is infinite, nor follow a tail that nearly makes it so.
+    # A finite sum over nodes is wrong where a moment is infinite or nearly so. This corrects it.
     mended: Mending | None = None
 
     @abstractmethod

@@ -24,7 +24,8 @@ Scale = Literal["logit", "log", "identity"]
 _TOLERANCE = 1e-9
 # Gauss–Hermite nodes for each coefficient, by how many coefficients there are.
 _ORDERS = {1: (12, 24, 48), 2: (10, 16, 26), 3: (9, 13)}
-# An order serves if it gives known probabilities this closely. The last may be as far off as that.
+# The order is raised until probabilities that have a closed form are matched to `_AGREEMENT`. The
+# highest order is used while its error is at most `_LARGEST_ERROR`.
 _AGREEMENT, _LARGEST_ERROR = 1e-8, 1e-5
 
 

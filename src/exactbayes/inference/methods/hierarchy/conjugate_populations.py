@@ -24,6 +24,7 @@ from exactbayes.inference.methods.hierarchy.population import (
     Population,
     estimate,
     log_complement,
+    log_plateau,
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
@@ -41,6 +42,8 @@ _REACH = 38.0
 _SPREAD_HINTS = np.array([0.1, 1, 10, 100, 1e3, 1e4])
 # The default expects a mean rate of this many times the pooled one, which is next to no opinion.
 VAGUENESS = 100.0
+# The default falls off below this shape, where most of a population is piled up at 0.
+_LEAST_SHAPE = 0.25
 # From this many, rounding matters, and a population that is weak beside them has sums of its own.
 _MANY_EVENTS = 3e5
 
@@ -113,6 +116,10 @@ def _better(log: Floats, size: Floats, constant: float, *terms: Floats) -> Estim
     return estimate(
         np.where(is_better, other, log - constant), np.where(is_better, other_size, size)
     )
+
+
+def _plateau(x: str, low: float, high: float) -> str:
+    return f"{x} with density proportional to 1/(({low:.6g} + {x})*({high:.6g} + {x}))"
 
 
 @dataclass(frozen=True)
@@ -210,29 +217,32 @@ class BetaPopulation(_Conjugate):
         return np.asarray((1.5 + np.exp(np.minimum(-np.logaddexp(-a, -b), LARGEST_LOG))) ** -0.5)
 
     def hints(self, name: str) -> Floats:
-        return np.empty((1, 0)) if name == self.declaration.beta_mean else _SPREAD_HINTS[None]
+        if name == self.declaration.beta_mean:
+            return np.empty((1, 0))
+        # Rare events make one argument far larger than the other.
+        successes, failures = (x.total + 1 for x in self._sums[:2])
+        names = [x.name for x in self.declaration.arguments]
+        own = (successes, failures)[names.index(name)] if names[1:] else successes + failures
+        return _SPREAD_HINTS[None] * own / min(successes, failures)
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         trials = groups.first + groups.second
         return groups.first / trials, trials
 
     def default(self) -> Default:
-        size, arguments = (
-            self.typical(self.groups.first + self.groups.second),
-            self.declaration.arguments,
-        )
+        successes, failures = (self.total(x) + 0.5 for x in self.groups[:2])
+        size = self.typical(self.groups.first + self.groups.second)
+        least = min(size, _LEAST_SHAPE * (successes + failures) ** 2 / (successes * failures))
+        arguments = self.declaration.arguments
 
         def log_density(at: At) -> Floats:
             a, b = self.logs(at)
-            log = log_uniform_share(a - b) / 2 + log_uniform_share(
-                np.logaddexp(a, b) - np.log(size)
-            )
+            log = log_uniform_share(a - b) / 2 + log_plateau(np.logaddexp(a, b), least, size)
             return self._in_own_terms(at, log)
 
         total = " + ".join(map(str, arguments))
         mean = Name(x) if (x := self.declaration.beta_mean) else f"{arguments[0]}/({total})"
-        text = f"{mean} ~ Beta(0.5, 0.5); {size:.6g}/({size:.6g} + {total}) ~ Uniform(0, 1)"
-        return Default(text, log_density)
+        return Default(f"{mean} ~ Beta(0.5, 0.5); {_plateau(total, least, size)}", log_density)
 
     def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
         rule = self.declaration.rule
@@ -316,18 +326,17 @@ class GammaPopulation(_Conjugate):
 
     def default(self) -> Default:
         size, vague = self.typical(self.groups.second), 0.5 / (VAGUENESS * self.pooled_rate)
+        least = min(size, _LEAST_SHAPE / self.pooled_rate)
 
         def log_density(at: At) -> Floats:
             a, b = self.logs(at)
             mean = a - b + np.log(vague)
-            log = mean / 2 - np.exp(np.minimum(mean, 600)) + log_uniform_share(b - np.log(size))
+            log = mean / 2 - np.exp(np.minimum(mean, 600)) + log_plateau(b, least, size)
             return self._in_own_terms(at, log)
 
         (shape, rate), shown = self.declaration.arguments, show_number(float(f"{vague:.6g}"))
-        share = f"{size:.6g}/({size:.6g} + {rate})"
-        return Default(
-            f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {share} ~ Uniform(0, 1)", log_density
-        )
+        spread = _plateau(str(rate), least, size)
+        return Default(f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {spread}", log_density)
 
     def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
         rule = self.declaration.rule

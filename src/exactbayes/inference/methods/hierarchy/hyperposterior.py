@@ -28,7 +28,8 @@ from exactbayes.numerics.arrays import Floats
 
 # The error allowed in each cell of a rule for the groups, and of one that also follows far tails.
 _BULK, _TAILS = 1e-10, 1e-18
-# Two rules must give densities this close. If none do, the last is refused beyond the second.
+# A rule is refined until the next gives the same densities to within `_AGREEMENT`. If none does,
+# the finest is used while its error is at most `_LARGEST_ERROR`.
 _AGREEMENT, _LARGEST_ERROR = 4e-9, 1e-5
 _FINER, _MOST_REFINEMENTS = 1.4, 5
 _PROBES = np.array([0.03, 0.35, 0.9])
@@ -77,7 +78,9 @@ class Hyperposterior:
         if self.population.declaration.shared:
             return False
         if self.prior is None:
-            return self.population.spread is not None
+            return (
+                bool(self.population.spread) and self.population.own_default.gives_proper_posterior
+            )
         return self.prior.integrated.density.is_normalised and not self.prior.has_jeffreys
 
     @cached_property

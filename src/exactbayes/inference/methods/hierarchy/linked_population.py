@@ -24,6 +24,7 @@ from exactbayes.inference.methods.hierarchy.population import (
     Groups,
     Population,
     estimate,
+    log_plateau,
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
@@ -40,6 +41,9 @@ _WIDE = 1.0
 # A group narrower than this is close to normal, since its curvature changes over a distance of 1.
 _NARROW = 0.25
 _MOST_STEPS = 60
+# The default falls off quickly above this variance of the groups' log odds or log rates. Groups
+# with no events would not rule out a population piled up at both ends.
+_WIDEST_VARIANCE = 9.0
 
 
 def _rule(step: float, stretch: float, count: int) -> tuple[Floats, Floats]:
@@ -306,7 +310,7 @@ class LinkedPopulation(Population):
 
     def default(self) -> Default:
         (centre, weight, share), between = self._pooled, self.declaration.arguments[0]
-        variance, vague = 1 / (weight * share), 0.5 / (VAGUENESS * np.exp(centre))
+        variance, vague = min(1 / (weight * share), 1), 0.5 / (VAGUENESS * np.exp(centre))
         names, is_logit = self.declaration.coefficients, self.declaration.link == "logit"
 
         def log_density(at: At) -> Floats:
@@ -317,11 +321,9 @@ class LinkedPopulation(Population):
                 else mean / 2 - vague * _cumulant("log", mean)
             )
             if between.name:
-                log = (
-                    log
-                    + log_uniform_share(2 * between.log(at) - np.log(variance))
-                    - at[between.name].log
-                )
+                square = 2 * between.log(at)
+                log = log + log_plateau(square, variance, _WIDEST_VARIANCE) - at[between.name].log
+                log = log - np.logaddexp(square, np.log(_WIDEST_VARIANCE))
             return np.asarray(log)
 
         form = (
@@ -332,5 +334,6 @@ class LinkedPopulation(Population):
         parts = [form.format(Name(x)) for x in names]
         if between.name:
             square = between._replace(power=2 * between.power)
-            parts.append(f"{variance:.6g}/({variance:.6g} + {square}) ~ Uniform(0, 1)")
+            density = f"1/(({variance:.6g} + {square})*({_WIDEST_VARIANCE:g} + {square})**2)"
+            parts.append(f"{square} with density proportional to {density}")
         return Default("; ".join(parts), log_density)

@@ -79,7 +79,7 @@ class PopulationPrior(Prior):
     def formula(self) -> str:
         if self.hyperprior is not None:
             return f"{self.declaration.text}, with {self.hyperprior}"
-        default = self.population.default().text if self.population else "the default hyperprior"
+        default = self.population.own_default.text if self.population else "the default hyperprior"
         return f"{self.declaration.text}, with {default}"
 
     def example(self) -> str:
@@ -87,7 +87,7 @@ class PopulationPrior(Prior):
 
     def remedy(self) -> str:
         if self.hyperprior is None:
-            return f"Add groups with several rows that differ, or give {self.example()}."
+            return f"Add groups, or rows that differ within a group, or give {self.example()}."
         return f"Add groups, leave the hyperprior out for the default, or give {self.example()}."
 
     def described(self) -> str:

@@ -22,7 +22,6 @@ from exactbayes.inference.methods.hierarchy.population import (
     Groups,
     Population,
     estimate,
-    log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
 from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
@@ -318,7 +317,7 @@ class NormalPopulation(Population):
         def log_density(at: At) -> Floats:
             log_ratio = 2 * np.subtract(*self._log_spreads(at)) - np.log(self._variance)
             logs = (at[x.name].log for x in (between, shared) if x and x.name)
-            return np.asarray(log_uniform_share(log_ratio) * bool(between.name) - sum(logs))
+            return np.asarray(-np.logaddexp(0, -log_ratio) * bool(between.name) - sum(logs))
 
         parts = [f"{Name(x)} flat" for x in self.declaration.coefficients]
         within = f"{self._variance:.6g}"
@@ -326,10 +325,9 @@ class NormalPopulation(Population):
             parts.append(f"log({Name(str(shared.name))}) flat")
             within = f"{within}*{shared._replace(power=2 * shared.power)}"
         if between.name:
-            parts.append(
-                f"{within}/({within} + {between._replace(power=2 * between.power)}) ~ Uniform(0, 1)"
-            )
-        return Default("; ".join(parts), log_density)
+            parts.append(f"log({within} + {between._replace(power=2 * between.power)}) flat")
+        has_enough = self.count >= len(self.declaration.coefficients) + 1
+        return Default("; ".join(parts), log_density, has_enough)
 
     def log_jeffreys(self, at: At) -> Floats:
         """√Σ (τ / (vⱼ + τ²))², which is also the reference prior."""

@@ -52,10 +52,16 @@ class Given(ABC):
 
 
 class Default(NamedTuple):
-    """The hyperprior that needs no choice."""
+    """The hyperprior that needs no choice.
+
+    It is flat in the log of the variance of a typical group's own estimate, as the reference prior
+    is. So precisely measured groups give a new group Student's prediction interval, where a prior
+    that fell off at the scale of their errors would give one far too narrow.
+    """
 
     text: str
     log_density: Callable[[At], Floats]
+    gives_proper_posterior: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +93,14 @@ class Population(Kernel):
     def default(self) -> Default: ...
 
     def log_default(self, at: At) -> Floats:
-        return self._default.log_density(at)
+        return self.own_default.log_density(at)
 
     @cached_property
-    def _default(self) -> Default:
+    def own_default(self) -> Default:
         return self.default()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_default"}
+        return {name: x for name, x in vars(self).items() if name != "own_default"}
 
     @abstractmethod
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
@@ -142,4 +148,9 @@ def log_complement(point: Point) -> Floats:
 
 def log_uniform_share(log_odds: Floats) -> Floats:
     """The log density of the log odds of a share that is uniform on (0, 1)."""
-    return np.asarray(log_odds - 2 * np.logaddexp(0, log_odds))
+    return log_plateau(log_odds, 1.0, 1.0)
+
+
+def log_plateau(log: Floats, low: float, high: float) -> Floats:
+    """The log density of log x, which is flat between the two, for 1 / ((low + x) (high + x))."""
+    return np.asarray(log - np.logaddexp(log, np.log(low)) - np.logaddexp(log, np.log(high)))
