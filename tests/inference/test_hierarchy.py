@@ -328,6 +328,22 @@ def test_a_weight_counts_groups(prior):
     assert "12 groups" in table.describe()
 
 
+def test_a_cohort_table():
+    cohort = {
+        "year": [1, 2, 3, 4, 5, 6, 7, 7],
+        "left": [1] * 7 + [0],
+        "customers": [131, 126, 90, 60, 42, 34, 26, 491],
+    }
+    model, options = "year ~ Geometric(p)", {"observed": "left", "weights": "customers"}
+    last = eb.fit(model, cohort, "empirical", **options)["p"][7]
+    assert_allclose([last.a, last.b - 7], [0.668088351, 3.806094964], 1e-8)
+    post = eb.fit(model, cohort, "hierarchical", hyperprior="exp(-a - b)", **options)
+    a, b = map(np.exp, grid((-1.6, 0.8, 0.02), (0, 2.8, 0.02)))
+    year, left, customers = map(np.array, cohort.values())
+    log = (special.betaln(a + left, b + year - left) - special.betaln(a, b)) @ customers[:, None]
+    agrees(post.new_group(), normalised(log - a - b + np.log(a * b)), stats.beta(a, b))
+
+
 @pytest.mark.parametrize("by", [None, "name"])
 def test_update_merge_and_saving(by, tmp_path):
     data = SCHOOLS | {
@@ -376,6 +392,109 @@ def test_a_new_group_is_the_prior_of_a_later_fit(tmp_path):
     agrees(post["p"], weights, stats.beta(a + 7, b + 2), 1e-7)
     post.save(tmp_path / "trial.json")
     assert_allclose(eb.load(tmp_path / "trial.json")["p"].mean(), post["p"].mean(), 1e-12)
+
+
+@pytest.mark.parametrize(("y", "se"), [(40.0, 10.0), (900.0, 10.0), (3000.0, 100.0)])
+def test_rows_that_contradict_a_new_group_reach_its_far_tails(y, se):
+    hyperprior = {"mu": "Normal(0, 20)", "tau": "HalfNormal(10)"}
+    prior = eb.fit(META, SCHOOLS, "hierarchical", hyperprior=hyperprior).new_group()
+    post = eb.fit(META, {"y": [8, y], "se": [5, se], "g": [0, 1]}, prior, by="g")
+    tau, errors = np.arange(0.05, 400, 0.1)[:, None, None], np.append(SCHOOLS["se"], se)
+    effects = 400 + tau**2 * np.eye(9)
+    log, mean, sd = normal_oracle(
+        np.append(SCHOOLS["y"], y),
+        effects + np.diag(errors**2),
+        effects[..., 8:],
+        400 + tau[:, 0] ** 2,
+    )
+    agrees(post["theta"][1], normalised(log - tau.ravel() ** 2 / 200), stats.norm(mean, sd))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("y", [0, 180])
+def test_counts_that_contradict_a_new_group(y):
+    counts, n = np.append(np.arange(60) % 7 + 17, y), np.full(61, 200)
+    hyperprior = {"a": "LogNormal(3, 0.3)", "b": "LogNormal(5, 0.3)"}
+    history = eb.fit(
+        BINOMIAL, {"y": counts[:60], "n": n[:60]}, "hierarchical", hyperprior=hyperprior
+    )
+    post = eb.fit(BINOMIAL, {"y": [y], "n": [200]}, history.new_group())
+    logs = grid((0, 6.5, 0.025), (2, 8.5, 0.025))
+    (a, b), (values, copies) = map(np.exp, logs), np.unique(counts, return_counts=True)
+    log = stats.betabinom.logpmf(values, 200, a, b) @ copies[:, None]
+    log += stats.norm.logpdf(logs[0], 3, 0.3) + stats.norm.logpdf(logs[1], 5, 0.3)
+    agrees(post["p"], normalised(log), stats.beta(a + y, b + 200 - y), 1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("vague", [0, 0.2])
+def test_a_later_group_with_no_events(vague):
+    """A part of the prior's mass is nearer to 0 than any float."""
+    rows, options = {"y": [1, 5, 0], "n": [50] * 3}, {"hyperprior": "exp(-a - b/10)"}
+    history = eb.fit(BINOMIAL, {k: x[:2] for k, x in rows.items()}, "hierarchical", **options)
+    prior = history.new_group()
+    prior = eb.Mixture([prior, eb.Beta(1, 1)], [1 - vague, vague]) if vague else prior
+    post = eb.fit(BINOMIAL, {"y": [0], "n": [50]}, prior)
+    a, b = map(np.exp, grid((-12, 4, 0.1), (-9, 6.5, 0.1)))
+    log = stats.betabinom.logpmf([1, 5], 50, a, b).sum(axis=1, keepdims=True)
+    weights = (
+        normalised(log - a - b / 10 + np.log(a * b)) * stats.betabinom.pmf(0, 50, a, b).ravel()
+    )
+    mass = (1 - vague) * weights.sum() + vague / 51
+    expected = ((1 - vague) * weights @ (a / (a + b + 50)) + vague / 51 / 52) / mass
+    assert_allclose(post["p"].mean(), expected, 1e-7)
+
+
+def test_moments_that_rest_on_a_shared_spread():
+    model, groups = "y ~ Normal(m, s)", [0, 0, 1, 1]
+    three = eb.fit(model, {"y": [1, 2, 3], "g": groups[:3]}, "hierarchical", by="g")
+    for dist in (three["m"], three.predictive()):
+        assert np.all(dist.standard_deviation() == np.inf)
+        assert np.isfinite(dist.mean()).all()
+    four = eb.fit(model, {"y": [1, 2, 3, 5], "g": groups}, "hierarchical", by="g")
+    # Given the shrinkage B, whose density is B^(-1/2) S^(-3/2), σ² has the mean S.
+    points, weights = np.polynomial.legendre.leggauss(60)
+    shrinkage = ((points + 1) / 2) ** 2
+    squares = 2.5 + 6.25 * shrinkage
+    weights = weights * squares**-1.5 / (weights @ squares**-1.5)
+    means = 1.5 + 1.25 * shrinkage
+    variance = weights @ (squares * (0.5 - shrinkage / 4) + (means - weights @ means) ** 2)
+    assert_allclose(four["m"][0].variance(), variance, 1e-7)
+    assert_allclose(four.predictive()[0].variance(), variance + weights @ squares, 1e-7)
+    assert_allclose(four["s**2"].mean(), weights @ squares, 1e-7)
+
+
+def test_exponentials_of_students_tails_have_no_mean():
+    y = np.sin(np.arange(60.0))
+    post = eb.fit(
+        "y ~ LogNormal(m, s)", {"y": np.exp(y), "g": np.arange(60) % 6}, "hierarchical", by="g"
+    )
+    assert np.all(post["exp(m)"].mean() == np.inf)
+    assert np.all(post.predictive().mean() == np.inf)
+    assert_allclose(post["exp(m)"].median(), np.exp(post["m"].median()))
+    shared = eb.fit(META, {"y": y[:25], "se": 0 * y[:25] + 0.5}, "hierarchical").population
+    assert (shared["exp(mu)"].mean(), shared["1 - exp(mu)"].mean()) == (np.inf, -np.inf)
+
+
+def test_the_pooled_odds_ratio_under_a_light_hyperprior():
+    hyperprior = {"mu": "flat", "tau": "HalfNormal(0.5)"}
+    y, se = (x / 20 for x in SCHOOLS.values())
+    shared = eb.fit(META, {"y": y, "se": se}, "hierarchical", hyperprior=hyperprior).population
+    tau = np.arange(0.005, 6, 0.01)[:, None]
+    total = (precisions := 1 / (se**2 + tau**2)).sum(axis=1, keepdims=True)
+    mean = precisions @ y[:, None] / total
+    log = stats.norm.logpdf(y, mean, precisions**-0.5).sum(axis=1, keepdims=True)
+    weights = normalised(log - np.log(total) / 2 - 2 * tau**2)
+    agrees(shared["exp(mu)"], weights, stats.lognorm(total**-0.5, scale=np.exp(mean)))
+    assert_allclose(shared["1 - exp(mu)"].variance(), shared["exp(mu)"].variance(), 1e-7)
+
+
+def test_a_predictive_whose_shape_may_be_small_has_no_variance():
+    rng = np.random.default_rng(0)
+    times = rng.exponential(size=3000) / rng.gamma(4, size=3000)
+    post = eb.fit("y ~ Exponential(rate)", {"y": times}, "hierarchical")
+    assert post.predictive()[0].standard_deviation() == np.inf
+    assert np.isfinite(post.predictive()[0].mean())
 
 
 def test_one_group_keeps_what_it_learnt_from_the_others(tmp_path):

@@ -20,6 +20,37 @@ def test_rat_tumours(public_data):
     post = eb.fit(model, rats, "p ~ Beta(a, b)", hyperprior="(a + b)**(-5/2)")
     assert_allclose(post["p"][70].interval(), [0.0865293035, 0.378408087], 1e-8)
     assert_allclose(post.population["a/(a + b)"].standard_deviation(), 0.013425833, 1e-8)
+    assert_allclose(post.population["a/(a + b)"].mean(), 0.144297305, 1e-8)
+    assert_allclose(post["p"][70].mean(), 0.21085684, 3e-8)
+
+
+def moments(dist):
+    return dist.mean(), dist.standard_deviation()
+
+
+def test_cancer_mortality(public_data):
+    data, hyperprior = public_data / "cancer_mortality.csv", "(a + b)**(-5/2)"
+    shared = eb.fit("y ~ Binomial(n, p)", data, "hierarchical", hyperprior=hyperprior).population
+    assert_allclose(moments(shared["a/(a + b)"]), [0.001113969353, 0.0003610588409], 1e-8)
+    assert_allclose(moments(shared["log(a + b)"]), [9.397090309, 2.367890211], 1e-8)
+
+
+def test_crins(public_data):
+    hyperprior = {"mu": "Normal(0, 4)", "tau": "HalfNormal(0.5)"}
+    data = public_data / "crins.csv"
+    post = eb.fit("y ~ Normal(theta, se)", data, "hierarchical", by="study", hyperprior=hyperprior)
+    assert_allclose(moments(post.population["mu"]), [-1.576425367, 0.3293681545], 1e-8)
+    assert_allclose(moments(post.population["tau"]), [0.3810562034, 0.259367214], 1e-8)
+    assert_allclose(post.new_group().interval(), [-2.77302705, -0.41729944], atol=1e-8)
+    assert_allclose(post.log_evidence(), -9.632820168, atol=1e-8)
+
+
+def test_historical_placebo_arms(public_data):
+    hyperprior = {"mu": "Normal(0, 2)", "tau": "HalfNormal(1)"}
+    data, population = public_data / "as_historical.csv", "logit(p) ~ Normal(mu, tau)"
+    new = eb.fit("r ~ Binomial(n, p)", data, population, hyperprior=hyperprior).new_group()
+    assert_allclose([new.mean(), *new.interval()], [0.2583, 0.1109, 0.4714], atol=5e-5)
+    assert_allclose(new.standard_deviation(), 0.08741, atol=5e-6)
 
 
 def test_nist_numacc4(public_data):

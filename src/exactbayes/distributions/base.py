@@ -103,6 +103,13 @@ class Distribution(Batch, ABC):
         """Internal: a log density below this, near x, has lost digits to underflow."""
         return np.full(np.shape(x), -np.inf)
 
+    def with_far_tails(self, exact: bool) -> "Distribution":
+        """Internal: itself, unless its density is too light far out.
+
+        It is then a version with an upper bound there, or a slow one that is `exact`.
+        """
+        return self
+
     def known_log_density(self, x: Array) -> Array:
         """Internal: NaN where underflow hides it, which must not be taken for an edge."""
         log = self.log_density(x)

@@ -87,6 +87,8 @@ def _names(solution: Solution, parameters: Sequence[str]) -> list[str]:
     for name in set(parameters) - set(found):
         if len(square := solution.element_names(name, 2)) > 1 and square[0] in found:
             found += square
+        elif not square:  # It is shared by the groups, and so is not listed for each.
+            found.append(name)
     return list(dict.fromkeys(found))
 
 
@@ -112,7 +114,8 @@ def distribution_of(solution: Solution, formula: Expression, label: str = "") ->
             return solution.components()[formula.name]
         if are_components and (found := solution.of_formula(formula)) is not None:
             return found
-        dists = {name: x for name, x in solution.components().items() if name in names}
+        every = solution.components() | ({} if are_components else solution.marginals())
+        dists = {name: x for name, x in every.items() if name in names}
         if len(names) == 1 and (found := of_independent(label, formula, dists)) is not None:
             return found
         values = _at_draws(solution, formula, label, {x: (x, slice(None)) for x in names})

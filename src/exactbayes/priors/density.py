@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ from exactbayes.integration.kernels import (
 )
 from exactbayes.integration.problem import Axis
 from exactbayes.integration.transforms import Lines, Point, Transform
-from exactbayes.numerics.arrays import Array, Floats, Indices
+from exactbayes.numerics.arrays import Array, Flags, Floats, Indices
 from exactbayes.priors.shapes import LogFunction
 
 _MOST_BREAKPOINTS = 40
@@ -69,6 +70,15 @@ class NamedFactor(Kernel):
 
     def is_smooth_in(self, name: str) -> bool:
         return name != self.name or not self.breakpoints
+
+    def with_far_tails(self, exact_in: Flags | None) -> "NamedFactor":
+        """Exact in these groups, or else an upper bound in all."""
+        dist: Any = self.dist.with_far_tails(exact=exact_in is not None)
+        if dist is self.dist:
+            return self
+        if exact_in is None:
+            return NamedFactor(self.name, dist)
+        return _SlowInSome(self.name, self.dist, NamedFactor(self.name, dist), exact_in)
 
     @cached_property
     def breakpoints(self) -> list[float]:
@@ -99,6 +109,9 @@ class NamedFactor(Kernel):
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
         point = at[self.name]
+        parts = self.dist.components if isinstance(self.dist, Mixture) else [self.dist]
+        if any(hasattr(x, "estimate_at") for x in parts):
+            return self._with_parts_that_pass_floats(point, group)
         if isinstance(self.dist, LogNormal):
             # A vague one has mass, and moments, beyond the largest float.
             log = Normal(self.dist.mu, self.dist.sigma).logpdf(point.log) - point.log
@@ -113,6 +126,24 @@ class NamedFactor(Kernel):
         ] = np.nan
         return Estimate(log, noise)
 
+    def _with_parts_that_pass_floats(self, point: Point, group: Indices) -> Estimate:
+        """Some parts are known nearer to 0 than floats reach. The rest are powers there."""
+        dist: Any = self.dist
+        if not isinstance(dist, Mixture):
+            return dist.estimate_at(point)  # type: ignore[no-any-return]
+        logs, noises = [], []
+        for part in dist.components:
+            log, noise = NamedFactor(self.name, part).log({self.name: point}, group, False)
+            if not hasattr(part, "estimate_at") and part.support()[0] == 0:
+                first, second = part.logpdf(np.exp([-600.0, -500.0]))
+                power = first + (second - first) / 100 * (point.log + 600)
+                log = np.where(point.log < -600, np.fmax(power, -np.inf), log)
+            logs.append(log)
+            noises.append(noise)
+        weighted = np.array(logs) + np.reshape(dist.log_weights, (-1, *[1] * log.ndim))
+        total = np.logaddexp.reduce(weighted)
+        return Estimate(total, np.nansum(np.exp(weighted - total) * noises, axis=0))
+
     def _beside(self, origin: Floats, offset: Floats) -> Floats:
         """The log density at origin + offset, from two floats near that, which is not one.
 
@@ -126,6 +157,19 @@ class NamedFactor(Kernel):
         first, second, wanted = np.where(is_singular, np.log(np.abs(distance)), distance)
         slope = np.where(np.isfinite(log[1] - log[0]), (log[1] - log[0]) / (second - first), 0)
         return np.asarray(log[0] + slope * (wanted - first))
+
+
+@dataclass(frozen=True, eq=False)
+class _SlowInSome(NamedFactor):
+    slow: NamedFactor
+    groups: Flags
+
+    def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
+        *fields, _ = np.broadcast_arrays(*at[self.name], group[:, None])
+        log, noise = super().log({self.name: (point := Point(*fields))}, group, is_checked)
+        if (k := np.flatnonzero(self.groups[group])).size:
+            log[k], noise[k] = self.slow.log({self.name: point.take(k)}, group[k], is_checked)
+        return Estimate(log, noise)
 
 
 def _is_named(dist: Distribution) -> bool:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, reduce
+from typing import cast
 
 import numpy as np
 
@@ -50,6 +51,11 @@ class ScalarMixture(Mixture, Distribution):
     def log_floor(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             return self._log_weighted(dist.log_floor(x) for dist in self.components)
+
+    def with_far_tails(self, exact: bool) -> Distribution:
+        parts = [dist.with_far_tails(exact) for dist in self.components]
+        is_same = all(x is y for x, y in zip(parts, self.components, strict=True))
+        return self if is_same else cast(Distribution, Mixture(parts, self.weights))
 
     def _tail(self, upper: bool, x: Array) -> Array:
         tails = [dist.ccdf(x) if upper else dist.cdf(x) for dist in self.components]

@@ -23,8 +23,10 @@ from exactbayes.inference.methods.predictives import by_integration
 from exactbayes.integration.draws import joint_draws
 from exactbayes.integration.joint import Joint
 from exactbayes.integration.likelihood_kernel import Reading, read_likelihood
+from exactbayes.integration.marginals import LARGEST_ERROR
 from exactbayes.integration.problem import Problem
 from exactbayes.numerics.arrays import Array
+from exactbayes.priors.density import NamedFactor
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
 from exactbayes.priors.parsing.factors import numerical_prior
@@ -124,6 +126,24 @@ class Quadrature(Method):
         return replace(self, prior=default) if isinstance(default, DensityPrior) else self
 
 
+def _with_far_tails(joint: Joint, innermost: str | None) -> Joint:
+    """With a prior's slow, exact tails for the groups whose mass a bound on them would change."""
+
+    def version(exact_in: Array) -> Joint | None:
+        kernels = [
+            x.with_far_tails(exact_in) if isinstance(x, NamedFactor) else x
+            for x in joint.problem.kernels
+        ]
+        is_same = all(x is y for x, y in zip(kernels, joint.problem.kernels, strict=True))
+        return None if is_same else Joint(replace(joint.problem, kernels=kernels), innermost)
+
+    if (bound := version(None)) is None:
+        return joint
+    gap = np.abs(bound.log_mass - joint.log_mass)
+    is_reached = np.isfinite(joint.log_mass) & ~(gap < LARGEST_ERROR)
+    return (version(is_reached) if is_reached.any() else None) or joint
+
+
 @dataclass(frozen=True, eq=False)
 class _Integrated(Solution):
     method: Quadrature
@@ -138,6 +158,7 @@ class _Integrated(Solution):
                 kernels.append(DesignKernel(prior.design, self.statistics))
             problem = Problem(density.axes, kernels, np.size(self.statistics.n))
             joint = Joint.with_fewest_rows(problem, reading.innermost)
+            joint = _with_far_tails(joint, reading.innermost)
             return joint if self._direction is None else joint.cut_opposite_mass(self._direction)
 
     def _shaped(self, by_group: Array) -> Array:

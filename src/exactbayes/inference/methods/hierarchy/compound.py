@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import entr
 
+from exactbayes.distributions import Beta, Gamma
 from exactbayes.distributions.base import (
     Continuous,
     Counting,
@@ -20,7 +21,7 @@ from exactbayes.distributions.base import (
 from exactbayes.distributions.computed.integrated import Integrated, on_flat
 from exactbayes.distributions.counts.discrete import tail_reaches
 from exactbayes.errors import AccuracyError, ModelError
-from exactbayes.inference.methods.hierarchy.population import estimate
+from exactbayes.inference.methods.hierarchy.population import estimate, log_complement
 from exactbayes.integration.kernels import At, Estimate, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
@@ -29,6 +30,9 @@ from exactbayes.numerics.arrays import BLOCK, Array, Flags, Floats, Indices, blo
 from exactbayes.numerics.domains import COUNT, Domain
 from exactbayes.numerics.roots import first_integer, solve_increasing
 from exactbayes.priors.hierarchical import NewGroup
+
+if TYPE_CHECKING:
+    from exactbayes.inference.methods.hierarchy.far_tails import FarTails
 
 # The mean and the standard deviation of some members, given the ones that the nodes make.
 Mending = Callable[[Indices, Floats, Floats], tuple[Floats, Floats]]
@@ -39,6 +43,23 @@ _LAST, _LAST_BELOW_ONE = 700.0, 36.0
 # Newton's method stops at a step of 3e-8 times this, in standard deviations, and squares that.
 _SETTLED = 100.0
 _MOST_COUNTS = 1_000_000
+LEAST_LOG = -575.0
+
+
+def log_density_at(parts: Any, point: Point) -> Floats:
+    """Nearer to an end than floats reach, where tiny shapes put mass, a density is a power."""
+    if not isinstance(parts, Beta | Gamma):
+        return np.asarray(parts._log_density(point.value))
+    log_gap = point.log
+    if isinstance(parts, Beta):  # Near 1 it is mirrored, since floats are finer near 0.
+        is_upper = point.value > 0.5
+        log_gap, (a, b) = np.where(is_upper, log_complement(point), log_gap), (parts.a, parts.b)
+        parts = Beta.unchecked(np.where(is_upper, b, a), np.where(is_upper, a, b))
+    shape, near = (
+        parts.a if isinstance(parts, Beta) else parts.shape,
+        np.maximum(log_gap, LEAST_LOG),
+    )
+    return np.asarray(parts.logpdf(np.exp(near)) + (shape - 1) * (log_gap - near))
 
 
 class Members(ABC):
@@ -49,6 +70,8 @@ class Members(ABC):
     is_count = False
     # A finite sum over nodes is wrong where a moment is infinite or nearly so. This corrects it.
     mended: Mending | None = None
+    # For members whose far tails come from the hyperparameters' own, which the nodes cut short.
+    far: "FarTails | None" = None
 
     @abstractmethod
     def log_density(self, member: Indices, x: Floats) -> Floats: ...
@@ -257,7 +280,10 @@ class Compound(Distribution):
         return self._standard_deviation()[()]
 
     def landmarks(self) -> Array:
-        return np.unique(self.icdf(_HINTS))
+        """Quadrature cuts a prior at these, and a cut right beside a pole would spoil it."""
+        (low, high), points = self._members.support, self.icdf(_HINTS)
+        gaps = np.minimum(points - low, high - points)
+        return np.unique(points[gaps >= 1e-3 * gaps[_HINTS.size // 2]])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Its members hold functions, so it is pickled as the way to it."""
@@ -287,9 +313,7 @@ class _Density(Kernel):
         return name == self.name
 
     def log(self, at: At, group: Indices, is_checked: bool) -> Estimate:
-        *fields, member = np.broadcast_arrays(*at[self.name], self.dist._number[group, None])
-        found = self.dist._members.estimate(member.ravel(), Point(*map(np.ravel, fields)))
-        return Estimate(*(x.reshape(member.shape) for x in found))
+        return self.dist._with([self.dist.member[group, None]]).estimate_at(at[self.name])
 
     @cached_property
     def _hints(self) -> Floats:
@@ -302,6 +326,15 @@ class _Density(Kernel):
 class ContinuousCompound(Compound, Continuous):
     def _support(self) -> tuple[float, float]:
         return self._members.support
+
+    def estimate_at(self, point: Point) -> Estimate:
+        """Internal: the log density at points that floats may not tell from an end."""
+        *fields, member = np.broadcast_arrays(*point, self._number)
+        found = self._members.estimate(member.ravel(), Point(*map(np.ravel, fields)))
+        return Estimate(*(x.reshape(member.shape) for x in found))
+
+    def with_far_tails(self, exact: bool) -> Distribution:
+        return self if (far := self._members.far) is None else far.version(self, exact)
 
     def problem(self, name: str) -> Problem:
         """With a group for each element of the batch."""

@@ -28,7 +28,7 @@ from exactbayes.inference.methods.hierarchy.population import (
     log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
-from exactbayes.numerics.arrays import Array, Floats, Indices
+from exactbayes.numerics.arrays import Floats, Indices
 from exactbayes.numerics.condensing import condensed
 from exactbayes.numerics.special import stirling_error
 from exactbayes.priors import BetaPrior, GammaPrior
@@ -167,10 +167,8 @@ class _Conjugate(Population):
 
     def _in_own_terms(self, at: At, log: Floats) -> Floats:
         """A density of the arguments' logs, as one of the unknowns."""
-        mean = self.declaration.beta_mean
-        return np.asarray(
-            log - sum(x.log for x in at.values()) - (log_complement(at[mean]) if mean else 0)
-        )
+        mean, logs = self.declaration.beta_mean, (at[x].log for x in self.declaration.ranges)
+        return np.asarray(log - sum(logs) - (log_complement(at[mean]) if mean else 0))
 
 
 class BetaPopulation(_Conjugate):
@@ -223,7 +221,7 @@ class BetaPopulation(_Conjugate):
         successes, failures = (x.total + 1 for x in self._sums[:2])
         names = [x.name for x in self.declaration.arguments]
         own = (successes, failures)[names.index(name)] if names[1:] else successes + failures
-        return _SPREAD_HINTS[None] * own / min(successes, failures)
+        return _SPREAD_HINTS[None] * float(own / min(successes, failures))
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         trials = groups.first + groups.second
@@ -243,11 +241,6 @@ class BetaPopulation(_Conjugate):
         total = " + ".join(map(str, arguments))
         mean = Name(x) if (x := self.declaration.beta_mean) else f"{arguments[0]}/({total})"
         return Default(f"{mean} ~ Beta(0.5, 0.5); {_plateau(total, least, size)}", log_density)
-
-    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
-        rule = self.declaration.rule
-        assert isinstance(rule, BetaPrior)
-        return (groups.second < order) & (rule.link == "odds")
 
 
 class GammaPopulation(_Conjugate):
@@ -337,8 +330,3 @@ class GammaPopulation(_Conjugate):
         (shape, rate), shown = self.declaration.arguments, show_number(float(f"{vague:.6g}"))
         spread = _plateau(str(rate), least, size)
         return Default(f"{shape}/{rate} ~ Gamma(0.5, rate={shown}); {spread}", log_density)
-
-    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
-        rule = self.declaration.rule
-        assert isinstance(rule, GammaPrior)
-        return (groups.first + least_spread < -order * rule.power) & (not rule.logged)

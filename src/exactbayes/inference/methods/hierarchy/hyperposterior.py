@@ -24,7 +24,7 @@ from exactbayes.integration.kernels import At, Kernel
 from exactbayes.integration.marginals import Marginals
 from exactbayes.integration.problem import Axis, Problem, Sections
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Floats
+from exactbayes.numerics.arrays import Floats, Indices
 
 # The error allowed in each cell of a rule for the groups, and of one that also follows far tails.
 _BULK, _TAILS = 1e-10, 1e-18
@@ -32,6 +32,7 @@ _BULK, _TAILS = 1e-10, 1e-18
 # the finest is used while its error is at most `_LARGEST_ERROR`.
 _AGREEMENT, _LARGEST_ERROR = 4e-9, 1e-5
 _FINER, _MOST_REFINEMENTS = 1.4, 5
+_TINY, _LEAST_LOG = 1e-6, -3000.0
 _PROBES = np.array([0.03, 0.35, 0.9])
 
 
@@ -162,9 +163,18 @@ class Hyperposterior:
         """For distributions that are as wide as the population, and may serve as priors."""
         return self.rules(Fineness(self._checked[1], _TAILS))[0]
 
-    @np.errstate(all="ignore")
-    def expectation(self, log_function: Callable[[Given, np.ndarray], Floats]) -> float:
-        """Of a function of the nodes that may grow without bound. It is ∞ if that is so."""
+    @cached_property
+    def least_shapes(self) -> Given:
+        """At the two corners of the range where a beta or a gamma has its heaviest tails."""
+        mean = self.population.declaration.beta_mean
+        corners = {
+            name: np.clip([_TINY, 1 - _TINY if name == mean else _TINY], axis.low, axis.high)
+            for name, axis in self.problem.axes.items()
+        }
+        return self.population.given({name: Point.at(x) for name, x in corners.items()})
+
+    def _times(self, log_function: Callable[[Given, Indices, At], Floats]) -> Problem:
+        """The density times a function of the nodes, which is also given their flat points."""
         ranges = self.population.declaration.ranges
 
         def log(at: At) -> Floats:
@@ -172,15 +182,35 @@ class Hyperposterior:
             flat = {
                 name: Point(*map(np.ravel, fields[4 * k : 4 * k + 4])) for k, name in enumerate(at)
             }
-            logs = log_function(self.population.given(flat), np.arange(fields[0].size))
-            for name, point in flat.items():
+            own = {name: flat[name] for name in self.names}
+            logs = log_function(self.population.given(own), np.arange(fields[0].size), flat)
+            for name, point in own.items():
                 distance = np.abs(point.log) if ranges[name].lower == 0 else point.log
                 logs = np.where(distance < 0.7 * LARGEST_LOG, logs, np.nan)
             return logs.reshape(fields[0].shape)
 
-        problem = replace(
-            self.problem, kernels=[*self.problem.kernels, Factor(log)], searched_like=self.problem
-        )
+        kernels = [*self.problem.kernels, Factor(log)]
+        return replace(self.problem, kernels=kernels, searched_like=self.problem)
+
+    @np.errstate(all="ignore")
+    def log_average(
+        self, log_function: Callable[[Given, Indices, Point], Floats], x: Point
+    ) -> Floats:
+        """Of a function of the nodes and of each x, however small. NaN where it is uncertain."""
+
+        def log(given: Given, node: Indices, at: At) -> Floats:
+            # Raising what is as good as 0 leaves the tails those of the posterior, which are known.
+            return np.maximum(log_function(given, node, at[""]), _LEAST_LOG)
+
+        problem = self._times(log)
+        found = Marginals(problem, [Sections(self._order, {"": x}, np.zeros(x.log.size, np.intp))])
+        logs = found.integral.log_mass - self.log_mass
+        return np.where(found.is_certain & (logs > _LEAST_LOG + 50), logs, np.nan)
+
+    @np.errstate(all="ignore")
+    def expectation(self, log_function: Callable[[Given, np.ndarray], Floats]) -> float:
+        """Of a function of the nodes that may grow without bound. It is ∞ if that is so."""
+        problem = self._times(lambda given, node, _: log_function(given, node))
         joint = Joint(problem, self._order[-1])
         return (
             float(np.exp(joint.inner_log_mass[0] - self.log_mass)) if joint.is_proper[0] else np.inf

@@ -1,21 +1,23 @@
 """The distributions of a hierarchical posterior: of groups, of new rows, and of what is shared."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from exactbayes.distributions import Distribution
+from exactbayes.distributions import Distribution, LogNormal
 from exactbayes.distributions.computed.integrated import Integrated
 from exactbayes.families import Family
 from exactbayes.families.base import Values
 from exactbayes.inference.methods.hierarchy.compound import (
     ContinuousCompound,
     Members,
+    Mending,
     NodeMixture,
 )
 from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
+from exactbayes.inference.methods.hierarchy.far_tails import FarTails, Parts
 from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior, Rule
 from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
 from exactbayes.inference.methods.hierarchy.linked_population import Tilted
@@ -25,11 +27,10 @@ from exactbayes.inference.methods.hierarchy.population import Given, Groups
 from exactbayes.integration.joint import Joint
 from exactbayes.numerics.arrays import Array, Floats, Indices
 
-# At some nodes, the logs of a member's mean's distance from a centre and of its standard deviation.
-_LogSizes = Callable[[int, float, Given, Indices], tuple[Floats, Floats]]
-
-
 _MOST_SORTED = 20_000
+# With this many more rows than groups, a shared spread's tail adds nothing to a variance.
+_ENOUGH_ROWS = 12
+_AGREEMENT = 1e-7
 
 
 class _WithoutMoments(Integrated):
@@ -49,52 +50,80 @@ def _rule_for(found: Hyperposterior, groups: Groups) -> tuple[Rule, Array]:
     return found.rule_for_tails if is_new.all() else found.rule, is_new
 
 
-@np.errstate(all="ignore")
-def group_marginals(found: Hyperposterior, groups: Groups, label: str) -> Distribution:
-    groups, kinds = _distinct(groups)
-    (given, weights, _), is_new = _rule_for(found, groups)
-    members: Members
-    if isinstance(given, Tilted):
-        arguments = given.arguments(
-            groups.take(np.arange(is_new.size)[:, None]), np.arange(weights.size)
-        )
-        members = Relinked(
-            given,
-            [*arguments[:3], np.broadcast_to(arguments[3], arguments[2].shape)],
-            weights,
-            label,
-        )
-    elif isinstance(given, Updated) and given.is_plain:
-        members = PlainGroups(given, groups, weights, label)
-    else:
-        members = NodeMixture(lambda k, node: given.posterior(groups.take(k), node), weights, label)
+def _exponentiated(given: Any) -> Shrunk:
+    assert isinstance(given, Shrunk)
+    return replace(given, rule=replace(given.rule, exponentiated=True))
 
-    def log_sizes(member: int, centre: float, given: Given, node: Indices) -> tuple[Floats, Floats]:
-        if not isinstance(given, Tilted):
-            return _log_sizes(given.posterior(groups.take(member), node), centre)
-        _, _, mean, spread = given.arguments(groups.take(member), node)
-        level, other = mean + (variance := spread**2) / 2, np.log(centre)
-        gap = np.maximum(level, other) + np.log(-np.expm1(-np.abs(level - other)))
-        return gap, level + (variance + np.log(-np.expm1(-variance))) / 2
+
+@np.errstate(all="ignore")
+def group_marginals(
+    found: Hyperposterior, groups: Groups, label: str, exponentiated: bool = False
+) -> Distribution:
+    """`exponentiated` is for the exponentials of normal means."""
+    groups, kinds = _distinct(groups)
+    rule, is_new = _rule_for(found, groups)
+
+    def parts(given: Given, member: Indices, node: Indices) -> Distribution:
+        if isinstance(given, Tilted):  # It is asked only of new groups, on the log scale.
+            return LogNormal.unchecked(*given.arguments(groups.take(member), node)[2:])
+        given = _exponentiated(given) if exponentiated else given
+        return given.posterior(groups.take(member), node)
+
+    def mixture(rule: Rule) -> Members:
+        given, weights, _ = rule
+        if isinstance(given, Tilted):
+            every = groups.take(np.arange(is_new.size)[:, None])
+            *arguments, spread = given.arguments(every, np.arange(weights.size))
+            arguments.append(np.broadcast_to(spread, arguments[2].shape))
+            return Relinked(given, arguments, weights, label)
+        if isinstance(given, Updated) and given.is_plain:
+            return PlainGroups(given, groups, weights, label)
+        return NodeMixture(partial(parts, given), weights, label)
+
+    members = mixture(rule)
+    if is_new.all():
+        members.far = FarTails(found, members, parts)
+    if members.support[1] == np.inf:
+        # A chance or a rate has all of its moments at any shape.
+        has_all = not isinstance(rule.given, Updated) or rule.given.is_plain
+        members.mended = _mending(found, groups, parts, members.support[0] < 0, has_all)
+    return members.batch(kinds)
+
+
+def _mending(
+    found: Hyperposterior, groups: Groups, parts: Parts, is_signed: bool, has_all: bool
+) -> Mending:
+    """Moments can be infinite through a small shape, a wide population or a wide shared spread.
+
+    `has_all` says that the parts have both moments, whatever the hyperparameters.
+    """
+    population = found.population
+    integrated = cache(partial(_integrated_moments, found, parts, is_signed))
+    spare_rows = getattr(population, "row_count", 0) - population.count
+    is_spread_heavy = population.declaration.shared and (spare_rows < _ENOUGH_ROWS or not is_signed)
 
     def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-        if spread := found.population.spread:
-            least = float(np.min(found.problem.axes[spread[0]].low))
-            for order, values in ((1, mean), (2, sd)):
-                values[found.population.lacks_moment(groups.take(member), order, least)] = np.inf
-        # Groups with no rows and the same columns are alike.
-        new = np.flatnonzero(is_new[member])
-        _, first, kind = np.unique(
-            groups.design[member[new]], axis=0, return_index=True, return_inverse=True
-        )
-        for k, place in enumerate(new[first]):
-            mean[new[kind == k]], sd[new[kind == k]] = integrated(int(member[place]), mean[place])
+        if not has_all:
+            worst = parts(found.least_shapes, member[:, None], np.arange(2))
+            for values, own in ((mean, worst.mean()), (sd, worst.standard_deviation())):
+                values[np.any(own == np.inf, axis=1)] = np.inf
+        sizes = population.estimates(groups.take(member))[1]
+        is_doubtful = sizes == 0
+        if is_spread_heavy and not is_doubtful.all():
+            # The spread's tail is the same for all, so the smallest group shows whether it matters.
+            k = np.where(is_doubtful, np.inf, sizes).argmin()
+            own_mean, own_sd = integrated(int(member[k]), mean[k])
+            if not np.isfinite(own_mean):
+                mean[:], sd[:] = own_mean, own_sd
+            elif own_sd == np.inf and is_signed:
+                sd[:] = np.inf
+            elif not abs(own_sd / sd[k] - 1) < _AGREEMENT:
+                is_doubtful[:] = True
+        for k in np.flatnonzero(is_doubtful):
+            mean[k], sd[k] = integrated(int(member[k]), mean[k])
         return mean, sd
 
-    if members.support[1] == np.inf:
-        integrated = cache(partial(_integrated_moments, found, log_sizes, members.support[0] < 0))
-        members.mended = mended
-    return members.batch(kinds)
+    return mended
 
 
 def _distinct(groups: Groups) -> tuple[Groups, Indices]:
@@ -117,16 +146,21 @@ def _distinct(groups: Groups) -> tuple[Groups, Indices]:
 
 
 def _log_sizes(dist: Distribution, centre: float) -> tuple[Floats, Floats]:
-    return np.log(np.abs(dist.mean() - centre)), np.log(dist.standard_deviation())
+    """The logs of its mean's distance from the centre, and of its standard deviation."""
+    if not isinstance(dist, LogNormal):
+        return np.log(np.abs(dist.mean() - centre)), np.log(dist.standard_deviation())
+    level, other = dist.mu + (variance := dist.sigma**2) / 2, np.log(centre)
+    gap = np.maximum(level, other) + np.log(-np.expm1(-np.abs(level - other)))
+    return gap, level + (variance + np.log(-np.expm1(-variance))) / 2
 
 
 def _integrated_moments(
-    found: Hyperposterior, log_sizes: _LogSizes, is_signed: bool, member: int, mean: float
+    found: Hyperposterior, parts: Parts, is_signed: bool, member: int, mean: float
 ) -> tuple[float, float]:
     """By the integrator, which tests the tails. The nodes' `mean` serves where it may be signed."""
 
     def log_moment(order: int, centre: float, given: Given, node: Indices) -> Floats:
-        gap, sd = log_sizes(member, centre, given, node)
+        gap, sd = _log_sizes(parts(given, np.array(member), node), centre)
         return order / 2 * np.logaddexp(2 * gap, 2 * sd) if is_signed or order == 2 else gap
 
     if not is_signed and (mean := found.expectation(partial(log_moment, 1, 0.0))) == np.inf:
@@ -137,16 +171,21 @@ def _integrated_moments(
     return mean, float(np.sqrt(variance))
 
 
-def combination(found: Hyperposterior, factors: Floats, label: str) -> Distribution:
+def combination(
+    found: Hyperposterior, factors: Floats, label: str, exponentiated: bool = False
+) -> Distribution:
     """Of a normal population's coefficients times these factors, plus the last."""
-    given, weights, _ = found.rule_for_tails
-    assert isinstance(given, Shrunk)
-    members = NodeMixture(lambda k, node: given.combination(factors, node + 0 * k), weights, label)
 
-    def log_sizes(_: int, centre: float, given: Any, node: Indices) -> tuple[Floats, Floats]:
-        return _log_sizes(given.combination(factors, node), centre)
+    def parts(given: Any, member: Indices, node: Indices) -> Distribution:
+        normal = given.combination(factors, node + 0 * member)
+        return LogNormal.unchecked(normal.mu, normal.sigma) if exponentiated else normal
 
-    integrated = cache(partial(_integrated_moments, found, log_sizes, True, 0))
+    def mixture(rule: Rule) -> Members:
+        return NodeMixture(partial(parts, rule.given), rule.weights, label)
+
+    members = mixture(found.rule_for_tails)
+    members.far = FarTails(found, members, parts)
+    integrated = cache(partial(_integrated_moments, found, parts, not exponentiated, 0))
 
     def mended(member: Indices, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
         mean[:], sd[:] = integrated(mean[0])
@@ -185,17 +224,16 @@ def new_rows(family: Family, found: Hyperposterior, groups: Groups, values: Valu
     )
     known = {role: x.ravel() for role, x in zip(values, columns, strict=True)}
     rule = _rule_for(found, flat)[0]
-    given: Any = rule.given
     shared = found.population.declaration.shared
 
-    def parts(member: Indices, node: Indices) -> Any:
+    def parts(given: Any, member: Indices, node: Indices) -> Any:
         own = {role: x[member] for role, x in known.items()}
         if shared:
             own["spread"] = own["spread"] * given.within[node] ** (0.5 / shared.power)
         return form.predictive(given.member(flat.take(group.ravel()[member]), node), own)
 
     label = f"a new {family.observation}"
-    if isinstance(given, Tilted) or parts(np.zeros(1, np.intp), np.zeros(1, np.intp)) is None:
+    if isinstance(rule.given, Tilted) or parts(rule.given, *np.zeros((2, 1), np.intp)) is None:
         from exactbayes.inference.methods.predictives import by_integration
 
         dist = group_marginals(found, flat, label)
@@ -203,4 +241,8 @@ def new_rows(family: Family, found: Hyperposterior, groups: Groups, values: Valu
         return by_integration(
             family, Joint(dist.problem(family.parameters[0]), None), shape, values
         )
-    return NodeMixture(parts, rule.weights, label).batch(np.arange(group.size).reshape(group.shape))
+    members = NodeMixture(partial(parts, rule.given), rule.weights, label)
+    if members.support[1] == np.inf:
+        has_all, is_signed = isinstance(rule.given, Shrunk), members.support[0] < 0
+        members.mended = _mending(found, flat.take(group.ravel()), parts, is_signed, has_all)
+    return members.batch(np.arange(group.size).reshape(group.shape))

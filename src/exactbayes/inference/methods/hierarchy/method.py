@@ -15,7 +15,7 @@ from exactbayes.errors import DataError, ModelError, quote, suggest
 from exactbayes.families import Family
 from exactbayes.families.base import ConjugateForm, Values
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.tree import Expression, Name, columns_in, indicators_in, names_in
+from exactbayes.formulas.tree import Apply, Expression, Name, columns_in, indicators_in, names_in
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.hierarchy.conditionals import Conditionals, conditionals
 from exactbayes.inference.methods.hierarchy.conjugate_populations import (
@@ -373,18 +373,28 @@ class Hierarchic(Solution):
     def component_names(self) -> tuple[str, ...]:
         return (self.method.prior.declaration.parameter,)
 
+    def marginals(self) -> dict[str, Any]:
+        found = self.components()
+        if shared := self.method.prior.declaration.shared:
+            spread: Any = self.pooled.shared_marginals[str(shared.name)]
+            found[str(shared.name)] = spread._with([self._for_each(spread.member)])
+        return found
+
     def components(self) -> dict[str, Distribution]:
         dist = self.pooled.marginals
         return {
             self.component_names()[0]: dist if self.method.members is None else dist[self.members]
         }
 
-    def marginals(self) -> dict[str, Any]:
-        found = self.components()
-        if shared := self.method.prior.declaration.shared:
-            dist: Any = self.pooled.shared_marginals[str(shared.name)]
-            found[str(shared.name)] = dist._with([self._for_each(dist.member)])
-        return found
+    def of_formula(self, formula: Expression) -> Distribution | None:
+        """The moments of an exponential rest on tails that a mixture over nodes does not have."""
+        declaration = self.method.prior.declaration
+        is_mean = declaration.kind == "Normal" and not declaration.link
+        is_mean &= declaration.parameter_formula == Name("x")
+        if not (is_mean and formula == Apply("exp", (Name(declaration.parameter),))):
+            return None
+        dist = group_marginals(self.hyperposterior, self.pooled.groups, str(formula), True)
+        return dist[self.members]
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         full, size = self.pooled.marginals[self.members].draw_shape(shape), np.size(self.members)
@@ -397,10 +407,6 @@ class Hierarchic(Solution):
         name, *others = self.method.prior.names
         repeated = {x: shared[x][:count].repeat(size).reshape(full)[()] for x in others}
         return {name: drawn.reshape(full)[()]} | repeated
-
-    def component_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        draws = self.sample(count, rng)
-        return {name: draws[name] for name in self.component_names()}
 
     @cached_property
     def conditionals(self) -> Conditionals:

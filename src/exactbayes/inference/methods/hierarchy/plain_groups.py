@@ -5,17 +5,16 @@ hyperparameters' means, and the gap between the two is a smooth function of that
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
-from exactbayes.inference.methods.hierarchy.compound import NodeMixture
+from exactbayes.inference.methods.hierarchy.compound import LEAST_LOG, NodeMixture, log_density_at
 from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
-from exactbayes.inference.methods.hierarchy.population import Groups, log_complement
+from exactbayes.inference.methods.hierarchy.population import Groups
 from exactbayes.integration.kernels import Estimate
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Array, Floats, Indices, blockwise
+from exactbayes.numerics.arrays import Floats, Indices, blockwise
 from exactbayes.numerics.patches import interpolated
 from exactbayes.priors import BetaPrior
 
@@ -32,21 +31,16 @@ class PlainGroups(NodeMixture):
         self._unit = 1.0 if self._is_beta else self._centre[0] / self._centre[1]
 
     def estimate(self, member: Indices, point: Point) -> Estimate:
-        """Tiny shapes put mass nearer to an end than floats reach, where each part is a power."""
-        is_upper = (point.origin == 1) & self._is_beta
-        log_gap = np.where(is_upper, log_complement(point), point.log)
-        gap = np.where(is_upper, 2.0**-40, 1e-250)
+        is_beyond = (point.log < LEAST_LOG) | (self._is_beta & (point.value > 0.999))
         found = super().estimate(member, point)
 
-        def beyond(member: Indices, is_upper: Array, gap: Floats, log_gap: Floats) -> Floats:
-            parts: Any = self.parts(member[:, None], self._nodes)
-            shape = np.where(is_upper[:, None], parts.b, parts.a) if self._is_beta else parts.shape
-            logs = parts.logpdf(np.where(is_upper, 1 - gap, gap)[:, None])
-            logs += (shape - 1) * (log_gap - np.log(gap))[:, None]
+        def beyond(member: Indices, *fields: Floats) -> Floats:
+            parts = self.parts(member[:, None], self._nodes)
+            logs = log_density_at(parts, Point(*(x[:, None] for x in fields)))
             return np.asarray(logsumexp(logs, axis=1, b=self.weights))
 
-        if (k := np.flatnonzero(log_gap < np.log(gap))).size:
-            found.log[k] = blockwise(beyond, member[k], is_upper[k], gap[k], log_gap[k], size=64)
+        if (k := np.flatnonzero(is_beyond)).size:
+            found.log[k] = blockwise(beyond, member[k], *point.take(k), size=64)
             found.noise[k] = 1e-14 * np.abs(found.log[k]) + 1e-10
         return found
 

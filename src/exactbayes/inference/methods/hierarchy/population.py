@@ -106,10 +106,6 @@ class Population(Kernel):
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         """What each group's own rows say, and how much data they are. That is 0 without rows."""
 
-    def lacks_moment(self, groups: Groups, order: int, least_spread: float) -> Array:
-        """For groups with rows. `least_spread` is the lower end of that unknown's range."""
-        return np.zeros(groups.first.shape, bool)
-
     def total(self, values: Array) -> float:
         return float(np.sum(values) if self.copies is None else values @ self.copies)
 

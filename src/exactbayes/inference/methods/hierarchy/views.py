@@ -18,7 +18,7 @@ from exactbayes.families.roles import Quantity
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.linear import linear_terms
 from exactbayes.formulas.parser import parse_formula
-from exactbayes.formulas.tree import Expression, Name, names_in, substitute
+from exactbayes.formulas.tree import Apply, Expression, Name, names_in, substitute
 from exactbayes.inference.fit_state import FitState
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.hierarchy.declaration import Declaration
@@ -234,6 +234,7 @@ class _SharedSolution(Hierarchic):
         raise ModelError("a population predicts groups, not rows. Call post.new_group().")
 
     def of_formula(self, formula: Expression) -> Distribution | None:
+        from exactbayes.inference.functions.closed_forms import of_independent
         from exactbayes.inference.functions.pushforward import Pushforward, Question
         from exactbayes.inference.functions.variables import OfJoint
 
@@ -243,11 +244,16 @@ class _SharedSolution(Hierarchic):
             return Pushforward.of(
                 Question(str(formula), formula, OfJoint(found.joint, names), {}), ()
             )
-        coefficients, terms = self.method.prior.declaration.coefficients, linear_terms(formula, ())
-        if terms is None or not set(used) <= set(coefficients):
+        is_exp = isinstance(formula, Apply) and formula.operator == "exp"
+        inner = formula.operands[0] if isinstance(formula, Apply) and is_exp else formula
+        coefficients, terms = self.method.prior.declaration.coefficients, linear_terms(inner, ())
+        if not set(used) <= set(coefficients) or (terms is None and used[1:]):
             return None
+        if terms is None:  # Its moments may rest on the far tails.
+            dist = self.pooled.shared_marginals[used[0]].with_far_tails(exact=True)
+            return of_independent(str(formula), formula, {used[0]: dist})
         factors = [evaluate(terms[x], {}) if x in terms else 0.0 for x in (*coefficients, None)]
-        return combination(found, np.array(factors, float), str(formula))
+        return combination(found, np.array(factors, float), str(formula), is_exp)
 
     def sample(self, shape: Shape, rng: np.random.Generator) -> dict[str, Array]:
         full = self.pooled.marginals[0].draw_shape(shape)
