@@ -564,6 +564,17 @@ def test_huge_counts_keep_their_digits(model):
     assert_allclose(post.log_evidence(), special.logsumexp(log) + np.log(0.01 / 1e36), atol=0.05)
 
 
+def test_overdispersion_is_named_beside_the_population():
+    rows = {"y": [0, 40, 1, 55, 3, 0, 61, 2] * 6, "g": np.arange(48) % 3}
+    post = eb.fit("y ~ Poisson(r)", rows, "hierarchical", by="g")
+    assert "overdispersion" in post.population.describe()
+
+
+def test_shrunken_groups_give_fewer_winners_by_chance():
+    comparison = eb.fit(META, SCHOOLS, "hierarchical").comparison(baseline=0)
+    assert "would give at most 0.18" in " ".join(str(comparison).split())
+
+
 def test_pickling():
     post = eb.fit(BINOMIAL, COUNTS, "hierarchical")
     for dist in (post["p"][1], post.new_group(), post.population["a"]):

@@ -61,6 +61,11 @@ def needed(verdict: Verdict) -> str:
     return percent(round(1 - verdict.doubt, 2 - math.floor(math.log10(verdict.doubt))))
 
 
+def _take_whole_risk(verdicts: Sequence[Verdict]) -> bool:
+    """A margin makes a false claim rarer, and so does shrinking the groups toward each other."""
+    return all(x.margin.size <= 0 and not x.design.arms.joint for x in verdicts)
+
+
 def by_chance(verdicts: Sequence[Verdict], noun: str) -> str:
     """How many winners equal arms would give, in all of these comparisons' experiments.
 
@@ -68,9 +73,7 @@ def by_chance(verdicts: Sequence[Verdict], noun: str) -> str:
     """
     judged = [x.design.is_compared & ~x.is_void[x.design.experiments] for x in verdicts]
     count = sum(np.count_nonzero(x[y.leaders]) for x, y in zip(judged, verdicts, strict=True))
-    is_close = sum(map(np.count_nonzero, judged)) == 2 * count and all(
-        x.margin.size <= 0 for x in verdicts
-    )
+    is_close = sum(map(np.count_nonzero, judged)) == 2 * count and _take_whole_risk(verdicts)
     return (
         f"If the groups did not differ at all, chance alone would give a winner in "
         f"{'about' if is_close else 'at most'} {_amount(2 * verdicts[0].risk * count)} of these "
@@ -87,7 +90,7 @@ def on_challengers(verdicts: Sequence[Verdict]) -> list[str]:
     if count < _MANY_CHALLENGERS or all(np.bincount(k, minlength=1).max() < 2 for k in own):
         return []
     ahead = sum(np.count_nonzero(x.beats_baseline) for x in verdicts)
-    bound = "about" if all(x.margin.size <= 0 for x in verdicts) else "at most"
+    bound = "about" if _take_whole_risk(verdicts) else "at most"
     return [
         f"In {ahead:,} of {count:,} comparisons with the baseline, the other group is clearly "
         f"ahead. If the groups did not differ at all, chance alone would give {bound} "

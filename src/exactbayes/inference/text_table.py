@@ -26,6 +26,8 @@ def preview(state: FitState) -> tuple[str, TextTable]:
     summary = in_library(summarise(shown, 0.95, "equal-tailed"), "pyarrow")
     table = summary_text(summary, len(state.by), 0.95, "equal-tailed")
     more = [f"{ranked_by}summary() has {hidden:,} more groups."] if hidden > 0 else []
+    if state.by and state.method.hyperparameters:
+        more.append("What the groups share is in .population, and the next in .new_group().")
     return describe(state, shown.solution), replace(table, footer=[*table.footer, *more])
 
 

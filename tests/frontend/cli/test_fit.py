@@ -145,3 +145,13 @@ def test_of_shows_formulas_and_a_bad_one_saves_nothing(command, table, tmp_path)
     rows = json.loads(result.out)
     assert [row["parameter"] for row in rows] == ["p/(1-p)", "-p"]
     assert [row["mean"] for row in rows] == pytest.approx([2.5 / 0.5, -2.5 / 4])
+
+
+def test_a_population_can_be_asked_about(command, tmp_path):
+    """Precise groups give Student's intervals: 2 ± 4.303·√(1/3), and ± 4.303·√(4/3)."""
+    (path := tmp_path / "studies.csv").write_text("y,se\n1,1e-6\n2,1e-6\n3,1e-6\n")
+    words = "fit", path, "y ~ Normal(theta, se)", "--prior", "hierarchical"
+    assert "prediction interval -3.0 to 7.0" in " ".join(command(*words).out.split())
+    (row,) = json.loads(command(*words, "--of", "mu - 2", "--format", "json").out)
+    assert row["upper"] == pytest.approx(4.30265273 / 3**0.5)
+    assert "The population:" not in command(*words, "--of", "tau").out

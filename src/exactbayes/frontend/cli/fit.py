@@ -8,7 +8,7 @@ import click
 from exactbayes.data.files.options import File
 from exactbayes.errors import ModelError
 from exactbayes.frontend.cli import options
-from exactbayes.frontend.cli.output import Format, print_summary, report_summary, tell
+from exactbayes.frontend.cli.output import Format, asking, print_summary, report_summary, tell
 
 if TYPE_CHECKING:
     from exactbayes.data.results import Sort
@@ -69,9 +69,9 @@ def fit(
         require_replaceable(save)
         state = recorded(files, options.request(**fitting).fit)
         # An improper posterior has no summary, but later rows may mend it.
-        state.asking(of or None)  # A formula that cannot be read must leave the file as it was.
+        asking(state, of)  # A formula that cannot be read must leave the file as it was.
         save_fit(state, save, force)
         tell(f"Saved {save}")
-    posterior = Posterior(state.asking(of or None))
+    posterior = Posterior(asking(state, of))
     report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

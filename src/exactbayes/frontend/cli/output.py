@@ -4,8 +4,9 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from exactbayes.data.results import Sort
+    from exactbayes.inference.fit_state import FitState
     from exactbayes.inference.posterior import Posterior
     from exactbayes.inference.summary import IntervalKind
 
@@ -32,6 +34,18 @@ def print_result(
     else:
         write_message(description + "\n")
         (write_csv if form == "csv" else write_json)(table)
+
+
+def asking(state: "FitState", of: Sequence[str]) -> "FitState":
+    """For `--of`, whose formulas may be of the groups' population."""
+    if of and (shared := set(state.method.hyperparameters) - set(state.family.parameters)):
+        from exactbayes.formulas.parser import parse_formula
+        from exactbayes.formulas.tree import names_in
+        from exactbayes.inference.methods.hierarchy.views import population_of
+
+        if shared & set(names_in(*map(parse_formula, of))):
+            state = population_of(state)
+    return state.asking(of or None)
 
 
 def print_summary(
@@ -53,9 +67,12 @@ def print_summary(
     def text() -> str:
         order = "\nThe highest medians come first." * (is_long and not isinstance(sort, str))
         shown = str(summary_text(table, keys, level, interval)) + order
-        if state_of(posterior).method.shared is None:
+        if not (state := state_of(posterior)).method.hyperparameters:
             return shown
+        from exactbayes.inference.methods.hierarchy.views import on_new_group
+
         shared = summary_text(posterior.population.to_arrow(level, interval), 0, level, interval)
+        shared = replace(shared, footer=[*shared.footer, on_new_group(state, level)])
         return f"{shown}\n\nThe population:\n{shared}"
 
     print_result(posterior.describe(), table, text, form)

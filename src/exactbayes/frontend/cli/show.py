@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from exactbayes.frontend.cli import options
-from exactbayes.frontend.cli.output import Format, print_summary, report_summary
+from exactbayes.frontend.cli.output import Format, asking, print_summary, report_summary
 
 if TYPE_CHECKING:
     from exactbayes.data.results import Sort
@@ -36,7 +36,7 @@ def show(
     from exactbayes.inference.summary import require_sort
 
     options.require_usable(level, report, state)
-    posterior = Posterior(load(state).asking(of or None))
+    posterior = Posterior(asking(load(state), of))
     require_sort(posterior.by, sort)
     report_summary(posterior, report, level, interval)
     print_summary(posterior, level, interval, output, sort, top)

@@ -8,7 +8,7 @@ import click
 
 from exactbayes.data.files.options import File
 from exactbayes.frontend.cli import options
-from exactbayes.frontend.cli.output import Format, discard, print_summary, tell
+from exactbayes.frontend.cli.output import Format, asking, discard, print_summary, tell
 
 if TYPE_CHECKING:
     from exactbayes.data.results import Sort
@@ -41,9 +41,7 @@ def update(
     from exactbayes.inference.summary import require_sort
 
     options.require_usable(level, None)
-    done = saved.update(
-        state, [files], again, lambda old: require_sort(old.asking(of or None).by, sort)
-    )
+    done = saved.update(state, [files], again, lambda old: require_sort(asking(old, of).by, sort))
     # From here on, a failing status would say that the rows do not count.
     if done.skipped[1:]:
         tell(f"Skipped {len(done.skipped):,} files that were counted before.")
@@ -56,7 +54,7 @@ def update(
     else:
         tell(f"There are no new rows, and {str(state)!r} is unchanged.")
     try:
-        print_summary(Posterior(done.state.asking(of or None)), level, interval, output, sort, top)
+        print_summary(Posterior(asking(done.state, of)), level, interval, output, sort, top)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, OSError):

@@ -52,7 +52,8 @@ def plot_shrinkage(
     shared = [Estimate.each(x, level, densest)[0] for x in context.rows.values()]
     rows, labels = groups + shared, [*label(order), *context.rows]
     figure = picture(ROW_HEIGHT * len(rows) + 1.1, 1, ax)
-    axes, view = figure.panel(), view_of_rows(rows)
+    # With no events an interval reaches 0, and a log axis would span hundreds of decades.
+    axes, view = figure.panel(), view_of_rows(rows, all(row.ends[0] > 1e-30 for row in groups))
     if view.scale == "linear":  # Room for the raw estimates, unless they would flatten the rest.
         room, seen = view.high - view.low, raw[np.isfinite(raw)]
         ends = np.clip(np.append(seen, [view.low, view.high]), view.low - room, view.high + room)

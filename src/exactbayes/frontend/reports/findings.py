@@ -37,15 +37,14 @@ def findings(state: FitState, level: float, densest: bool) -> list[str]:
             f"{high}, and lowest for {bottom}, at {low}."
         )
     if state.by and state.method.shared:
-        from exactbayes.inference.methods.hierarchy.views import context_of
+        from exactbayes.inference.methods.hierarchy.views import context_of, on_new_group
 
-        context = context_of(state)
-        median, span = Estimate.each(context.rows["a new group"], level, densest)[0].words()
-        which, name = " with average columns" * bool(context.remark), state.family.parameters[0]
-        sentences.append(
-            f"The groups inform each other. In a new group{which}, {name} would be about {median} "
-            f"({chance} interval {span})."
-        )
+        sentences += [
+            f"The {label} is about {median} ({chance} interval {span})."
+            for label, dist in list(context_of(state).rows.items())[:-1]
+            for median, span in [Estimate.each(dist, level, densest)[0].words()]
+        ]
+        sentences.append(f"The groups inform each other. {on_new_group(state, level)}")
     if len(dists) > MOST_PARAMETERS:
         sentences.append(f"These are the first {MOST_PARAMETERS} of {len(dists):,} parameters.")
     if groups.size > 1:

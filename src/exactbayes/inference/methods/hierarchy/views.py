@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.data.totals import Totals
+from exactbayes.display.digits import percent, rounded, uncertainty_of
 from exactbayes.distributions import Distribution
 from exactbayes.distributions.batch import Origin, Shape
 from exactbayes.errors import ModelError
@@ -78,7 +79,7 @@ def population_of(state: FitState) -> FitState:
     declaration, count = method.prior.declaration, method.shared.hyperposterior.population.count
     family = _OfGroups(state.family.response, (), whole=state.family, declaration=declaration)
     prior = _Hyperprior(**vars(method.prior))
-    own = _Shared(family, prior, method.choice, method)
+    own = _Shared(family, prior, method.choice, method, bool(state.overdispersed.any()))
     job = replace(
         state.job, family=family, by=(), weights=None, reducer=own, each_row=False, missing="error"
     )
@@ -97,14 +98,32 @@ class Context(NamedTuple):
     remark: str
 
 
+def _average_group(pooled: Pooled) -> tuple[Array, Distribution]:
+    """The average of each column of the design, and a new group there."""
+    population = pooled.hyperposterior.population
+    average = np.average(population.groups.design, axis=0, weights=population.copies)
+    return average, group_marginals(pooled.hyperposterior, no_rows(average[None]), "a new group")[0]
+
+
+def on_new_group(state: FitState, level: float) -> str:
+    method = _hierarchy(state, "a new group")
+    new, declaration = _average_group(method.shared)[1], method.prior.declaration
+    ends = [float(x) for x in new.interval(level)]
+    median, lower, upper = rounded([float(new.median()), *ends], 10 * uncertainty_of(None, *ends))
+    return (
+        f"In a new group{' with average columns' * bool(declaration.traits)}, "
+        f"{declaration.parameter} would be about {median} ({percent(level)} prediction interval "
+        f"{lower} to {upper})."
+    )
+
+
 @np.errstate(all="ignore")
 def context_of(state: FitState) -> Context:
     """With columns in the population's mean, the centre and the new group are at their averages."""
     method = _hierarchy(state, "a population")
     pooled, declaration = method.shared, method.prior.declaration
     population = pooled.hyperposterior.population
-    average = np.average(population.groups.design, axis=0, weights=population.copies)
-    new = group_marginals(pooled.hyperposterior, no_rows(average[None]), "a new group")[0]
+    average, new = _average_group(pooled)
     if declaration.kind == "Normal":
         pairs = zip(average.tolist(), declaration.coefficients, strict=False)
         centre = " + ".join(
@@ -185,7 +204,15 @@ class _Shared(Method):
     """It is its own reducer, which takes no rows."""
 
     whole: Hierarchy
+    is_overdispersed: bool
     keeps_rows = False
+
+    @property
+    def caution(self) -> str:
+        return self.is_overdispersed * (
+            "rows vary more than the model allows (overdispersion), so the groups seem to differ "
+            "more than they do"
+        )
 
     @property
     def route(self) -> str:
