@@ -20,14 +20,14 @@ def summary(model, table, prior="hierarchical", hyperprior=None):
     return eb.fit(model, rows, prior, by="group", hyperprior=hyperprior).summary()["mean"]
 
 
-def nuts(model, seed):
+def nuts(model, seed, start=None):
     """Four chains of 1,000 draws after as many to warm up, with compilation, and their summary."""
     import jax
-    from numpyro.infer import MCMC, NUTS
+    from numpyro.infer import MCMC, NUTS, init_to_value
 
     jax.clear_caches()
     run = MCMC(
-        NUTS(model),
+        NUTS(model, init_strategy=init_to_value(values=start or {})),
         num_warmup=1000,
         num_samples=1000,
         num_chains=4,
@@ -54,7 +54,7 @@ def schools():
         return summary(META, SCHOOLS, hyperprior={"mu": "Normal(0, 20)", "tau": "HalfNormal(10)"})
 
     work = "Hierarchical, eight schools"
-    return Race(work, "NumPyro's NUTS", 200, ours, lambda k: nuts(model, k)[0], 0.15, rounds=3)
+    return Race(work, "NumPyro's NUTS", 200, ours, lambda k: nuts(model, k)[0], 0.15, rounds=1)
 
 
 def rates(groups, target, most_trials):
@@ -64,16 +64,23 @@ def rates(groups, target, most_trials):
     rng = np.random.default_rng(groups)
     n = rng.integers(14, most_trials, groups)
     table = {"n": n, "y": rng.binomial(n, rng.beta(2.3, 14, groups))}
+    size, pooled = np.exp(np.log(n).mean()), table["y"].sum() / n.sum()
+    least = 1 / (4 * pooled * (1 - pooled))
+    # From a random start, a chain can stick where the population has no spread.
+    start = {"mean": pooled, "share": 0.5, "value": (table["y"] + 1) / (n + 2)}
 
     def model():
-        # The default hyperprior.
+        # The default hyperprior: the log of (size + total) / (least + total) is uniform.
         mean, share = numpyro.sample("mean", d.Beta(0.5, 0.5)), numpyro.sample("share", d.Uniform())
-        total = np.exp(np.log(n).mean()) * (1 / share - 1)
+        inflation = (size / least) ** share
+        total = (size - least * inflation) / (inflation - 1)
         value = numpyro.sample("value", d.Beta(mean * total, (1 - mean) * total).expand([groups]))
         numpyro.sample("y", d.Binomial(n, value), obs=table["y"])
 
     work, ours = f"Hierarchical, {groups:,} rates", lambda _: summary(BINOMIAL, table)
-    return Race(work, "NumPyro's NUTS", target, ours, lambda k: nuts(model, k)[0], 0.1, rounds=3)
+    return Race(
+        work, "NumPyro's NUTS", target, ours, lambda k: nuts(model, k, start)[0], 0.1, rounds=1
+    )
 
 
 def million(work, model, table):

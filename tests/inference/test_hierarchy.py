@@ -232,6 +232,15 @@ def test_the_default_is_proper_from_two_groups(model, y):
     assert np.isfinite(table["sd"].to_numpy()).all()
 
 
+def test_a_new_group_after_single_waiting_times():
+    y = np.array([1, 2, 30, 4.0])
+    new = eb.fit("y ~ Exponential(rate)", {"y": y}, "hierarchical").new_group()
+    # A group that was watched for no time is a new one.
+    rows = {"y": [*y, 0], "seen": [1, 1, 1, 1, 0]}
+    post = eb.fit("y ~ Exponential(rate)", rows, "hierarchical", observed="seen")
+    assert_allclose(post["rate"][4].cdf(new.interval()), [0.025, 0.975], atol=1e-7)
+
+
 def test_the_default_has_no_units():
     rates = [
         eb.fit(POISSON, COUNTS | {"n": COUNTS["n"] * k}, "hierarchical")["r"] for k in (1, 3600)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, expit
 
 from exactbayes.distributions import Beta, Gamma
 from exactbayes.distributions.base import (
@@ -359,8 +359,9 @@ class ContinuousCompound(Compound, Continuous):
         except AccuracyError:
             # With no events anywhere, mass lies nearer to an end than any integral reaches.
             (low, high), level = self._support(), level + np.zeros(self.batch_shape)
-            shares = np.linspace(0.01, 0.999, 40).reshape(-1, *[1] * level.ndim)
-            logs = self.log_density(self.icdf(shares))
+            lower, upper = self.interval(0.998)
+            shares = expit(np.linspace(-20, 20, 41)).reshape(-1, *[1] * level.ndim)
+            logs = self.log_density(lower + (upper - lower) * shares)
             falls, rises = (np.all(sign * logs[1:] <= sign * logs[:-1], axis=0) for sign in (1, -1))
             if not np.all(falls | rises):
                 raise

@@ -161,7 +161,10 @@ class Hyperposterior:
     @cached_property
     def rule_for_tails(self) -> Rule:
         """For distributions that are as wide as the population, and may serve as priors."""
-        return self.rules(Fineness(self._checked[1], _TAILS))[0]
+        try:
+            return self.rules(Fineness(self._checked[1], _TAILS))[0]
+        except AccuracyError:  # The tolerance alone adds more nodes than a step of fineness does.
+            return self.rules(Fineness(self._checked[1] / _FINER, _TAILS))[0]
 
     @cached_property
     def least_shapes(self) -> Given:
