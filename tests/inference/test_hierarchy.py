@@ -315,6 +315,17 @@ def test_many_groups_are_interpolated_to_full_accuracy(model):
         )
 
 
+@pytest.mark.parametrize("tau", [0, 2])
+def test_many_normal_groups_keep_full_accuracy(tau):
+    rng = np.random.default_rng(3)
+    se = rng.lognormal(0, 0.5, 25_000)
+    y = rng.normal(5, np.hypot(tau, se))
+    dist = eb.fit(META, {"y": y, "se": se}, "hierarchical")["theta"]
+    some = np.r_[np.argsort(y)[:50], :200]
+    for p, x in zip((0.025, 0.975, 0.5), (*dist.interval(), dist.median()), strict=True):
+        assert_allclose(dist[some].cdf(x[some]), p, atol=1e-10)
+
+
 def test_draws_depend_on_each_other():
     post, a, b, log = beta_grid()
     draws, (y, n) = post.sample(20_000, rng=4)["p"], COUNTS.values()

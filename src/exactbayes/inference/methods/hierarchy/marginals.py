@@ -22,7 +22,7 @@ from exactbayes.inference.methods.hierarchy.hyperposterior import Hyperposterior
 from exactbayes.inference.methods.hierarchy.linked_marginals import Relinked
 from exactbayes.inference.methods.hierarchy.linked_population import Tilted
 from exactbayes.inference.methods.hierarchy.normal_population import Shrunk
-from exactbayes.inference.methods.hierarchy.plain_groups import PlainGroups
+from exactbayes.inference.methods.hierarchy.plain_groups import NormalGroups, PlainGroups
 from exactbayes.inference.methods.hierarchy.population import Given, Groups
 from exactbayes.integration.joint import Joint
 from exactbayes.numerics.arrays import Array, Floats, Indices
@@ -78,6 +78,8 @@ def group_marginals(
             return Relinked(given, arguments, weights, label)
         if isinstance(given, Updated) and given.is_plain:
             return PlainGroups(given, groups, weights, label)
+        if isinstance(given, Shrunk) and not (exponentiated or given.rule.exponentiated):
+            return NormalGroups(given, groups, weights, label)
         return NodeMixture(partial(parts, given), weights, label)
 
     members = mixture(rule)

@@ -70,7 +70,8 @@ class Shrunk(Given):
     centre: Floats
     root: Floats
 
-    def member(self, groups: Groups, node: Indices) -> NormalPrior:
+    def normals(self, groups: Groups, node: Indices) -> tuple[Floats, Floats]:
+        """The means and the variances."""
         mean, precision, design = groups
         weight = precision * (self.between / self.within)[node]
         shrinkage, x = 1 / (1 + weight), design[..., :-1]
@@ -83,6 +84,10 @@ class Shrunk(Given):
             fitted + weight * shrinkage * (mean - fitted),
             mean + shrinkage * (fitted - mean),
         )
+        return centre, variance
+
+    def member(self, groups: Groups, node: Indices) -> NormalPrior:
+        centre, variance = self.normals(groups, node)
         return replace(self.rule, precision=1 / variance, centre=centre, slope=0.0)
 
     def posterior(self, groups: Groups, node: Indices) -> Distribution:

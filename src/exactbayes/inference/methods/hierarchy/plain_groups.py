@@ -1,25 +1,29 @@
-"""Groups whose parameter is a plain chance or rate, and so a mixture of betas or gammas.
+"""Groups whose parameter is a plain chance, rate or mean, with quick summaries of very many.
 
-Very many are summarised by interpolation. A group's posterior is close to the conjugate one at the
-hyperparameters' means, and the gap between the two is a smooth function of that one's shapes.
+A chance or a rate is close to the conjugate posterior at the hyperparameters' means. The gap is a
+smooth function of that one's shapes, and is interpolated. A mean is close to normal, so one step of
+Halley's method finds a quantile.
 """
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit, logsumexp, ndtr, ndtri
 
 from exactbayes.inference.methods.hierarchy.compound import LEAST_LOG, NodeMixture, log_density_at
 from exactbayes.inference.methods.hierarchy.conjugate_populations import Updated
+from exactbayes.inference.methods.hierarchy.normal_population import Shrunk
 from exactbayes.inference.methods.hierarchy.population import Groups
 from exactbayes.integration.kernels import Estimate
 from exactbayes.integration.transforms import Point
-from exactbayes.numerics.arrays import Floats, Indices, blockwise
+from exactbayes.numerics.arrays import BLOCK, Floats, Indices, blockwise
 from exactbayes.numerics.patches import interpolated
 from exactbayes.priors import BetaPrior
 
 # Fitting the patches costs about as much as solving this many groups.
 _FEWEST = 20_000
+# A step of this many standard deviations leaves an error near its cube.
+_SHORT_STEP = 3e-4
 
 
 class PlainGroups(NodeMixture):
@@ -101,3 +105,45 @@ class PlainGroups(NodeMixture):
 
         mean, sd = self._interpolated(exact, *(shapes := self._shapes(member)))
         return self._value(mean, *shapes), np.exp(sd) * self._sd(*shapes)
+
+
+class NormalGroups(NodeMixture):
+    """Very many have only a few nodes, which go on the first axis to keep NumPy's loops long."""
+
+    def __init__(self, given: Shrunk, groups: Groups, weights: Floats, label: str) -> None:
+        super().__init__(lambda k, node: given.posterior(groups.take(k), node), weights, label)
+        self._given, self._groups = given, groups
+
+    def _by_node(self, member: Indices) -> tuple[Floats, Floats, Floats, Floats]:
+        """The mean and the sd, and at each node the mean's offset and the variance."""
+        is_run = member.size and np.all(np.diff(member) == 1)  # A slice copies nothing.
+        groups = self._groups.take(slice(member[0], member[-1] + 1) if is_run else member)
+        centres, variances = self._given.normals(groups, self._nodes[:, None])
+        centres -= (mean := self.weights @ centres)
+        return mean, np.sqrt(self.weights @ (variances + centres**2)), centres, variances
+
+    def moments(self, member: Indices) -> Sequence[Floats]:
+        size = BLOCK // 2 // self.weights.size + 1
+        return tuple(blockwise(lambda k: self._by_node(k)[:2], member, size=size))
+
+    def summaries(self, tails: Sequence[tuple[bool, float]], member: Indices) -> Sequence[Floats]:
+        if member.size < _FEWEST:
+            return super().summaries(tails, member)
+
+        def stepped(member: Indices) -> tuple[Floats, ...]:
+            mean, sd, centres, variances = self._by_node(member)
+            scales, found = 1 / np.sqrt(variances), []
+            for upper, p in tails:
+                sign, start = -1 if upper else 1, ndtri(p)
+                z = (start * sd - sign * centres) * scales
+                density = self.weights @ (np.exp(z * z / -2) * scales) * sd / np.sqrt(2 * np.pi)
+                step = (p - self.weights @ ndtr(z)) / density
+                x = mean + sign * sd * (start + step * (1 + start / 2 * step))
+                found.append(np.where(np.abs(step) < _SHORT_STEP, x, np.nan))
+            return tuple(found)
+
+        found = blockwise(stepped, member, size=BLOCK // 2 // self.weights.size + 1)
+        for tail, values in zip(tails, found, strict=True):
+            if (k := np.flatnonzero(np.isnan(values))).size:
+                (values[k],) = super().summaries([tail], member[k])
+        return list(found)
