@@ -22,7 +22,6 @@ from exactbayes.inference.methods.hierarchy.population import (
     Groups,
     Population,
     estimate,
-    log_uniform_share,
 )
 from exactbayes.integration.kernels import At, Estimate
 from exactbayes.numerics.arrays import Array, Floats, Indices, blocks
@@ -71,7 +70,8 @@ class Shrunk(Given):
     centre: Floats
     root: Floats
 
-    def member(self, groups: Groups, node: Indices) -> NormalPrior:
+    def normals(self, groups: Groups, node: Indices) -> tuple[Floats, Floats]:
+        """The means and the variances."""
         mean, precision, design = groups
         weight = precision * (self.between / self.within)[node]
         shrinkage, x = 1 / (1 + weight), design[..., :-1]
@@ -84,6 +84,10 @@ class Shrunk(Given):
             fitted + weight * shrinkage * (mean - fitted),
             mean + shrinkage * (fitted - mean),
         )
+        return centre, variance
+
+    def member(self, groups: Groups, node: Indices) -> NormalPrior:
+        centre, variance = self.normals(groups, node)
         return replace(self.rule, precision=1 / variance, centre=centre, slope=0.0)
 
     def posterior(self, groups: Groups, node: Indices) -> Distribution:
@@ -318,7 +322,7 @@ class NormalPopulation(Population):
         def log_density(at: At) -> Floats:
             log_ratio = 2 * np.subtract(*self._log_spreads(at)) - np.log(self._variance)
             logs = (at[x.name].log for x in (between, shared) if x and x.name)
-            return np.asarray(log_uniform_share(log_ratio) * bool(between.name) - sum(logs))
+            return np.asarray(-np.logaddexp(0, -log_ratio) * bool(between.name) - sum(logs))
 
         parts = [f"{Name(x)} flat" for x in self.declaration.coefficients]
         within = f"{self._variance:.6g}"
@@ -326,10 +330,9 @@ class NormalPopulation(Population):
             parts.append(f"log({Name(str(shared.name))}) flat")
             within = f"{within}*{shared._replace(power=2 * shared.power)}"
         if between.name:
-            parts.append(
-                f"{within}/({within} + {between._replace(power=2 * between.power)}) ~ Uniform(0, 1)"
-            )
-        return Default("; ".join(parts), log_density)
+            parts.append(f"log({within} + {between._replace(power=2 * between.power)}) flat")
+        has_enough = self.count >= len(self.declaration.coefficients) + 1
+        return Default("; ".join(parts), log_density, has_enough)
 
     def log_jeffreys(self, at: At) -> Floats:
         """√Σ (τ / (vⱼ + τ²))², which is also the reference prior."""
