@@ -67,7 +67,7 @@ def jeffreys_prior(family: Family, inner: Mapping[str, Expression], joint: bool)
             text = information.get(" ".join(pair), "0")
             return substitute(substitute(base.in_roles(text), inner), {**numbers, **held})
 
-        slopes = [_slope(formulas[k], k in logged, names) for k in keywords]
+        slopes = [slope_of(formulas[k], k in logged, names) for k in keywords]
         blocks.append(Block(names, tuple(_terms(keywords, entry, slopes, family))))
     settled = [_without_rows(block, ranges) for block in blocks]
     rest = without_ones(joined("*", (x for x in settled if x is not None)))
@@ -89,7 +89,7 @@ def _blocks(
     return [[keyword] for keyword in formulas] if are_apart else [list(formulas)]
 
 
-def _slope(formula: Expression, is_logged: bool, names: tuple[str, ...]) -> Term:
+def slope_of(formula: Expression, is_logged: bool, names: tuple[str, ...]) -> Term:
     """The gradient of an argument, or of its log, as a common factor times a vector."""
     inner = formula
     while isinstance(inner, Apply):

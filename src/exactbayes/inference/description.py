@@ -45,9 +45,12 @@ def _with_role(family: Family, name: str, unused: list[str]) -> str:
 def _excess(state: FitState) -> str:
     if not (groups := state.overdispersed).any() or (found := state.dispersion()) is None:
         return ""
+    from exactbayes.inference.methods.pearson import remedy_for_excess
+
     ratio = np.max(found.ratio[groups])
     amount = f"{'up to ' * (int(groups.sum()) > 1)}{rounded([ratio], ratio)[0]}"
-    return f"rows vary {amount} times as much as the model allows (overdispersion)"
+    excess = f"rows vary {amount} times as much as the model allows (overdispersion)"
+    return "; ".join(filter(None, [excess, remedy_for_excess(state.family)]))
 
 
 def _listed(names: tuple[str, ...]) -> str:

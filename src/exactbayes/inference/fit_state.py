@@ -29,6 +29,7 @@ from exactbayes.priors.hierarchical import with_hyperprior
 from exactbayes.priors.parsing.specification import PriorLike
 from exactbayes.statistics import Statistics, Term
 from exactbayes.statistics.dispersion import Dispersion
+from exactbayes.statistics.summaries import Summaries
 
 
 def job_for(job: Job, method: Method) -> Job:
@@ -263,8 +264,16 @@ class FitState:
         return self.proper_solution.sample(n, generator(rng))
 
     def dispersion(self, element: int | None = None) -> Dispersion | None:
+        return self._dispersion and self._dispersion.by_group(element, self.shape)
+
+    @cached_property
+    def _dispersion(self) -> Dispersion | None:
         found = self.family.dispersion(self.statistics, self.totals.scatter)
-        return found and found.by_group(element, self.shape)
+        if found is not None or not isinstance(self.statistics, Summaries):
+            return found
+        from exactbayes.inference.methods.pearson import dispersion_of
+
+        return dispersion_of(self.family, self.statistics, lambda: self.solution.centre())
 
     @cached_property
     def overdispersed(self) -> Array:

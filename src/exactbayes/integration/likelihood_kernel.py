@@ -15,7 +15,7 @@ from exactbayes.formulas.support import LIMITS, Support
 from exactbayes.formulas.tree import Apply, Expression, Name, names_in, walk
 from exactbayes.integration.formula_kernel import FormulaKernel
 from exactbayes.integration.terms import Terms, terms_of, writer_for
-from exactbayes.statistics.summaries import KeptRows, Summaries
+from exactbayes.statistics.summaries import Summaries
 
 # A parameter inside any other function cannot be integrated out in closed form.
 _SEPARABLE = {*ARITHMETIC, "exp", "expm1", "sqrt"}
@@ -34,7 +34,7 @@ class Reading:
         ]
         highs = [np.atleast_1d(np.where(statistics.n > 0, x, -np.inf)) for x in statistics.highs]
         sums = [np.atleast_1d(x) for x in statistics.sums]
-        kept = _in_one_chunk(statistics.kept) if self.form.mixed else None
+        kept = statistics.rows() if self.form.mixed else None
         return FormulaKernel(
             self.form, self.terms, sums, squares, highs, kept, np.size(statistics.n)
         )
@@ -97,14 +97,3 @@ def read_likelihood(likelihood: Likelihood) -> Reading:
     return Reading(
         form, terms_of(form, dict(likelihood.parameters), known), simple[-1] if simple else None
     )
-
-
-def _in_one_chunk(chunks: tuple[KeptRows, ...]) -> KeptRows:
-    columns = {
-        name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns
-    }
-    group, weight = (
-        np.concatenate([x.group for x in chunks]),
-        np.concatenate([x.weight for x in chunks]),
-    )
-    return KeptRows(group, weight, columns)

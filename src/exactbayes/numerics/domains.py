@@ -26,6 +26,11 @@ class Domain:
     # What a parameter with this domain is integrated over.
     interval: str = "(-inf, inf)"
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """This module's own are pickled by name, since a lambda cannot be."""
+        name = next((name for name, x in globals().items() if x is self), None)
+        return name or super().__reduce_ex__(protocol)
+
     def require(self, name: str, value: ArrayLike) -> Array:
         """`value` as floats, or a refusal that names its first element outside the domain."""
         numbers = as_floats(name, value)

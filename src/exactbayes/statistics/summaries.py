@@ -89,6 +89,15 @@ class Summaries(Statistics):
     def are_sums(self) -> bool:
         return not (self.highs or self.kept)
 
+    def rows(self) -> KeptRows:
+        """The kept rows, in one chunk."""
+        first, *others = self.kept
+        if not others:
+            return first
+        group, weight = (np.concatenate([x[k] for x in self.kept]) for k in (0, 1))
+        columns = {k: np.concatenate([x.columns[k] for x in self.kept]) for k in first.columns}
+        return KeptRows(group, weight, columns)
+
     def merge(self, other: Self) -> Self:
         def greater(a: Term, b: Term) -> Term:
             return where(self.n > 0, where(other.n > 0, np.maximum(a, b), a), b)

@@ -1,5 +1,7 @@
 """Regressions of three or more unknowns, against grids and closed forms. All rows are generated."""
 
+import pickle
+
 import numpy as np
 import pytest
 from grids import Grid
@@ -348,3 +350,10 @@ def test_threads_and_earlier_questions_change_no_digit(monkeypatch):
             post.predictive(x=3, z=0).pmf(1)
         tables.append(post.to_arrow())
     assert tables[0].equals(tables[1])
+
+
+def test_a_posterior_and_its_marginals_survive_pickling():
+    post = eb.fit(LOGISTIC, DATA, "flat")
+    wanted = post["b"].interval()
+    assert pickle.loads(pickle.dumps(post["b"])).interval() == wanted
+    assert pickle.loads(pickle.dumps(post))["b"].interval() == wanted

@@ -117,6 +117,14 @@ class Solution(ABC):
         """A point, and the log ratio there. Times the prior, it is the evidence (Chib, 1995)."""
         raise ModelError("this model has a Bayes factor only under proper priors. Give it those.")
 
+    def centre(self) -> dict[str, Array]:
+        """A point amid the mass, by component. It is NaN for a group that is improper."""
+        is_proper = np.asarray(self.is_proper())
+        found = {name: np.full(is_proper.shape, np.nan) for name in self.component_names()}
+        for name, x in self.components().items() if is_proper.any() else ():
+            found[name][is_proper] = (x if is_proper.all() else x[is_proper]).median()
+        return found
+
     def through_rule(self, distribution: Callable[[Any], Distribution]) -> Distribution:
         """A distribution that follows from the hyperparameters of a conjugate posterior."""
         raise ModelError("this needs a conjugate prior. Leave the prior out, or name a parameter.")

@@ -19,6 +19,7 @@ from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import ONE, Expression, names_in, substitute
 from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.design_kernel import DesignKernel
+from exactbayes.inference.methods.pearson import roles_for_dispersion
 from exactbayes.inference.methods.predictives import by_integration
 from exactbayes.integration.draws import joint_draws
 from exactbayes.integration.joint import Joint
@@ -43,7 +44,7 @@ class FormulaReducer:
 
     form: Separated
     formulas: Mapping[str, Expression]
-    # The roles that only the prior needs of each row.
+    # The roles that only the prior or the dispersion needs of each row.
     also: tuple[str, ...] = ()
     # The observation, where rows that are nearly equal could pass for equal.
     extremes_of: str | None = None
@@ -91,8 +92,10 @@ class Quadrature(Method):
     def reducer(self) -> FormulaReducer:
         form = self.reading.form
         roles = self.prior.design.roles if isinstance(self.prior, DesignPrior) else ()
+        roles += roles_for_dispersion(self.family) if form.mixed else ()
         kept = names_in(*(x for term in form.mixed for x in (term.row, term.mixed)))
-        also, likelihood = tuple(x for x in roles if x not in kept), self.family.bound_likelihood
+        also = tuple(x for x in dict.fromkeys(roles) if x not in kept)
+        likelihood = self.family.bound_likelihood
         is_blind = likelihood.names[1:] and not (form.mixed or form.squares or likelihood.integers)
         observation = likelihood.variable if is_blind else None
         return FormulaReducer(form, self.family.formulas, also, observation)

@@ -39,7 +39,7 @@ class _Trial(NamedTuple):
     points: Array
     # They average 1.
     weight: Array
-    # The mean square of the weights less the mixture's own.
+    # The mean of (w − v)², which is the variance that the control variate leaves.
     misfit: float
 
 

@@ -63,7 +63,10 @@ class LinearTarget(Target):
     # Propriety.
 
     def _constraints(self, has_scale: bool) -> tuple[Array, Array]:
-        """The cone's E and A. With a scale, the coefficients are over it and 1 / scale is last."""
+        """E and A, such that the likelihood never falls along d if E d = 0 and A d ≤ 0.
+
+        With `has_scale`, d is the coefficients divided by the scale, and then 1 / scale.
+        """
         size, own = self._width + has_scale, self.likelihood
         both, one = [np.empty((0, size))], [np.empty((0, size))]
         for piece in own.rows.pieces:

@@ -79,7 +79,7 @@ class _Weighted(Solution):
 
     @cached_property
     def _member(self) -> Array:
-        """An improper group borrows the place of a proper one."""
+        """Each group's index. A batch has no gaps, so an improper group repeats a proper one."""
         every = np.arange(self._is_proper.size)
         return self._shaped(
             np.where(self._is_proper, every, self._is_proper.argmax() if every.size else 0)
@@ -149,6 +149,11 @@ class _Weighted(Solution):
 
     def log_density_at(self, name: str, value: float) -> Array | None:
         return self._each(lambda x: held.log_density(x, name, value), np.nan)
+
+    def centre(self) -> dict[str, Array]:
+        pairs = zip(self._groups, self._is_proper, strict=True)
+        each = [x.centre if is_proper else {} for x, is_proper in pairs]
+        return {k: self._shaped([x.get(k, np.nan) for x in each]) for k in self.component_names()}
 
     def predictive(self, values: Values) -> Distribution:
         family = self.method.family.for_new_rows

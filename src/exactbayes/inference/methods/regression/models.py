@@ -39,7 +39,7 @@ from exactbayes.priors.density import PriorDensity
 from exactbayes.priors.density_prior import DensityPrior
 from exactbayes.priors.design import DesignPrior
 from exactbayes.priors.product import parts_of
-from exactbayes.statistics.summaries import KeptRows, Summaries
+from exactbayes.statistics.summaries import Summaries
 
 MOST_COEFFICIENTS = 30
 _MCMC = "use MCMC, as in PyMC, NumPyro or Stan"
@@ -113,7 +113,7 @@ class LinearModel:
 
     @property
     def _has_jeffreys(self) -> bool:
-        """Whether the prior moves with the predictor. That of a location does not."""
+        """Whether the prior depends on the coefficients. For a location, Jeffreys's is flat."""
         return isinstance(self.prior, DesignPrior) and self.form.kind != "location-scale"
 
     @cached_property
@@ -229,11 +229,7 @@ class SearchedModel:
 
 
 def _by_group(statistics: Summaries) -> Iterator[tuple[Array, dict[str, Array]]]:
-    chunks: tuple[KeptRows, ...] = statistics.kept
-    group, weight = (np.concatenate(x) for x in zip(*(chunk[:2] for chunk in chunks), strict=True))
-    columns = {
-        name: np.concatenate([x.columns[name] for x in chunks]) for name in chunks[0].columns
-    }
+    group, weight, columns = statistics.rows()
     if np.size(statistics.n) == 1:
         yield weight, columns
         return

@@ -113,7 +113,10 @@ class Surface:
         return np.array([x.is_plain for x in self.axes[: self.width]])
 
     def _prior_slopes(self, point: Array, step: Array, pull: Array) -> tuple[Array, Array | None]:
-        """Along each axis, with the likelihood's `pull` through its curve; and across the axes."""
+        """The log prior's first three derivatives along each axis, and its mixed second ones.
+
+        `pull` is the likelihood's gradient in the coefficients. On a curved axis it adds to these.
+        """
         size = self.width
         moves = np.eye(len(point), size) * step
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from exactbayes.display.progress import reporting
-from exactbayes.errors import AccuracyError, ModelError
+from exactbayes.errors import AccuracyError, ModelError, UncertainMomentError
 from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.tree import COMPARISONS, Apply, Expression, Name, walk
 from exactbayes.inference.methods.regression.growth import Growth
@@ -59,6 +59,13 @@ class Points:
             [x.coefficient(u) for x, u in zip(self.target.axes, around.T, strict=True)]
         )
         return centre, (high - low) / 2
+
+    @cached_property
+    def centre(self) -> dict[str, float]:
+        """Of the largest normal. Separate medians can miss a thin ridge, and this does not."""
+        normals = self.sample.normals
+        pairs = zip(self.target.axes, normals.mean[normals.share.argmax()], strict=True)
+        return {axis.name: float(axis.value(u)) for axis, u in pairs}
 
     @cached_property
     def marginals(self) -> list[Cdf]:
@@ -205,13 +212,19 @@ class Quantity:
     def _infinite_sides(self, order: int) -> set[int]:
         if np.isfinite(self._table[2]).all():
             return set()
-        if (sides := self._growth.infinite_sides(order)) is None:
+        try:
+            sides = self._growth.infinite_sides(order)
+        except AccuracyError:  # The mass is known to be finite, so only this moment is in doubt.
+            sides = None
+        if sides is None:
             raise self._unsure(order, "may not exist")
         return sides
 
-    def _unsure(self, order: int, why: str) -> AccuracyError:
+    def _unsure(self, order: int, why: str) -> UncertainMomentError:
         name = "mean" if order == 1 else "variance"
-        return AccuracyError(f"the {name} of {self.formula} {why}. Use its median and an interval.")
+        return UncertainMomentError(
+            f"the {name} of {self.formula} {why}. Use its median and an interval."
+        )
 
     @cached_property
     @np.errstate(all="ignore")
@@ -252,7 +265,8 @@ class Quantity:
                 return self._by_tilting(centre, order)
             except AccuracyError:
                 if not max(error, outer) < _ROUGHEST_MOMENT * size:
-                    raise
+                    why = "rests on a far tail that could not be pinned down"
+                    raise self._unsure(order, why) from None
         return found
 
     def _by_tilting(self, centre: float, order: int) -> float:
@@ -265,11 +279,8 @@ class Quantity:
         peak = climbed(density, old.mean[[log.argmax()]], old.root[[log.argmax()]])
         guess = joined([Normals(np.exp(log - logsumexp(log)), old.mean, old.root), peak])
         sample = Sample(density, adapted(density, [guess], tolerance))
-        try:
-            signed = sample.means(density.signed, tolerance, str(self.formula)).item()
-            log_ratio = sample.log_mass(tolerance) - points.sample.log_mass(tolerance)
-        except AccuracyError:
-            raise self._unsure(order, "rests on a far tail that could not be pinned down") from None
+        signed = sample.means(density.signed, tolerance, str(self.formula)).item()
+        log_ratio = sample.log_mass(tolerance) - points.sample.log_mass(tolerance)
         return float(signed * np.exp(log_ratio) * unit**order)
 
 
