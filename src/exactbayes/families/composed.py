@@ -162,6 +162,12 @@ class Composed(Matched):
 
         return jeffreys_prior(self, dict(self.inner), joint)
 
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        from exactbayes.families.forms import form_of
+
+        form = form_of(self)
+        return form and form.default_prior()
+
     def reference_prior(self, of: str) -> JeffreysPrior:
         if self.parameters[1:] and self.slots[len(self.base.slots) :]:
             raise self._no_reference("its information depends on the design")

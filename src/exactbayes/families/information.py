@@ -10,10 +10,11 @@ from itertools import combinations
 
 import numpy as np
 
-from exactbayes.errors import ModelError, listed
+from exactbayes.errors import ModelError, NotRegularError, listed
 from exactbayes.families.base import Family, JeffreysPrior
 from exactbayes.formulas.derivatives import ZERO, derivative, log_derivative
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.support import Support
 from exactbayes.formulas.tree import (
@@ -68,6 +69,12 @@ def jeffreys_prior(family: Family, inner: Mapping[str, Expression], joint: bool)
             return substitute(substitute(base.in_roles(text), inner), {**numbers, **held})
 
         slopes = [slope_of(formulas[k], k in logged, names) for k in keywords]
+        for k, name in enumerate(names):
+            if all(ZERO in (x.weight, x.vector[k]) for x in slopes):
+                raise NotRegularError(
+                    f"{Name(name)} enters {family} only through a step, so there is no Jeffreys "
+                    f"prior. Give each unknown a prior, as in {{{name!r}: 'Uniform(0, 10)', ...}}."
+                )
         blocks.append(Block(names, tuple(_terms(keywords, entry, slopes, family))))
     settled = [_without_rows(block, ranges) for block in blocks]
     rest = without_ones(joined("*", (x for x in settled if x is not None)))
@@ -132,7 +139,14 @@ def _terms(
     yield weighted(Apply("-", (second, Apply("*", (share, cross)))), slopes[1])
 
 
-def _without_rows(block: Block, unknowns: Collection[str]) -> Expression | None:
+def _root(square: Expression, writer: LogWriter) -> Expression:
+    match square:
+        case Apply("*", (one, other)) if one == other and writer.never_negative(one):
+            return one
+    return Apply("sqrt", (square,))
+
+
+def _without_rows(block: Block, unknowns: Mapping[str, Support]) -> Expression | None:
     """The block's prior as a formula, if the rows only multiply it by a constant."""
 
     def own_part(formula: Expression) -> Expression | None:
@@ -140,7 +154,7 @@ def _without_rows(block: Block, unknowns: Collection[str]) -> Expression | None:
         is_mixed = any(name.startswith("`") for name in names_in(*factors))
         return None if is_mixed else joined("*", factors)
 
-    factors = []
+    factors, writer = [], LogWriter([k for k, x in unknowns.items() if x.lower >= 0], (), False)
     for k in range(len(block.names)):
         terms = [x for x in block.terms if x.vector[k] != ZERO]
         if len(terms) != 1:
@@ -148,6 +162,6 @@ def _without_rows(block: Block, unknowns: Collection[str]) -> Expression | None:
         weight, slope = own_part(terms[0].weight), own_part(terms[0].vector[k])
         if weight is None or slope is None:
             return None
-        factors += [Apply("sqrt", (weight,))] * (weight != ONE)
+        factors += [_root(weight, writer)] * (weight != ONE)
         factors += [Apply("abs", (slope,))] * (slope != ONE)
     return joined("*", factors)

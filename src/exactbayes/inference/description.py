@@ -23,9 +23,10 @@ def describe(state: FitState, solved: Solution, with_dispersion: bool = True) ->
     job, family = state.job, state.family
     unused = list(state.unused_columns)
     cautions = [state.method.caution, _excess(state) if with_dispersion else ""]
+    labelled = (x.column for x in family.indicators)
     lines = {
         "Model": repr(family),
-        "Columns": _listed(family.columns),
+        "Columns": _listed(tuple(dict.fromkeys([*family.columns, *labelled]))),
         "Unknown": ", ".join(_with_role(family, name, unused) for name in family.parameters),
         "Prior": _prior_line(state.method.prior, state.method.choice.rule),
         "Data": _data_line(job, state.totals),

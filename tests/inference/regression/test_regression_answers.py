@@ -80,6 +80,16 @@ def negative_binomial(r, a, b):
     return own.sum(axis=-1) + prior[..., 0]
 
 
+def negative_binomial_by_default(r, a, b):
+    mean, y = T * np.exp(a + b * X), DATA["count"]
+    own = stats.nbinom.logpmf(y, r, r / (r + mean)).sum(axis=-1)
+    return own + (stats.expon.logpdf(r**-0.5) - 1.5 * np.log(r))[..., 0]
+
+
+def gamma(k, a, log_scale):
+    return stats.gamma.logpdf(DATA["life"], k, scale=np.exp(a + log_scale)).sum(axis=-1)
+
+
 def weibull(k, a, b, entry=0.0):
     scale, t = np.exp(a + b * X), DATA["life"]
     hazard = np.log(k / t) + k * np.log(t / scale)
@@ -129,6 +139,23 @@ CASES = {
                 + stats.norm.logpdf(b)
                 + stats.halfnorm.logpdf(c)
             )[..., 0]
+        ),
+        True,
+    ),
+    "gamma": (
+        "life ~ Gamma(shape=k, rate=k/exp(a + b*x))",
+        {},
+        lambda k, a, b: (
+            gamma(k, a, b * X - np.log(k)) + np.log(special.polygamma(1, k) - 1 / k)[..., 0] / 2
+        ),
+        False,
+    ),
+    "gamma by its scale": (
+        "life ~ Gamma(shape=k, scale=t*exp(a + b*x))",
+        {"prior": {"k": "Exponential(0.5)", "a": "Normal(1, 2)", "b": "Normal(0, 1)"}},
+        lambda k, a, b: (
+            gamma(k, a, b * X + np.log(T))
+            + (np.log(0.5) - k / 2 + stats.norm(1, 2).logpdf(a) + stats.norm.logpdf(b))[..., 0]
         ),
         True,
     ),
@@ -357,3 +384,22 @@ def test_a_posterior_and_its_marginals_survive_pickling():
     wanted = post["b"].interval()
     assert pickle.loads(pickle.dumps(post["b"])).interval() == wanted
     assert pickle.loads(pickle.dumps(post))["b"].interval() == wanted
+
+
+def test_a_negative_binomial_s_default_prior():
+    post = eb.fit("count ~ NegativeBinomial(r, r/(r + t*exp(a + b*x)))", DATA)
+    log_r, a, b = np.meshgrid(np.linspace(-3, 20, 116), *np.linspace([0, -1], [2.4, 2], 25).T)
+    log = negative_binomial_by_default(*(x[..., None] for x in (np.exp(log_r), a, b))) + log_r
+    mass = special.softmax(log)
+    assert post["log(r)"].mean() == pytest.approx(np.sum(mass * log_r), abs=3e-3)
+    assert post["b"].mean() == pytest.approx(np.sum(mass * b), abs=1e-3)
+    assert post["r"].mean() == np.inf
+
+
+def test_a_gamma_of_known_shapes_is_an_exponential_s_sum():
+    """Each label's rate has a gamma posterior, under the flat prior on its log."""
+    label, shape = np.arange(ROWS) % 4, 1 + np.arange(ROWS) % 3
+    data = {"y": LIFE, "label": label, "m": shape}
+    post = eb.fit("y ~ Gamma(shape=m, rate=exp(b[label]))", data)
+    wanted = stats.gamma(shape[label == 2].sum(), scale=1 / LIFE[label == 2].sum())
+    assert post["b[2]"].cdf(np.log(wanted.ppf(LEVELS))) == pytest.approx(LEVELS, abs=1e-3)

@@ -85,7 +85,7 @@ def dispersion_of(
 
     `centre` is a point near it. Many groups of a regression do without, to be left unsolved.
     """
-    from exactbayes.inference.methods.regression.forms import form_of
+    from exactbayes.families.forms import form_of
 
     if (counts := _counts_of(family)) is None or not statistics.kept:
         return None

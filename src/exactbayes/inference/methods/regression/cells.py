@@ -51,6 +51,11 @@ def least_density(z: Array) -> Array:
     return np.subtract(z, np.exp(z), out=z)
 
 
+def gamma_density(z: Array) -> Array:
+    """`least_density` plus 1, which keeps its digits near z = 0."""
+    return np.subtract(z, np.expm1(z), out=z)
+
+
 def _greatest_tail(z: Array) -> Array:
     return np.where(z > 40, -z, np.log(-np.expm1(-np.exp(-z))))
 

@@ -24,7 +24,13 @@ _MOST_KEPT_PRODUCTS = 1 << 22
 COLLINEAR = 1e-10
 _RIDGE = 1e-6
 # What a cell costs beside a logistic row.
-_CHEAP_CELLS = (cells.logistic_tail, cells.least_tail, cells.least_density, cells.normal_square)
+_CHEAP_CELLS = (
+    cells.logistic_tail,
+    cells.least_tail,
+    cells.least_density,
+    cells.gamma_density,
+    cells.normal_square,
+)
 _DEAR = 8.0
 
 # E f⁽ᵏ⁾(z + h·x) = E[f(z + h·x)·Heₖ(x)] / hᵏ for a standard normal x (Stein's lemma). With a small
@@ -53,9 +59,9 @@ class Slopes(NamedTuple):
 
 class Likelihood:
     def __init__(self, rows: Rows, width: int, power: float, has_jeffreys: bool) -> None:
-        """The scale is exp(`power`·s), unless it is r that s stands for."""
+        """The scale is exp(`power`·s), unless s stands for r or a gamma's shape."""
         self.rows, self.width, self.has_jeffreys = rows, width, has_jeffreys
-        self.power, self.stretch = power, power if rows.counts is None else 0.0
+        self.power, self.stretch = power, power if rows.of_shape is None else 0.0
         parts = [triangle(x.rows, x.weight) for x in rows.pieces]
         whole = triangle(np.vstack([np.empty((0, width + 1)), *parts]))
         self.lengths = np.linalg.norm(whole[:, :width], axis=0)
@@ -78,7 +84,7 @@ class Likelihood:
         cheap = (x.cell in _CHEAP_CELLS for x in self.rows.pieces)
         sizes = (x.weight.size * (1 + 3 * (x.gap is not None)) for x in self.rows.pieces)
         by_rows = sum(n * (each + (0.5 if x else _DEAR)) for x, n in zip(cheap, sizes, strict=True))
-        return by_rows + (self.rows.counts[0].size * 20 if self.rows.counts else 0)
+        return by_rows + self.rows.shape_cost
 
     def original(self, piece: Piece) -> Array:
         """The piece's rows as they were, with their zeros exact."""

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from exactbayes.errors import AccuracyError, listed
+from exactbayes.families.forms import Form
 from exactbayes.formulas.tree import Name
 from exactbayes.inference.methods.regression import cells
 from exactbayes.inference.methods.regression.axes import Axis
-from exactbayes.inference.methods.regression.forms import Form
 from exactbayes.inference.methods.regression.likelihood import Likelihood
 from exactbayes.inference.methods.regression.peaks import Peak, Surface
 from exactbayes.inference.methods.regression.priors import Priors
@@ -32,6 +32,7 @@ _ALREADY_NORMAL = 2e-3
 # An Edgeworth series whose cubic term has a greater variance than this is no better than a normal.
 _LARGEST_SKEW = 0.5
 _HIGHEST_MOMENT = 2
+_FEW_COUNTS = "too few counts are above 0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,19 +227,20 @@ class LinearTarget(Target):
                     f"its mass is infinite as {name} goes to {ends[side]:g}, where the prior does "
                     "not fall fast enough for these rows"
                 )
-        if own.rows.counts is not None:
-            self._require_counts(0)
+        if own.rows.of_shape is not None:
+            self._require_rows(0)
         return None
 
-    def _require_counts(self, order: float) -> None:
-        """As r → 0, a flat coefficient spreads as 1/r, where Laplace's method has 1/√r."""
+    def _require_rows(self, order: float) -> None:
+        """As r or a shape goes to 0, a flat coefficient spreads as 1/r, and not Laplace's 1/√r."""
         flat, own = np.count_nonzero(self._tails.min(axis=1) < _HIGHEST_MOMENT), self.likelihood
         profile = self._profiles[0]
         lacking = np.maximum(-own.power * profile.coefficients[-1], 0) * (flat + order) / 2
         if flat and profile.open_side(lacking) is not None:
+            few = "there are too few rows" if self.form.kind == "gamma" else _FEW_COUNTS
             raise AccuracyError(
-                f"too few counts are above 0 to tell the posterior's tail as {self.form.extra} "
-                "goes to 0. Give the coefficients normal priors, or use a Poisson model."
+                f"{few} to tell the posterior's tail as {self.form.extra} goes to 0. Give the "
+                f"coefficients normal priors, or give {self.form.extra} a known value."
             )
 
     # Modes.
@@ -421,8 +423,8 @@ class LinearTarget(Target):
         if not self.form.extra:
             return True
         own = self.likelihood
-        if own.rows.counts is not None:
-            self._require_counts(order)
+        if own.rows.of_shape is not None:
+            self._require_rows(order)
         for profile in self._profiles:
             growth = order * profile.log_sizes[axis]
             if 0 < index[axis] < order:  # The scale, and not the peak, is where this tail ends.

@@ -11,6 +11,7 @@ from exactbayes.errors import ModelError, listed
 from exactbayes.families import Family
 from exactbayes.families.base import role_name
 from exactbayes.families.derived.family import DerivedFamily
+from exactbayes.families.forms import Form, form_of
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated
 from exactbayes.formulas.tree import (
@@ -24,7 +25,6 @@ from exactbayes.formulas.tree import (
     substitute,
 )
 from exactbayes.inference.methods.quadrature import FormulaReducer
-from exactbayes.inference.methods.regression.forms import Form, form_of
 from exactbayes.inference.methods.regression.formula_density import FormulaDensity, RowFormula
 from exactbayes.inference.methods.regression.likelihood import Likelihood
 from exactbayes.inference.methods.regression.linear import LinearTarget
@@ -43,6 +43,14 @@ from exactbayes.statistics.summaries import Summaries
 
 MOST_COEFFICIENTS = 30
 _MCMC = "use MCMC, as in PyMC, NumPyro or Stan"
+_EXAMPLES = {
+    "Bernoulli": "Bernoulli(logistic(a + b*x))",
+    "Binomial": "Binomial(n, logistic(a + b*x))",
+    "Poisson": "Poisson(exp(a + b*x))",
+    "NegativeBinomial": "NegativeBinomial(r, r/(r + exp(a + b*x)))",
+    "Gamma": "Gamma(shape=k, rate=k/exp(a + b*x))",
+    "Weibull": "Weibull(shape=k, scale=exp(a + b*x))",
+}
 # The roles, besides those in the formulas, that a regression reads of each row.
 _ROW_ROLES = ("x", "n", "observed", "entry", "row end", "row above", "row below", "row between")
 
@@ -63,11 +71,14 @@ def require_reach(family: Family) -> None:
     count, form = len(family.parameters), form_of(family)
     if form is None and count > 3:
         names = listed([str(Name(x)) for x in family.parameters])
+        example = _EXAMPLES.get(type(family.catalogued).__name__)
         raise ModelError(
             f"the model has {count} unknowns, {names}, and is not a "
             "regression that has one mode by its form, such as a logistic, probit, Poisson, "
-            "negative-binomial, Weibull, log-normal or normal one with a linear predictor. Any "
-            f"other model may have three. Fix some at known values, or {_MCMC}."
+            "negative-binomial, gamma, Weibull, log-normal or normal one with a linear predictor. "
+            f"Any other model may have three. Fix some at known values, or {_MCMC}."
+            + f" This family's regression is written as {example}."
+            * bool(example)
         )
     if form is not None and len(form.coefficients) > MOST_COEFFICIENTS:
         raise ModelError(
@@ -114,7 +125,8 @@ class LinearModel:
     @property
     def _has_jeffreys(self) -> bool:
         """Whether the prior depends on the coefficients. For a location, Jeffreys's is flat."""
-        return isinstance(self.prior, DesignPrior) and self.form.kind != "location-scale"
+        is_location = self.form.kind in ("location-scale", "gamma")
+        return isinstance(self.prior, DesignPrior) and not is_location
 
     @cached_property
     def priors(self) -> Priors:
@@ -141,6 +153,8 @@ class LinearModel:
     def fault(self) -> str | None:
         """What about the prior leaves the form's promise of one mode void."""
         width = len(self.form.coefficients)
+        if self.form.kind == "gamma" and self.form.extra and isinstance(self.prior, DesignPrior):
+            return "Jeffreys's prior, which is not the default here, ties the shape to the design"
         for k, single in self.priors.singles.items():
             if (
                 k < width

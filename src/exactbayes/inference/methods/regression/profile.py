@@ -58,7 +58,11 @@ class Profile:
                 peaks.append(peak)
                 top = max(x.log_mass for x in peaks)
                 is_spent = peak.log_mass < min(top - _SPENT, last.log_mass)
-                if peak.log_mass == -np.inf or (is_spent and (is_narrowing or not peak.is_found)):
+                # Under a tilt, one peak that runs off shows that the moment is infinite.
+                is_over = peak.log_mass == -np.inf or (
+                    not peak.is_found and surface.tilt.any() and peak.log_mass > top
+                )
+                if is_over or (is_spent and (is_narrowing or not peak.is_found)):
                     is_far[side] = False
                     break
                 is_careful = (

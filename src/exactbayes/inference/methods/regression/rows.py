@@ -1,8 +1,8 @@
 """One group's rows, as pieces that each add one function of a linear residual."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ from scipy.special import expit, gammaln
 
 from exactbayes.errors import DataError
 from exactbayes.families.base import role_name
+from exactbayes.families.forms import Form
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression, Number
 from exactbayes.inference.methods.regression import cells
 from exactbayes.inference.methods.regression.cells import NOISES, Cell
-from exactbayes.inference.methods.regression.forms import Form
 from exactbayes.numerics.arrays import Array, blocks
 from exactbayes.numerics.log_functions import log_rising
 from exactbayes.numerics.special import LOG_TWO_PI, log_poisson
@@ -51,17 +51,25 @@ class Rows(NamedTuple):
     constant: float
     # How many densities each have a factor of 1 / scale.
     exact: float = 0.0
-    # With r unknown, the distinct counts and their weights, and log r at s = 0.
-    counts: tuple[Array, Array, float] | None = None
+    # Where the extra unknown is r or a gamma's shape, the terms in its log alone, and their cost.
+    of_shape: Callable[[Array], Array] | None = None
+    shape_cost: float = 0.0
 
     def of_extra(self, log_spread: Array) -> Array:
         """What depends on the extra unknown alone."""
-        if self.counts is None:
-            return -self.exact * log_spread
-        counts, weights, origin = self.counts
-        log_r = log_spread + origin
-        parts = blocks(counts.size, 256)
-        return sum(weights[k] @ log_rising(np.exp(log_r), counts[k, None], log_r) for k in parts)
+        return -self.exact * log_spread if self.of_shape is None else self.of_shape(log_spread)
+
+
+def _of_successes(counts: Array, weights: Array, origin: float, log_r: Array) -> Array:
+    log_r, parts = log_r + origin, blocks(counts.size, 256)
+    found = (weights[k] @ log_rising(np.exp(log_r), counts[k, None], log_r) for k in parts)
+    return sum(found, 0 * log_r)
+
+
+def _of_gamma_shape(weight: Array, origin: Array, log_k: Array = 0.0) -> Array:
+    """k log k − k − log Γ(k), in a form that keeps its digits for any k."""
+    k = np.exp(log_k + origin)
+    return weight * (log_poisson(k, k) + log_k + origin)
 
 
 def triangle(rows: Array, weight: Array | None = None) -> Array:
@@ -115,6 +123,7 @@ class Table:
             "binomial": self._binomial,
             "Poisson": self._poisson,
             "negative binomial": self._negative_binomial,
+            "gamma": self._gamma,
             "location-scale": self._location_scale,
         }[self.form.kind]()
         return found._replace(pieces=[_joined(x) for x in found.pieces if x.weight.size])
@@ -161,7 +170,20 @@ class Table:
             return Rows(pieces, constant + self.weight @ log_rising(np.exp(log_r), y, log_r))
         counts, which = np.unique(y, return_inverse=True)
         origin = float(evaluate(form.spread.get(None, _ZERO), {}))
-        return Rows(pieces, constant, 0.0, (counts, np.bincount(which, self.weight), origin))
+        of_shape = partial(_of_successes, counts, np.bincount(which, self.weight), origin)
+        return Rows(pieces, constant, 0.0, of_shape, 20.0 * counts.size)
+
+    def _gamma(self) -> Rows:
+        """With z = log(y / mean), a row adds k·(1 + z − e^z)."""
+        form, log_y = self.form, np.log(self._role("x"))
+        log_k = evaluate(form.spread.get(None, _ZERO), self.values)
+        shift = None if form.extra is None else self._column(form.predictor.get(form.extra, _ZERO))
+        weight, constant = self.weight * np.exp(log_k), -float(self.weight @ log_y)
+        piece = self._piece(cells.gamma_density, weight, 1.0, log_y, is_two_sided=True, shift=shift)
+        if form.extra is None:
+            return Rows([piece], constant + _of_gamma_shape(self.weight, log_k).sum())
+        of_shape = partial(_of_gamma_shape, self.weight.sum(), log_k)
+        return Rows([replace(piece, growth=form.power)], constant, 0.0, of_shape, 20.0)
 
     def _location_scale(self) -> Rows:
         form, noise = self.form, NOISES[self.form.noise]

@@ -19,9 +19,21 @@ from exactbayes.families.regression import Regression
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.exponentials import complement, log_of
 from exactbayes.formulas.linear import Linear, linear_terms
-from exactbayes.formulas.tree import Apply, Expression, Name, Number, names_in, substitute, walk
+from exactbayes.formulas.parser import parse_formula
+from exactbayes.formulas.tree import (
+    ONE,
+    Apply,
+    Expression,
+    Name,
+    Number,
+    joined,
+    names_in,
+    substitute,
+    walk,
+)
 
 Noise = Literal["logistic", "normal", "least", "greatest"]
+Kind = Literal["binomial", "Poisson", "negative binomial", "gamma", "location-scale"]
 _ZERO = Number(0.0)
 
 
@@ -44,16 +56,23 @@ _LOCATION_SCALE = {
 # The log of the scale, as a multiple of the log of each argument that can give it.
 _SPREADS = {"sigma": 1.0, "variance": 0.5, "precision": -0.5, "scale": 1.0, "shape": -1.0}
 
+# Default priors of r and of a gamma's shape, and the names of their rules. Under the first, 1/√r is
+# Exponential(1): that is the rates' sd over their mean, and it is 0 for Poisson counts.
+_EXTRA_PRIORS = {
+    "negative binomial": ("exp(-1 / sqrt(x)) / x**1.5", "weakly informative"),
+    "gamma": ("sqrt(polygamma(1, x) - 1 / x)", "reference"),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Form:
     """Formulas are in the roles. An unknown in `logged` enters through its log."""
 
-    kind: Literal["binomial", "Poisson", "negative binomial", "location-scale"]
+    kind: Kind
     noise: Noise
-    # The linear predictor. For a negative binomial it is log(mean / r), which may hold `extra`.
+    # For a negative binomial it is log(mean / r), and for a gamma −log(mean). It may hold `extra`.
     predictor: Linear
-    # The log of the scale, or of r.
+    # The log of the scale, of r, or of a gamma's shape.
     spread: Linear
     extra: str | None
     logged: frozenset[str]
@@ -71,6 +90,15 @@ class Form:
     def power(self) -> float:
         """The scale, or r, is the exponential of this times the extra unknown or its log."""
         return 0.0 if self.extra is None else float(evaluate(self.spread[self.extra], {}))
+
+    def default_prior(self) -> tuple[Expression, str] | None:
+        """Where r or a gamma's shape is an unknown. The coefficients are flat."""
+        if self.kind not in _EXTRA_PRIORS or self.extra not in self.logged or self.power != 1:
+            return None
+        text, rule = _EXTRA_PRIORS[self.kind]
+        own = substitute(parse_formula(text), {"x": Name(str(self.extra))})
+        flat = (Apply("/", (ONE, Name(x))) for x in self.coefficients if x in self.logged)
+        return joined("*", [own, *flat]), rule
 
 
 def argument(family: Family, keyword: str) -> Expression:
@@ -115,6 +143,12 @@ class _Reader:
             p, size = self._argument("p"), self._linear(self._log(self._argument("r")))
             predictor = self._linear(self._log(Apply("/", (complement(p), p))))
             return self._made("negative binomial", "logistic", predictor, size)
+        if name == "Gamma":
+            shape, keyword = self._argument("shape"), self._family.catalogued.arguments[1].keyword
+            rate = self._argument(keyword)
+            rate = rate if keyword == "rate" else Apply("/", (ONE, rate))
+            predictor = self._linear(self._log(Apply("/", (rate, shape))))
+            return self._made("gamma", "least", predictor, self._linear(self._log(shape)))
         return self._location_scale(*_LOCATION_SCALE[name]) if name in _LOCATION_SCALE else None
 
     def _location_scale(self, noise: Noise, is_logged: bool) -> Form | None:
@@ -134,7 +168,7 @@ class _Reader:
 
     def _made(
         self,
-        kind: Literal["binomial", "Poisson", "negative binomial", "location-scale"],
+        kind: Kind,
         noise: Noise,
         predictor: Linear | None,
         spread: Linear | None,
@@ -145,7 +179,7 @@ class _Reader:
         extras = [x for x in spread if x is not None]
         if extras[1:] or (extras and names_in(spread[extras[0]])):
             return None
-        if extras and kind == "negative binomial" and names_in(spread.get(None, _ZERO)):
+        if extras and kind != "location-scale" and names_in(spread.get(None, _ZERO)):
             return None
         extra = extras[0] if extras else None
         return Form(kind, noise, predictor, spread, extra, frozenset(self._logged), is_logged)
