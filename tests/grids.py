@@ -35,12 +35,13 @@ class Grid:
         self.log_mass = log.max() + np.log(mass.sum() * np.diff(self.steps)[0] ** 3)
         self.mass = mass / mass.sum()
 
-    def require_match(self, post):
+    def require_match(self, post, has_moments=True):
         for k, (name, nodes) in enumerate(self.nodes.items()):
             own = self.mass.sum(axis=tuple({0, 1, 2} - {k}))
             area = CubicSpline(self.steps, own).antiderivative()(self.steps)
             assert np.abs(post[name].cdf(nodes) - area / area[-1]).max() < post.error, name
-            self.require_moments(post[name], self.at[name])
+            if has_moments:
+                self.require_moments(post[name], self.at[name])
 
     def require_moments(self, dist, values):
         mean = np.sum(self.mass * values)

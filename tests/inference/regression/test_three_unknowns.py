@@ -122,3 +122,65 @@ def test_no_point_is_above_its_box_s_ceiling(model, y):
     found, ceiling = found[:, is_inside], ceiling[is_inside]
     assert ceiling.size > 50
     assert np.all(found - ceiling <= 1e-9 * np.abs(found))
+
+
+@pytest.mark.slow
+def test_a_decay_under_jeffreys_s_prior():
+    y = 5 * np.exp(-0.6 * X) + (HEAVY - 50) / 20
+    post = eb.fit("y ~ Normal(a*exp(-b*x), s)", {"y": y, "x": X})
+
+    def log_density(a, b, s):
+        sums = [np.sum(X**k * np.exp(-2 * b * X), axis=-1) for k in range(3)]
+        prior = np.log(np.abs(a / s)[..., 0] * np.sqrt(sums[0] * sums[2] - sums[1] ** 2))
+        return stats.norm.logpdf(y, a * np.exp(-b * X), s).sum(axis=-1) + prior
+
+    Grid(post, log_density, 60).require_match(post, has_moments=False)
+
+
+def test_a_column_far_from_0_is_searched_as_a_centred_one():
+    data = {"y": HEAVY, "x": X, "year": X + 2000}
+    near, far = (eb.fit(f"y ~ StudentT(4, a + b*{x}, s)", data) for x in ("x", "year"))
+    levels = np.array([0.025, 0.3, 0.9])
+    assert far["b"].cdf(near["b"].icdf(levels)) == pytest.approx(levels, abs=2e-3)
+    assert far["a + 2000*b"].cdf(near["a"].icdf(levels)) == pytest.approx(levels, abs=2e-3)
+
+
+@pytest.mark.slow
+def test_a_change_point():
+    """Between two years, the rates are gammas and the change point is uniform."""
+    year = np.arange(1990, 2020)
+    y = np.random.default_rng(1).poisson(np.where(year > 2003, 3, 6))
+    prior = {"c": "Uniform(1990, 2019)", "a": "Exponential(0.1)", "b": "Exponential(0.1)"}
+    post = eb.fit("y ~ Poisson(a*(year <= c) + b*(year > c))", {"y": y, "year": year}, prior)
+    events, years = 1 + np.cumsum(y)[:-1], np.arange(1, 30) + 0.1
+    sides = (events, years), (y.sum() + 2 - events, 30.2 - years)
+    shares = special.softmax(sum(special.gammaln(k) - k * np.log(t) for k, t in sides))
+    at = np.linspace(1990, 2019, 2000)
+    wanted = np.interp(at, year, np.r_[0, np.cumsum(shares)])
+    assert post["c"].cdf(at) == pytest.approx(wanted, abs=1e-3)
+    wanted = shares @ stats.gamma.cdf([5, 6, 7], events[:, None], scale=1 / years[:, None])
+    assert post["a"].cdf([5, 6, 7]) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_change_point_has_no_default_prior():
+    with pytest.raises(eb.NotRegularError, match=r"c enters .* only through a step"):
+        eb.fit("y ~ Normal(a + b*(x > c), 1)", {"y": HEAVY, "x": X})
+
+
+@pytest.mark.slow
+def test_a_spike_at_the_support_s_end_is_not_called_improper():
+    """It is proper from four rows on (Northrop and Attalides, 2016)."""
+    y = stats.genextreme(-0.1, 30, 5).rvs(15, random_state=2)
+    with pytest.raises(eb.AccuracyError, match="cannot be certified"):
+        eb.fit(EXTREMES, {"y": y}, "1/s").summary()
+    assert np.isfinite(eb.fit(EXTREMES, {"y": y})["xi"].median())
+
+
+@pytest.mark.slow
+def test_student_s_t_under_the_default_prior():
+    post = eb.fit("y ~ StudentT(nu, m, s)", {"y": HEAVY.round()})
+    nu, m, s = np.meshgrid(1 + np.geomspace(1e-3, 200, 80), *np.linspace([44, 0.5], [56, 9], 60).T)
+    log = stats.t.logpdf(HEAVY.round(), *(x[..., None] for x in (nu, m, s))).sum(axis=-1)
+    mass = special.softmax(log + stats.gamma.logpdf(nu, 2, scale=10) + np.log((nu - 1) / s))
+    assert post["nu"].mean() == pytest.approx(np.sum(mass * nu), rel=5e-3)
+    assert post["s"].mean() == pytest.approx(np.sum(mass * s), rel=2e-3)

@@ -66,10 +66,18 @@ class StudentT(_LocationScale):
         "studenttail(df, {z})",
     )
     information = "(df + 1) / (df + 3)", "2 * df / (df + 3)", "0"
-    entries = (Entry("StudentT(4, m, s)", jeffreys="1/s; an unknown df needs a prior"),)
+    entries = (
+        Entry("StudentT(4, m, s)", jeffreys="1/s; an unknown df has Gamma(2, rate=0.1), above 1"),
+    )
 
     def jeffreys_formula(self, joint: bool) -> str | None:
         return None if self.arguments[0].unknown else super().jeffreys_formula(joint)
+
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        """Gamma(2, rate=0.1) on df, cut at 1: near 0, two tied rows make the posterior improper."""
+        if not self.arguments[0].unknown:
+            return None
+        return self._in_unknowns("(df > 1) * df * exp(-df / 10) / scale"), "weakly informative"
 
 
 class GeneralisedExtremeValue(Family):
@@ -81,7 +89,12 @@ class GeneralisedExtremeValue(Family):
         _SCALE,
         Slot("shape", "an extreme value's shape", REAL, ("shape",), "alone"),
     )
-    entries = (Entry("GeneralisedExtremeValue(m, s, xi)", jeffreys="none; the default is 1/s"),)
+    entries = (
+        Entry(
+            "GeneralisedExtremeValue(m, s, xi)",
+            jeffreys="none; the default is 1/s, for -1 < xi < 3",
+        ),
+    )
 
     def density(self) -> Density:
         both = "shape, (x - loc) / scale"
@@ -92,10 +105,13 @@ class GeneralisedExtremeValue(Family):
         return None if self.arguments[2].unknown else "1 / scale**2" if joint else "1 / scale"
 
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
-        """Jeffreys's gives no proper posterior, and this does (Northrop and Attalides, 2016)."""
+        """Jeffreys's gives no proper posterior, and 1/scale does (Northrop and Attalides, 2016).
+
+        Below −1 the likelihood has no bound, and with no upper end the scale would have no mean.
+        """
         if not self.arguments[2].unknown:
             return None
-        return self._in_unknowns("1 / scale"), "scale-invariant"
+        return self._in_unknowns("(shape > -1) * (shape < 3) / scale"), "scale-invariant"
 
 
 class LogLogistic(Family):

@@ -26,11 +26,17 @@ _DEPTH = 17.0
 _NEAR, _LIGHT = 7.0, 7.0
 _MOST_BOXES, _MOST_WORK, _AT_A_TIME = 500_000, 2e9, 4096
 _CLIMB_EVERY = 6
+# Nearer to the origin than this many units, orders of magnitude are halved too.
+_SMALL = 1e-3
 # A point is covered if its weight would be below this. Normals are added until little is not.
 _LARGEST_WEIGHT, _UNCOVERED, _MOST_NORMALS = 30.0, 2e-5, 60
 
 
 class Bounded(Density, Protocol):
+    @property
+    def steps(self) -> list[Array]:
+        """For each axis, the places where the density may jump, in order."""
+
     def ceiling(self, low: Array, high: Array) -> Array: ...
 
     def variations(self, low: Array, high: Array, middle: Array) -> Array: ...
@@ -55,7 +61,13 @@ class Map(NamedTuple):
 def _middles(low: Array, high: Array, origin: Array, unit: Array) -> Array:
     """In the asinh of the distance from the origin, so that orders of magnitude are halved."""
     start, stop = (np.arcsinh((x - origin) / unit) for x in (low, high))
-    return np.where(stop - start > 1, origin + unit * np.sinh((start + stop) / 2), (low + high) / 2)
+    found = np.where(
+        stop - start > 1, origin + unit * np.sinh((start + stop) / 2), (low + high) / 2
+    )
+    near, far = np.sort(np.abs([start, stop]), axis=0)
+    small = np.where(near > 0, np.sqrt(near) * np.sqrt(far), np.maximum(far**1.5, 1e-30 * far))
+    is_small = (origin == 0) & (far < _SMALL) & (far > 4 * near)
+    return np.where(is_small, unit * np.sign(start + stop) * small, found)
 
 
 def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array) -> Map:
@@ -130,6 +142,10 @@ def _divided(
     has_room = (spans > spans.max(axis=0) / 16) | (spans.max(axis=0) < 1)
     variations = density.variations(low, high, middle) * has_room
     is_divided = has_room & ((variations >= variations.max(axis=0) / 2) | is_vast)
+    for side, steps in enumerate(density.steps):
+        first, last = steps.searchsorted(low[side], "right"), steps.searchsorted(high[side])
+        k = np.flatnonzero(first < last)
+        middle[side, k], is_divided[side, k] = steps[(first + last)[k] // 2], True
     boxes, parent = np.array([low, high]), np.arange(low.shape[1])
     k = np.flatnonzero(is_divided.any(axis=0) & is_alive)
     boxes, parent = boxes[..., k], parent[k]

@@ -28,7 +28,7 @@ from exactbayes.numerics.arrays import Array
 _EDGES_PER_UNIT, _EDGES_A_SIDE = 16, 160
 _SCORES = np.sinh(np.arange(-_EDGES_A_SIDE, _EDGES_A_SIDE + 1) / _EDGES_PER_UNIT)
 # A bin with more of the mass than this, or a longer step in the normal score, is too wide.
-_LARGEST_BIN, _LARGEST_STEP = 0.04, 0.5
+_LARGEST_BIN, _LARGEST_STEP, _LEAST_BIN = 0.04, 0.5, 1e-4
 # Where a straight line through the scores errs by less than this, a cubic errs by far less.
 _LEAST_BEND, _MOST_HALVINGS = 2e-5, 50
 _LEVELS = ndtr(np.linspace(-4, 4, 257))
@@ -48,16 +48,18 @@ class _Grid(NamedTuple):
     edges: Array
 
     @classmethod
-    def around(cls, normals: Normals, tolerance: float) -> "_Grid":
+    def around(cls, normals: Normals, tolerance: float, is_rough: bool) -> "_Grid":
+        # No curve follows a corner inside a bin, so such a bin must hold little.
+        largest = np.clip(tolerance, _LEAST_BIN, _LARGEST_BIN) if is_rough else _LARGEST_BIN
         centre = float(normals.centre[0])
         gaps, sds = np.abs(normals.mean[:, 0] - centre), np.abs(normals.root[:, 0, 0])
         unit = float(np.exp(normals.share @ np.log(np.hypot(gaps, sds))))
         edges = centre + unit * _SCORES
-        for _ in range(_MOST_HALVINGS * (normals.share.size > 1)):
+        for _ in range(_MOST_HALVINGS * (normals.share.size > 1 or is_rough)):
             level, middles = normals.cdf(edges), (edges[1:] + edges[:-1]) / 2
             scores = ndtri(level.clip(1e-15, 1 - 1e-15))
             bend = np.abs(ndtr((scores[1:] + scores[:-1]) / 2) - normals.cdf(middles))
-            is_coarse = (np.diff(level) > _LARGEST_BIN) | (bend > max(tolerance / 4, _LEAST_BEND))
+            is_coarse = (np.diff(level) > largest) | (bend > max(tolerance / 4, _LEAST_BEND))
             is_coarse |= (np.diff(scores) > _LARGEST_STEP) & (np.diff(level) > tolerance / 50)
             if not (k := np.flatnonzero(is_coarse)).size:
                 break
@@ -72,10 +74,12 @@ class _Grid(NamedTuple):
         return place.clip(0, _SCORES.size).astype(np.intp)
 
 
-def of_linear(sample: Sample, rows: Array, tolerance: float, subject: str) -> list[Cdf]:
+def of_linear(
+    sample: Sample, rows: Array, tolerance: float, subject: str, is_rough: bool
+) -> list[Cdf]:
     """Of each of `rows` @ point."""
     alone = [sample.normals.projected(row[None]) for row in rows]
-    grids = [_Grid.around(x, tolerance) for x in alone]
+    grids = [_Grid.around(x, tolerance, is_rough) for x in alone]
     size = max(x.edges.size for x in grids) + 1
 
     def sums(block: Block) -> Array:

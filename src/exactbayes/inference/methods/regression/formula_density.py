@@ -1,7 +1,7 @@
 """Any formula's posterior density: its value at points, and a ceiling on it over boxes."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, Self
@@ -12,11 +12,14 @@ from exactbayes.errors import ModelError
 from exactbayes.formulas import affine
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.intervals import Interval
+from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.log_form import LogWriter, applied, log_name
 from exactbayes.formulas.tree import (
+    COMPARISONS,
     ONE,
     Apply,
     Expression,
+    Name,
     Number,
     joined,
     names_in,
@@ -38,6 +41,9 @@ _STEEP = 30.0
 _MOST_FLAGS = 8
 _ALONG = np.linspace(0, 1, 5)[:, None]
 _CORNERS = np.array([*product((0, 1), repeat=3), (0.5,) * 3]).T[..., None]
+_ZERO = Number(0.0)
+# A side of a box that spans more than this in asinh is vast, and a prior there may be any float.
+_VAST, _LARGEST_LOG = 4.0, 700.0
 _GAMMAS = ("lgamma", "logrising")
 
 
@@ -82,12 +88,42 @@ def _summands(node: Expression) -> Iterator[Expression]:
             yield node
 
 
+def _linear_parts(node: Expression, known: Collection[str], name: str) -> dict[Expression, Linear]:
+    """The largest parts that hold this unknown and are linear in the unknowns."""
+    if name not in names_in(node):
+        return {}
+    if (terms := linear_terms(node, known)) is not None:
+        return {node: terms}
+    assert isinstance(node, Apply)
+    return {k: x for inner in node.operands for k, x in _linear_parts(inner, known, name).items()}
+
+
+def _with_shifts(part: _Rows, name: str, shifts: Mapping[str, float]) -> _Rows:
+    """With `name` standing for itself plus the shifts times the other unknowns."""
+    linear = _linear_parts(part.formula, part.columns, name)
+
+    def written(node: Expression) -> Expression:
+        if (terms := linear.get(node)) is None:
+            is_leaf = not isinstance(node, Apply)
+            return node if is_leaf else Apply(node.operator, tuple(map(written, node.operands)))
+        moved = {
+            k: Apply("-", (terms.get(k, _ZERO), Apply("*", (Number(x), terms[name]))))
+            for k, x in shifts.items()
+        }
+        pairs = (terms | moved).items()
+        return joined("+", (x if k is None else Apply("*", (x, Name(k))) for k, x in pairs))
+
+    return part._replace(formula=written(part.formula))
+
+
 @dataclass(frozen=True, eq=False)
 class FormulaDensity:
     parts: list[_Rows]
     priors: Priors
     # Jeffreys's prior of the design, with the rows that it is summed over.
     design: tuple[DesignJeffreys, dict[str, Array]] | None
+    # The model's own coefficients are these less `shifts` @ these.
+    shifts: Array = field(default_factory=lambda: np.zeros((3, 3)))
 
     @classmethod
     def of(
@@ -143,6 +179,60 @@ class FormulaDensity:
         return tuple(found)
 
     @cached_property
+    def centred(self) -> Self:
+        """With an intercept taken at its columns' means, as boxes cannot follow a thin ridge."""
+        for k, axis in enumerate(self.axes):
+            if not axis.is_plain or axis.is_logged:
+                continue
+            shifts = {}
+            for other in (x.name for x in self.axes if x is not axis and not x.is_logged):
+                ratios = self._ratios(other, axis.name, lambda x: [x])
+                if ratios.size and abs(ratios.mean()) > ratios.std() > 0:
+                    shifts[other] = float(ratios.mean())
+            if shifts:
+                matrix = np.outer(np.eye(3)[k], [shifts.get(x.name, 0) for x in self.axes])
+                parts = [_with_shifts(x, axis.name, shifts) for x in self.parts]
+                return replace(self, parts=parts, shifts=matrix)
+        return self
+
+    def _ratios(
+        self, top: str | None, bottom: str, within: Callable[[Expression], Iterable[Expression]]
+    ) -> Array:
+        """Of two factors, for each row, in the linear parts that hold `bottom`."""
+        found = [np.empty(0)]
+        for formula, columns, weight in self.parts:
+            for node in within(formula):
+                for terms in _linear_parts(node, columns, bottom).values():
+                    ratio = Apply("/", (terms.get(top, _ZERO), terms[bottom]))
+                    found.append(evaluate(ratio, columns) + 0 * weight)
+        ratios = np.concatenate(found)
+        return ratios[np.isfinite(ratios)]
+
+    def uncentred(self, mean: Array, root: Array) -> tuple[Array, Array]:
+        """Normals along a first axis, in the model's own coordinates."""
+        slopes = np.exp([axis.log_slope(u) for axis, u in zip(self.axes, mean.T, strict=True)])
+        moved = self.shifts @ (root * slopes.T[..., None])
+        return mean - (self.shifts @ self.coefficients(mean.T)).T, root - moved
+
+    @cached_property
+    def steps(self) -> list[Array]:
+        """For each axis, where a comparison with a column makes the density jump."""
+        found = []
+        for axis in self.axes:
+            others = {x.name for x in self.axes if x is not axis}
+
+            def gaps(formula: Expression, others: set[str] = others) -> Iterator[Expression]:
+                for x in walk(formula):
+                    is_step = isinstance(x, Apply) and x.operator in COMPARISONS
+                    if is_step and others.isdisjoint(names_in(x)):
+                        yield Apply("-", x.operands)
+
+            places = -self._ratios(None, axis.name, gaps)
+            places = axis.position(np.log(places) if axis.is_logged else places)
+            found.append(np.unique(places[~np.isnan(places)]))
+        return found
+
+    @cached_property
     def rows(self) -> int:
         return sum(x.weight.size for x in self.parts)
 
@@ -167,7 +257,8 @@ class FormulaDensity:
 
     def log(self, points: Array) -> Array:
         at = self.coefficients(points)
-        found = self.priors.log(at) + self._log_design(at)
+        own = at - self.shifts @ at if self.shifts.any() else at
+        found = self.priors.log(own) + self._log_design(own)
         found += sum(axis.log_slope(u) for axis, u in zip(self.axes, points, strict=True))
         for k in self._blocks(found.size):
             named = self._named(at[:, k, None])
@@ -205,6 +296,12 @@ class FormulaDensity:
     def ceiling(self, low: Array, high: Array) -> Array:
         """On the log density in each box. Corners are as (axis, box)."""
         ends = self.coefficients(low), self.coefficients(high)
+        for j in (j for j, x in enumerate(self.steps) if x.size):
+            # A step on a box's face belongs to the next box.
+            margin, (least, most) = 1e-13 * np.abs([ends[0][j], ends[1][j]]), self.axes[j].ends
+            start = np.minimum(ends[0][j] + margin[0], most - margin[0])
+            stop = np.maximum(ends[1][j] - margin[1], least + margin[1])
+            ends[0][j], ends[1][j] = np.sort([start, stop], axis=0)
         plain, top, slopes = np.zeros(low.shape[1]), np.zeros(low.shape[1]), np.zeros(low.shape)
         for k in self._blocks(plain.size):
             spans = (Interval(a[k, None], b[k, None]) for a, b in zip(*ends, strict=True))
@@ -233,22 +330,37 @@ class FormulaDensity:
     def _prior_ceiling(self, low: Array, high: Array) -> Array:
         """From samples, which for a prior of one unknown include its peaks."""
         found = np.zeros(low.shape[1])
+        corners = self.coefficients(
+            (low[:, None] + (high - low)[:, None] * _CORNERS).reshape(3, -1)
+        )
+        moves = (self.shifts @ corners).reshape(3, -1, found.size)
         for k, axis in enumerate(self.axes):
             single = self.priors.singles.get(k)
             marks = np.r_[axis.ends, axis.position(single.landmarks) if single else []]
+            start, stop = low[k] - moves[k].max(axis=0), high[k] - moves[k].min(axis=0)
             u = np.vstack(
-                [
-                    low[k] + (high[k] - low[k]) * _ALONG,
-                    marks[np.isfinite(marks), None].clip(low[k], high[k]),
-                ]
+                [start + (stop - start) * _ALONG, marks[np.isfinite(marks), None].clip(start, stop)]
             )
             log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
             found += np.fmax.reduce(log, axis=0)
         if self.priors.tied or self.design:
-            at = self.coefficients((low[:, None] + (high - low)[:, None] * _CORNERS).reshape(3, -1))
-            log = self.priors.log_tied(at) + self._log_design(at)
-            found += np.fmax.reduce(log.reshape(-1, found.size), axis=0)
+            top = np.fmax.reduce(self._log_entangled(corners).reshape(-1, found.size), axis=0)
+            # The corners of a box that spans many orders of magnitude say nothing of its inside.
+            spans = [np.arcsinh(high[k]) - np.arcsinh(low[k]) for k in self._entangled]
+            found += np.where(np.max(spans, axis=0) > _VAST, np.fmax(top, _LARGEST_LOG), top)
         return found
+
+    def _log_entangled(self, at: Array) -> Array:
+        own = at - self.shifts @ at
+        return self.priors.log_tied(own) + self._log_design(own)
+
+    @cached_property
+    def _entangled(self) -> list[int]:
+        """The axes of the priors that hold several unknowns."""
+        names = {x for part in self.priors.tied for x in part.names}
+        for block in self.design[0].blocks if self.design else ():
+            names.update(*(names_in(x.weight, *x.vector) for x in block.terms))
+        return [k for k, axis in enumerate(self.axes) if axis.name in names]
 
     def variations(self, low: Array, high: Array, middle: Array) -> Array:
         """How much lower a rough ceiling is with each side held at its middle."""
@@ -257,6 +369,12 @@ class FormulaDensity:
         idle = np.flatnonzero(found.max(axis=0) < 1)
         for k in (idle[x] for x in self._blocks(idle.size) if idle.size):
             found[:, k] = self._variations(low[:, k], high[:, k], middle[:, k], self.rows)
+        for j in self._entangled if found.size else ():
+            at = np.tile(middle, 2)
+            at[j] = np.r_[middle[j], np.where(np.abs(low[j]) > np.abs(high[j]), low[j], high[j])]
+            change = np.ptp(self._log_entangled(self.coefficients(at)).reshape(2, -1), axis=0)
+            is_vast = np.arcsinh(high[j]) - np.arcsinh(low[j]) > _VAST
+            found[j] += np.where(is_vast, _STEEP, np.fmin(2 * change, _STEEP))
         return found
 
     def _variations(self, low: Array, high: Array, middle: Array, rows: int) -> Array:
@@ -279,4 +397,8 @@ class FormulaDensity:
             single, u = self.priors.singles.get(j), low[j] + (high[j] - low[j]) * _ALONG
             log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
             found[j] += np.fmin(np.ptp(log, axis=0), _STEEP)
+            for k in np.flatnonzero(self.shifts[:, j]):
+                if (moved := self.priors.singles.get(k)) is not None:
+                    log = moved.log(middle[k] - self.shifts[k, j] * axis.coefficient(u))
+                    found[j] += np.fmin(np.ptp(log, axis=0), _STEEP)
         return found

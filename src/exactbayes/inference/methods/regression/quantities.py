@@ -70,7 +70,9 @@ class Points:
     @cached_property
     def marginals(self) -> list[Cdf]:
         rows = np.eye(len(self.target.axes))
-        return cdfs.of_linear(self.sample, rows, self.tolerance, "the posterior")
+        return cdfs.of_linear(
+            self.sample, rows, self.tolerance, "the posterior", self.target.is_rough
+        )
 
     @cached_property
     def log_mass(self) -> float:
@@ -161,7 +163,7 @@ class Quantity:
         else:
             subject = str(self.formula)
             ((edges, (level, departures)),) = cdfs.of_linear(
-                points.sample, row[None], points.tolerance, subject
+                points.sample, row[None], points.tolerance, subject, points.target.is_rough
             )
         x, inner = self._reduced(edges[None]), self._reduced(_middles(edges)[None])
         every = np.insert(x, np.arange(1, x.size), inner)
@@ -279,8 +281,9 @@ class Quantity:
         peak = climbed(density, old.mean[[log.argmax()]], old.root[[log.argmax()]])
         guess = joined([Normals(np.exp(log - logsumexp(log)), old.mean, old.root), peak])
         sample = Sample(density, adapted(density, [guess], tolerance))
-        signed = sample.means(density.signed, tolerance, str(self.formula)).item()
-        log_ratio = sample.log_mass(tolerance) - points.sample.log_mass(tolerance)
+        # This mean is about a third, and its error is absolute.
+        signed = sample.means(density.signed, tolerance / 3, str(self.formula)).item()
+        log_ratio = sample.log_mass(tolerance) - points.sample.log_mass(tolerance / 3)
         return float(signed * np.exp(log_ratio) * unit**order)
 
 

@@ -32,6 +32,8 @@ _FAR, _LOG_FAR = 1e13, 40.0
 _SPENT = 1e7
 # A peak narrower than this share of its place is too few floats wide to follow further.
 _FINEST = 1e-10
+# A peak is on the edge of the support if that is within this share of its place.
+_CLEAR = 1e-6
 # A tail must fall by this much as its distance is multiplied by e, or its mass is infinite.
 _LEAST_FALL = 0.02
 # With more than this share of the mass in the outer tenth of the search, that has not held it all.
@@ -46,6 +48,8 @@ class _Ridge(NamedTuple):
     # Of the mass for each unit of the log of the distance, or of a log itself.
     log_mass: Array
     step: float
+    # Whether its last peak is clear of the support's edge, where Laplace's method fails.
+    is_smooth: bool
 
     def falls(self, growth: Array = 0.0) -> bool:
         return bool(-np.diff(self.log_mass + growth)[0] > _LEAST_FALL * self.step)
@@ -81,7 +85,7 @@ class SearchedTarget(Target):
     @cached_property
     def _map(self) -> Map:
         with np.errstate(all="ignore"), reporting("searching for every mode"):
-            return mapped(self.whole, *self._domain)
+            return mapped(self.whole.centred, *self._domain)
 
     def _refusal(self, why: str) -> AccuracyError:
         names = listed([str(Name(x.name)) for x in self.axes])
@@ -95,6 +99,7 @@ class SearchedTarget(Target):
     def _ridges(self) -> dict[tuple[int, int], _Ridge]:
         """By axis and side, wherever the range has no end and the ridge could be followed."""
         _, peak, root = max(self._map.peaks, key=lambda x: x[0])
+        (peak,), (root,) = self.whole.centred.uncentred(peak[None], root[None])
         sides = [
             (k, sign) for k in range(3) for sign in (-1, 1) if np.isinf(self.axes[k].ends[sign > 0])
         ]
@@ -137,7 +142,9 @@ class SearchedTarget(Target):
         if not nodes[1:]:
             return None
         points, logs, distances = map(np.array, zip(*nodes[-2:], strict=True))
-        return _Ridge(self.whole.coefficients(points.T), logs, float(np.diff(distances)[0]))
+        beside = point[:, None] * (1 + _CLEAR * np.array([[1, -1, 0, 0], [0, 0, 1, -1]]))
+        step, is_smooth = float(np.diff(distances)[0]), bool(np.all(held.log(beside) > -np.inf))
+        return _Ridge(self.whole.coefficients(points.T), logs, step, is_smooth)
 
     def _toward(self, k: int, sign: int) -> str:
         return f"as {Name(self.axes[k].name)} goes to {self.axes[k].support[sign > 0]:g}"
@@ -147,12 +154,18 @@ class SearchedTarget(Target):
     def reason(self) -> str | None:
         found = self._map
         if not found.peaks:
-            if found.is_closed:
+            if found.is_closed and not self.whole.design:
                 return "it has no mass, since the prior allows no value that the rows allow"
-            raise self._refusal("no value was found that the prior and the rows both allow")
+            raise self._refusal(
+                "no value was found that the prior and the rows both allow"
+                + ", as when the rows cannot tell the unknowns apart" * bool(self.whole.design)
+            )
+        for side, ridge in self._ridges.items():
+            if not ridge.falls() and ridge.is_smooth:
+                return f"its mass is infinite {self._toward(*side)}"
         for side, ridge in self._ridges.items():
             if not ridge.falls():
-                return f"its mass is infinite {self._toward(*side)}"
+                raise self._refusal(f"its mass may be infinite {self._toward(*side)}")
         if not found.is_closed or not found.log_density.size:
             raise self._refusal("the search for every mode did not end")
         low, high, origin, _ = self._domain[..., None]
@@ -168,9 +181,13 @@ class SearchedTarget(Target):
     @cached_property
     def anchors(self) -> Normals:
         with np.errstate(all="ignore"):
-            if (found := covering(self.whole, self._map)) is None:
+            if (found := covering(self.whole.centred, self._map)) is None:
                 raise self._refusal("it has too many modes, or too twisted a shape")
-        return found
+        return Normals(found.share, *self.whole.centred.uncentred(found.mean, found.root))
+
+    @property
+    def is_rough(self) -> bool:
+        return any(x.size for x in self.whole.steps)
 
     def normals(self) -> list[Normals]:
         return [self.anchors]
@@ -182,7 +199,8 @@ class SearchedTarget(Target):
         ridge = self._ridges.get((axis, sign))
         if ridge is None or self.axes[axis].is_logged:
             return True
-        return ridge.falls(order * np.log(np.abs(ridge.coefficients[axis]) + self.axes[axis].unit))
+        size = np.abs(ridge.coefficients[axis]) + self.axes[axis].unit
+        return ridge.falls(order * np.log(size)) or (False if ridge.is_smooth else None)
 
     def has_exponential(self, tilt: Array) -> bool | None:
         if not self._all_fall(lambda x: tilt @ x):

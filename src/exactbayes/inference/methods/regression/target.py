@@ -45,3 +45,8 @@ class Target(ABC):
     def anchors(self) -> Normals | None:
         """Places with mass that points drawn elsewhere would not lead to."""
         return None
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the density has steps, so that a marginal CDF has corners."""
+        return False
