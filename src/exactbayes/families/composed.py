@@ -217,7 +217,10 @@ def _domains(
 def _narrowed(
     ranges: dict[str, Support], demands: list[tuple[Expression, Support]]
 ) -> list[Expression]:
-    """Narrow the ranges to meet each demand on a formula, and give comparisons for the rest."""
+    """Narrow the ranges to meet each demand on a formula, and give comparisons for the rest.
+
+    These allow the ends, since a column's 0 puts a formula there for every value of the unknowns.
+    """
     conditions: list[Expression] = []
     # Inner parts and bare names come first, since they may settle the formulas around them.
     for formula, support in sorted(demands, key=lambda x: sum(1 for _ in walk(x[0]))):
@@ -234,9 +237,9 @@ def _narrowed(
             case [Name(name)] if name in ranges:
                 ranges[name] = _within(ranges[name], POSITIVE_LINE)
             case _:
-                conditions.append(Apply("<", (_ZERO, formula)))
+                conditions.append(Apply("<=", (_ZERO, formula)))
         if support.upper == 1 and not _is_at_most_one(formula, ranges):
-            conditions.append(Apply("<", (formula, ONE)))
+            conditions.append(Apply("<=", (formula, ONE)))
     return list(dict.fromkeys(conditions))
 
 

@@ -402,7 +402,7 @@ def _estimate(
     value, error = enclosed(values, group)
     lost = error > NOTICEABLE_ROUNDING + 1e-13 * np.abs(value)
     if np.count_nonzero(lost) and _extends(spelling):
-        lost &= np.logical_and.reduce(
+        lost = lost & np.logical_and.reduce(
             np.broadcast_arrays(
                 True, *(np.abs(x) < 700 for k, x in values.items() if k.startswith(log_name("")))
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class DesignJeffreys:
     # The factor that does not.
     rest: Expression
 
-    @property
+    @cached_property
     def roles(self) -> tuple[str, ...]:
         terms = [term for block in self.blocks for term in block.terms]
         names = names_in(*(x for term in terms for x in (term.weight, *term.vector)))
@@ -47,11 +48,17 @@ class DesignJeffreys:
         values, total, count = {"pi": np.pi, **at}, np.zeros(()), at[COUNT]
         shape = np.broadcast_shapes(*map(np.shape, values.values()))
 
-        def filled(formula: Expression) -> Array:
-            return np.broadcast_to(evaluate(formula, values), shape)
+        has_zero = reduce(np.logical_or, (at[role] == 0 for role in self.roles), np.False_)
+
+        def filled(formula: Expression, nothing: float = 0.0) -> Array:
+            """A dose of 0 says nothing of its power, though the derivative is 0 · log 0."""
+            found = evaluate(formula, values)
+            if np.any(has_zero):
+                found = np.where(has_zero & ~(np.abs(found) < np.inf), nothing, found)
+            return np.broadcast_to(found, shape)
 
         for block in self.blocks:
-            logs = [filled(LogWriter((), (), False).log(x.weight)) for x in block.terms]
+            logs = [filled(LogWriter((), (), False).log(x.weight), -np.inf) for x in block.terms]
             logs = [np.where(count > 0, x + np.log(count), -np.inf) for x in logs]
             vectors = [np.stack([*map(filled, x.vector)], -1) for x in block.terms]
             total = (

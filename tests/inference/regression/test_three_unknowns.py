@@ -184,3 +184,49 @@ def test_student_s_t_under_the_default_prior():
     mass = special.softmax(log + stats.gamma.logpdf(nu, 2, scale=10) + np.log((nu - 1) / s))
     assert post["nu"].mean() == pytest.approx(np.sum(mass * nu), rel=5e-3)
     assert post["s"].mean() == pytest.approx(np.sum(mass * s), rel=2e-3)
+
+
+DOSE = np.repeat([0, 1, 3, 10, 30, 100.0], 2)
+
+
+def hill(top, c, h):
+    return top / (1 + (c / DOSE) ** h)
+
+
+@pytest.mark.slow
+def test_a_dose_response_with_a_dose_of_0():
+    with np.errstate(divide="ignore"):
+        y = hill(10, 8, 1.3) + (HEAVY[:12] - 50) / 10
+    prior = {"top": "Normal(0, 20)", "c": "LogNormal(2, 1)", "h": "LogNormal(0, 0.5)"}
+    post = eb.fit("y ~ Normal(top*(d/c)**h/(1 + (d/c)**h), 0.5)", {"y": y, "d": DOSE}, prior)
+
+    def log_density(top, c, h):
+        own = stats.lognorm(1, scale=np.exp(2)).logpdf(c) + stats.lognorm(0.5).logpdf(h)
+        own = own + stats.norm(0, 20).logpdf(top)
+        return stats.norm.logpdf(y, hill(top, c, h), 0.5).sum(axis=-1) + own[..., 0]
+
+    Grid(post, log_density).require_match(post)
+
+
+def test_a_dose_of_0_says_nothing_under_jeffreys_s_prior():
+    model, y = "y ~ Normal(a*d**h, 1)", np.round(3 * DOSE**0.5)
+    whole, rest = (
+        eb.fit(model, {"y": y[k:], "d": DOSE[k:]}, ranges={"h": "(0.1, 2)"}) for k in (0, 2)
+    )
+    assert whole["h"].interval() == pytest.approx(rest["h"].interval(), rel=1e-6)
+
+
+@pytest.mark.slow
+def test_a_cure_fraction_from_lifetimes():
+    """The survivors' mass is put just after the test's end."""
+    t = [0.1, 0.1, 0.15, 0.6, 0.8, 0.8, 1.2, 2.5, 3, 4, 4, 6, 10, 10, 12.5, 20, 20, 43, 43]
+    t += [48, 48, 54, 74, 84, 94, 168, 263, 593, 1370.5]
+    failure = "p*k/s*(x/s)**(k - 1)*exp(-(x/s)**k)*(x < 1370)"
+    survival = "(1 - p*(1 - exp(-(1370/s)**k)))*exp(1370 - x)*(x >= 1370)"
+    params = {"p": "(0, 1)", "k": "(0, inf)", "s": "(0, inf)"}
+    family = eb.derive(f"{failure} + {survival}", x="(0, inf)", params=params)
+    prior = {"p": "flat", "k": "1/k", "s": eb.LogNormal(np.log(100), 2)}
+    post = eb.fit(family, {"x": t, "w": [1] * 28 + [4128]}, prior, weights="w")
+    levels = [0.025, 0.5, 0.975]
+    assert post["p"].cdf([0.00472, 0.006966, 0.00989]) == pytest.approx(levels, abs=1e-3)
+    assert post["k"].cdf([0.3175, 0.4722, 0.631]) == pytest.approx(levels, abs=1e-3)

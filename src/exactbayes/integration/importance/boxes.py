@@ -25,7 +25,7 @@ _DEPTH = 17.0
 # A box is resolved if its points are this near to its ceiling. A light one is allowed more.
 _NEAR, _LIGHT = 7.0, 7.0
 _MOST_BOXES, _MOST_WORK, _AT_A_TIME = 500_000, 2e9, 4096
-_CLIMB_EVERY = 6
+_CLIMB_EVERY, _MOST_BLIND_ROUNDS = 6, 150
 # Nearer to the origin than this many units, orders of magnitude are halved too.
 _SMALL = 1e-3
 # A point is covered if its weight would be below this. Normals are added until little is not.
@@ -37,7 +37,7 @@ class Bounded(Density, Protocol):
     def steps(self) -> list[Array]:
         """For each axis, the places where the density may jump, in order."""
 
-    def ceiling(self, low: Array, high: Array) -> Array: ...
+    def ceiling(self, low: Array, high: Array, peak: Array | None) -> Array: ...
 
     def variations(self, low: Array, high: Array, middle: Array) -> Array: ...
 
@@ -78,13 +78,14 @@ def mapped(density: Bounded, low: Array, high: Array, origin: Array, unit: Array
     kept: list[tuple[Array, Array, Array]] = []
     peaks: list[tuple[float, Array, Array]] = []
     log_mass, summit, budget = -np.inf, -np.inf, min(_MOST_BOXES, _MOST_WORK / density.cost)
-    while promise.size and budget > 0:
+    while 0 < promise.size < budget and (peaks or rounds < _MOST_BLIND_ROUNDS):
         order = np.argsort(-promise, kind="stable")
         now, later = np.split(order, [_AT_A_TIME if peaks else _AT_A_TIME // 16])
         (low, high), waiting, promise = waiting[..., now], waiting[..., later], promise[later]
         budget, rounds = budget - now.size, rounds + 1
         tick(now.size)
-        ceiling, log_volume = density.ceiling(low, high), np.log(high - low).sum(axis=0)
+        ceiling = density.ceiling(low, high, max(peaks, key=lambda x: x[0])[1] if peaks else None)
+        log_volume = np.log(high - low).sum(axis=0)
         k = np.flatnonzero(ceiling + log_volume > log_mass - _DEPTH)
         if not k.size:
             continue

@@ -14,6 +14,7 @@ from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.intervals import Interval
 from exactbayes.formulas.linear import Linear, linear_terms
 from exactbayes.formulas.log_form import LogWriter, applied, log_name
+from exactbayes.formulas.separation import factors_of
 from exactbayes.formulas.tree import (
     COMPARISONS,
     ONE,
@@ -44,6 +45,9 @@ _CORNERS = np.array([*product((0, 1), repeat=3), (0.5,) * 3]).T[..., None]
 _ZERO = Number(0.0)
 # A side of a box that spans more than this in asinh is vast, and a prior there may be any float.
 _VAST, _LARGEST_LOG = 4.0, 700.0
+# Jeffreys's prior gives fits that are worse by D in the log a mass that grows only as a power of D,
+# so past this they hold less than e^-20. With fewer rows, an unknown scale could make up for it.
+_OUTWEIGHED, _ENOUGH_ROWS = 45.0, 10
 _GAMMAS = ("lgamma", "logrising")
 
 
@@ -60,19 +64,51 @@ class _Rows(NamedTuple):
     weight: Array
 
 
-def _folded(node: Expression) -> Expression:
-    """Without the factors that a flag of 0 or 1 has switched off."""
+def _folded(node: Expression, writer: LogWriter) -> Expression:
+    """Without the factors that a column's 0 or 1 has switched off."""
     if not isinstance(node, Apply):
         return node
-    match node.operator, tuple(map(_folded, node.operands)):
+    match node.operator, tuple(_folded(x, writer) for x in node.operands):
         case "**", (base, Number(0 | 1 as power)):
             return base if power else ONE
-        case "*", (Number(0) as zero, _) | (_, Number(0) as zero):
+        case "**", (Number(0) as zero, power) if isinstance(power, Name) and writer.never_negative(
+            power
+        ):
+            return zero
+        case ("*" | "/", (Number(0) as zero, _)) | ("*", (_, Number(0) as zero)):
             return zero
         case ("+", (Number(0), other)) | ("+" | "-", (other, Number(0))):
             return other
         case operator, operands:
             return applied(operator, *operands)
+    raise AssertionError
+
+
+def _with_flags(node: Expression, columns: dict[str, Array]) -> Expression:
+    """Each comparison of columns alone becomes one more column."""
+    if not isinstance(node, Apply):
+        return node
+    if node.operator in COMPARISONS and (names := set(names_in(node))) and names <= set(columns):
+        columns[name := f"`flag {node}"] = 1.0 * evaluate(node, columns)
+        return Name(name)
+    return Apply(node.operator, tuple(_with_flags(x, columns) for x in node.operands))
+
+
+def _once(node: Expression, known: Collection[str]) -> Expression:
+    """With u / (u + v) as 1 / (1 + v / u), since bounds are tight only where u occurs once."""
+    if not isinstance(node, Apply):
+        return node
+    match node.operator, tuple(_once(x, known) for x in node.operands):
+        case "/", (top, Apply("+", both)) as operands:
+            factors = list(factors_of(top))
+            for u, v in (both, both[::-1]):
+                if u in factors and not set(names_in(u)) <= set(known):
+                    factors.remove(u)
+                    below = Apply("+", (ONE, Apply("/", (v, u))))
+                    return Apply("/", (joined("*", factors), below))
+            return Apply("/", operands)
+        case operator, operands:
+            return Apply(operator, operands)
     raise AssertionError
 
 
@@ -144,14 +180,18 @@ class FormulaDensity:
             np.bincount(which.ravel(), weight, len(table)),
             dict(zip(columns, table.T, strict=True)),
         )
-        flags = [name for name, x in own.items() if np.isin(x, (0, 1)).all()][-_MOST_FLAGS:]
-        patterns = sum((own[name] * 2**k for k, name in enumerate(flags)), np.zeros(len(table)))
+        whole = _with_flags(formula.density, own)
+        # Rows with a 0 get a formula of their own, since bounds cannot tell that 0 · log 0 is 0.
+        flags = [name for name, x in own.items() if np.any(x == 0)][-_MOST_FLAGS:]
+        patterns = sum(((own[x] == 0) * 2**k for k, x in enumerate(flags)), np.zeros(len(table)))
         parts = []
         for k in (np.flatnonzero(patterns == x) for x in np.unique(patterns)):
-            density = substitute(
-                formula.density, {name: Number(float(own[name][k[0]])) for name in flags}
-            )
-            log = formula.writer.log(_folded(density))
+            fixed = {
+                name: Number(float(x[k[0]]))
+                for name, x in own.items()
+                if np.all(x[k] == 0) or np.all(x[k] == 1)
+            }
+            log = formula.writer.log(_folded(substitute(whole, fixed), formula.writer))
             parts.append(
                 _Rows(log, {name: own[name][k] for name in names_in(log) if name in own}, weight[k])
             )
@@ -260,11 +300,15 @@ class FormulaDensity:
         own = at - self.shifts @ at if self.shifts.any() else at
         found = self.priors.log(own) + self._log_design(own)
         found += sum(axis.log_slope(u) for axis, u in zip(self.axes, points, strict=True))
+        return np.fmax(found + self._log_likelihood(at), -np.inf)
+
+    def _log_likelihood(self, at: Array) -> Array:
+        found = np.zeros(at.shape[1])
         for k in self._blocks(found.size):
             named = self._named(at[:, k, None])
             for formula, columns, weight in self.parts:
                 found[k] += (evaluate(formula, named | columns) * weight).sum(axis=-1)
-        return np.fmax(found, -np.inf)
+        return found
 
     def _log_design(self, at: Array) -> Array:
         if self.design is None:
@@ -291,10 +335,15 @@ class FormulaDensity:
 
     @cached_property
     def _for_ceilings(self) -> list[_Rows]:
-        return [_Rows(*affine.among_rows(*x[:2]), x.weight) for x in self._split[0]]
+        return [
+            _Rows(*affine.among_rows(_once(*x[:2]), x.columns), x.weight) for x in self._split[0]
+        ]
 
-    def ceiling(self, low: Array, high: Array) -> Array:
-        """On the log density in each box. Corners are as (axis, box)."""
+    def ceiling(self, low: Array, high: Array, peak: Array | None = None) -> Array:
+        """On the log density in each box. Corners are as (axis, box).
+
+        It may be −∞ for a box whose mass is negligible beside that around `peak`.
+        """
         ends = self.coefficients(low), self.coefficients(high)
         for j in (j for j, x in enumerate(self.steps) if x.size):
             # A step on a box's face belongs to the next box.
@@ -321,10 +370,11 @@ class FormulaDensity:
             plain += values.max(axis=0) + sag / 4
             top += (values[0] + values[-1]) / 2 + 1.5 * sag
             slopes[j] += (values[-1] - values[0]) / 2
-        found = np.fmin(
-            np.fmin(plain, top + np.abs(slopes).sum(axis=0)) + self._prior_ceiling(low, high),
-            np.inf,
-        )
+        found = np.fmin(plain, top + np.abs(slopes).sum(axis=0))
+        if peak is not None and self.closed_axes and self.rows >= _ENOUGH_ROWS:
+            is_empty |= found < self._log_likelihood(self.coefficients(peak[:, None])) - _OUTWEIGHED
+        if (k := np.flatnonzero(~is_empty)).size:
+            found[k] = np.fmin(found[k] + self._prior_ceiling(low[:, k], high[:, k]), np.inf)
         return np.where(is_empty, -np.inf, found)
 
     def _prior_ceiling(self, low: Array, high: Array) -> Array:
@@ -353,6 +403,17 @@ class FormulaDensity:
     def _log_entangled(self, at: Array) -> Array:
         own = at - self.shifts @ at
         return self.priors.log_tied(own) + self._log_design(own)
+
+    @cached_property
+    def closed_axes(self) -> list[int]:
+        """Those along which Jeffreys's prior has a finite mass, however slowly it falls.
+
+        It measures area on the surface of the rows' means. Unless a wave folds that surface without
+        end, its area near the rows is finite (Yomdin and Comte, 2004).
+        """
+        nodes = (x for part in self.parts for x in walk(part.formula))
+        has_wave = any(isinstance(x, Apply) and x.operator in ("sin", "cos", "tan") for x in nodes)
+        return self._entangled if self.design and not has_wave and self.rows > 3 else []
 
     @cached_property
     def _entangled(self) -> list[int]:

@@ -90,8 +90,9 @@ class SearchedTarget(Target):
     def _refusal(self, why: str) -> AccuracyError:
         names = listed([str(Name(x.name)) for x in self.axes])
         return AccuracyError(
-            f"the posterior of {names} cannot be certified: {why}. Use proper priors that rule out "
-            "extreme values, centre the columns, or use MCMC, as in PyMC, NumPyro or Stan."
+            f"the posterior of {names} cannot be certified: {why}. Give each unknown a prior that "
+            "rules out extreme values, as Uniform(0, 10) or HalfNormal(5) does, or use MCMC, as in "
+            "PyMC, NumPyro or Stan."
         )
 
     @cached_property
@@ -160,12 +161,12 @@ class SearchedTarget(Target):
                 "no value was found that the prior and the rows both allow"
                 + ", as when the rows cannot tell the unknowns apart" * bool(self.whole.design)
             )
-        for side, ridge in self._ridges.items():
-            if not ridge.falls() and ridge.is_smooth:
+        ridges = (x for x in self._ridges.items() if x[0][0] not in self.whole.closed_axes)
+        endless = {side: x.is_smooth for side, x in ridges if not x.falls()}
+        for side in sorted(endless, key=endless.__getitem__, reverse=True):
+            if endless[side]:
                 return f"its mass is infinite {self._toward(*side)}"
-        for side, ridge in self._ridges.items():
-            if not ridge.falls():
-                raise self._refusal(f"its mass may be infinite {self._toward(*side)}")
+            raise self._refusal(f"its mass may be infinite {self._toward(*side)}")
         if not found.is_closed or not found.log_density.size:
             raise self._refusal("the search for every mode did not end")
         low, high, origin, _ = self._domain[..., None]
