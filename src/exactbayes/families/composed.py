@@ -134,7 +134,6 @@ class Composed(Matched):
         return self.base.joint_checks(values)
 
     def in_unknowns(self, formula: Expression) -> Expression:
-        """A formula in the base's names, with its arguments written out."""
         return substitute(formula, dict(self.inner))
 
     @cached_property
@@ -185,7 +184,9 @@ def _unknowns_of(expansion: Expression) -> list[str]:
 
 
 def _within(one: Support, other: Support) -> Support:
-    return Support(max(one.lower, other.lower), min(one.upper, other.upper))
+    return Support(
+        max(one.lower, other.lower), min(one.upper, other.upper), one.integers or other.integers
+    )
 
 
 def _split(formula: Expression, unknowns: Collection[str]) -> tuple[Expression, Expression]:
