@@ -161,6 +161,12 @@ class Composed(Matched):
 
         return jeffreys_prior(self, dict(self.inner), joint)
 
+    def default_prior(self) -> tuple[JeffreysPrior, str] | None:
+        from exactbayes.families.forms import form_of
+
+        form = form_of(self)
+        return form and form.default_prior()
+
     def reference_prior(self, of: str) -> JeffreysPrior:
         if self.parameters[1:] and self.slots[len(self.base.slots) :]:
             raise self._no_reference("its information depends on the design")
@@ -212,7 +218,10 @@ def _domains(
 def _narrowed(
     ranges: dict[str, Support], demands: list[tuple[Expression, Support]]
 ) -> list[Expression]:
-    """Narrow the ranges to meet each demand on a formula, and give comparisons for the rest."""
+    """Narrow the ranges to meet each demand on a formula, and give comparisons for the rest.
+
+    These allow the ends, since a column's 0 puts a formula there for every value of the unknowns.
+    """
     conditions: list[Expression] = []
     # Inner parts and bare names come first, since they may settle the formulas around them.
     for formula, support in sorted(demands, key=lambda x: sum(1 for _ in walk(x[0]))):

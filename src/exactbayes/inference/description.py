@@ -23,9 +23,10 @@ def describe(state: FitState, solved: Solution, with_dispersion: bool = True) ->
     job, family = state.job, state.family
     unused = list(state.unused_columns)
     cautions = [state.method.caution, _excess(state) if with_dispersion else ""]
+    labelled = (x.column for x in family.indicators)
     lines = {
         "Model": repr(family),
-        "Columns": _listed(family.columns),
+        "Columns": _listed(tuple(dict.fromkeys([*family.columns, *labelled]))),
         "Unknown": ", ".join(_with_role(family, name, unused) for name in family.parameters),
         "Prior": _prior_line(state.method.prior, state.method.choice.rule),
         "Data": _data_line(job, state.totals),
@@ -45,9 +46,12 @@ def _with_role(family: Family, name: str, unused: list[str]) -> str:
 def _excess(state: FitState) -> str:
     if not (groups := state.overdispersed).any() or (found := state.dispersion()) is None:
         return ""
+    from exactbayes.inference.methods.pearson import remedy_for_excess
+
     ratio = np.max(found.ratio[groups])
     amount = f"{'up to ' * (int(groups.sum()) > 1)}{rounded([ratio], ratio)[0]}"
-    return f"rows vary {amount} times as much as the model allows (overdispersion)"
+    excess = f"rows vary {amount} times as much as the model allows (overdispersion)"
+    return "; ".join(filter(None, [excess, remedy_for_excess(state.family)]))
 
 
 def _listed(names: tuple[str, ...]) -> str:

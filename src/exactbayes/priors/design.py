@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class DesignJeffreys:
     # The factor that does not.
     rest: Expression
 
-    @property
+    @cached_property
     def roles(self) -> tuple[str, ...]:
         terms = [term for block in self.blocks for term in block.terms]
         names = names_in(*(x for term in terms for x in (term.weight, *term.vector)))
@@ -62,12 +62,17 @@ class DesignJeffreys:
         shape = np.broadcast_shapes(*map(np.shape, values.values()))
 
         known: dict[Expression, Array] = {}
+        has_zero = reduce(np.logical_or, (at[role] == 0 for role in self.roles), np.False_)
 
-        def filled(formula: Expression) -> Array:
-            return np.broadcast_to(_value(formula, values, known), shape)
+        def filled(formula: Expression, nothing: float = 0.0) -> Array:
+            """A dose of 0 says nothing of its power, though the derivative is 0 · log 0."""
+            found = _value(formula, values, known)
+            if np.any(has_zero):
+                found = np.where(has_zero & ~(np.abs(found) < np.inf), nothing, found)
+            return np.broadcast_to(found, shape)
 
         for block in self.blocks:
-            logs = [filled(_log_of(x.weight)) for x in block.terms]
+            logs = [filled(_log_of(x.weight), -np.inf) for x in block.terms]
             logs = [np.where(count > 0, x + np.log(count), -np.inf) for x in logs]
             vectors = [np.stack([*map(filled, x.vector)], -1) for x in block.terms]
             total = (

@@ -122,3 +122,111 @@ def test_no_point_is_above_its_box_s_ceiling(model, y):
     found, ceiling = found[:, is_inside], ceiling[is_inside]
     assert ceiling.size > 50
     assert np.all(found - ceiling <= 1e-9 * np.abs(found))
+
+
+@pytest.mark.slow
+def test_a_decay_under_jeffreys_s_prior():
+    y = 5 * np.exp(-0.6 * X) + (HEAVY - 50) / 20
+    post = eb.fit("y ~ Normal(a*exp(-b*x), s)", {"y": y, "x": X})
+
+    def log_density(a, b, s):
+        sums = [np.sum(X**k * np.exp(-2 * b * X), axis=-1) for k in range(3)]
+        prior = np.log(np.abs(a / s)[..., 0] * np.sqrt(sums[0] * sums[2] - sums[1] ** 2))
+        return stats.norm.logpdf(y, a * np.exp(-b * X), s).sum(axis=-1) + prior
+
+    Grid(post, log_density, 60).require_match(post, has_moments=False)
+
+
+def test_a_column_far_from_0_is_searched_as_a_centred_one():
+    data = {"y": HEAVY, "x": X, "year": X + 2000}
+    near, far = (eb.fit(f"y ~ StudentT(4, a + b*{x}, s)", data) for x in ("x", "year"))
+    levels = np.array([0.025, 0.3, 0.9])
+    assert far["b"].cdf(near["b"].icdf(levels)) == pytest.approx(levels, abs=2e-3)
+    assert far["a + 2000*b"].cdf(near["a"].icdf(levels)) == pytest.approx(levels, abs=2e-3)
+
+
+@pytest.mark.slow
+def test_a_change_point():
+    """Between two years, the rates are gammas and the change point is uniform."""
+    year = np.arange(1990, 2020)
+    y = np.random.default_rng(1).poisson(np.where(year > 2003, 3, 6))
+    prior = {"c": "Uniform(1990, 2019)", "a": "Exponential(0.1)", "b": "Exponential(0.1)"}
+    post = eb.fit("y ~ Poisson(a*(year <= c) + b*(year > c))", {"y": y, "year": year}, prior)
+    events, years = 1 + np.cumsum(y)[:-1], np.arange(1, 30) + 0.1
+    sides = (events, years), (y.sum() + 2 - events, 30.2 - years)
+    shares = special.softmax(sum(special.gammaln(k) - k * np.log(t) for k, t in sides))
+    at = np.linspace(1990, 2019, 2000)
+    wanted = np.interp(at, year, np.r_[0, np.cumsum(shares)])
+    assert post["c"].cdf(at) == pytest.approx(wanted, abs=1e-3)
+    wanted = shares @ stats.gamma.cdf([5, 6, 7], events[:, None], scale=1 / years[:, None])
+    assert post["a"].cdf([5, 6, 7]) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_change_point_has_no_default_prior():
+    with pytest.raises(eb.NotRegularError, match=r"c enters .* only through a step"):
+        eb.fit("y ~ Normal(a + b*(x > c), 1)", {"y": HEAVY, "x": X})
+
+
+@pytest.mark.slow
+def test_a_spike_at_the_support_s_end_is_not_called_improper():
+    """It is proper from four rows on (Northrop and Attalides, 2016)."""
+    y = stats.genextreme(-0.1, 30, 5).rvs(15, random_state=2)
+    with pytest.raises(eb.AccuracyError, match="cannot be certified"):
+        eb.fit(EXTREMES, {"y": y}, "1/s").summary()
+    assert np.isfinite(eb.fit(EXTREMES, {"y": y})["xi"].median())
+
+
+@pytest.mark.slow
+def test_student_s_t_under_the_default_prior():
+    post = eb.fit("y ~ StudentT(nu, m, s)", {"y": HEAVY.round()})
+    nu, m, s = np.meshgrid(1 + np.geomspace(1e-3, 200, 80), *np.linspace([44, 0.5], [56, 9], 60).T)
+    log = stats.t.logpdf(HEAVY.round(), *(x[..., None] for x in (nu, m, s))).sum(axis=-1)
+    mass = special.softmax(log + stats.gamma.logpdf(nu, 2, scale=10) + np.log((nu - 1) / s))
+    assert post["nu"].mean() == pytest.approx(np.sum(mass * nu), rel=5e-3)
+    assert post["s"].mean() == pytest.approx(np.sum(mass * s), rel=2e-3)
+
+
+DOSE = np.repeat([0, 1, 3, 10, 30, 100.0], 2)
+
+
+def hill(top, c, h):
+    return top / (1 + (c / DOSE) ** h)
+
+
+@pytest.mark.slow
+def test_a_dose_response_with_a_dose_of_0():
+    with np.errstate(divide="ignore"):
+        y = hill(10, 8, 1.3) + (HEAVY[:12] - 50) / 10
+    prior = {"top": "Normal(0, 20)", "c": "LogNormal(2, 1)", "h": "LogNormal(0, 0.5)"}
+    post = eb.fit("y ~ Normal(top*(d/c)**h/(1 + (d/c)**h), 0.5)", {"y": y, "d": DOSE}, prior)
+
+    def log_density(top, c, h):
+        own = stats.lognorm(1, scale=np.exp(2)).logpdf(c) + stats.lognorm(0.5).logpdf(h)
+        own = own + stats.norm(0, 20).logpdf(top)
+        return stats.norm.logpdf(y, hill(top, c, h), 0.5).sum(axis=-1) + own[..., 0]
+
+    Grid(post, log_density).require_match(post)
+
+
+def test_a_dose_of_0_says_nothing_under_jeffreys_s_prior():
+    model, y = "y ~ Normal(a*d**h, 1)", np.round(3 * DOSE**0.5)
+    whole, rest = (
+        eb.fit(model, {"y": y[k:], "d": DOSE[k:]}, ranges={"h": "(0.1, 2)"}) for k in (0, 2)
+    )
+    assert whole["h"].interval() == pytest.approx(rest["h"].interval(), rel=1e-6)
+
+
+@pytest.mark.slow
+def test_a_cure_fraction_from_lifetimes():
+    """The survivors' mass is put just after the test's end."""
+    t = [0.1, 0.1, 0.15, 0.6, 0.8, 0.8, 1.2, 2.5, 3, 4, 4, 6, 10, 10, 12.5, 20, 20, 43, 43]
+    t += [48, 48, 54, 74, 84, 94, 168, 263, 593, 1370.5]
+    failure = "p*k/s*(x/s)**(k - 1)*exp(-(x/s)**k)*(x < 1370)"
+    survival = "(1 - p*(1 - exp(-(1370/s)**k)))*exp(1370 - x)*(x >= 1370)"
+    params = {"p": "(0, 1)", "k": "(0, inf)", "s": "(0, inf)"}
+    family = eb.derive(f"{failure} + {survival}", x="(0, inf)", params=params)
+    prior = {"p": "flat", "k": "1/k", "s": eb.LogNormal(np.log(100), 2)}
+    post = eb.fit(family, {"x": t, "w": [1] * 28 + [4128]}, prior, weights="w")
+    levels = [0.025, 0.5, 0.975]
+    assert post["p"].cdf([0.00472, 0.006966, 0.00989]) == pytest.approx(levels, abs=1e-3)
+    assert post["k"].cdf([0.3175, 0.4722, 0.631]) == pytest.approx(levels, abs=1e-3)
