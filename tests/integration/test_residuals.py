@@ -62,6 +62,17 @@ def test_a_file_of_multiplied_out_sums_still_opens(tmp_path, monkeypatch):
         old.merge(fit())
 
 
+def test_multiplied_out_sums_with_an_unknown_spread(tmp_path, monkeypatch):
+    rows, read = {"x": X, "y": 2 * X + NOISE}, quadrature.read_likelihood
+    with monkeypatch.context() as former:
+        former.setattr(quadrature, "read_likelihood", lambda x, _: read(x, True))
+        post = eb.fit("y ~ Normal(b*x, s)", rows, {"b": "StudentT(3, 0, 1)", "s": "1/s"})
+        post.save(tmp_path / "old.json")
+    b = np.linspace(-2, 6, 8001)
+    log = -X.size / 2 * np.log(((rows["y"] - np.outer(b, X)) ** 2).sum(axis=1))
+    assert_moments(eb.load(tmp_path / "old.json")["b"], b, log - 2 * np.log1p(b * b / 3))
+
+
 def test_a_change_in_an_unknown_rate():
     t = np.arange(12.0)
     y = np.random.default_rng(1).poisson(np.where(t < 5, 3, 1))

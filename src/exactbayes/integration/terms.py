@@ -5,6 +5,7 @@ parameter inside a sum is split into its origin and its offset. Each term also h
 which is slower but works where a parameter is far from 1 or beyond the floats.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -164,7 +165,13 @@ def _linear_factors(
         rest = tuple(x for x in factors if x != name)
         if rest and len(rest) == len(factors) - 1 and {factors, rest} <= amounts.keys():
             amounts[rest] = Apply("+", (amounts[rest], Apply("*", (amounts.pop(factors), name))))
-    return ((joined("*", factors), amount) for factors, amount in amounts.items())
+    return ((_product(factors), amount) for factors, amount in amounts.items())
+
+
+def _product(factors: tuple[Expression, ...]) -> Expression:
+    """Equal factors become a power, or an underflow before them would hide their overflow."""
+    counts = Counter(factors).items()
+    return joined("*", [x if k == 1 else Apply("**", (x, Number(float(k)))) for x, k in counts])
 
 
 class _Speller:
