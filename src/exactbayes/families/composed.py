@@ -164,8 +164,7 @@ class Composed(Matched):
     def default_prior(self) -> tuple[JeffreysPrior, str] | None:
         from exactbayes.families.forms import form_of
 
-        form = form_of(self)
-        return form and form.default_prior()
+        return None if (form := form_of(self)) is None else form.default_prior()
 
     def reference_prior(self, of: str) -> JeffreysPrior:
         if self.parameters[1:] and self.slots[len(self.base.slots) :]:

@@ -18,6 +18,7 @@ from exactbayes.distributions.mixtures.mixture import MOST_COMPONENTS, Mixture
 from exactbayes.distributions.mixtures.stacked_mixture import StackedMixture
 from exactbayes.errors import AccuracyError, ModelError, listed, quote
 from exactbayes.families.base import Values, role_name
+from exactbayes.families.forms import form_of
 from exactbayes.families.held import held_role
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.separation import Separated, factors_of
@@ -27,7 +28,6 @@ from exactbayes.inference.methods.base import Method, Solution
 from exactbayes.inference.methods.choosing import method_under
 from exactbayes.inference.methods.known_row import at_known_parameters
 from exactbayes.inference.methods.quadrature import FormulaReducer
-from exactbayes.inference.methods.regression.forms import form_of
 from exactbayes.integration.kernels import OVERFLOWED
 from exactbayes.integration.likelihood_kernel import Reading, bounded_density, read_likelihood
 from exactbayes.integration.rows import Rows

@@ -221,7 +221,7 @@ class BetaPopulation(_Conjugate):
         successes, failures = (x.total + 1 for x in self._sums[:2])
         names = [x.name for x in self.declaration.arguments]
         own = (successes, failures)[names.index(name)] if names[1:] else successes + failures
-        return _SPREAD_HINTS[None] * float(own / min(successes, failures))
+        return np.outer(own / min(successes, failures), _SPREAD_HINTS)
 
     def estimates(self, groups: Groups) -> tuple[Floats, Floats]:
         trials = groups.first + groups.second

@@ -140,8 +140,9 @@ def _with_shifts(part: _Rows, name: str, shifts: Mapping[str, float]) -> _Rows:
 
     def written(node: Expression) -> Expression:
         if (terms := linear.get(node)) is None:
-            is_leaf = not isinstance(node, Apply)
-            return node if is_leaf else Apply(node.operator, tuple(map(written, node.operands)))
+            if not isinstance(node, Apply):
+                return node
+            return Apply(node.operator, tuple(map(written, node.operands)))
         moved = {
             k: Apply("-", (terms.get(k, _ZERO), Apply("*", (Number(x), terms[name]))))
             for k, x in shifts.items()
@@ -263,8 +264,8 @@ class FormulaDensity:
 
             def gaps(formula: Expression, others: set[str] = others) -> Iterator[Expression]:
                 for x in walk(formula):
-                    is_step = isinstance(x, Apply) and x.operator in COMPARISONS
-                    if is_step and others.isdisjoint(names_in(x)):
+                    is_alone = others.isdisjoint(names_in(x))
+                    if isinstance(x, Apply) and x.operator in COMPARISONS and is_alone:
                         yield Apply("-", x.operands)
 
             places = -self._ratios(None, axis.name, gaps)
@@ -320,7 +321,8 @@ class FormulaDensity:
     @cached_property
     def _split(self) -> tuple[list[_Rows], list[Expression]]:
         """Apart from the rest, each unknown's own terms in gamma functions, which nearly cancel."""
-        parts, own = [], [[] for _ in self.axes]  # type: list[_Rows], list[list[Expression]]
+        parts = []
+        own: list[list[Expression]] = [[] for _ in self.axes]
         for part in self.parts:
             terms = list(_summands(part.formula))
             for mine, axis in zip(own, self.axes, strict=True):
@@ -373,8 +375,9 @@ class FormulaDensity:
         found = np.fmin(plain, top + np.abs(slopes).sum(axis=0))
         if peak is not None and self.closed_axes and self.rows >= _ENOUGH_ROWS:
             is_empty |= found < self._log_likelihood(self.coefficients(peak[:, None])) - _OUTWEIGHED
-        if (k := np.flatnonzero(~is_empty)).size:
-            found[k] = np.fmin(found[k] + self._prior_ceiling(low[:, k], high[:, k]), np.inf)
+        if (rest := np.flatnonzero(~is_empty)).size:
+            prior = self._prior_ceiling(low[:, rest], high[:, rest])
+            found[rest] = np.fmin(found[rest] + prior, np.inf)
         return np.where(is_empty, -np.inf, found)
 
     def _prior_ceiling(self, low: Array, high: Array) -> Array:
@@ -458,8 +461,8 @@ class FormulaDensity:
             single, u = self.priors.singles.get(j), low[j] + (high[j] - low[j]) * _ALONG
             log = axis.log_slope(u) + (single.log(axis.coefficient(u)) if single else 0)
             found[j] += np.fmin(np.ptp(log, axis=0), _STEEP)
-            for k in np.flatnonzero(self.shifts[:, j]):
-                if (moved := self.priors.singles.get(k)) is not None:
-                    log = moved.log(middle[k] - self.shifts[k, j] * axis.coefficient(u))
+            for i, moved in self.priors.singles.items():
+                if self.shifts[i, j]:
+                    log = moved.log(middle[i] - self.shifts[i, j] * axis.coefficient(u))
                     found[j] += np.fmin(np.ptp(log, axis=0), _STEEP)
         return found
