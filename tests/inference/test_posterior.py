@@ -138,6 +138,12 @@ def test_a_posterior_is_immutable_and_picklable():
         post.statistics["successes"][0] = 9
 
 
+@pytest.mark.parametrize("model", ["y ~ Beta(a, b)", "y ~ VonMises(m, k)", "y ~ Cauchy(m, s)"])
+def test_a_posterior_under_jeffreys_s_prior_is_picklable(model):
+    post = eb.fit(model, {"y": [0.1, 0.3, 0.35, 0.6, 0.8]}, "jeffreys")
+    assert str(pickle.loads(pickle.dumps(post))) == str(post)
+
+
 def test_printing_shows_the_prior_and_the_role_of_each_name():
     data = {"y": [1.0, None, 3], "std_error": [1, 1, 2], "g": [1, 1, 1]}
     text = repr(eb.fit("y ~ Normal(mu, std_error)", data, "Normal(0, 10)", by="g", missing="drop"))

@@ -1,6 +1,7 @@
 """Proportions."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -56,13 +57,12 @@ class Beta(Family):
                 f"the Jeffreys prior of {self} depends on the column {columns[0]}, and a prior is "
                 "set before the rows are read. Give a prior, such as 'Gamma(2, rate=0.5)'."
             )
+        return partial(self._log_jeffreys, joint)
 
-        def log_density(at: Mapping[str, Array]) -> Array:
-            shapes = [at[x.unknown] if x.unknown else evaluate(x.known, {}) for x in self.arguments]
-            a, b = np.broadcast_arrays(*shapes)
-            if joint and len(self.parameters) > 1:
-                return log_determinant(a, b) / 2
-            pairs = zip(self.arguments, [(a, b), (b, a)], strict=True)
-            return sum(log_information(*pair) for x, pair in pairs if x.unknown) / 2
-
-        return log_density
+    def _log_jeffreys(self, joint: bool, at: Mapping[str, Array]) -> Array:
+        shapes = [at[x.unknown] if x.unknown else evaluate(x.known, {}) for x in self.arguments]
+        a, b = np.broadcast_arrays(*shapes)
+        if joint and len(self.parameters) > 1:
+            return log_determinant(a, b) / 2
+        pairs = zip(self.arguments, [(a, b), (b, a)], strict=True)
+        return sum(log_information(*pair) for x, pair in pairs if x.unknown) / 2

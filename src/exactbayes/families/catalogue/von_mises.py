@@ -1,6 +1,7 @@
 """Directions."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from scipy.special import i0e, i1e
@@ -60,11 +61,7 @@ class VonMises(ConjugateFamily):
         mean, kappa = (argument.unknown for argument in self.arguments)
         if kappa is None:
             return VonMisesPrior(self.parameters[0])
-
-        def log_density(at: Mapping[str, Array]) -> Array:
-            return _log_information(at[kappa], with_direction=joint and mean is not None) / 2
-
-        return log_density
+        return partial(_log_jeffreys, kappa, joint and mean is not None)
 
     def reference_prior(self, of: str) -> JeffreysPrior:
         """The information is diagonal and free of the direction, so the separate rules give it."""
@@ -72,6 +69,10 @@ class VonMises(ConjugateFamily):
 
     def named(self, statistics: Resultant) -> dict[str, Term]:
         return {"sum_of_cosines": statistics.cosines, "sum_of_sines": statistics.sines}
+
+
+def _log_jeffreys(kappa: str, with_direction: bool, at: Mapping[str, Array]) -> Array:
+    return _log_information(at[kappa], with_direction) / 2
 
 
 def _log_information(kappa: Array, with_direction: bool) -> Array:
