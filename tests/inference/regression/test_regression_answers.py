@@ -403,3 +403,19 @@ def test_a_gamma_of_known_shapes_is_an_exponential_s_sum():
     post = eb.fit("y ~ Gamma(shape=m, rate=exp(b[label]))", data)
     wanted = stats.gamma(shape[label == 2].sum(), scale=1 / LIFE[label == 2].sum())
     assert post["b[2]"].cdf(np.log(wanted.ppf(LEVELS))) == pytest.approx(LEVELS, abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chance", "labels"), [(0.3, 3), (0.3, 4), (5e-4, 3)])
+def test_many_rows_with_many_events_or_few(chance, labels):
+    """Under flat priors each label's chance is a beta. Every 16th row misses three of four labels.
+
+    A column that its prior switches off keeps the rows distinct.
+    """
+    rng, label = np.random.default_rng(2), np.arange(600_000) % labels
+    data = {"y": rng.random(label.size) < chance, "label": label, "x": rng.random(label.size)}
+    prior = {"b": "flat", "c": "Normal(0, 1e-7)"}
+    post = eb.fit("y ~ Bernoulli(logistic(b[label] + c*x))", data, prior)
+    own = data["y"][label == 1]
+    wanted = special.logit(stats.beta(own.sum(), own.size - own.sum()).ppf(LEVELS))
+    assert post["b[1]"].cdf(wanted) == pytest.approx(LEVELS, abs=1e-3)

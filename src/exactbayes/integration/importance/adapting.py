@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.integration.importance.normals import Normals, joined
-from exactbayes.integration.importance.sample import MOST_WORK, Density, weighed
+from exactbayes.integration.importance.sample import DEAR, MOST_WORK, Density, weighed
 from exactbayes.integration.importance.sobol import REPLICATES, scores
 from exactbayes.numerics.arrays import Array
 
@@ -30,8 +30,6 @@ _ANCHOR_SHARE, _CHECKING_WORK = 3e-3, 2e8
 _POINTS_FOR_UNIT_ERROR = 4.0
 # Adapting costs about this many times one round's points, so it must promise to save that much.
 _ROUNDS_TO_SAVE = 6
-# A round at this cost for each point takes ten seconds or more.
-_DEAR = 5e5
 
 
 class _Trial(NamedTuple):
@@ -51,7 +49,7 @@ def adapted(
     `anchors` stay in every mixture with a small share, so that EM cannot forget where they are.
     """
     normals, size = guesses[0], 1 << int(np.log2(64 * guesses[0].dimensions))
-    if density.cost > _DEAR:
+    if density.cost > DEAR:
         return normals
 
     def is_good(trial: _Trial) -> bool:

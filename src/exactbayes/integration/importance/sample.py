@@ -33,6 +33,8 @@ MOST_POINTS = 1 << 23
 MOST_WORK = 6e10
 # Points in each replicate of a block. The first costs about a millisecond for each replicate.
 _LEAST_BLOCK, _LARGEST_BLOCK, _FIRST_WORK = 16, 1024, 1 << 17
+# A point that costs this much has so many rows that the weights hardly vary, and a few may do.
+DEAR, _LEAST_DEAR_BLOCK = 5e5, 4
 _KEPT_POINTS = 1 << 16
 # The work in a task for one thread, and the fewest points that share a pass over the rows.
 _TASK_WORK, _LEAST_TASK = 1 << 21, 128
@@ -135,7 +137,8 @@ class Sample:
     def __init__(self, density: Density, normals: Normals) -> None:
         self.density, self.normals = density, normals
         first = 2 ** np.floor(np.log2(_FIRST_WORK / density.cost))
-        self._first = int(np.clip(first, _LEAST_BLOCK, _LARGEST_BLOCK // 2))
+        least = _LEAST_DEAR_BLOCK if density.cost > DEAR else _LEAST_BLOCK
+        self._first = int(np.clip(first, least, _LARGEST_BLOCK // 2))
         self._most = min(MOST_POINTS, MOST_WORK / density.cost)
         self._weights: list[Array] = []
         self._points: list[Array] = []

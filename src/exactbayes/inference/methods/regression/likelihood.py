@@ -5,6 +5,7 @@ digits. Jeffreys's prior, √det XᵀWX (Ibrahim and Laud, 1991), is found in th
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -85,6 +86,19 @@ class Likelihood:
         sizes = (x.weight.size * (1 + 3 * (x.gap is not None)) for x in self.rows.pieces)
         by_rows = sum(n * (each + (0.5 if x else _DEAR)) for x, n in zip(cheap, sizes, strict=True))
         return by_rows + self.rows.shape_cost
+
+    def thinned(self, step: int) -> "Likelihood":
+        """Every so many rows, each standing for those that are skipped."""
+
+        def some(piece: Piece) -> Piece:
+            fields = {k: x[::step] for k, x in vars(piece).items() if isinstance(x, np.ndarray)}
+            return replace(piece, **fields | {"weight": step * fields["weight"]})  # type: ignore[arg-type]
+
+        found = copy(self)
+        found.rows = self.rows._replace(pieces=[some(x) for x in self.rows.pieces])
+        for name in ("cost", "_kept_products"):
+            vars(found).pop(name, None)
+        return found
 
     def original(self, piece: Piece) -> Array:
         """The piece's rows as they were, with their zeros exact."""

@@ -20,6 +20,7 @@ from exactbayes.inference.methods.regression.ridges import ridges
 from exactbayes.inference.methods.regression.separation import Cone, cone, null_space
 from exactbayes.inference.methods.regression.target import Target
 from exactbayes.integration.importance.normals import Normals, joined
+from exactbayes.integration.importance.sample import DEAR
 from exactbayes.numerics.arrays import Array
 
 # A mean that only just diverges, as whole counts often make it, shows under a slightly larger tilt.
@@ -31,7 +32,11 @@ _NEGLIGIBLE = 20.0
 _ALREADY_NORMAL = 2e-3
 # An Edgeworth series whose cubic term has a greater variance than this is no better than a normal.
 _LARGEST_SKEW = 0.5
+# Newton steps toward the nearest normal. Many rows do not spare them, since events may be few.
+_ROUNDS = 4
 _HIGHEST_MOMENT = 2
+# With many rows, the first Newton steps and the skewness use one in this many.
+_THINNING = 16
 _FEW_COUNTS = "too few counts are above 0"
 
 
@@ -278,6 +283,10 @@ class LinearTarget(Target):
     def density(self) -> Surface:
         return Surface(self.likelihood, self.priors, self.axes, self.tilt)
 
+    @cached_property
+    def _thinned(self) -> Surface:
+        return replace(self.density, likelihood=self.likelihood.thinned(_THINNING))
+
     def _point(self, coefficients: Array) -> Array:
         return np.array([axis.inside(x) for axis, x in zip(self.axes, coefficients, strict=False)])
 
@@ -296,6 +305,9 @@ class LinearTarget(Target):
         points = [self._point(np.r_[x, extra]) for x in guesses]
         if np.isnan(points).any():
             raise _no_peak()
+        if own.cost > DEAR:
+            found = self._thinned.peak(points[0], np.diag(self._spread), 12)
+            points = [found.point] * found.is_found + points
         for point in points:
             if (found := self.density.peak(point, np.diag(self._spread))).is_found:
                 break
@@ -388,19 +400,22 @@ class LinearTarget(Target):
 
     @np.errstate(all="ignore")
     def normals(self) -> list[Normals]:
-        rounds = 0 if self._width**3 < _ALREADY_NORMAL * self.likelihood.cost / 3 else 4
         if self.form.extra:
+            is_normal = self._width**3 < _ALREADY_NORMAL * self.likelihood.cost / 3
             profiles = [x.refined(self._is_unimodal) for x in self._profiles]
             top = max(x.best.log_mass for x in profiles)
             is_quadratic = all(x.cell is cells.normal_square for x in self.likelihood.rows.pieces)
             parts = [
                 replace(part, share=part.share * np.exp(x.best.log_mass - top))
                 for x in profiles
-                for part in x.normals(0 if is_quadratic else min(rounds, 2))
+                for part in x.normals(0 if is_quadratic or is_normal else _ROUNDS // 2)
             ]
             return [joined(parts)]
         plain = self.anchors or Normals.single(self._modes[0].point, self._modes[0].root)
-        if self.anchors or (fit := self.density.averaged(self._modes[0], rounds)).skew is None:
+        is_dear = self.likelihood.cost > DEAR and not self.anchors
+        if is_dear and (nearly_normal := self._thinned.skewed(self._modes[0])) is not None:
+            return [nearly_normal]
+        if self.anchors or (fit := self.density.averaged(self._modes[0], _ROUNDS)).skew is None:
             return [plain]
         skew = fit.skew if np.sum(fit.skew**2) / 6 < _LARGEST_SKEW else None
         return [Normals.single(fit.point, fit.root, skew), plain]

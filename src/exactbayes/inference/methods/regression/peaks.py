@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from exactbayes.inference.methods.regression.axes import Axis
 from exactbayes.inference.methods.regression.likelihood import NODES, Likelihood, derivatives
 from exactbayes.inference.methods.regression.priors import Priors
+from exactbayes.integration.importance.normals import Normals
 from exactbayes.numerics.arrays import Array
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
@@ -21,6 +22,9 @@ _SETTLED, _STALLED = 1e-4, 0.5
 _PRIOR_STEP = 0.05
 # Newton's method may expect a step that is far too long, where the likelihood is nearly straight.
 _SAFE_RESIDUAL = 4.0
+# Some of the rows stand for all if their sds are this close, and their cubic term's variance this
+# small. Otherwise few events decide the shape, and the rows that were skipped hold most of them.
+_LIKE_SPREAD, _SLIGHT_SKEW = 0.2, 2e-3
 
 
 class Peak(NamedTuple):
@@ -202,6 +206,14 @@ class Surface:
             if rise < 1e-3:
                 break
         return found
+
+    def skewed(self, peak: Peak) -> Normals | None:
+        """An Edgeworth series at another surface's peak, if this one is nearly that normal."""
+        root, _, skew = self._newton(peak.point, peak.root, is_averaged=True)
+        is_alike = np.allclose(np.diag(root), np.diag(peak.root), _LIKE_SPREAD, 0)
+        if skew is None or not (is_alike and np.sum(skew**2) / 6 < _SLIGHT_SKEW):
+            return None
+        return Normals.single(peak.point + peak.root @ np.einsum("iik", skew) / 2, peak.root, skew)
 
 
 def _root(curvature: Array) -> Array:
