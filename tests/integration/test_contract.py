@@ -68,6 +68,15 @@ def test_infinite_mass_gives_no_number(route, formula, support):
         route(formula, support)
 
 
+@pytest.mark.parametrize(("y", "se"), [(1e4, 2e3), (1e6, 1.2e5)])
+def test_a_faint_far_mode_counts_in_the_variance(y, se):
+    post = eb.fit("y ~ Normal(x, se)", {"y": [y], "se": [se]}, eb.StudentT(4, 0, 0.2))
+    x = 0.2 * np.sinh(u := np.arange(-25, 25, 0.002))
+    mass = stats.t.pdf(x, 4, 0, 0.2) * stats.norm.pdf(y, x, se) * np.cosh(u)
+    variance = np.cov(x, aweights=mass, ddof=0)
+    assert_allclose(post["x"].standard_deviation(), np.sqrt(variance), 1e-8)
+
+
 @ROUTES
 def test_two_modes_with_a_gulf_between(route):
     dist = route("exp(-x**2/2) + 3*exp(-(x - 80)**2/2)", LINE)

@@ -36,6 +36,8 @@ _NEGLIGIBLE, _ROUGH_SHARE = 200.0, 0.005
 _USABLE_SHARE = 0.03
 # A ceiling on an underflowed density matters if it comes this close to the peak.
 _CEILING_DEPTH = 21.0
+# Beside a peak narrower than this in u, a faint mode a step away may hold most of the variance.
+_SHARP = 1e-3
 # An inner integral can look infinite only because its scale has left the floats, as that of log s
 # does in a Weibull when the shape is e⁻⁵⁰. A true divergence shows within this u too.
 ORDINARY = 14.0
@@ -278,7 +280,7 @@ class Scan:
 
     @cached_property
     def peak_and_unit(self) -> tuple[Floats, Floats]:
-        """θ at each owner's highest sample, and log dθ/du there."""
+        """θ at each owner's highest sample, and log dθ/du there, or less if the peak is sharp."""
         line = np.zeros(self.integrand.owners, np.intp)
         if not self._count:
             return np.zeros(line.size), np.zeros(line.size)
@@ -286,7 +288,9 @@ class Scan:
         line[self.lines.owner[highest]] = highest
         u = self.samples.u[self.best[line]].clip(-LAST_IN_FLOATS, LAST_IN_FLOATS)
         point, log_jacobian = self.lines.transform.take(line).point_and_jacobian(u)
-        return point.value, log_jacobian
+        beside = (self.best[line] + _SIDES).clip(self._starts[line], self._starts[line + 1] - 1)
+        width = np.ptp(self.samples.u[beside], axis=0)
+        return point.value, log_jacobian + np.log(np.where(width > 0, width / _SHARP, 1).clip(0, 1))
 
     @cached_property
     def _growth(self) -> Floats:
