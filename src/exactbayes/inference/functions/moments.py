@@ -2,8 +2,8 @@
 
 With d = (formula − centre) / unit, the moment of order k is infinite if the formula has a pole of
 order 1/k or more, or if |d|^k times the density is beyond all floats anywhere on a grid that
-reaches every scale. Otherwise it is a sum over the posterior's nodes, where two rules agree on it
-and their outermost nodes add nothing.
+reaches every scale, or stays level along a ray, however low. Otherwise it is a sum over the
+posterior's nodes, where two rules agree on it and their outermost nodes add nothing.
 
 Failing that, the density is multiplied by (1 + d²)^(k/2), and the integrator decides whether the
 product has finite mass. The moments are means of bounded functions under that product, so its
@@ -43,6 +43,10 @@ _LOG_BEYOND_FLOATS = 2000.0
 _MOST_GROWTH = 5.0
 _OUTWARD = np.array([1, 2, 3, 4.5, 6, 9, 13, 20, 35, 100, 300, 690, 1e4, 1e7, 1e10])
 _PROBES = np.r_[-_OUTWARD[::-1], 0, _OUTWARD]
+# Equal steps along a ray. The change over one that counts as none, and the most with rounding.
+_ALONG, _LEVEL, _MOST_SLACK = np.array([100.0, 300, 500]), 1e-4, 0.5
+# Rays start off the round numbers, where a ridge that narrows as it goes might lie.
+_ASIDE = 0.0137
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,7 @@ class Moments:
         The other arguments are as (below or above, group). `poles` are the greatest orders.
         """
         found = np.array([np.zeros(group.size), np.full(group.size, UNDECIDED)])
-        is_open, infinite = np.ones(group.size, bool), self._overflows(group)
+        is_open, infinite = np.ones(group.size, bool), self._diverges(group)
         for order in (2, 1):
             infinite[order - 1] |= order * poles > 1 - _SLACK
             k = np.flatnonzero(is_open & ~infinite[order - 1].any(axis=0))
@@ -119,18 +123,29 @@ class Moments:
         mean = np.where(sides[0] == sides[1], np.nan, np.where(sides[1], np.inf, -np.inf))
         return np.where(is_open, [mean, np.abs(mean)], found)
 
-    def _overflows(self, group: Indices) -> Flags:
+    def _diverges(self, group: Indices) -> Flags:
         """As (order − 1, below or above, group)."""
         names, at, log = tuple(self._problem.axes), {}, -self._variables.log_mass(group)[:, None]
-        for name, u in zip(names, np.meshgrid(*[_PROBES] * len(names)), strict=True):
+        grid, ways = (np.meshgrid(*[x] * len(names)) for x in (_PROBES, [-1, 0, 1]))
+        for k, name in enumerate(names):
             whole = self._problem.layout(name).whole.take(group[:, None])
-            at[name], log_jacobian = whole.point_and_jacobian(u.ravel().clip(*whole.reach()))
+            start = np.nan_to_num(whole.position(whole.centre), posinf=0, neginf=0)
+            rays = start + _ASIDE * (k + 1) + np.outer(ways[k], _ALONG).ravel()
+            u = np.hstack([np.tile(grid[k].ravel(), (group.size, 1)), rays])
+            at[name], log_jacobian = whole.point_and_jacobian(u.clip(*whole.reach()))
             log = log + log_jacobian
         density, noise = self._problem.log_density(at, group)
         sign, size = self._tilt.gap(at, group[:, None])
-        log = log + density - 4 * noise
-        is_over = [(log + k * size > _LOG_BEYOND_FLOATS) & (size < np.inf) for k in (1, 2)]
-        return np.array([[(x & (sign == side)).any(axis=1) for side in (-1, 1)] for x in is_over])
+        ends = grid[0].size + _ALONG.size * (np.flatnonzero(np.any(ways, axis=0)) + 1) - 1
+        found, slack = [], _LEVEL + 4 * np.broadcast_to(noise, log.shape)[:, ends]
+        for order in (1, 2):
+            height = np.where(size < np.inf, log + density + order * size, np.nan)
+            is_over = height - 4 * noise > _LOG_BEYOND_FLOATS
+            first, second = (height[:, ends - k] - height[:, ends - k - 1] for k in (1, 0))
+            is_level = (second > -slack) & (np.abs(second - first) < slack)
+            is_over[:, ends] |= is_level & (slack < _MOST_SLACK)
+            found.append([(is_over & (sign == side)).any(axis=1) for side in (-1, 1)])
+        return np.logical_or.accumulate(found)
 
     def _tilted(self, tilt: _Tilt, group: Indices) -> Marginals:
         axes = {
