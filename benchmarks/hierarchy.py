@@ -64,7 +64,8 @@ def rates(groups, target, most_trials):
     rng = np.random.default_rng(groups)
     n = rng.integers(14, most_trials, groups)
     table = {"n": n, "y": rng.binomial(n, rng.beta(2.3, 14, groups))}
-    size, pooled = np.exp(np.log(n).mean()), table["y"].sum() / n.sum()
+    capped = np.minimum(n, np.sort(n)[-2])
+    size, pooled = capped @ capped / capped.sum(), table["y"].sum() / n.sum()
     least = 1 / (4 * pooled * (1 - pooled))
     # From a random start, a chain can stick where the population has no spread.
     start = {"mean": pooled, "share": 0.5, "value": (table["y"] + 1) / (n + 2)}

@@ -252,25 +252,51 @@ def test_the_default_has_no_units():
 
 
 def test_the_default_is_what_is_printed():
+    # The typical size is (16² + 2 · 32²) / 80, and the typical variance 1024 · (9/4) / (33/16).
     data = {"y": [3, 9, 30], "n": [16, 64, 32]}
     for model, line, formula in [
         (
             BINOMIAL,
-            "1/((1.06542 + a + b)*(32 + a + b))",
-            "(a*b)**-0.5 / (32 + a + b) / (113**2/(4*42.5*70.5) + a + b)",
+            "1/((1.06542 + a + b)*(28.8 + a + b))",
+            "(a*b)**-0.5 / (28.8 + a + b) / (113**2/(4*42.5*70.5) + a + b)",
         ),
         (
             POISSON,
             "a/b ~ Gamma(0.5, rate=0.0130233); b with density proportional to 1/((0.651163 + b)",
-            "exp(-a/b*0.56/43) / sqrt(a*b) / (32 + b) / (28/43 + b)",
+            "exp(-a/b*0.56/43) / sqrt(a*b) / (28.8 + b) / (28/43 + b)",
         ),
-        ("y ~ Normal(t, n)", "log(1024 + tau**2) flat", "tau / (1024 + tau**2)"),
+        ("y ~ Normal(t, n)", "log(1117.09 + tau**2) flat", "tau / (12288/11 + tau**2)"),
     ]:
         default, written = (
             eb.fit(model, data, "hierarchical", hyperprior=x) for x in (None, formula)
         )
         assert line in default.describe()
         assert_allclose(default.new_group().interval(0.8), written.new_group().interval(0.8), 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "n", "empty"),
+    [
+        (BINOMIAL, [2000, 2030, 1990], 1e5, 1),
+        (POISSON, [2000, 2030, 1990], 1e5, 1),
+        ("y ~ Normal(t, n)", [0, 0.1, 0.2], 0.1, 1000),
+    ],
+)
+def test_groups_with_next_to_no_data_leave_the_prediction_alone(model, y, n, empty):
+    without, beside = (
+        eb.fit(model, {"y": y + [0] * k, "n": [n] * 3 + [empty] * k}, "hierarchical").new_group()
+        for k in (0, 3)
+    )
+    assert_allclose(beside.interval(), without.interval(), 1e-3)
+
+
+@pytest.mark.parametrize(("model", "size"), [(BINOMIAL, 1e3), (POISSON, 1e3), (POISSON, 1e13)])
+def test_a_faint_level_tail_makes_a_moment_infinite(model, size):
+    """Under the default, the density of a falls as 1/a², however unlike the groups are."""
+    shared = eb.fit(model, {"y": [10, 30, 50, 70, 90], "n": [size] * 5}, "hierarchical").population
+    assert [shared[x].mean() for x in ("a + 1", "a + b", "-b")] == [np.inf, np.inf, -np.inf]
+    assert shared["sqrt(a)"].mean() < 2 < shared["sqrt(a)"].standard_deviation() == np.inf
+    assert shared["log(a)"].standard_deviation() < 1
 
 
 @pytest.mark.parametrize("count", [2, 3, 6])
@@ -430,6 +456,43 @@ def test_rows_that_contradict_a_new_group_reach_its_far_tails(y, se):
     agrees(post["theta"][1], normalised(log - tau.ravel() ** 2 / 200), stats.norm(mean, sd))
 
 
+@pytest.mark.parametrize(
+    ("count", "y", "se"), [(2, 100, 10), (2, 1e4, 2e3), (3, 1e5, 1), (5, 1e3, 1), (5, 1e4, 2e3)]
+)
+def test_the_heavy_tails_of_a_new_group_after_few_groups(count, y, se):
+    earlier = np.array([0, 0.3, -0.1, 0.2, 0.15])[:count]
+    prior = eb.fit(META, {"y": earlier, "se": [0.1] * count}, "hierarchical").new_group()
+    post = eb.fit(META, {"y": [y], "se": [se]}, prior)
+    square = np.exp(np.arange(-50, 140, 0.02))[:, None]
+    total, spread = square + 0.01, np.var(earlier) * count
+    log = np.log(square / total) - (count - 1) / 2 * np.log(total) - spread / total / 2
+    variance, gap = square + total / count, y - earlier.mean()
+    log += stats.norm.logpdf(gap, 0, np.sqrt(variance + se**2)) - special.logsumexp(log)
+    share = variance / (variance + se**2)
+    parts = stats.norm(earlier.mean() + share * gap, se * np.sqrt(share))
+    agrees(post["theta"], normalised(log), parts)
+    assert_allclose(post.log_evidence(), special.logsumexp(log), atol=1e-8)
+
+
+def test_rows_beyond_all_reach_of_a_new_group_are_not_called_improper():
+    earlier = {"y": np.random.default_rng(0).normal(0, 0.15, 300), "se": [0.1] * 300}
+    prior = eb.fit(META, earlier, "hierarchical").new_group()
+    with pytest.raises(eb.AccuracyError, match="units of the earlier fit"):
+        eb.fit(META, {"y": [1e8], "se": [1]}, prior).summary()
+
+
+@pytest.mark.slow
+def test_a_later_group_with_nothing_but_events():
+    y, n = np.array([18, 24, 27, 36, 10]), np.array([20, 25, 30, 40, 10])
+    options = {"hyperprior": "exp(-a/30 - b/5) / sqrt(a*b)"}
+    prior = eb.fit(BINOMIAL, {"y": y[:4], "n": n[:4]}, "hierarchical", **options).new_group()
+    a, b = map(np.exp, grid((-12, 7.5, 0.1), (-12, 6, 0.1)))
+    log = stats.betabinom.logpmf(y, n, a, b).sum(axis=1, keepdims=True)
+    weights = normalised(log - a / 30 - b / 5 + np.log(a * b) / 2)
+    found = eb.fit(BINOMIAL, {"y": [10], "n": [10]}, prior)["p"].mean()
+    assert_allclose(found, weights @ ((a + 10) / (a + b + 10)), 1e-8)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("y", [0, 180])
 def test_counts_that_contradict_a_new_group(y):
@@ -552,6 +615,8 @@ def test_a_bayes_factor_is_one_for_all_groups():
         (BINOMIAL, {"hyperprior": "flat"}, "is no population"),
         (BINOMIAL, {"prior": "hierarchical", "hyperprior": {"a": "flat"}}, "no entry for 'b'"),
         (BINOMIAL, {"prior": "hierarchical", "hyperprior": "reference"}, "hyperprior|prior called"),
+        (BINOMIAL, {"prior": "hierarchical", "hyperprior": "a ~ Gamma(2, 1)"}, "Map each unknown"),
+        ("y ~ Poisson(r * n/1e90)", {"prior": "hierarchical"}, "Change its units"),
         (BINOMIAL, {"prior": "heirarchical"}, "Did you mean 'hierarchical'"),
         ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*doze, s)"}, "the column 'dose'"),
         ("y ~ Normal(t, n)", {"prior": "t ~ Normal(a + b*y, s)"}, "what the model explains"),

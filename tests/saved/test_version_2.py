@@ -1,6 +1,6 @@
 """Files of version 2, and files of version 1 on their way to it.
 
-The files in version-2/ were fitted to generated rows. So were those in former-models/, by release
+The files in version-2*/ were fitted to generated rows. So were those in former-models/, by release
 0.2.0, with models that `fit` might now refuse or read otherwise. Never regenerate or edit them, or
 their expected numbers.
 """
@@ -18,8 +18,9 @@ from saved_cases import rows
 import exactbayes as eb
 
 HERE = Path(__file__).parent
-EXPECTED, FORMER = (
-    json.loads((HERE / f"{x}-expected.json").read_text()) for x in ("version-2", "former-models")
+EXPECTED, POPULATIONS, FORMER = (
+    json.loads((HERE / f"{x}-expected.json").read_text())
+    for x in ("version-2", "version-2-populations", "former-models")
 )
 OLD = [
     x for folder in ("version-1", "former-models") for x in sorted(HERE.glob(f"{folder}/*.json"))
@@ -30,6 +31,10 @@ OLD = [
     ("folder", "digest"),
     [
         ("version-2", "6f2f9a04ed6b2b462dde02a959dfddb66f7c2d38a58dd575844a6de9810db55d"),
+        (
+            "version-2-populations",
+            "f05de45e0e9f2da2ab699888720f6ca2d1ca21f604159e24ae8cc8c860ccc4a2",
+        ),
         ("former-models", "38e713d50c376abf45c498fea051fd79b768cc848c23b2c8bade7eaae61e672b"),
     ],
 )
@@ -49,6 +54,13 @@ def assert_numbers(post, expected):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_it_gives_the_same_numbers(name):
     assert_numbers(eb.load(HERE / "version-2" / f"{name}.json"), EXPECTED[name])
+
+
+@pytest.mark.parametrize("name", POPULATIONS)
+def test_a_hierarchy_gives_the_same_numbers(name):
+    found = eb.load(HERE / "version-2-populations" / f"{name}.json").to_arrow().to_pydict()
+    for column, values in POPULATIONS[name].items():
+        assert_allclose(found[column], values, 1e-7)
 
 
 def test_it_knows_its_files_on_another_machine(tmp_path):

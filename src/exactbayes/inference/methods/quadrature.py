@@ -148,7 +148,14 @@ def _with_far_tails(joint: Joint, innermost: str | None) -> Joint:
         return joint
     gap = np.abs(bound.log_mass - joint.log_mass)
     is_reached = np.isfinite(joint.log_mass) & ~(gap < LARGEST_ERROR)
-    return (version(is_reached) if is_reached.any() else None) or joint
+    exact = (version(is_reached) if is_reached.any() else None) or joint
+    # The prior is proper, so its tail was too faint to follow.
+    if np.any(is_reached & ~exact.is_proper):
+        raise AccuracyError(
+            "the rows lie so far out in the prior's tail that its density is unknown there. Check "
+            "that they have the units of the earlier fit, or mix the prior with a vague one."
+        )
+    return exact
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ Mending = Callable[[Indices, Floats, Floats], tuple[Floats, Floats]]
 
 _HINTS = np.array([1e-4, 0.1, 0.5, 0.9, 1 - 1e-4])
 # On a scale that is a log, the last floats lie this far out.
-_LAST, _LAST_BELOW_ONE = 700.0, 36.0
+LAST, LAST_BELOW_ONE = 700.0, 36.0
 # Newton's method stops at a step of 3e-8 times this, in standard deviations, and squares that.
 _SETTLED = 100.0
 _MOST_COUNTS = 1_000_000
@@ -186,7 +186,7 @@ class NodeMixture(Members):
         start = mean + (own - centre) * (sd / unit)
         start = np.where((sd < 2 * unit) & (start > low) & (start < high), start, own)
         line = Transform(np.full(p.size, low), np.full(p.size, high), centre, unit)
-        ends = -_LAST, _LAST if high == np.inf else _LAST_BELOW_ONE
+        ends = -LAST, LAST if high == np.inf else LAST_BELOW_ONE
         u = np.nan_to_num(line.position(start)).clip(*ends)
         scale = _SETTLED * np.fmin(unit * np.exp(-line.log_jacobian(u)), 1).clip(1e-13)
         # Under a population with tiny shapes, a quantile may be nearer to an end than floats are.

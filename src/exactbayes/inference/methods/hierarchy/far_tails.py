@@ -13,6 +13,8 @@ from scipy.special import expit
 from exactbayes.distributions import Distribution
 from exactbayes.errors import AccuracyError
 from exactbayes.inference.methods.hierarchy.compound import (
+    LAST,
+    LAST_BELOW_ONE,
     LEAST_LOG,
     Compound,
     Members,
@@ -31,6 +33,8 @@ Parts = Callable[[Given, Indices, Indices], Distribution]
 _EXACT_TAIL, _LAST_TAIL = 1e-8, 1e-15
 # The step, in the distance from the median, across which a tail's power is measured.
 _STEP = 0.9
+# Between those tails, the mass that the nodes may misplace while the distance grows e-fold.
+_LOG_MISPLACED = np.log(1e-17)
 
 
 class FarTails:
@@ -42,8 +46,8 @@ class FarTails:
         if exact and self._found.population.declaration.link:
             raise AccuracyError(
                 f"the rows contradict the prior {dist!r} so strongly that they lie beyond where it "
-                f"is known, at tails of {_LAST_TAIL:g}. Add them to the earlier fit as another "
-                "group, or mix the prior with a vague one."
+                f"is known, in tails under {_EXACT_TAIL:g}. Add them to the earlier fit as "
+                "another group, or mix the prior with a vague one."
             )
         changed = partial(self._exact if exact else self._bound, int(dist.member))
         return _WithDensity(self._members, changed).batch(dist.member)
@@ -57,9 +61,12 @@ class FarTails:
         return x.log - rest, -x.log - rest
 
     def _quantiles(self, member: int, tail: float) -> Floats:
-        """The median and both of these tails, on the line."""
+        """The median and both of these tails, on the line. They are infinite beyond floats."""
         upper, p = np.array([False, False, True]), np.array([0.5, tail, tail])
-        return self._on_line(Point.at(self._members.quantile(upper, np.full(3, member), p)))[0]
+        u = self._on_line(Point.at(self._members.quantile(upper, np.full(3, member), p)))[0]
+        low, high = self._members.support
+        is_last = (u < 1 - LAST) | (u > (LAST_BELOW_ONE if high == 1 else LAST) - 1)
+        return np.where(is_last & (low == 0), u * np.inf, u)
 
     def _bound(self, member: int, x: Point, log: Floats) -> Floats:
         """The tails are no heavier than Student's, whose power steepens outward."""
@@ -72,7 +79,15 @@ class FarTails:
         side = 1 * (u > centre)
         ratio = (u - centre) / (np.take(ends, side) - centre)
         bound = logs[2 * side] + powers[side] * np.log(ratio) + log_slope
-        return np.where((ratio > 1) & np.isfinite(bound), bound, log)
+        gap = np.abs(u - centre)
+        is_far = gap > np.abs(np.take(self._edges(member, _EXACT_TAIL), side + 1) - centre)
+        excess = np.where(ratio > 1, bound, _LOG_MISPLACED - np.log(gap) + log_slope)
+        if low < 0 and not self._found.population.declaration.link:
+            # A tail too light to move the mass may still move the variance.
+            excess += np.log1p((gap / np.ptp(self._edges(member, 0.25))) ** 2)
+        is_known = np.isfinite(excess) & ((ratio > 1) | (np.abs(log_slope) < -LEAST_LOG))
+        inside = np.where(ratio > 1, -np.inf, log)
+        return np.where(is_far & is_known, np.logaddexp(inside, excess), log)
 
     def _exact(self, member: int, x: Point, log: Floats) -> Floats:
         def log_density(given: Given, node: Indices, x: Point) -> Floats:

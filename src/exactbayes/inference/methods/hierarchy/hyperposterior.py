@@ -32,6 +32,8 @@ _BULK, _TAILS = 1e-10, 1e-18
 # the finest is used while its error is at most `_LARGEST_ERROR`.
 _AGREEMENT, _LARGEST_ERROR = 4e-9, 1e-5
 _FINER, _MOST_REFINEMENTS = 1.4, 5
+# Further, in the log of the variance, than any mass lies.
+_EVEN = 1000.0
 _TINY, _LEAST_LOG = 1e-6, -3000.0
 _PROBES = np.array([0.03, 0.35, 0.9])
 
@@ -161,10 +163,14 @@ class Hyperposterior:
     @cached_property
     def rule_for_tails(self) -> Rule:
         """For distributions that are as wide as the population, and may serve as priors."""
+        fineness = Fineness(self._checked[1], _TAILS)
+        if isinstance(self.population, NormalPopulation):
+            # Its tail at each distance comes from the spreads of that size alone.
+            fineness = fineness._replace(reach=_EVEN)
         try:
-            return self.rules(Fineness(self._checked[1], _TAILS))[0]
+            return self.rules(fineness)[0]
         except AccuracyError:  # The tolerance alone adds more nodes than a step of fineness does.
-            return self.rules(Fineness(self._checked[1] / _FINER, _TAILS))[0]
+            return self.rules(fineness._replace(density=fineness.density / _FINER))[0]
 
     @cached_property
     def least_shapes(self) -> Given:

@@ -103,6 +103,11 @@ def _closed(declaration: Declaration, candidates: list[str]) -> list[str]:
 def _entries(given: Any, names: tuple[str, ...]) -> list[tuple[str | None, Any]]:
     """Each with the name that it is for, unless it is one formula for several."""
     if not isinstance(given, Mapping):
+        if isinstance(given, str) and "~" in given:
+            raise ModelError(
+                f"the hyperprior {quote(given)} has a ~. Map each unknown to its distribution, as "
+                f"in {dict.fromkeys(names, '...')}, or --hyperprior {names[-1]}=... for each."
+            )
         if rule_in(given) == "jeffreys" and len(names) > 1:
             raise ModelError(
                 "there is no joint Jeffreys prior for a population. For a normal one, use "

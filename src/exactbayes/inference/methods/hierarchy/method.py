@@ -45,6 +45,9 @@ from exactbayes.priors.hierarchical import HIERARCHICAL, Hierarchical
 from exactbayes.priors.parsing.specification import Choice
 from exactbayes.statistics import Moments, Statistics, Trials
 
+# Further from 1 than this power of ten, a rate's tails pass `LARGEST_LOG`.
+_MOST_DIGITS = 30
+
 
 def hierarchy_for(family: Family, given: Hierarchical) -> "Hierarchy":
     declaration = declared(given, family)
@@ -162,6 +165,12 @@ class Pooled:
             raise DataError(
                 "without by each row is a group, and single trials say nothing of how much groups "
                 "differ. Name the groups with by= (--by)."
+            )
+        sizes = self.groups.second[has_rows]
+        if declaration.kind == "Gamma" and abs(np.log10(size := sizes.max())) > _MOST_DIGITS:
+            raise DataError(
+                f"the largest group's exposure or total is {size:g}, and a gamma population takes "
+                f"1e-{_MOST_DIGITS} to 1e{_MOST_DIGITS}. Change its units."
             )
         population: Population
         if isinstance(statistics := self.totals.statistics, Moments):

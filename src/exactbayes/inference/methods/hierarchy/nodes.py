@@ -44,6 +44,8 @@ class Fineness(NamedTuple):
     tolerance: float
     # Differences between groups are not smoothed by the location, and do not need it resolved.
     for_differences: bool = False
+    # The distance from the bulk, in the log of the variance, beyond which the levels coarsen.
+    reach: float = _FAR
 
 
 def node_rules(
@@ -128,11 +130,12 @@ def _levels(
         :: int(np.sign(power))
     ]
     v, mass = np.logaddexp(0, power * point.log[kept] - log_floor), mass[kept]
-    centre, unit = v[np.searchsorted(np.cumsum(mass), 0.5)], _SPREAD_WIDTH / _FAR / fineness.density
+    centre, far = v[np.searchsorted(np.cumsum(mass), 0.5)], fineness.reach
+    unit = _SPREAD_WIDTH / far / fineness.density
     _, x, weights = gauss_rules(
-        0 * kept, np.arcsinh((v - centre) / _FAR) / unit, mass, fineness.tolerance
+        0 * kept, np.arcsinh((v - centre) / far) / unit, mass, fineness.tolerance
     )
-    v = np.clip(centre + _FAR * np.sinh(x * unit), v[0], v[-1])
+    v = np.clip(centre + far * np.sinh(x * unit), v[0], v[-1])
     log = (v + np.log(-np.expm1(-v)) + log_floor) / power
     return Nodes({name: Point(np.exp(log), log, 0 * log, np.exp(log))}, weights / weights.sum())
 

@@ -114,8 +114,14 @@ class Population(Kernel):
         return float(self.groups.first.size if self.copies is None else self.copies.sum())
 
     def typical(self, sizes: Floats) -> float:
-        """The geometric mean, which no one group can move far."""
-        return float(np.exp(self.total(np.log(sizes)) / self.count))
+        """The size of the group that a unit of the data is in, which tiny groups hardly move.
+
+        One huge group says nothing of a spread, so it counts as no larger than the next.
+        """
+        is_alone = sizes.size > 1 and (self.copies is None or self.copies[sizes.argmax()] < 2)
+        largest = np.partition(sizes, -2)[-2] if is_alone else sizes.max()
+        shares = np.minimum(sizes / largest, 1)
+        return float(largest * self.total(shares**2) / self.total(shares))
 
 
 @dataclass(frozen=True)
