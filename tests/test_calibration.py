@@ -26,6 +26,7 @@ def is_quick(case):
     return isinstance(case.model, str) and calibration.kind_of(case) in SIZES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", list(filter(is_quick, calibration.CASES)), ids=lambda x: f"{x.label}, {x.route}"
 )
@@ -47,6 +48,7 @@ def test_a_wrong_posterior_is_caught(name):
     assert least_p_value(fault.case, fault.fit) < THRESHOLD
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [x for x in false_winners.CASES if x.rows >= 50], ids=lambda x: f"{x.model}, {x.data}"
 )

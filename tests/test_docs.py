@@ -37,6 +37,7 @@ def test_no_example_escapes_these_tests(page):
             assert not re.search(r"^(>>> |(\$ )?exactbayes |import )", code, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python", "pycon")], ids=name_of)
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
@@ -53,6 +54,7 @@ def test_python_examples(page, monkeypatch):
     assert not runner.failures
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "session", [x for page in PAGES for _, x in blocks(page, "console")], ids=lambda x: x[2:50]
 )

@@ -61,6 +61,7 @@ def test_the_example_files_are_what_their_script_generates(table):
     assert list(csv.reader(saved)) == [[str(cell) for cell in row] for row in table()]
 
 
+@pytest.mark.slow
 def test_the_script_draws_every_picture():
     pictures = runpy.run_path(str(DOCS / "pictures.py"))["PICTURES"]
     assert set(pictures) == {path.name for path in (DOCS / "pictures").iterdir()}

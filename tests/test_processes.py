@@ -27,6 +27,7 @@ with multiprocessing.get_context("fork").Pool(1) as workers:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 def test_threads_and_forked_workers_agree():
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)

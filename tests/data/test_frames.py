@@ -288,6 +288,7 @@ def test_compiled_counts_give_the_evidence_of_their_weighted_cells(model):
     assert_allclose(eb.fit(model, rows, prior, by="g").log_evidence(), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
 @pytest.mark.parametrize("rows_per_group", [1, 2])
 def test_a_summary_of_two_parameters_and_few_rows_keeps_to_the_memory_limit(make, rows_per_group):
@@ -308,6 +309,7 @@ def test_a_summary_of_two_parameters_and_few_rows_keeps_to_the_memory_limit(make
     assert peak < sum(column.nbytes for column in columns.values()) + 300 * groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [1000, 400_000])
 @pytest.mark.parametrize("model", ["y ~ Poisson(rate)", "y ~ Normal(mu, sigma)"])
 def test_memory_stays_under_the_columns_plus_300_bytes_a_group(groups, model, monkeypatch):

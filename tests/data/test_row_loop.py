@@ -38,6 +38,7 @@ def compiled(monkeypatch):
     return fit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
     "options", [{}, {"by": "h", "weights": "w", "missing": "drop"}], ids=["plain", "gaps"]
@@ -135,6 +136,7 @@ def test_a_small_job_loads_no_compiler():
 QUANTILES = "print(eb.Beta(2, 3).icdf(np.linspace(0, 1, 2**21)).sum())"
 
 
+@pytest.mark.slow
 def test_kernels_do_without_the_compiler_and_a_damaged_cache(tmp_path):
     expected = run(QUANTILES, NUMBA_CACHE_DIR=str(tmp_path))
     assert float(expected) == pytest.approx(0.4 * 2**21, rel=1e-6)
@@ -147,6 +149,7 @@ def test_kernels_do_without_the_compiler_and_a_damaged_cache(tmp_path):
     assert run(f"{draws}; {QUANTILES}", NUMBA_DISABLE_JIT="1") == expected
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_is_not_used_after_any_source_changes(tmp_path):
     shutil.copytree(
         Path(eb.__file__).parent,

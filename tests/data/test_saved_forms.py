@@ -165,6 +165,7 @@ def test_a_bad_cell_a_million_rows_down(fit):
         fit(content.replace("a,1", "a,yes", 1) + "a,2\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_any_text_that_the_csv_module_writes_at_any_block_size(fit, monkeypatch, seed):
     rng = random.Random(seed)
@@ -188,6 +189,7 @@ def test_any_text_that_the_csv_module_writes_at_any_block_size(fit, monkeypatch,
     assert sums(fit(out.getvalue(), skip_footer=footer)) == expected
 
 
+@pytest.mark.slow
 def test_any_bytes_give_a_result_or_a_refusal(fit):
     rng, outcomes = random.Random(0), set()
     pieces = [*(x.encode() for x in '""",,,\n\n\r ;10a-\0\ufeff'), b"\xff", b"a,1\n", b"Total"]

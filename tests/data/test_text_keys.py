@@ -3,6 +3,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,6 +60,7 @@ def test_texts_with_one_fingerprint_stay_apart():
     assert keys_by_row(pa.chunked_array([texts])) == (texts, sorted(texts[:2]))
 
 
+@pytest.mark.slow
 def test_a_long_table_of_text_keys_with_gaps():
     labels = [None, "", *(f"{k % 7} customer {k}" for k in range(300_000))]
     picks = np.random.default_rng(0).integers(0, len(labels), 3_000_000)

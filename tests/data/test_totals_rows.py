@@ -104,6 +104,7 @@ def length(request, monkeypatch):
         monkeypatch.setattr(locating, "_CHUNK", 500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.usefixtures("length")
 def test_any_rollup_or_cube_is_refused_and_its_rows_alone_are_not(write, seed):

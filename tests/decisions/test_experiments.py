@@ -109,6 +109,7 @@ def test_skewed_rows_give_no_more_false_winners(sizes, spread, adjust):
     assert np.mean([x is not None for x in result.winner]) < 0.065
 
 
+@pytest.mark.slow
 def test_a_small_skewed_arm_is_not_taken_to_be_within_a_margin():
     result = equal_arms((270, 30), 1.5, baseline=0, better="lower", margin=-1e-6)
     assert result.verdict.is_non_inferior.sum() / 600 < 0.035

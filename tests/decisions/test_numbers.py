@@ -57,6 +57,7 @@ def beta_beats(a, b, c, d):
         return float(mp.fsum(terms) / mp.beta(a, b))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -107,6 +108,7 @@ def test_a_large_common_location_costs_no_digits():
     assert found["lift_upper"][1] == pytest.approx(found["diff_upper"][1] / 1e9, rel=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a", "b"),
     [(0.001, 0.001), (0.001, 0.004), (0.02, 0.5), (0.5, 0.5), (0.5, 7), (40, 55), (1e7, 1e7)],
@@ -119,6 +121,7 @@ def test_two_gammas_even_with_mass_below_the_smallest_float(a, b, route):
     assert [found["lift_lower"][1], found["lift_upper"][1]] == pytest.approx(lift, 1e-7, 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small", [0.5, 0.05, 0.01])
 def test_mass_that_rounds_to_one_mirrors_mass_near_zero(small):
     shapes = [(40.0, small), (900.0, 2 * small), (7.0, small)]
@@ -154,6 +157,7 @@ TRIOS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRIOS)
 def test_three_arms_against_quadpack(name):
     ours, (y, x, other) = zip(*TRIOS[name], strict=True)
@@ -242,6 +246,7 @@ def test_whole_numbers_share_ties(better):
     assert np.isnan(found["lift_lower"][1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_two_routes_agree_on_random_experiments(seed, monkeypatch):
     rng = np.random.default_rng(seed)

@@ -96,6 +96,7 @@ def test_a_mixture_prior_agrees_with_rbest(placebo, drug, expected):
     ).success == close(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_random_binomial_designs_agree_with_enumeration(seed):
     rng = np.random.default_rng(seed)

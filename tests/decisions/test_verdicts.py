@@ -66,6 +66,7 @@ def test_the_medians_of_the_lift_and_the_difference(shapes):
     assert below == pytest.approx(0.5, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [None, "flat", "Beta(20, 80)", "LogNormal(-1, 1)"])
 @pytest.mark.parametrize("thin", [(0, 0), (0, 1), (1, 1), (0, 12)])
 @pytest.mark.parametrize("better", ["higher", "lower"])

@@ -110,6 +110,7 @@ def test_density(dist):
     assert_allclose(plain, np.exp(expected), rtol=1e-12)
 
 
+@pytest.mark.slow
 @each(LAWS)
 def test_tails(dist):
     for x in dist.icdf([1e-6, 0.3, 1 - 1e-6]):
@@ -156,6 +157,7 @@ def test_quantiles_are_the_first_counts_to_reach_the_probability(dist):
     assert dist.pmf(0.5) == 0
 
 
+@pytest.mark.slow
 @each(REGULAR)
 def test_moments_and_entropy(dist):
     mean = expectation(dist, lambda x: x)
@@ -180,6 +182,7 @@ def test_mode(dist):
     assert np.all(log_density(dist, dist.mode()) >= log_density(dist, others))
 
 
+@pytest.mark.slow
 @each([dist for dist in CONTINUOUS if dist in REGULAR])
 @pytest.mark.parametrize("level", [0.01, 0.8, 0.9999])
 def test_hdi_holds_its_level_between_equal_densities_or_an_end(dist, level):
@@ -221,6 +224,7 @@ def test_log_t_region_holds_its_level_above_one_density(df, scale, level, pieces
     assert_array_equal(dist.logpdf(x) > heights[0], inside)
 
 
+@pytest.mark.slow
 @each([*DISCRETE, *(eb.BetaBinomial(n, a, 0.6) for n in (0, 1, 2, 25) for a in (0.05, 0.3, 0.9))])
 @pytest.mark.parametrize("level", [0.05, 0.55, 0.95])
 def test_discrete_region_is_the_fewest_counts_that_hold_the_level(dist, level):

@@ -54,6 +54,7 @@ MAKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAKERS)
 @pytest.mark.parametrize(("size", "level"), [(20_000, 0.5), (20_000, 1 - 1e-9), (250_000, 0.95)])
 def test_interpolated_batches_agree_with_solving_each_member(name, size, level):

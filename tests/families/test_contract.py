@@ -381,6 +381,7 @@ def test_every_family_is_under_contract():
     assert covered == set(CATALOGUE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "prior"),
     [pytest.param(case, x, id=f"{case.model} | {x}") for case in CASES for x in case.priors],
@@ -452,6 +453,7 @@ def test_a_group_is_its_rows_fitted_alone(case):
         assert_allclose(grouped[name][1].interval(), alone[name].interval(), rtol=1e-12)
 
 
+@pytest.mark.slow
 @every_case
 @pytest.mark.parametrize("options", [{}, {"by": "g", "weights": "w"}], ids=["whole", "grouped"])
 def test_a_query_agrees_with_arrays(case, options):

@@ -44,6 +44,7 @@ def coverage_at_three_rows(case):
     return benchmark.coverage(cdfs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", benchmark.DEFAULTS, ids=label)
 def test_a_default_covers(case):
     assert_allclose(coverage_at_three_rows(case), 95, atol=2)
@@ -120,6 +121,7 @@ def test_the_beta_default_meets_the_matching_equation():
         assert_allclose((along_a + along_b) / (2 * h), 0, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GAMMA, BETA])
 @pytest.mark.parametrize("log_a", [-800, -140, -20, 0.3, 18, 40, 150, 800])
 @pytest.mark.parametrize("log_b", [-900, -3, 2.5, 45, 760])
@@ -156,6 +158,7 @@ def test_the_difference_is_taken_as_written_below_zero():
     assert_allclose(found.value.astype(float), [np.pi**2 / 2 + 6, np.pi**2 / 6 - 1.5], rtol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", CHANGED)
 def test_it_takes_two_distinct_rows(model):
     table = {"x": [0.3, 0.7, 0.7, 0.7, 0.2, 0.6], "g": list("abbbcc")}

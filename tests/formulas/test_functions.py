@@ -57,6 +57,7 @@ def test_values_logs_and_derivatives(name):
     assert_allclose(np.array(logs, float), np.log(abs(value)), rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", CHANCES)
 def test_a_chance_and_its_complement_keep_their_digits_in_both_tails(text):
     oracle, points = CHANCES[text]

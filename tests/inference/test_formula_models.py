@@ -92,6 +92,7 @@ def test_a_determinant_keeps_rows_that_another_outweighs_beyond_the_floats():
     assert found == pytest.approx(np.log(2 * 2**2) - 2000, rel=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -228,6 +228,7 @@ def test_more_dimensions_have_a_stated_error():
     assert "within 0.001" in post.summary(of="p[a]*p[b]*p[c]")["note"][0]
 
 
+@pytest.mark.slow
 def test_a_correlation_comes_from_the_covariances():
     z = np.random.default_rng(3).normal(size=(30, 2))
     post = eb.fit("(x, y) ~ MultivariateNormal(m, S)", {"x": z[:, 0], "y": z.sum(axis=1)})

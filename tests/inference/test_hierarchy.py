@@ -223,6 +223,7 @@ def test_groups_that_are_alike_under_the_default():
     assert_allclose(found[0] / found[1], 0.1, atol=2e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [BINOMIAL, POISSON])
 @pytest.mark.parametrize("y", [[0, 0], [5, 5], [0, 20]])
 def test_the_default_is_proper_from_two_groups(model, y):

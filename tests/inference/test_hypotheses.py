@@ -52,6 +52,7 @@ def test_a_flat_intercept_that_both_models_share():
     assert_allclose(factor(post, eb.fit("y ~ Normal(a, 1)", ROWS, by="g")), wanted, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_two_families_with_the_same_improper_priors():
     s, m = np.meshgrid(np.exp(np.arange(-2, 6, 0.01)), np.arange(-30, 30, 0.01))
     logs = [sum(x.logpdf(y, m, s) for y in Y) for x in (stats.norm, stats.logistic)]

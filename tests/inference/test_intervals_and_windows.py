@@ -43,6 +43,7 @@ def log_likelihood(dist, rows, entry, exit_):
     return np.where(np.isfinite(logs), logs, -np.inf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [None, "(entry, inf)", "(entry, 7]", "(-inf, 7]", "(0.1, 7]"])
 @pytest.mark.parametrize(
     ("call", "dist", "rows"),

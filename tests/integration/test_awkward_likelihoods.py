@@ -49,6 +49,7 @@ def test_a_likelihood_that_settles_far_below_its_peak(density, support, dist):
     assert fit(density, support, rows, "1/(1+v)**2", v=POSITIVE)["v"].mean() == np.inf
 
 
+@pytest.mark.slow
 def test_degrees_of_freedom_have_no_mean_under_jeffreys():
     post = fit(STUDENT, LINE, quantiles(stats.t(3), 2000), "jeffreys", v=POSITIVE)
     assert post["v"].mean() == np.inf

@@ -104,6 +104,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y", "prior", "density", "row", "edges"),
     CASES,

@@ -87,6 +87,7 @@ def test_logarithms_in_a_tail():
         eb.fit("y ~ Exponential(scale=t)", {"y": [2]}, "1/log(2+t)**1.02").summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("x", "proper"),
     [

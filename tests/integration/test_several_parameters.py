@@ -35,6 +35,7 @@ def moments_of(log_density, low, high):
     return top + np.log(total), mass(lambda x: x) / total, lambda x: mass(lambda _: 1, x) / total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "shape", "scale"),
     [(2, 1, 1), (3, 2, 5), (200, 1.7, 3), (40, 30, 1e6), (60, 0.2, 1e-9), (20_000, 2, 1)],

@@ -159,6 +159,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "csv.gz", "jsonl", "parquet"])
 @pytest.mark.parametrize("kind", ROWS)
 @pytest.mark.parametrize("size", [300, 30_000])

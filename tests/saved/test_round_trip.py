@@ -54,6 +54,7 @@ def refuse_constant(name):
     raise AssertionError(f"{name} is not strict JSON")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_every_kind_loads_whole_and_goes_on(name, reloaded, tmp_path):
     post = fitted(name)

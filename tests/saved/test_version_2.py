@@ -81,6 +81,7 @@ def test_it_knows_its_files_on_another_machine(tmp_path):
             eb.update_saved(state, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", OLD, ids=lambda x: x.stem)
 def test_version_1_is_saved_again_whole_and_without_unused_columns(old, tmp_path):
     (post := eb.load(old)).save(new := tmp_path / "new.json")

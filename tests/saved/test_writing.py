@@ -67,6 +67,7 @@ def test_update_prints_what_one_fit_of_all_rows_gives(state, batch):
     assert is_alone(state)
 
 
+@pytest.mark.slow
 def test_a_bad_batch_or_level_counts_nothing(state, batch, tmp_path):
     (bad := tmp_path / "bad.csv").write_text("g,y\nb,1\nb,-4\n")
     before = state.read_bytes()
@@ -113,6 +114,7 @@ def test_a_kill_in_the_middle_of_a_write_leaves_the_state_and_frees_the_lock(sta
     assert is_alone(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "times"), [(["--again"], 4), ([], 1)])
 def test_updates_at_once_all_count(state, batch, flags, times):
     # A slow disk, so that the commands surely overlap.
@@ -127,6 +129,7 @@ def test_updates_at_once_all_count(state, batch, flags, times):
     assert is_alone(state)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_failure_to_print_is_not_a_failure_to_count(state, batch):
     with Path("/dev/full").open("w") as full:

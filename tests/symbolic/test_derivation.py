@@ -70,6 +70,7 @@ def mpmath_information(derivation, at):
     return np.array([[float(entry(i, j)) for j in size] for i in size])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_reference_cases(case):
     derivation = derived(case["density"], case["x"], case["params"])
@@ -90,6 +91,7 @@ def test_reference_cases(case):
         assert prior.formula is None or at_values(prior.formula, at) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LITERATURE)
 def test_literature(name):
     case, derivation = LITERATURE[name], known(name)
@@ -287,6 +289,7 @@ def both_ways(index):
     return prior.reparametrise(**change), rewritten.jeffreys
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.integers(0, len(CHANGES) - 1), st.floats(0.05, 6))
 def test_the_jeffreys_prior_is_invariant(index, u):

@@ -108,6 +108,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "reference", "kind"), CASES, ids=[case[0] for case in CASES])
 def test_textbook_distributions_invert(text, reference, kind):
     steps = pickle.loads(pickle.dumps(steps_for(text, reference, kind)))
@@ -170,6 +171,7 @@ def test_a_cdf_is_kept_when_it_does_not_invert(shape):
     assert "no closed form" in steps.lines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "reference"),
     [("x**500*(1-x)**9500", stats.beta(501, 9501)), ("exp(2*cos(x))", stats.vonmises_line(2))],

@@ -75,6 +75,7 @@ def test_refusals_give_the_true_reason(density, support, message):
         eb.from_density(density, support)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "support"), [("1+sin(1/x)", UNIT), ("(sqrt(1+x**2)-x)**2", POSITIVE)]
 )

@@ -24,6 +24,7 @@ def dist(request):
     return eb.from_density(*request.param)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [np.random.PCG64, np.random.Philox])
 def test_draws_are_the_quantiles_of_the_uniforms_at_any_size_on_any_threads(
     dist, source, monkeypatch

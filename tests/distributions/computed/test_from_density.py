@@ -207,6 +207,7 @@ def test_random_mixtures(parts):
     assert_u_error(eb.from_density(formula), mixture(*((w, N(m, s)) for w, m, s in parts)), 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [str, as_callable], ids=["formula", "callable"])
 @pytest.mark.parametrize(
     ("formula", "support", "message"),

@@ -9,6 +9,7 @@ import exactbayes as eb
 U = np.array([1e-12, 1e-5, 0.013, 0.31, 0.52, 0.77, 0.9991])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("density", "support", "known"),
     [
@@ -95,6 +96,7 @@ def test_invalid_mass_functions(density, support, message):
         eb.from_density(density, support)
 
 
+@pytest.mark.slow
 def test_an_irregular_heavy_tail_is_refused_rather_than_smoothed():
     with pytest.raises(eb.AccuracyError):
         eb.from_density("(2 + (-1)**x) / x**2", "1..inf")

@@ -36,6 +36,7 @@ TAILS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("density", "support", "dist"), TAILS, ids=[x[2].dist.name for x in TAILS])
 def test_tails(density, support, dist):
     x = dist.ppf([0.001, 0.3, 0.8, 1 - 1e-6])

@@ -72,6 +72,7 @@ def assert_same_dist(ours, theirs):
     assert_allclose(list(ours.parameters.values()), list(theirs.parameters.values()), rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", TWINS)
 @pytest.mark.parametrize("lazy", [False, True])
 def test_twins_agree(model, lazy):
@@ -92,6 +93,7 @@ def test_twins_agree(model, lazy):
                 assert_allclose(ours.log_evidence(), theirs.log_evidence(), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", TWINS)
 @pytest.mark.parametrize("joint", [True, False])
 def test_the_symbolic_jeffreys_prior_is_the_catalogued_one(model, joint):

@@ -41,6 +41,7 @@ def test_refusals(command, arguments, message):
     assert message in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["text", "binary"])
 def test_an_endless_stream_starts_at_once_and_ends_quietly_with_its_reader(output):
     words = ["sample", "x", "--support", "(0, 1)", "-n", "1e15", "--seed", "1", "--format", output]

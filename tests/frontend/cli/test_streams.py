@@ -38,6 +38,7 @@ def run(words, **options):
     return result
 
 
+@pytest.mark.slow
 @needs_a_full_device
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_full_standard_output(name):
@@ -47,6 +48,7 @@ def test_a_full_standard_output(name):
     assert "cannot write to standard output: No space left" in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fit", "show", "compare"])
 def test_a_reader_that_has_gone(name):
     end, feed = os.pipe()
@@ -56,6 +58,7 @@ def test_a_reader_that_has_gone(name):
     assert (result.returncode, "error" in result.stderr) == (1, False)
 
 
+@pytest.mark.slow
 @needs_a_full_device
 def test_closed_streams_and_a_full_standard_error():
     assert run(COMMANDS["show"], preexec_fn=lambda: os.close(1)).returncode == 2

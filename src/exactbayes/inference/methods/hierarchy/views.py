@@ -153,7 +153,8 @@ def context_of(state: FitState) -> Context:
 def _refuse_part() -> NoReturn:
     raise ModelError(
         "this is the population of a hierarchical posterior, and has no rows of its own. Do that "
-        "with the whole posterior, and then take its population."
+        "with the whole posterior, and then take its population. As a prior that is to be saved, "
+        "use new_group(), or a named distribution with the same quantiles."
     )
 
 
