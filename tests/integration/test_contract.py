@@ -77,6 +77,18 @@ def test_a_faint_far_mode_counts_in_the_variance(y, se):
     assert_allclose(post["x"].standard_deviation(), np.sqrt(variance), 1e-8)
 
 
+def test_a_likelihood_with_only_a_ceiling_does_not_make_the_priors_tail_rise():
+    """Where mu has underflowed, 1/mu is unknown, but the log-normal prior is still exact."""
+    x, prior = np.array([0.87, 0.76, 0.91, 2.1, 1.36]), eb.LogNormal(0.3, 0.5)
+    post = eb.fit("x ~ InverseGaussian(mu, k)", {"x": x}, {"mu": prior, "k": prior})
+    logs = np.meshgrid(*[np.arange(-4, 5, 0.05)] * 2)
+    mu, k = np.exp(logs)
+    mass = stats.invgauss.pdf(x[:, None, None], mu / k, scale=k).prod(axis=0)
+    mass *= stats.norm.pdf(logs, 0.3, 0.5).prod(axis=0)
+    expected = [np.average(each, weights=mass) for each in (mu, k)]
+    assert_allclose([post["mu"].mean(), post["k"].mean()], expected, 1e-8)
+
+
 @ROUTES
 def test_two_modes_with_a_gulf_between(route):
     dist = route("exp(-x**2/2) + 3*exp(-(x - 80)**2/2)", LINE)

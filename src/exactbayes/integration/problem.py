@@ -2,17 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.tree import Expression, names_in
-from exactbayes.integration.kernels import At, Bounds, Box, Estimate, Kernel, Limit, named
+from exactbayes.integration.kernels import (
+    OVERFLOWED,
+    At,
+    Bounds,
+    Box,
+    Estimate,
+    Kernel,
+    Limit,
+    named,
+)
 from exactbayes.integration.scan import DEPTH
 from exactbayes.integration.search import Regions, Search
-from exactbayes.integration.transforms import Lines, Point, Transform
+from exactbayes.integration.transforms import FARTHEST, Lines, Point, Transform
 from exactbayes.numerics.arrays import Flags, Floats, Indices
 from exactbayes.numerics.zoom import first_change
 
@@ -102,6 +111,15 @@ class Problem:
                     np.where(each == -np.inf, each, log),
                     np.where(each == -np.inf, 0, noise),
                 )
+        if is_checked and np.count_nonzero(is_vague := (noise > FARTHEST) & (2 * noise < -log)):
+            # A sum has no floor if a term has none, however much larger the other terms are.
+            is_vague = is_vague & (log > OVERFLOWED)
+            is_vague &= reduce(
+                np.logical_or,
+                ((y > FARTHEST) & (2 * y > np.abs(x)) for x, y in zip(logs, noises, strict=True)),
+            )
+            lower = np.where(is_vague, np.maximum(2 * log, OVERFLOWED), log)
+            log, noise = lower, np.where(is_vague, noise + (log - lower), noise)
         return Estimate(log, noise)
 
     @cached_property
