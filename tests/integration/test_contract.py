@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import exactbayes as eb
 from exactbayes.formulas.evaluation import evaluate
@@ -87,6 +87,22 @@ def test_a_likelihood_with_only_a_ceiling_does_not_make_the_priors_tail_rise():
     mass *= stats.norm.pdf(logs, 0.3, 0.5).prod(axis=0)
     expected = [np.average(each, weights=mass) for each in (mu, k)]
     assert_allclose([post["mu"].mean(), post["k"].mean()], expected, 1e-8)
+
+
+def test_a_new_row_whose_range_ends_at_the_parameter():
+    """Beside x = 1, where a panel ends, no node of either rule sees the jump."""
+    post = eb.fit("x ~ Uniform(0, end)", {"x": [0.776, 0.47, 0.245]}, "exp(-end)")
+    x = np.r_[np.linspace(0.998, 1.002, 41), 0.8, 3]
+    expected = special.expn(4, x) / x**3 / (special.expn(3, 0.776) / 0.776**2)
+    assert_allclose(post.predictive().pdf(x), expected, 1e-8)
+    assert_allclose(post.predictive().icdf(0.5), 0.5 / post.predictive().pdf(0.1), 1e-8)
+
+
+@pytest.mark.slow
+def test_a_new_rows_quantile_is_not_taken_from_a_tail_that_rounding_hides():
+    prior = {"m": "Normal(0, 2)", "s": "Gamma(2, rate=1)"}
+    post = eb.fit("x ~ Laplace(m, s)", {"x": [0.776, 0.47, 0.245, 0.127, 0.563]}, prior)
+    assert_allclose(post.predictive().ccdf(post.predictive().icdf(0.025)), 0.975, 1e-8)
 
 
 @ROUTES

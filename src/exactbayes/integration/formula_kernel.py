@@ -12,6 +12,7 @@ from exactbayes.formulas import variation
 from exactbayes.formulas.evaluation import evaluate
 from exactbayes.formulas.functions import IN_LONG_DOUBLE
 from exactbayes.formulas.intervals import LARGEST, SMALLEST, Interval, bounds, enclose
+from exactbayes.formulas.kinks import corners
 from exactbayes.formulas.log_form import log_name
 from exactbayes.formulas.separation import Separated, separate
 from exactbayes.formulas.structure import has_waves
@@ -146,6 +147,14 @@ class FormulaKernel(Kernel):
         if name in self.multimodal or name in limited or log_name(name) in limited:
             return False
         return not any(x.term.roots.get(name) for x in self._terms)
+
+    def has_moving_kink(self, name: str, other: str) -> bool:
+        edges = [x.formula for x in self._limits]
+        for factor, amount, *_ in (x.term.plain for x in self._terms):
+            edges += [part for part, _ in corners(Apply("*", (factor, amount)))]
+        return any(
+            all({x, log_name(x)} & set(names_in(edge)) for x in (name, other)) for edge in edges
+        )
 
     @property
     def rows(self) -> Indices:

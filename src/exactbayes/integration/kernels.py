@@ -118,6 +118,10 @@ class Kernel(ABC):
         """Whether it is analytic in the parameter and has no limit, and at most one peak."""
         return True
 
+    def has_moving_kink(self, name: str, other: str) -> bool:
+        """Whether a corner or a jump in one name may lie at a place that the other sets."""
+        return False
+
     def hints(self, name: str) -> Floats:
         """Where the parameter may peak: a row for each group, or one row for all. NaN pads."""
         return np.empty((1, 0))

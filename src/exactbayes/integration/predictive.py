@@ -1,7 +1,7 @@
 """The distribution of a new row: its likelihood, averaged over the posterior.
 
-The average is a sum over the posterior's nodes wherever two rules agree on it. Elsewhere, as in a
-far tail or beside a kink, it is the evidence with the new row over the evidence without it.
+The average is a sum over the posterior's nodes wherever two rules agree on it. In a far tail, or if
+the row's density has a kink, it is the evidence with the new row over the evidence without it.
 """
 
 from dataclasses import replace
@@ -70,7 +70,7 @@ class Predictive(Marginals):
         return self._posterior.inner_log_mass[self._sections.group[owner]]
 
     def _new_integrand(self) -> Integrand:
-        return _Summed(self) if self._has_nodes else super()._new_integrand()
+        return _Summed(self) if self._trusts_nodes else super()._new_integrand()
 
     def _certified(self) -> Flags:
         gap = self.integral.log_mass - self._log_total(np.arange(self.owners))
@@ -88,6 +88,13 @@ class Predictive(Marginals):
             if len(self._posterior.names) == 1
             else self.problem.groups <= _MOST_GROUPS
         )
+
+    @property
+    def _trusts_nodes(self) -> bool:
+        """Both rules miss a jump or a kink that lies beside a panel's edge, and so agree."""
+        names = () if self._posterior is None else self._posterior.names
+        row, x = self.problem.kernels[-1], self._sections.names[0]
+        return self._has_nodes and not any(row.has_moving_kink(name, x) for name in names)
 
     def _summed(self, kernel: Kernel, at: At, group: Indices, is_second: bool) -> Floats:
         """The log of the kernel's mean at each flat point. NaN if the nodes do not reach."""
@@ -130,7 +137,7 @@ class Predictive(Marginals):
         """The log of the posterior mean of a kernel of the new row, at each x."""
         sections = self._sections.inner(owner, Point.at(x[:, None]))
         found = Estimate(np.full(x.size, np.nan), np.zeros(x.size))
-        if self._has_nodes:
+        if self._trusts_nodes:
             found = self.checked_sum(kernel, sections)
         if (k := np.flatnonzero(np.isnan(found.log))).size:
             problem = replace(self.problem, kernels=[*self.problem.kernels[:-1], kernel])
@@ -194,7 +201,9 @@ class Predictive(Marginals):
             )
             for side in (False, True):
                 if (j := np.flatnonzero(upper[k] == side)).size and is_checked:
-                    log[j] = self._mean(tails[side], owner[k[j]], point.value[j]).log
+                    log[j], noise = self._mean(tails[side], owner[k[j]], point.value[j])
+                    if not np.all(noise <= LARGEST_ERROR + self._error_of_posterior):
+                        raise AccuracyError("rounding hides a tail, so the table is needed.")
                 elif j.size:
                     log[j] = self._summed(tails[side], *sections.take(j)[1:3], True)
             # A sum is out of reach only far out in the tail that it measures.

@@ -18,6 +18,7 @@ import numpy as np
 
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.evaluation import evaluate
+from exactbayes.formulas.kinks import corners
 from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.inference.functions.pieces import singular_parts
@@ -96,6 +97,8 @@ class Moments:
         positive = [name for name, axis in self._problem.axes.items() if np.all(axis.low >= 0)]
         writer = LogWriter(positive, (), wide=True)
         self._kinks = [x for x in singular_parts(formula) if not writer.never_negative(x)]
+        # Two rules may agree on a corner that both have missed.
+        self._is_smooth = not any(corners(formula))
         written = writer.value(formula), writer.log(formula)
         self._tilt = _Tilt(names_in(formula), *written, constants, centre, unit)
 
@@ -110,7 +113,7 @@ class Moments:
             infinite[order - 1] |= order * poles > 1 - _SLACK
             k = np.flatnonzero(is_open & ~infinite[order - 1].any(axis=0))
             is_open[k] = False
-            if k.size and (nodes := self._variables.nodes(group[k])) is not None:
+            if k.size and self._is_smooth and (nodes := self._variables.nodes(group[k])):
                 found[:, k] = self._summed(self._tilt, nodes, group[k], order)
             if (k := k[found[1, k] == UNDECIDED]).size:
                 found[:, k], is_open[k] = self._by_tilting(group[k], order)
