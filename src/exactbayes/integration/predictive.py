@@ -5,6 +5,7 @@ the row's density has a kink, it is the evidence with the new row over the evide
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -89,7 +90,7 @@ class Predictive(Marginals):
             else self.problem.groups <= _MOST_GROUPS
         )
 
-    @property
+    @cached_property
     def _trusts_nodes(self) -> bool:
         """Both rules miss a jump or a kink that lies beside a panel's edge, and so agree."""
         names = () if self._posterior is None else self._posterior.names

@@ -18,7 +18,7 @@ import numpy as np
 
 from exactbayes.errors import AccuracyError
 from exactbayes.formulas.evaluation import evaluate
-from exactbayes.formulas.kinks import corners
+from exactbayes.formulas.kinks import is_kinked
 from exactbayes.formulas.log_form import LogWriter
 from exactbayes.formulas.tree import Expression, names_in
 from exactbayes.inference.functions.pieces import singular_parts
@@ -98,7 +98,7 @@ class Moments:
         writer = LogWriter(positive, (), wide=True)
         self._kinks = [x for x in singular_parts(formula) if not writer.never_negative(x)]
         # Two rules may agree on a corner that both have missed.
-        self._is_smooth = not any(corners(formula))
+        self._is_smooth = not is_kinked(formula)
         written = writer.value(formula), writer.log(formula)
         self._tilt = _Tilt(names_in(formula), *written, constants, centre, unit)
 

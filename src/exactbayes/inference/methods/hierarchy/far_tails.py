@@ -31,10 +31,10 @@ Parts = Callable[[Given, Indices, Indices], Distribution]
 
 # The nodes give a density in full out to the first tail, and to three digits out to the second.
 _EXACT_TAIL, _LAST_TAIL = 1e-8, 1e-15
-# The step, in the distance from the median, across which a tail's power is measured.
-_STEP = 0.9
 # Between those tails, the mass that the nodes may misplace while the distance grows e-fold.
 _LOG_MISPLACED = np.log(1e-17)
+# The step, in the distance from the median, across which a tail's power is measured.
+_STEP = 0.9
 
 
 class FarTails:

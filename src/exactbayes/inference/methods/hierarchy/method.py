@@ -151,7 +151,8 @@ class Pooled:
         if not has_rows.any():
             raise DataError("a population is learnt from the groups, and none has data. Add rows.")
         kept, copies = slice(None) if has_rows.all() else has_rows, self.totals.copies
-        parts = declaration, self.groups.take(kept), None if copies is None else copies[kept]
+        groups = self.groups.take(kept)
+        parts = declaration, groups, None if copies is None else copies[kept]
         names = integrated_by_default(declaration) if prior is None else prior.integrated.names
         if declaration.shared and prior is None and np.max(self.totals.statistics.n) <= 1:
             spread = Name(str(declaration.shared.name))
@@ -166,8 +167,10 @@ class Pooled:
                 "without by each row is a group, and single trials say nothing of how much groups "
                 "differ. Name the groups with by= (--by)."
             )
-        sizes = self.groups.second[has_rows]
-        if declaration.kind == "Gamma" and abs(np.log10(size := sizes.max())) > _MOST_DIGITS:
+        if (
+            declaration.kind == "Gamma"
+            and abs(np.log10(size := groups.second.max())) > _MOST_DIGITS
+        ):
             raise DataError(
                 f"the largest group's exposure or total is {size:g}, and a gamma population takes "
                 f"1e-{_MOST_DIGITS} to 1e{_MOST_DIGITS}. Change its units."
